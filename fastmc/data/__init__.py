@@ -1,0 +1,1 @@
+"""Ratings, and the ways in: tables, matrices, files and generators."""

@@ -1,0 +1,157 @@
+"""From a table or a matrix to checked, sorted cells."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+
+from fastmc.data.columns import PAIR, TRIPLE
+from fastmc.data.ids import IdMap, checked_ids
+from fastmc.data.rows import SparseRows, recoded
+from fastmc.data.tables import Coded, Table, encode
+from fastmc.data.values import Meaning, read_times, read_values
+from fastmc.errors import InputError, shown
+from fastmc.kernels.compiler import Array
+from fastmc.runtime.memory import check_memory
+from fastmc.runtime.workers import Workers
+
+_BYTES_TO_SORT = 16
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Ratings in order of user and item, each pair once."""
+
+    users: IdMap
+    items: IdMap
+    by_user: SparseRows
+    values: Array  # ascending; a cell's code is a place in it
+    labels: Array | None = None  # the caller's dislike and like, if there were just two
+    times: Array | None = None  # one a cell
+    no_times: str = "These ratings have no time column. Name one with time= (--time)."
+    names: tuple[Hashable, Hashable] = PAIR  # of the id columns
+    n_repeated: int = 0
+    n_empty: int = 0
+
+
+def cells_of_table(
+    table: Table,
+    given: Mapping[str, Hashable | None],
+    meaning: Meaning,
+    workers: Workers,
+    keep_times: bool = True,
+) -> Cells:
+    """Check and sort a table of ratings. Without `keep_times`, times are read only to settle repeated pairs."""
+    if not len(table):
+        raise InputError(f"There are no ratings in {table.source}.")
+    found = table.find(TRIPLE, given)
+    check_memory(
+        _BYTES_TO_SORT * len(table),
+        f"Sorting {len(table):,} ratings",
+        "Use fewer ratings, or a larger machine.",
+    )
+    values, codes, labels = read_values(encode(table.columns[found["rating"]], workers), meaning, table.where)
+    rated = codes < len(values) if codes.max() == len(values) else None
+    if rated is not None:
+        codes = codes[rated]
+    if not len(codes):
+        raise InputError(f"There are no ratings in {table.source}: every rating is empty or missing.")
+
+    timed = "time" in found and keep_times
+    carried = np.arange(len(codes), dtype=np.min_scalar_type(max(len(codes), 1 << 16))) if timed else codes
+    users, items, by_item = _group_by_item(table, found, rated, carried, workers)
+    by_user = by_item.transposed(workers)
+    del by_item
+    repeats = by_user.repeats()
+    if len(repeats) and "time" in found and not timed:
+        del by_user
+        return replace(cells_of_table(table, given, meaning, workers), times=None)
+
+    times, no_times = None, Cells.no_times
+    if timed:
+        positions, by_user = by_user.codes, replace(by_user, codes=recoded(by_user.codes, codes))
+        try:
+            times = read_times(table.columns[found["time"]], table.where)
+            times = recoded(positions, times if rated is None else times[rated])
+        except InputError as error:
+            if (by_user.codes[repeats] != by_user.codes[repeats + 1]).any():
+                raise InputError(f"{error} The times decide which of a pair's ratings counts.") from None
+            no_times = str(error)
+    if len(repeats):
+        keep = _latest(repeats, by_user.n_cells, times)
+        by_user, times = by_user.select(keep), None if times is None else times[keep]
+    names = table.names[found["user"]], table.names[found["item"]]
+    return Cells(
+        users, items, by_user, values, labels, times, no_times, names, len(repeats), len(table) - len(codes)
+    )
+
+
+def table_of_sparse(matrix: Any) -> Table:
+    """Every stored entry of a SciPy matrix, zeros included."""
+    if matrix.ndim != 2:
+        raise InputError(f"Expected a users-by-items matrix, but the shape is {matrix.shape}.")
+    cells = matrix.tocoo(copy=False)
+    return Table(
+        TRIPLE,
+        [cells.row, cells.col, cells.data],
+        "the matrix",
+        lambda at: f"cell ({cells.row[at]}, {cells.col[at]})",
+    )
+
+
+def table_of_dense(matrix: Any) -> Table:
+    """The filled cells of a users-by-items frame or array. A pandas frame's index holds the user ids."""
+    frame = nw.from_native(matrix, eager_only=True, pass_through=True)
+    if not isinstance(matrix, pd.DataFrame):
+        if isinstance(frame, nw.DataFrame):
+            matrix = pd.DataFrame(frame.to_numpy(), columns=frame.columns)
+        elif np.ndim(matrix) == 2:
+            matrix = pd.DataFrame(matrix)
+        else:
+            raise InputError(f"Expected a users-by-items matrix, but the shape is {np.shape(matrix)}.")
+    rows, columns = np.nonzero(matrix.notna().to_numpy())
+    return Table(
+        TRIPLE,
+        [pd.Series(matrix.index[rows]), pd.Series(matrix.columns[columns]), matrix.to_numpy()[rows, columns]],
+        "the matrix",
+        lambda at: f"row {shown(matrix.index[rows[at]])}, column {shown(matrix.columns[columns[at]])}",
+    )
+
+
+def _group_by_item(
+    table: Table, found: Mapping[str, int], rated: Array | None, carried: Array, workers: Workers
+) -> tuple[IdMap, IdMap, SparseRows]:
+    """The first pass of the sort. The row numbers, 8 bytes a rating, are freed when it returns."""
+
+    def where(row: int) -> str:
+        return table.where(row if rated is None else int(np.flatnonzero(rated)[row]))
+
+    def numbered(kind: str) -> tuple[IdMap, Array]:
+        column = encode(table.columns[found[kind]], workers)
+        column = checked_ids(
+            column if rated is None else Coded(column.distinct, column.codes[rated]), kind, where
+        )
+        ids, rows = IdMap.of(column.distinct)
+        return ids, recoded(column.codes, rows)
+
+    (users, user_rows), (items, item_rows) = numbered("user"), numbered("item")
+    return (
+        users,
+        items,
+        SparseRows.from_cells(item_rows, user_rows, carried, (len(items), len(users)), workers),
+    )
+
+
+def _latest(repeats: Array, n_cells: int, times: Array | None) -> Array:
+    """A mask that keeps one cell of each run of repeats: the last by time, then by position."""
+    keep = np.ones(n_cells, bool)
+    keep[repeats] = False
+    if times is not None:
+        cells = np.union1d(repeats, repeats + 1)
+        ends_run = keep[cells]
+        run = np.cumsum(ends_run) - ends_run
+        keep[cells[np.lexsort((times[cells], run))]] = ends_run
+    return keep

@@ -1,0 +1,94 @@
+"""Which column of a table is which."""
+
+import re
+from collections.abc import Hashable, Mapping, Sequence
+
+from fastmc.errors import InputError, shown
+
+PAIR = ("user", "item")
+TRIPLE = ("user", "item", "rating")
+
+# For each role, its own name first; then other names, which count only where no column has that one.
+_NAMES = {
+    "user": "user u uid customer reviewer rater voter member participant student reader visitor person account",
+    "item": "item i iid movie film product asin isbn book anime song track joke business article question game",
+    "rating": "rating ratings overall stars star score vote like liked label correct value thumb thumbs",
+    "time": "timestamp time date datetime ts unixreviewtime createdat updatedat ratedat reviewdate ratingdate",
+}
+_SPELLINGS = {role: names.split() for role, names in _NAMES.items()}
+
+
+def role_of(name: Hashable) -> str | None:
+    """The role that a column's name announces, if any."""
+    stem = _stem(name)
+    known = next((role for role, names in _SPELLINGS.items() if stem in names), None)
+    return known or ("rating" if stem.endswith("rating") else None)
+
+
+def find_columns(
+    names: Sequence[Hashable], roles: Sequence[str], given: Mapping[str, Hashable | None], source: str
+) -> dict[str, int]:
+    """The position of each role's column, and of a time column where there is one.
+
+    A column that the caller names comes first, then one whose name says what it is. The roles that remain go
+    by position, but only when exactly as many columns remain.
+    """
+    found = {role: _position(names, role, name, source) for role, name in given.items() if name is not None}
+    if len(set(found.values())) < len(found):
+        raise InputError(
+            f"{source}: one column is named for two of {', '.join(found)}. Name a column for each."
+        )
+    announced = [role_of(name) for name in names]
+    for role in _SPELLINGS:
+        fits = [at for at, its in enumerate(announced) if its == role and at not in found.values()]
+        fits = [at for at in fits if _stem(names[at]) == _SPELLINGS[role][0]] or fits
+        if role in found or not fits:
+            continue
+        if len(fits) > 1 and (role in roles or "rating" in roles):
+            raise InputError(
+                f"{source}: {_listed([names[at] for at in fits])} could each be the {role} column. "
+                f"Name one with {role}= (--{role})."
+            )
+        found[role] = fits[0]
+
+    open_roles = [role for role in roles if role not in found]
+    spare = [at for at, name in enumerate(names) if at not in found.values() and not _is_filler(name)]
+    if list(names) == list(range(len(names))) and len(names) <= 4:  # no header: user, item, rating, time
+        open_roles = [role for role in _SPELLINGS if role not in found][: max(len(spare), len(open_roles))]
+    if open_roles and len(spare) != len(open_roles):
+        raise InputError(
+            f"{source}: found no {' or '.join(open_roles)} column among {_listed(names)}. "
+            f"Name the columns with {', '.join(f'{role}=' for role in roles)} "
+            f"({', '.join(f'--{role}' for role in roles)})."
+        )
+    found.update(zip(open_roles, spare, strict=False))
+    return found
+
+
+def _position(names: Sequence[Hashable], role: str, name: Hashable, source: str) -> int:
+    """A named column: by its exact name, by its name in another letter case, or by its position from 0."""
+    exact = [at for at, other in enumerate(names) if other == name]
+    close = [at for at, other in enumerate(names) if str(other).strip().casefold() == str(name).casefold()]
+    if len(fits := exact or close) == 1:
+        return fits[0]
+    if not fits and str(name).isdecimal() and int(str(name)) < len(names):
+        return int(str(name))
+    trouble = "several columns are" if fits else "no column is"
+    raise InputError(
+        f"{source}: {trouble} called {shown(name)}. Choose the {role} column from {_listed(names)}."
+    )
+
+
+def _stem(name: Hashable) -> str:
+    """A name without its case, punctuation and "id": User-ID, userId and user are one."""
+    letters = re.sub(r"[\W_]", "", str(name).casefold())
+    return letters if len(letters) <= 3 else re.sub(r"^id|(id|idx|index|key)$", "", letters)
+
+
+def _is_filler(name: Hashable) -> bool:
+    """A column without a name, such as a saved row index."""
+    return bool(re.fullmatch(r"\s*|Unnamed: \d+|__index_level_\d+__", str(name)))
+
+
+def _listed(names: Sequence[Hashable]) -> str:
+    return ", ".join(map(shown, names[:12])) + (f" and {len(names) - 12:,} more" if len(names) > 12 else "")

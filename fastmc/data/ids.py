@@ -1,0 +1,142 @@
+"""Ids become row numbers here, and turn back here."""
+
+import re
+import uuid
+from collections.abc import Callable
+from functools import cached_property
+from numbers import Integral
+
+import numpy as np
+import pandas as pd
+
+from fastmc.data.rows import recoded
+from fastmc.data.tables import Coded
+from fastmc.errors import InputError, shown
+from fastmc.kernels.compiler import Array
+
+MAX_IDS = 2**31 - 1
+_INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,19})(\.0+)?")
+
+
+class IdMap:
+    """Distinct ids in ascending order; an id's place is its row number.
+
+    The ids are 64-bit integers, or objects: text, perhaps with integers among it. An integer and the text that
+    spells it ("7" or "7.0", but not "007") find each other.
+    """
+
+    def __init__(self, ids: Array) -> None:
+        self.ids = ids
+
+    @classmethod
+    def of(cls, ids: Array) -> "tuple[IdMap, Array]":
+        """The map of some checked ids, and the row of each."""
+        if len(ids) > MAX_IDS:
+            raise InputError(f"There are {len(ids):,} distinct ids on one side; the limit is {MAX_IDS:,}.")
+        if ids.dtype != object and (ids[1:] > ids[:-1]).all():
+            return cls(ids), np.arange(len(ids), dtype=np.uint32)
+        keys = _as_text(ids).astype(np.dtypes.StringDType()) if ids.dtype == object else ids
+        _, first, rows = np.unique(keys, return_index=True, return_inverse=True)
+        return cls(ids[first]), rows.astype(np.uint32)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def rows_of(self, ids: Array) -> Array:
+        """The row of each checked id, or -1."""
+        if ids.dtype == self.ids.dtype != object:
+            return np.asarray(self._exact.get_indexer(pd.Index(ids)), np.int64)
+        rows = np.asarray(self._text.get_indexer(pd.Index(_as_text(ids), object)), np.int64)
+        if len(lost := np.flatnonzero(rows < 0)):
+            rows[lost] = [self._by_integer.get(spelled_integer(one), -1) for one in ids[lost]]
+        return rows
+
+    def extended(self, ids: Array) -> "IdMap":
+        """This map, with those of `ids` that it lacks."""
+        new = ids[self.rows_of(ids) < 0]
+        if not len(new):
+            return self
+        if new.dtype != self.ids.dtype:
+            return IdMap.of(_narrowed(np.concatenate([self.ids.astype(object), new.astype(object)])))[0]
+        return IdMap.of(np.concatenate([self.ids, new]))[0]
+
+    @cached_property
+    def hashes(self) -> Array:
+        """64 bits an id, the same in every map that holds it and however it is spelled."""
+        if self.ids.dtype != object:
+            return self.ids.astype(np.uint64)
+        hashes: Array = pd.util.hash_array(_as_text(self.ids), categorize=False)
+        for row, one in enumerate(self.ids):
+            if (number := spelled_integer(one)) is not None:
+                hashes[row] = number % 2**64
+        return hashes
+
+    @cached_property
+    def _exact(self) -> "pd.Index[int]":
+        return pd.Index(self.ids)
+
+    @cached_property
+    def _text(self) -> "pd.Index[str]":
+        return pd.Index(_as_text(self.ids), object)
+
+    @cached_property
+    def _by_integer(self) -> dict[int | None, int]:
+        numbers = map(spelled_integer, self.ids.tolist())
+        return {number: row for row, number in enumerate(numbers) if number is not None}
+
+
+def spelled_integer(one: object) -> int | None:
+    """The integer that an id is, or plainly spells."""
+    match = _INTEGER.fullmatch(str(one))
+    return int(match[1]) if match else None
+
+
+def checked_ids(column: Coded, kind: str, where: Callable[[int], str]) -> Coded:
+    """The column with only the values that it uses, as integers or text. Anything else is an error."""
+    ids = column.distinct
+    if ids.dtype.kind in "iu":
+        return Coded(_narrowed(ids), column.codes)
+    if ids.dtype.kind == "f" and ((ids == np.rint(ids)) & (np.abs(ids) < _exact_below(ids.dtype))).all():
+        return Coded(ids.astype(np.int64), column.codes)
+    cleaned = np.fromiter(map(_as_id, ids), object, len(ids))
+    bad = pd.isna(cleaned)
+    if (row := column.first_row(bad)) is not None:
+        value = ids[column.codes[row]]
+        if value is None or pd.isna(value) is True or not str(value).strip():
+            raise InputError(f"{where(row)}: the {kind} id is empty. Fill it in, or remove that row.")
+        raise InputError(
+            f"{where(row)}: the {kind} id {shown(value)} is neither text nor an exact integer. "
+            f"Give the ids as text or integers, or name another column with {kind}= (--{kind})."
+        )
+    return Coded(_narrowed(cleaned[~bad]), recoded(column.codes, (np.cumsum(~bad) - 1).astype(np.uint32)))
+
+
+def _as_id(value: object) -> int | str | None:
+    if isinstance(value, str | uuid.UUID):
+        return str(value) if str(value).strip() else None
+    if isinstance(value, Integral) and not isinstance(value, bool):
+        return int(value)
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return int(value) if abs(value) < _exact_below(np.dtype(type(value))) else None
+    return None
+
+
+def _exact_below(dtype: np.dtype) -> float:
+    """From here up a float stands for several integers, so distinct ids may have merged."""
+    return 2.0 ** (np.finfo(dtype).nmant + 1)
+
+
+def _narrowed(ids: Array) -> Array:
+    """The ids as 64-bit integers where all are integers that fit."""
+    if not len(ids):
+        return ids.astype(np.int64)
+    if ids.dtype == object and pd.api.types.infer_dtype(ids) != "integer":
+        return ids
+    low, high = int(ids.min()), int(ids.max())
+    if low >= -(2**63) and high < 2**63:
+        return ids.astype(np.int64, copy=False)
+    return ids.astype(np.uint64) if low >= 0 and high < 2**64 else ids
+
+
+def _as_text(ids: Array) -> Array:
+    return np.fromiter(map(str, ids.tolist()), object, len(ids))

@@ -1,0 +1,206 @@
+"""Ratings: one sparse table, by user and by item."""
+
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import replace
+from functools import cached_property
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+
+from fastmc.data.building import Cells, cells_of_table, table_of_dense, table_of_sparse
+from fastmc.data.columns import PAIR
+from fastmc.data.ids import IdMap
+from fastmc.data.rows import SparseRows, histogram, offsets, recoded
+from fastmc.data.splits import latest_share, pairs_between
+from fastmc.data.tables import Table, as_column, as_table
+from fastmc.data.values import Meaning
+from fastmc.errors import InputError, check_choice, check_seed, check_whole, shown
+from fastmc.kernels.compiler import Array
+from fastmc.runtime.workers import Workers
+
+_LISTED_VALUES = 21
+
+
+class Ratings:
+    """Who rated what, and how. Make one with `read_ratings`, `from_frame` or `from_matrix`.
+
+    Every user and item in it has a rating, and a pair has one at most.
+    """
+
+    def __init__(self, cells: Cells, workers: Workers) -> None:
+        self.cells = _without_unused_ids(cells)
+        self.by_item = self.cells.by_user.transposed(workers)
+
+    @classmethod
+    def from_frame(
+        cls,
+        frame: Any,
+        *,
+        user: Hashable | None = None,
+        item: Hashable | None = None,
+        rating: Hashable | None = None,
+        time: Hashable | None = None,
+        likes: Iterable[Any] | None = None,
+        dislikes: Iterable[Any] | None = None,
+        missing: Iterable[Any] | None = None,
+        n_jobs: int | None = None,
+    ) -> "Ratings":
+        """Ratings from a pandas, Polars or Arrow table with a row a rating.
+
+        `user`, `item`, `rating` and `time` name columns whose names do not speak for themselves. `likes` and
+        `dislikes` list the codes that stand for each, and `missing` those that are no rating.
+        """
+        given = {"user": user, "item": item, "rating": rating, "time": time}
+        with Workers(n_jobs) as workers:
+            return cls(
+                cells_of_table(as_table(frame), given, Meaning(likes, dislikes, missing), workers), workers
+            )
+
+    @classmethod
+    def from_matrix(
+        cls,
+        matrix: Any,
+        *,
+        likes: Iterable[Any] | None = None,
+        dislikes: Iterable[Any] | None = None,
+        missing: Iterable[Any] | None = None,
+    ) -> "Ratings":
+        """Ratings from a users-by-items frame or array, where NaN is unrated, or a sparse matrix's entries."""
+        table = table_of_sparse(matrix) if scipy.sparse.issparse(matrix) else table_of_dense(matrix)
+        return cls.from_frame(table, likes=likes, dislikes=dislikes, missing=missing)
+
+    @property
+    def users(self) -> IdMap:
+        return self.cells.users
+
+    @property
+    def items(self) -> IdMap:
+        return self.cells.items
+
+    @property
+    def by_user(self) -> SparseRows:
+        return self.cells.by_user
+
+    @property
+    def values(self) -> Array:
+        """The distinct ratings, ascending. The parts of a split keep those of the whole."""
+        return self.cells.values
+
+    @cached_property
+    def value_counts(self) -> Array:
+        """How often each of `values` occurs."""
+        return histogram(self.by_user.codes, len(self.values))
+
+    def __len__(self) -> int:
+        return self.by_user.n_cells
+
+    def __repr__(self) -> str:
+        return f"<Ratings: {self.summary()}>"
+
+    def summary(self) -> str:
+        """The size, the count of each value, and what was set aside."""
+        lines = [f"{len(self):,} ratings by {len(self.users):,} users of {len(self.items):,} items"]
+        lines.append(f"values: {counted(self.values, self.value_counts)}")
+        if self.cells.n_repeated:
+            lines.append(f"{self.cells.n_repeated:,} replaced by a later rating of the same pair")
+        if self.cells.n_empty:
+            lines.append(f"{self.cells.n_empty:,} empty or missing, left out")
+        return "\n".join(lines)
+
+    def to_frame(self) -> pd.DataFrame:
+        """The columns user, item and rating, in order of user and item."""
+        rows = self.by_user
+        return pd.DataFrame(
+            {
+                "user": self.users.ids.repeat(rows.counts),
+                "item": self.items.ids[rows.columns],
+                "rating": self.values[rows.codes],
+            }
+        )
+
+    def split(
+        self, test: float = 0.05, random_state: int | None = 0, *, by: Literal["random", "time"] = "random"
+    ) -> "tuple[Ratings, Ratings]":
+        """Training and test ratings, with about the share `test` in the second.
+
+        A random split depends on the pair and the seed alone, so a pair stays on its side as the data grows.
+        A split by time holds out the newest ratings.
+        """
+        check_choice("by", by, ("random", "time"))
+        if not isinstance(test, Real) or not 0 < test < 1:
+            raise InputError(f"test must be a share between 0 and 1, not {shown(test)}.")
+        if by == "time":
+            return self._parted(latest_share(self.cells, test))
+        return self._parted(pairs_between(self.cells, 0, test, check_seed(random_state)))
+
+    def folds(self, count: int = 5, random_state: int | None = 0) -> "Iterator[tuple[Ratings, Ratings]]":
+        """`count` random splits, whose test parts hold each rating once."""
+        count, seed = check_whole("The number of folds", count, 2), check_seed(random_state)
+        return (
+            self._parted(pairs_between(self.cells, k / count, (k + 1) / count, seed)) for k in range(count)
+        )
+
+    def _parted(self, held_out: Array) -> "tuple[Ratings, Ratings]":
+        if held_out.all() or not held_out.any():
+            raise InputError(
+                f"This split of {len(self):,} ratings leaves none to {'train' if held_out.any() else 'test'} on. "
+                "Use more ratings, or another share."
+            )
+        with Workers() as workers:
+            return self._select(~held_out, workers), self._select(held_out, workers)
+
+    def _select(self, keep: Array, workers: Workers) -> "Ratings":
+        times = None if self.cells.times is None else self.cells.times[keep]
+        part = replace(self.cells, by_user=self.by_user.select(keep), times=times, n_repeated=0, n_empty=0)
+        return Ratings(part, workers)
+
+
+def as_ratings(data: Any, y: Any, workers: Workers) -> Ratings:
+    """Whatever `fit` takes, as Ratings."""
+    if y is None and isinstance(data, Ratings):
+        return data
+    return Ratings(cells_of_table(rating_table(data, y), {}, Meaning(), workers, keep_times=False), workers)
+
+
+def rating_table(data: Any, y: Any = None) -> Table:
+    """Whatever `fit` takes, as a table. `y` holds the ratings of two columns of ids."""
+    if isinstance(data, Ratings) or scipy.sparse.issparse(data):
+        if y is not None:
+            raise InputError(
+                "y goes with two columns of ids. Ratings and sparse matrices hold their own ratings."
+            )
+        return as_table(data.to_frame()) if isinstance(data, Ratings) else table_of_sparse(data)
+    table = as_table(data)
+    if y is None:
+        return table
+    ratings, found = as_column(y), table.find(PAIR, {})
+    if len(ratings) != len(table):
+        raise InputError(f"There are {len(table):,} pairs but {len(ratings):,} ratings in y.")
+    kept = [found[role] for role in ("user", "item", "time") if role in found]
+    return Table(
+        [*(table.names[at] for at in kept), "rating"], [*(table.columns[at] for at in kept), ratings]
+    )
+
+
+def counted(values: Array, counts: Array) -> str:
+    """Each value with its count, or the range where there are too many to list."""
+    if len(values) > _LISTED_VALUES:
+        return f"{len(values):,} distinct, from {shown(values[0])} to {shown(values[-1])}"
+    return ", ".join(f"{shown(value)} ({count:,})" for value, count in zip(values, counts, strict=True))
+
+
+def _without_unused_ids(cells: Cells) -> Cells:
+    rows = cells.by_user
+    has_users, has_items = rows.counts > 0, histogram(rows.columns, rows.n_columns) > 0
+    if has_users.all() and has_items.all():
+        return cells
+    columns = recoded(rows.columns, (np.cumsum(has_items) - 1).astype(np.uint32))
+    return replace(
+        cells,
+        users=IdMap(cells.users.ids[has_users]),
+        items=IdMap(cells.items.ids[has_items]),
+        by_user=SparseRows(offsets(rows.counts[has_users]), columns, rows.codes, int(has_items.sum())),
+    )

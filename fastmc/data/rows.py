@@ -1,0 +1,123 @@
+"""Sparse rows, and the counting sorts that build them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fastmc.kernels import sorting
+from fastmc.kernels.compiler import Array
+from fastmc.runtime.workers import Workers, row_blocks, spans
+
+
+@dataclass(frozen=True)
+class SparseRows:
+    """Compressed sparse rows: row r holds the cells from `indptr[r]` up to `indptr[r + 1]`."""
+
+    indptr: Array  # int64
+    columns: Array  # uint32
+    codes: Array  # unsigned: each cell's place in a table of values
+    n_columns: int
+
+    @classmethod
+    def from_cells(
+        cls, rows: Array, columns: Array, codes: Array, shape: tuple[int, int], workers: Workers
+    ) -> "SparseRows":
+        """Group cells by row. Within a row they keep their order."""
+        return _sort_by(rows, columns.__getitem__, codes, shape, workers)
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.indptr) - 1
+
+    @property
+    def n_cells(self) -> int:
+        return len(self.columns)
+
+    @cached_property
+    def counts(self) -> Array:
+        """The number of cells in each row."""
+        return self.indptr[1:] - self.indptr[:-1]
+
+    @cached_property
+    def blocks(self) -> list[slice]:
+        """The rows in blocks of about equal work."""
+        return row_blocks(self.indptr)
+
+    def row_numbers(self, cells: slice = slice(None)) -> Array:
+        """The row of each cell."""
+        start, stop, _ = cells.indices(self.n_cells)
+        out = np.empty(stop - start, np.uint32)
+        sorting.spread_rows(self.indptr, int(self.indptr.searchsorted(start, "right")) - 1, start, out)
+        return out
+
+    def transposed(self, workers: Workers) -> "SparseRows":
+        """The columns as rows, each in ascending order."""
+        return _sort_by(self.columns, self.row_numbers, self.codes, (self.n_columns, self.n_rows), workers)
+
+    def repeats(self) -> Array:
+        """The places of the cells that the next cell repeats, given rows in ascending order."""
+        earlier, later = self.columns[:-1], self.columns[1:]
+        found = [np.flatnonzero(earlier[span] == later[span]) + span.start for span in spans(len(later))]
+        places = np.concatenate([np.empty(0, np.int64), *found])
+        ends_its_row = self.indptr[self.indptr.searchsorted(places + 1)] == places + 1
+        return np.asarray(places[~ends_its_row])
+
+    def select(self, keep: Array) -> "SparseRows":
+        """Only the cells that the mask `keep` marks."""
+        counts = np.zeros(self.n_rows, np.int64)
+        for span in spans(self.n_cells):
+            sorting.count_keys(self.row_numbers(span)[keep[span]], counts)
+        return SparseRows(offsets(counts), self.columns[keep], self.codes[keep], self.n_columns)
+
+    def take(self, rows: Array) -> "SparseRows":
+        """The given rows, in the given order. -1 stands for an empty row."""
+        indptr = offsets(np.where(rows < 0, 0, self.counts[rows]))
+        cells = np.repeat(self.indptr[rows] - indptr[:-1], np.diff(indptr)) + np.arange(indptr[-1])
+        return SparseRows(indptr, self.columns[cells], self.codes[cells], self.n_columns)
+
+
+def offsets(counts: Array) -> Array:
+    """The `indptr` of rows with these counts."""
+    indptr = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=indptr[1:])
+    return indptr
+
+
+def recoded(codes: Array, table: Array) -> Array:
+    """table[codes], without NumPy's 8-byte copy of `codes`, and no copy at all if nothing changes."""
+    if table.dtype == codes.dtype and np.array_equal(table, np.arange(len(table))):
+        return codes
+    out = np.empty(len(codes), table.dtype)
+    for span in spans(len(codes)):
+        table.take(codes[span], out=out[span], mode="clip")
+    return out
+
+
+def histogram(codes: Array, size: int) -> Array:
+    """How often each code occurs."""
+    counts = np.zeros(size, np.int64)
+    for span in spans(len(codes)):
+        sorting.count_keys(codes[span], counts)
+    return counts
+
+
+def _sort_by(
+    keys: Array, columns_of: Callable[[slice], Array], codes: Array, shape: tuple[int, int], workers: Workers
+) -> SparseRows:
+    """A stable counting sort. Each thread fills its own stretch of every row."""
+    lanes = workers.lanes(len(keys))
+    counts = np.array(workers.map(lambda lane: histogram(keys[lane], shape[0]), lanes))
+    indptr = offsets(counts.sum(axis=0))
+    cursors = indptr[:-1] + counts.cumsum(axis=0) - counts
+    rows = SparseRows(indptr, np.empty(len(keys), np.uint32), np.empty_like(codes), shape[1])
+
+    def fill(lane: int) -> None:
+        for piece in workers.pieces(lanes[lane]):
+            sorting.scatter(
+                keys[piece], columns_of(piece), codes[piece], cursors[lane], rows.columns, rows.codes
+            )
+
+    workers.map(fill, range(len(lanes)))
+    return rows

@@ -1,0 +1,170 @@
+"""Any frame or array as a table, whose columns are read as distinct values and a code for each row."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+
+from fastmc.data.columns import find_columns
+from fastmc.errors import InputError
+from fastmc.kernels import sorting
+from fastmc.kernels.compiler import Array
+from fastmc.runtime.workers import Workers, spans
+
+_HASHED_AT_ONCE = 1 << 21
+
+
+class Coded(NamedTuple):
+    """A column that equals `distinct[codes]`. Checks and casts then cost one step a distinct value."""
+
+    distinct: Array  # empty cells are among them, as None or NaN; an entry may be unused, or stand twice
+    codes: Array  # uint32
+
+    def first_row(self, marked: Array) -> int | None:
+        """The first row that holds one of the marked distinct values."""
+        if not marked.any():
+            return None
+        rows = marked[self.codes]
+        return int(rows.argmax()) if rows.any() else None
+
+
+@dataclass(frozen=True)
+class Table:
+    """Named columns of one length, and how to point at a row of them in a message."""
+
+    names: Sequence[Hashable]
+    columns: Sequence[Any]  # NumPy arrays, and pandas or Narwhals series
+    source: str = "the table"
+    place: Callable[[int], str] = field(default=lambda row: f"row {row:,} (counting from 0)")
+
+    def __len__(self) -> int:
+        return len(self.columns[0]) if self.columns else 0
+
+    def where(self, row: int) -> str:
+        return f"{self.source}, {self.place(row)}"
+
+    def find(self, roles: Sequence[str], given: Mapping[str, Hashable | None]) -> dict[str, int]:
+        """The position of each role's column."""
+        return find_columns(self.names, roles, given, self.source)
+
+
+def as_table(data: Any) -> Table:
+    """A pandas, Polars or Arrow table, an array with a column a role, or a list of rows."""
+    if isinstance(data, Table):
+        return data
+    if isinstance(data, list | tuple):
+        data = np.array(data, dtype=object) if data else np.empty((0, 2), object)
+    if isinstance(data, pd.DataFrame):
+        return Table(list(data.columns), [column for _, column in data.items()])
+    if isinstance(data, np.ndarray):
+        if data.ndim != 2 or not 2 <= data.shape[1] <= 4:
+            raise InputError(
+                f"Expected an array with the columns user, item and, for ratings, rating; its shape is {data.shape}. "
+                "For a users-by-items matrix, use Ratings.from_matrix."
+            )
+        return Table(range(data.shape[1]), list(np.asarray(data).T))
+    frame = nw.from_native(data, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        frame = frame.collect()
+    if not isinstance(frame, nw.DataFrame):
+        raise InputError(
+            f"Expected a pandas, Polars or Arrow table, or an array, not {type(data).__name__}. "
+            "For a file, use fastmc.read_ratings."
+        )
+    return Table(frame.columns, list(frame.iter_columns()))
+
+
+def as_column(values: Any) -> Any:
+    """Any one-dimensional collection as a column of a `Table`."""
+    if isinstance(values, pd.Series | pd.Index):
+        return pd.Series(values)
+    if not isinstance(values, np.ndarray):
+        series = nw.from_native(values, series_only=True, pass_through=True)
+        if isinstance(series, nw.Series):
+            return series
+        several = hasattr(values, "__iter__") and not isinstance(values, str | bytes)
+        values = np.array(
+            values if hasattr(values, "__array__") else [*values] if several else [values], object
+        )
+    if values.ndim != 1 and values.shape[1:] != (1,):
+        raise InputError(f"Expected one column of values, but the shape is {values.shape}.")
+    return values.reshape(-1)
+
+
+def encode(column: Any, workers: Workers) -> Coded:
+    """A column's distinct values, and each row's place among them."""
+    if isinstance(column, nw.Series):
+        if not (column.dtype.is_integer() or column.dtype.is_float()) or column.null_count():
+            return _encode_in_its_library(column)
+        column = column.to_numpy()
+    if isinstance(column, pd.Series):
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            return _encode_categories(column.array)
+        column = column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
+    if isinstance(column, np.ndarray) and column.dtype.kind in "biu" and len(column):
+        low, high = int(column.min()), int(column.max())
+        if high - low < max(len(column) // 4, 1 << 16) and high < 2**63 - 1:
+            return _encode_dense(column, low, high, workers)
+    return _encode_by_hash(column, workers)
+
+
+def _encode_dense(column: Array, low: int, high: int, workers: Workers) -> Coded:
+    """Integers that lie close together index a table, which is several times faster than hashing them."""
+
+    def read(span: slice) -> Array:
+        piece = np.ascontiguousarray(column[span], np.int64)
+        piece.flags.writeable = False  # as pandas hands them out: one compiled version serves both
+        return piece
+
+    present = np.zeros(high - low + 1, np.uint8)
+    pieces = spans(len(column))
+    workers.map(lambda span: sorting.mark_present(read(span), low, present), pieces)
+    places, codes = present.cumsum(dtype=np.uint32) - np.uint32(1), np.empty(len(column), np.uint32)
+    workers.map(lambda span: sorting.look_up(read(span), low, places, codes[span]), pieces)
+    return Coded((np.flatnonzero(present) + low).astype(column.dtype), codes)
+
+
+def _encode_by_hash(column: Any, workers: Workers) -> Coded:
+    codes = np.empty(len(column), np.uint32)
+
+    def factorize(span: slice) -> Array:
+        try:
+            places, distinct = pd.factorize(column[span])
+        except TypeError as error:
+            raise InputError(f"A column holds values that are neither numbers nor text ({error}).") from error
+        codes[span] = places
+        if (empty := places < 0).any():
+            codes[span][empty] = len(distinct)
+            return np.append(np.asarray(distinct, object), np.array([None]))
+        return np.asarray(distinct)
+
+    pieces = spans(len(column), _HASHED_AT_ONCE)
+    found = workers.map(factorize, pieces)
+    if len(found) <= 1:
+        return Coded(found[0] if found else np.empty(0, np.int64), codes)
+    merged, distinct = pd.factorize(np.concatenate(found), use_na_sentinel=False)
+    for span, places in zip(pieces, np.split(merged, np.cumsum([len(part) for part in found])), strict=False):
+        codes[span] = places[codes[span]]
+    return Coded(distinct, codes)
+
+
+def _encode_categories(column: Any) -> Coded:
+    distinct, codes = np.asarray(column.categories), column.codes.astype(np.uint32)
+    if (empty := column.codes < 0).any():
+        codes[empty] = len(distinct)
+        distinct = np.append(distinct.astype(object), np.array([None]))
+    return Coded(distinct, codes)
+
+
+def _encode_in_its_library(column: "nw.Series[Any]") -> Coded:
+    """Text is hashed where it lies, without a Python string a row; integers with gaps do not become floats."""
+    if column.dtype in (nw.Categorical, nw.Enum):
+        column = column.cast(nw.String)
+    if column.null_count() == len(column):
+        return Coded(np.array([None]), np.zeros(len(column), np.uint32))
+    distinct = column.unique().to_list()
+    codes = column.replace_strict(distinct, list(range(len(distinct))), return_dtype=nw.UInt32)
+    return Coded(np.fromiter(distinct, object), np.array(codes.to_numpy(), np.uint32))

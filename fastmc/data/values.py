@@ -1,0 +1,159 @@
+"""What the cells of a rating column and a time column say."""
+
+import math
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from decimal import Decimal
+from numbers import Real
+from typing import Any, NamedTuple
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+
+from fastmc.data.rows import recoded
+from fastmc.data.tables import Coded, as_column
+from fastmc.errors import InputError, shown
+from fastmc.kernels.compiler import Array
+
+_WORDS = {
+    **dict.fromkeys(
+        ("like", "liked", "yes", "y", "true", "up", "agree", "right", "correct", "yea", "👍"), 1.0
+    ),
+    **dict.fromkeys(("pass", "neutral"), 0.5),
+    **dict.fromkeys(
+        ("dislike", "disliked", "no", "n", "false", "down", "disagree", "wrong", "incorrect"), 0.0
+    ),
+    **dict.fromkeys(("nay", "👎"), 0.0),
+}
+_EMPTY = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"))
+_NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf(inity)?)")
+_DECIMAL_COMMA = re.compile(r"[+-]?\d+,(\d{1,2}|\d{4,})")  # 1,234 could be either
+
+
+@dataclass(frozen=True)
+class Meaning:
+    """The caller's word on which codes are likes, dislikes and no rating at all."""
+
+    likes: Iterable[Any] | None = None
+    dislikes: Iterable[Any] | None = None
+    missing: Iterable[Any] | None = None
+
+    def table(self) -> dict[float | str | None, float]:
+        """The number that each named code stands for; NaN for no rating."""
+        if (self.likes is None) != (self.dislikes is None):
+            raise InputError(
+                "Give likes and dislikes together: each rating must be one, the other, or missing."
+            )
+        table: dict[float | str | None, float] = {}
+        for codes, number in (self.likes, 1.0), (self.dislikes, 0.0), (self.missing, math.nan):
+            for code in () if codes is None else as_column(codes):
+                if table.setdefault(_key(code), number) is not number:
+                    raise InputError(f"{shown(code)} is in more than one of likes, dislikes and missing.")
+        return table
+
+
+class RatingColumn(NamedTuple):
+    """A column of ratings that equals `values[codes]`. The code len(values) marks an empty cell."""
+
+    values: Array  # ascending
+    codes: Array
+    labels: Array | None  # the caller's dislike and like, where the column holds just these two
+
+
+def read_values(column: Coded, meaning: Meaning, where: Callable[[int], str]) -> RatingColumn:
+    """The numbers that a column of ratings stands for."""
+    distinct, named = column.distinct, meaning.table()
+    if distinct.dtype.kind in "biuf" and meaning.likes is None:
+        # By way of its shortest spelling, a float32 0.1 equals a float64 0.1.
+        short = distinct.dtype.kind == "f" and distinct.itemsize < 8 and len(distinct) < 10_000
+        numbers = (distinct.astype(str) if short else distinct).astype(np.float64)
+        for code in named:
+            numbers[numbers == code] = np.nan
+    else:
+        numbers = _numbers(column, named, meaning.likes is not None, where)
+    if (row := column.first_row(np.isinf(numbers))) is not None:
+        raise InputError(f"{where(row)}: the rating is infinite. Fix it, or leave it empty.")
+
+    rated = np.isfinite(numbers)
+    values = np.unique(numbers[rated])
+    places = np.where(rated, values.searchsorted(numbers), len(values))
+    labels = None
+    if len(values) == 2 and (meaning.likes is None or rated.sum() == 2):
+        spellings = [min(distinct[places == place].tolist(), key=str) for place in (0, 1)]
+        labels = np.array(spellings, object) if isinstance(spellings[0], str) else np.array(spellings)
+        if all(isinstance(_key(label), float) for label in spellings) and labels.dtype == object:
+            labels = _plainest(np.array([_key(label) for label in spellings]))
+    return RatingColumn(
+        _plainest(values), recoded(column.codes, places.astype(np.min_scalar_type(len(values)))), labels
+    )
+
+
+def read_times(column: Any, where: Callable[[int], str]) -> Array:
+    """Numbers that sort as the times do. An empty time counts as the oldest."""
+    cells = pd.Series(column.to_numpy() if isinstance(column, nw.Series) else column).reset_index(drop=True)
+    if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "iu":
+        return cells.to_numpy()
+    if cells.dtype.kind in "iuf":
+        return cells.to_numpy(np.float64, na_value=-np.inf)
+    if cells.dtype.kind != "M":
+        cells = cells.astype("string").str.strip().replace("", None)
+        numbers = pd.to_numeric(cells.head(100).dropna(), errors="coerce")
+        if len(numbers) and numbers.notna().all():
+            parsed = pd.to_numeric(cells, errors="coerce")
+        else:
+            parsed = pd.to_datetime(cells, format="ISO8601", errors="coerce", utc=True)
+        if (unread := parsed.isna() & cells.notna()).any():
+            row = int(unread.argmax())
+            raise InputError(
+                f"{where(row)}: the time {shown(cells[row])} is not clear. "
+                "Write all times as numbers, or all in ISO 8601 (2024-01-31 09:30)."
+            )
+        return read_times(parsed, where)
+    return np.asarray(pd.to_datetime(cells, utc=True).dt.tz_localize(None).to_numpy().view(np.int64))
+
+
+def is_rating(cell: object) -> bool:
+    """Whether a cell holds a number or a known word, and so is no column name."""
+    key = _key(cell)
+    return isinstance(key, float) or key in _WORDS
+
+
+def _numbers(
+    column: Coded, named: dict[float | str | None, float], only_named: bool, where: Callable[[int], str]
+) -> Array:
+    keys = [_key(cell) for cell in column.distinct.tolist()]
+    known: dict[float | str | None, float] = {None: math.nan}
+    if not only_named:
+        known |= {key: key for key in keys if isinstance(key, float)}
+        if not known.keys() - named.keys() - {None}:  # among stars, a "yes" has no place on the scale
+            known.update(_WORDS.items())
+    known |= named
+    if (row := column.first_row(np.array([key not in known for key in keys], bool))) is not None:
+        rating = shown(column.distinct[column.codes[row]])
+        if only_named:
+            raise InputError(
+                f"{where(row)}: the rating {rating} is in none of likes, dislikes and missing. Add it."
+            )
+        raise InputError(
+            f"{where(row)}: the rating {rating} is not a number. Fix it, name another column with rating= "
+            "(--rating), or say what it means with likes=, dislikes= and missing=."
+        )
+    return np.array([known.get(key, math.nan) for key in keys], np.float64)
+
+
+def _key(cell: object) -> float | str | None:
+    """A cell as a number, a word in lower case, or None if it is empty. So 1, "1" and " 1.0" are one code."""
+    if isinstance(cell, Real | Decimal | np.bool_):
+        return None if math.isnan(cell) else float(cell)
+    if cell is None or cell is pd.NA or (text := str(cell).strip().casefold().replace("−", "-")) in _EMPTY:
+        return None
+    if _NUMBER.fullmatch(text) or _DECIMAL_COMMA.fullmatch(text):
+        return float(text.replace(",", "."))
+    return text
+
+
+def _plainest(numbers: Array) -> Array:
+    whole = (numbers == np.rint(numbers)).all() and (np.abs(numbers) < 2**53).all()
+    return numbers.astype(np.int64) if whole else numbers

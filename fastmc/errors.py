@@ -1,0 +1,41 @@
+"""The error that bad input raises, and the checks of plain arguments."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+
+class InputError(ValueError):
+    """The input cannot be used. The message says what was found, where, and what to do."""
+
+
+def shown(value: object) -> str:
+    """A value as a message quotes it: short, on one line, and with text told from numbers."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, str):
+        return '"' + repr(value[:60])[1:-1] + ('..."' if len(value) > 60 else '"')
+    return f"{value:.12g}" if isinstance(value, float) else str(value)
+
+
+def check_whole(name: str, value: Any, low: int, high: int | None = None) -> int:
+    """`value` as an int, if it is a whole number within the bounds."""
+    whole = isinstance(value, Integral) and not isinstance(value, bool)
+    if not whole or value < low or (high is not None and value > high):
+        bounds = f"of {low:,} or more" if high is None else f"from {low:,} to {high:,}"
+        raise InputError(f"{name} must be a whole number {bounds}, not {shown(value)}.")
+    return int(value)
+
+
+def check_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
+    """Refuse a value that is none of `choices`."""
+    if value not in choices:
+        raise InputError(f"{name} must be {' or '.join(map(shown, choices))}, not {shown(value)}.")
+
+
+def check_seed(random_state: Any) -> int:
+    """The seed that `random_state` stands for. None draws a fresh one."""
+    if random_state is None:
+        return int(np.random.default_rng().integers(2**32))
+    return check_whole("random_state", random_state, 0, 2**64 - 1)

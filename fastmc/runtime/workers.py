@@ -1,0 +1,101 @@
+"""Blocks of work on threads, with results that do not depend on how many there are."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from numbers import Integral
+from typing import Self, TypeVar
+
+import joblib
+import numpy as np
+
+from fastmc.errors import InputError, shown
+from fastmc.kernels.compiler import Array
+from fastmc.runtime.blas import single_threaded_blas
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+PIECE = 1 << 18  # cells in one call of a streaming kernel: its buffers stay in cache
+_LEAST_BLOCK = 50_000  # less work than this, in ratings, does not pay for a hand-over
+_LARGEST_BLOCK = 1_000_000  # at the highest rank, still well under a second: Ctrl-C waits for a block
+_BLOCKS = 64
+_ROW_COST = 24  # a row's solve, in ratings
+
+
+class Workers:
+    """Runs tasks on `n_jobs` threads, the caller's among them. Use it in a `with` block.
+
+    None and -1 mean every core; -2 means all but one, as in scikit-learn.
+    """
+
+    def __init__(self, n_jobs: int | None = None) -> None:
+        if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+            raise InputError(
+                f"n_jobs must be a number of threads, or -1 for every core, not {shown(n_jobs)}."
+            )
+        wanted = -1 if n_jobs is None else int(n_jobs)
+        self.count = min(wanted, _BLOCKS) if wanted > 0 else max(1, _cores() + 1 + wanted)
+        self._pool = ThreadPoolExecutor(self.count, thread_name_prefix="fastmc")
+        self._cancelled = False
+
+    def __enter__(self) -> Self:
+        single_threaded_blas.hold()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cancelled = True
+        try:
+            self._pool.shutdown()
+        finally:
+            single_threaded_blas.release()
+
+    def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+        """The results of `function` on each task, in the order of the tasks."""
+        if self.count == 1 or len(tasks) <= 1:
+            return [function(task) for task in tasks]
+        results: dict[int, Result] = {}
+        tickets = itertools.count()
+
+        def drain() -> None:
+            while (ticket := next(tickets)) < len(tasks) and not self._cancelled:
+                results[ticket] = function(tasks[ticket])
+
+        helpers = [self._pool.submit(drain) for _ in range(min(self.count, len(tasks)) - 1)]
+        drain()
+        for helper in helpers:
+            helper.result()
+        return [results[ticket] for ticket in range(len(tasks))]
+
+    def lanes(self, size: int) -> list[slice]:
+        """`size` cells in one stretch a thread, for work whose result does not depend on the cuts."""
+        count = max(1, min(self.count, size // _LEAST_BLOCK))
+        return [slice(size * lane // count, size * (lane + 1) // count) for lane in range(count)]
+
+    def pieces(self, lane: slice) -> Iterator[slice]:
+        """A lane in short pieces, between which an interrupted job stops."""
+        for start in range(lane.start, lane.stop, PIECE):
+            if self._cancelled:
+                raise CancelledError
+            yield slice(start, min(start + PIECE, lane.stop))
+
+
+def spans(size: int, length: int = PIECE) -> list[slice]:
+    """range(size) in slices of at most `length`."""
+    return [slice(start, min(start + length, size)) for start in range(0, size, length)]
+
+
+def row_blocks(indptr: Array) -> list[slice]:
+    """Sparse rows in blocks of about equal work. The cuts depend on the rows alone."""
+    n_rows = len(indptr) - 1
+    total = int(indptr[-1]) + _ROW_COST * n_rows
+    count = max(min(_BLOCKS, total // _LEAST_BLOCK), -(-total // _LARGEST_BLOCK))
+    work = indptr + _ROW_COST * np.arange(n_rows + 1)
+    cuts = [*np.searchsorted(work, np.arange(count) * total // max(count, 1)).tolist(), n_rows]
+    return [slice(start, stop) for start, stop in itertools.pairwise(cuts) if start < stop]
+
+
+@functools.cache
+def _cores() -> int:
+    return int(joblib.cpu_count())  # respects affinity and container quotas
