@@ -2,11 +2,13 @@
 
 import contextlib
 import hashlib
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -35,3 +37,17 @@ def kernel(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """Compile a helper into the kernels that call it, so that its vectors stay in registers."""
     return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def aligned_zeros(*shape: int) -> Array:
+    """float32 zeros that start on a cache line, so that no vector straddles two."""
+    size = math.prod(shape)
+    memory = np.zeros(size + 16, np.float32)
+    start = -memory.__array_interface__["data"][0] % 64 // 4
+    return memory[start : start + size].reshape(shape)
+
+
+def aligned_copy(array: Array) -> Array:
+    out = aligned_zeros(*array.shape)
+    out[...] = array
+    return out

@@ -1,0 +1,1 @@
+"""GS1MC: solvers, likelihoods, priors and ranking."""

@@ -121,19 +121,25 @@ def table_of_dense(matrix: Any) -> Table:
     )
 
 
+def id_column(
+    table: Table, found: Mapping[str, int], kind: str, rated: Array | None, workers: Workers
+) -> Coded:
+    """The checked user or item ids of a table: of all rows, or of those that `rated` marks."""
+
+    def where(row: int) -> str:
+        return table.where(row if rated is None else int(np.flatnonzero(rated)[row]))
+
+    column = encode(table.columns[found[kind]], workers)
+    return checked_ids(column if rated is None else Coded(column.distinct, column.codes[rated]), kind, where)
+
+
 def _group_by_item(
     table: Table, found: Mapping[str, int], rated: Array | None, carried: Array, workers: Workers
 ) -> tuple[IdMap, IdMap, SparseRows]:
     """The first pass of the sort. The row numbers, 8 bytes a rating, are freed when it returns."""
 
-    def where(row: int) -> str:
-        return table.where(row if rated is None else int(np.flatnonzero(rated)[row]))
-
     def numbered(kind: str) -> tuple[IdMap, Array]:
-        column = encode(table.columns[found[kind]], workers)
-        column = checked_ids(
-            column if rated is None else Coded(column.distinct, column.codes[rated]), kind, where
-        )
+        column = id_column(table, found, kind, rated, workers)
         ids, rows = IdMap.of(column.distinct)
         return ids, recoded(column.codes, rows)
 

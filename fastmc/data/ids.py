@@ -5,9 +5,12 @@ import uuid
 from collections.abc import Callable
 from functools import cached_property
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from fastmc.data.rows import recoded
 from fastmc.data.tables import Coded
@@ -15,11 +18,12 @@ from fastmc.errors import InputError, shown
 from fastmc.kernels.compiler import Array
 
 MAX_IDS = 2**31 - 1
-_INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,19})(\.0+)?")
+INTEGER_SPELLING = r"(0|-?[1-9][0-9]{0,19})(\.0+)?"
+_INTEGER = re.compile(INTEGER_SPELLING)
 
 
 class IdMap:
-    """Distinct ids in ascending order; an id's place is its row number.
+    """Distinct ids; an id's place is its row number.
 
     The ids are 64-bit integers, or objects: text, perhaps with integers among it. An integer and the text that
     spells it ("7" or "7.0", but not "007") find each other.
@@ -30,12 +34,12 @@ class IdMap:
 
     @classmethod
     def of(cls, ids: Array) -> "tuple[IdMap, Array]":
-        """The map of some checked ids, and the row of each."""
+        """The map of some checked ids, in ascending order, and the row of each."""
         if len(ids) > MAX_IDS:
             raise InputError(f"There are {len(ids):,} distinct ids on one side; the limit is {MAX_IDS:,}.")
         if ids.dtype != object and (ids[1:] > ids[:-1]).all():
             return cls(ids), np.arange(len(ids), dtype=np.uint32)
-        keys = _as_text(ids).astype(np.dtypes.StringDType()) if ids.dtype == object else ids
+        keys = pc.rank(_as_arrow_text(ids), tiebreaker="dense").to_numpy() if ids.dtype == object else ids
         _, first, rows = np.unique(keys, return_index=True, return_inverse=True)
         return cls(ids[first]), rows.astype(np.uint32)
 
@@ -52,13 +56,18 @@ class IdMap:
         return rows
 
     def extended(self, ids: Array) -> "IdMap":
-        """This map, with those of `ids` that it lacks."""
-        new = ids[self.rows_of(ids) < 0]
+        """This map, and after it those of `ids` that it lacks. No id changes its row."""
+        new = IdMap.of(ids[self.rows_of(ids) < 0])[0].ids
         if not len(new):
             return self
-        if new.dtype != self.ids.dtype:
-            return IdMap.of(_narrowed(np.concatenate([self.ids.astype(object), new.astype(object)])))[0]
-        return IdMap.of(np.concatenate([self.ids, new]))[0]
+        if new.dtype == self.ids.dtype != object:
+            return IdMap(np.concatenate([self.ids, new]))
+        if self.ids.dtype != object:  # among integers, a new "7" is 7
+            new = np.fromiter(
+                (one if (number := spelled_integer(one)) is None else number for one in new), object
+            )
+            new = IdMap.of(new)[0].ids
+        return IdMap(_narrowed(np.concatenate([self.ids.astype(object), new.astype(object)])))
 
     @cached_property
     def hashes(self) -> Array:
@@ -92,12 +101,14 @@ def spelled_integer(one: object) -> int | None:
 
 
 def checked_ids(column: Coded, kind: str, where: Callable[[int], str]) -> Coded:
-    """The column with only the values that it uses, as integers or text. Anything else is an error."""
+    """The column's values as integers or text. Anything else is an error."""
     ids = column.distinct
     if ids.dtype.kind in "iu":
         return Coded(_narrowed(ids), column.codes)
     if ids.dtype.kind == "f" and ((ids == np.rint(ids)) & (np.abs(ids) < _exact_below(ids.dtype))).all():
         return Coded(ids.astype(np.int64), column.codes)
+    if ids.dtype == object and set(map(type, ids)) == {str} and all(map(str.strip, ids)):
+        return column
     cleaned = np.fromiter(map(_as_id, ids), object, len(ids))
     bad = pd.isna(cleaned)
     if (row := column.first_row(bad)) is not None:
@@ -136,6 +147,15 @@ def _narrowed(ids: Array) -> Array:
     if low >= -(2**63) and high < 2**63:
         return ids.astype(np.int64, copy=False)
     return ids.astype(np.uint64) if low >= 0 and high < 2**64 else ids
+
+
+def _as_arrow_text(ids: Array) -> Any:
+    try:
+        return pa.array(_as_text(ids), pa.large_string())
+    except UnicodeError as error:
+        raise InputError(
+            f"An id is not valid Unicode text ({error}). Decode the ids with their real encoding."
+        ) from None
 
 
 def _as_text(ids: Array) -> Array:

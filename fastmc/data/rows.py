@@ -27,6 +27,20 @@ class SparseRows:
         """Group cells by row. Within a row they keep their order."""
         return _sort_by(rows, columns.__getitem__, codes, shape, workers)
 
+    @classmethod
+    def empty(cls, n_rows: int, n_columns: int) -> "SparseRows":
+        return cls(np.zeros(n_rows + 1, np.int64), np.empty(0, np.uint32), np.empty(0, np.uint8), n_columns)
+
+    @classmethod
+    def one_each(cls, columns: Array, n_columns: int) -> "SparseRows":
+        """One cell a row, in the given column."""
+        return cls(
+            np.arange(len(columns) + 1),
+            columns.astype(np.uint32),
+            np.zeros(len(columns), np.uint8),
+            n_columns,
+        )
+
     @property
     def n_rows(self) -> int:
         return len(self.indptr) - 1
@@ -44,6 +58,10 @@ class SparseRows:
     def blocks(self) -> list[slice]:
         """The rows in blocks of about equal work."""
         return row_blocks(self.indptr)
+
+    def bounds(self, block: slice) -> Array:
+        """The stretch of `indptr` that delimits a block of rows."""
+        return self.indptr[block.start : block.stop + 1]
 
     def row_numbers(self, cells: slice = slice(None)) -> Array:
         """The row of each cell."""
@@ -72,10 +90,26 @@ class SparseRows:
         return SparseRows(offsets(counts), self.columns[keep], self.codes[keep], self.n_columns)
 
     def take(self, rows: Array) -> "SparseRows":
-        """The given rows, in the given order. -1 stands for an empty row."""
-        indptr = offsets(np.where(rows < 0, 0, self.counts[rows]))
+        """The given rows, in the given order."""
+        indptr = offsets(self.counts[rows])
         cells = np.repeat(self.indptr[rows] - indptr[:-1], np.diff(indptr)) + np.arange(indptr[-1])
         return SparseRows(indptr, self.columns[cells], self.codes[cells], self.n_columns)
+
+    def with_rows(self, rows: Array, replacement: "SparseRows", n_rows: int) -> "SparseRows":
+        """These rows, grown to `n_rows`, with the ascending `rows` taken from `replacement`."""
+        replaced, counts = np.zeros(n_rows, bool), np.zeros(n_rows, np.int64)
+        counts[: self.n_rows] = self.counts
+        replaced[rows] = True
+        kept = np.repeat(~replaced, counts)
+        counts[rows] = replacement.counts
+        incoming = np.repeat(replaced, counts)
+        columns, codes = np.empty(len(incoming), np.uint32), np.empty(len(incoming), self.codes.dtype)
+        for out, old, new in (
+            (columns, self.columns, replacement.columns),
+            (codes, self.codes, replacement.codes),
+        ):
+            out[incoming], out[~incoming] = new, old[kept]
+        return SparseRows(offsets(counts), columns, codes, replacement.n_columns)
 
 
 def offsets(counts: Array) -> Array:

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from fastmc.data.columns import find_columns
 from fastmc.errors import InputError
@@ -17,11 +18,15 @@ from fastmc.runtime.workers import Workers, spans
 _HASHED_AT_ONCE = 1 << 21
 
 
-class Coded(NamedTuple):
+@dataclass(frozen=True)
+class Coded:
     """A column that equals `distinct[codes]`. Checks and casts then cost one step a distinct value."""
 
     distinct: Array  # empty cells are among them, as None or NaN; an entry may be unused, or stand twice
     codes: Array  # uint32
+
+    def __len__(self) -> int:
+        return len(self.codes)
 
     def first_row(self, marked: Array) -> int | None:
         """The first row that holds one of the marked distinct values."""
@@ -36,7 +41,7 @@ class Table:
     """Named columns of one length, and how to point at a row of them in a message."""
 
     names: Sequence[Hashable]
-    columns: Sequence[Any]  # NumPy arrays, and pandas or Narwhals series
+    columns: Sequence[Any]  # NumPy or Arrow arrays, pandas or Narwhals series, or already Coded
     source: str = "the table"
     place: Callable[[int], str] = field(default=lambda row: f"row {row:,} (counting from 0)")
 
@@ -96,13 +101,17 @@ def as_column(values: Any) -> Any:
 
 def encode(column: Any, workers: Workers) -> Coded:
     """A column's distinct values, and each row's place among them."""
+    if isinstance(column, Coded):
+        return column
     if isinstance(column, nw.Series):
-        if not (column.dtype.is_integer() or column.dtype.is_float()) or column.null_count():
-            return _encode_in_its_library(column)
+        column = column.to_numpy() if column.dtype == nw.Object else column.to_arrow()
+    if isinstance(column, pa.Array | pa.ChunkedArray):
+        if column.null_count or not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
+            return _encode_arrow(column)
         column = column.to_numpy()
     if isinstance(column, pd.Series):
         if isinstance(column.dtype, pd.CategoricalDtype):
-            return _encode_categories(column.array)
+            return _encode_categories(np.asarray(column.cat.categories), column.cat.codes.to_numpy())
         column = column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
     if isinstance(column, np.ndarray) and column.dtype.kind in "biu" and len(column):
         low, high = int(column.min()), int(column.max())
@@ -135,11 +144,9 @@ def _encode_by_hash(column: Any, workers: Workers) -> Coded:
             places, distinct = pd.factorize(column[span])
         except TypeError as error:
             raise InputError(f"A column holds values that are neither numbers nor text ({error}).") from error
-        codes[span] = places
-        if (empty := places < 0).any():
-            codes[span][empty] = len(distinct)
-            return np.append(np.asarray(distinct, object), np.array([None]))
-        return np.asarray(distinct)
+        piece = _encode_categories(np.asarray(distinct), places)
+        codes[span] = piece.codes
+        return piece.distinct
 
     pieces = spans(len(column), _HASHED_AT_ONCE)
     found = workers.map(factorize, pieces)
@@ -151,20 +158,29 @@ def _encode_by_hash(column: Any, workers: Workers) -> Coded:
     return Coded(distinct, codes)
 
 
-def _encode_categories(column: Any) -> Coded:
-    distinct, codes = np.asarray(column.categories), column.codes.astype(np.uint32)
-    if (empty := column.codes < 0).any():
+def _encode_categories(distinct: Array, places: Array) -> Coded:
+    """`places` holds -1 for an empty cell."""
+    codes = places.astype(np.uint32)
+    if (empty := places < 0).any():
         codes[empty] = len(distinct)
         distinct = np.append(distinct.astype(object), np.array([None]))
     return Coded(distinct, codes)
 
 
-def _encode_in_its_library(column: "nw.Series[Any]") -> Coded:
+def _encode_arrow(column: Any) -> Coded:
     """Text is hashed where it lies, without a Python string a row; integers with gaps do not become floats."""
-    if column.dtype in (nw.Categorical, nw.Enum):
-        column = column.cast(nw.String)
-    if column.null_count() == len(column):
-        return Coded(np.array([None]), np.zeros(len(column), np.uint32))
-    distinct = column.unique().to_list()
-    codes = column.replace_strict(distinct, list(range(len(distinct))), return_dtype=nw.UInt32)
-    return Coded(np.fromiter(distinct, object), np.array(codes.to_numpy(), np.uint32))
+    try:
+        coded = column.dictionary_encode()
+        coded = coded.combine_chunks() if isinstance(coded, pa.ChunkedArray) else coded
+    except pa.ArrowNotImplementedError as error:
+        raise InputError(
+            f"A column holds values that are neither numbers nor text ({column.type})."
+        ) from error
+    distinct = coded.dictionary
+    places = coded.indices.cast(pa.int32()).fill_null(-1).to_numpy()
+    listed = (
+        np.fromiter(distinct.to_pylist(), object)
+        if distinct.null_count
+        else distinct.to_numpy(zero_copy_only=False)
+    )
+    return _encode_categories(listed, places)

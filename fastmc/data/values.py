@@ -1,9 +1,10 @@
 """What the cells of a rating column and a time column say."""
 
+import contextlib
 import math
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from decimal import Decimal
 from numbers import Real
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from fastmc.data.rows import recoded
 from fastmc.data.tables import Coded, as_column
@@ -39,6 +41,7 @@ class Meaning:
     likes: Iterable[Any] | None = None
     dislikes: Iterable[Any] | None = None
     missing: Iterable[Any] | None = None
+    synonyms: Mapping[str, float] = field(default_factory=dict)  # words that a model already knows
 
     def table(self) -> dict[float | str | None, float]:
         """The number that each named code stands for; NaN for no rating."""
@@ -49,9 +52,14 @@ class Meaning:
         table: dict[float | str | None, float] = {}
         for codes, number in (self.likes, 1.0), (self.dislikes, 0.0), (self.missing, math.nan):
             for code in () if codes is None else as_column(codes):
-                if table.setdefault(_key(code), number) is not number:
+                if table.setdefault(cell_key(code), number) is not number:
                     raise InputError(f"{shown(code)} is in more than one of likes, dislikes and missing.")
-        return table
+        return {cell_key(word): number for word, number in self.synonyms.items()} | table
+
+    def covers(self, cell: str) -> bool:
+        """Whether a cell holds a number, a known word or a named code, and so is no column name."""
+        key = cell_key(cell)
+        return isinstance(key, float) or key in _WORDS or (key is not None and key in self.table())
 
 
 class RatingColumn(NamedTuple):
@@ -83,8 +91,8 @@ def read_values(column: Coded, meaning: Meaning, where: Callable[[int], str]) ->
     if len(values) == 2 and (meaning.likes is None or rated.sum() == 2):
         spellings = [min(distinct[places == place].tolist(), key=str) for place in (0, 1)]
         labels = np.array(spellings, object) if isinstance(spellings[0], str) else np.array(spellings)
-        if all(isinstance(_key(label), float) for label in spellings) and labels.dtype == object:
-            labels = _plainest(np.array([_key(label) for label in spellings]))
+        if all(isinstance(cell_key(label), float) for label in spellings) and labels.dtype == object:
+            labels = _plainest(np.array([cell_key(label) for label in spellings]))
     return RatingColumn(
         _plainest(values), recoded(column.codes, places.astype(np.min_scalar_type(len(values)))), labels
     )
@@ -92,7 +100,13 @@ def read_values(column: Coded, meaning: Meaning, where: Callable[[int], str]) ->
 
 def read_times(column: Any, where: Callable[[int], str]) -> Array:
     """Numbers that sort as the times do. An empty time counts as the oldest."""
-    cells = pd.Series(column.to_numpy() if isinstance(column, nw.Series) else column).reset_index(drop=True)
+    column = column.to_arrow() if isinstance(column, nw.Series) else column
+    if isinstance(column, pa.Array | pa.ChunkedArray):
+        if pa.types.is_string(column.type):
+            with contextlib.suppress(pa.ArrowInvalid):  # the usual case, and many times faster than pandas
+                column = column.cast(pa.int64())
+        column = column.to_pandas()
+    cells = pd.Series(column).reset_index(drop=True)
     if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "iu":
         return cells.to_numpy()
     if cells.dtype.kind in "iuf":
@@ -114,16 +128,10 @@ def read_times(column: Any, where: Callable[[int], str]) -> Array:
     return np.asarray(pd.to_datetime(cells, utc=True).dt.tz_localize(None).to_numpy().view(np.int64))
 
 
-def is_rating(cell: object) -> bool:
-    """Whether a cell holds a number or a known word, and so is no column name."""
-    key = _key(cell)
-    return isinstance(key, float) or key in _WORDS
-
-
 def _numbers(
     column: Coded, named: dict[float | str | None, float], only_named: bool, where: Callable[[int], str]
 ) -> Array:
-    keys = [_key(cell) for cell in column.distinct.tolist()]
+    keys = [cell_key(cell) for cell in column.distinct.tolist()]
     known: dict[float | str | None, float] = {None: math.nan}
     if not only_named:
         known |= {key: key for key in keys if isinstance(key, float)}
@@ -143,7 +151,7 @@ def _numbers(
     return np.array([known.get(key, math.nan) for key in keys], np.float64)
 
 
-def _key(cell: object) -> float | str | None:
+def cell_key(cell: object) -> float | str | None:
     """A cell as a number, a word in lower case, or None if it is empty. So 1, "1" and " 1.0" are one code."""
     if isinstance(cell, Real | Decimal | np.bool_):
         return None if math.isnan(cell) else float(cell)

@@ -1,0 +1,49 @@
+"""Products of tall matrices, in blocks on threads. Partial sums are added in block order."""
+
+import numpy as np
+
+from fastmc.data.rows import SparseRows
+from fastmc.kernels import products
+from fastmc.kernels.compiler import Array, aligned_zeros
+from fastmc.runtime.workers import Workers, spans
+
+_ROWS_A_SPAN = 8192
+
+
+def row_spans(n_rows: int) -> list[slice]:
+    """Blocks for work that costs the same for every row."""
+    return spans(n_rows, _ROWS_A_SPAN)
+
+
+def sum_partners(rows: SparseRows, x: Array, workers: Workers) -> Array:
+    """The 0/1 pattern of `rows` times x, whose width is a multiple of 16."""
+    out = aligned_zeros(rows.n_rows, x.shape[1])
+    workers.map(
+        lambda block: products.sum_partners(rows.bounds(block), rows.columns, x, out[block]), rows.blocks
+    )
+    return out
+
+
+def times(tall: Array, small: Array, workers: Workers) -> Array:
+    """tall @ small."""
+    out, small = aligned_zeros(len(tall), small.shape[1]), small.astype(np.float32)
+    workers.map(lambda span: np.matmul(tall[span], small, out=out[span]), row_spans(len(tall)))
+    return out
+
+
+def inner(left: Array, right: Array, workers: Workers) -> Array:
+    """left.T @ right, in float64."""
+    parts = workers.map(lambda span: left[span].T @ right[span], row_spans(len(left)))
+    return np.asarray(np.sum(parts, axis=0, dtype=np.float64))
+
+
+def principal_axes(gram: Array) -> tuple[Array, Array]:
+    """The eigenvalues of a Gram matrix, descending, and its eigenvectors. Rounding noise becomes 0."""
+    values, vectors = np.linalg.eigh(gram)
+    values, vectors = values[::-1], vectors[:, ::-1]
+    return np.where(values > 1e-6 * max(values[0], 1e-20), values, 0), vectors
+
+
+def inverse_root(values: Array) -> Array:
+    """1 / √values, and 0 for 0."""
+    return np.asarray((values > 0) / np.sqrt(np.where(values > 0, values, 1)))

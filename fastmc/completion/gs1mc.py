@@ -1,0 +1,358 @@
+"""The estimator."""
+
+import copy
+from collections.abc import Iterator
+from numbers import Real
+from statistics import NormalDist
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import NotFittedError
+
+from fastmc.completion import folding, ranking, storage
+from fastmc.completion.model import Model, locate
+from fastmc.completion.problem import Progress
+from fastmc.completion.side import MAX_RANK, logits, sigmoid
+from fastmc.completion.training import Settings, train
+from fastmc.data.attributes import Attributes
+from fastmc.data.ratings import Ratings, as_ratings
+from fastmc.data.scale import Scale
+from fastmc.errors import InputError, check_choice, check_seed, check_whole, shown
+from fastmc.kernels.compiler import Array
+from fastmc.runtime.archive import write_archive
+from fastmc.runtime.atomic import FilePath
+from fastmc.runtime.memory import check_memory
+from fastmc.runtime.workers import Workers
+
+Ranking = Literal["pick_and_like", "like"]
+
+_MOST_SWEEPS = {"variational": 100, "map": 500}
+_BYTES_A_LISTED_ITEM = 100
+
+
+class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """Group-specific one-bit matrix completion: predicts who will like what.
+
+    The logit of "u likes i" is (p_u + s_u)·(q_i + t_i): a member's own factors plus those of its groups. The
+    default solver keeps a variance for each factor and learns the regularisation, so there is nothing to tune.
+
+    Parameters
+    ----------
+    rank
+        The number of factors, from 1 to 256. By default 14, which grows to 30 and 62 while every factor earns
+        its place; 3 for the map solver.
+    like_at
+        The lowest rating that is a like, or "mean" for those above the mean. By default, likes lie above the
+        midpoint of the scale.
+    scale
+        The lowest and highest possible rating, where the training ratings may not show both.
+    who_rated_what
+        Whether the choice of items to rate informs the prior.
+    graded
+        Whether to learn from the grades among likes and among dislikes.
+    solver
+        "map" minimises the paper's objective: the logistic loss plus penalty × (‖P‖² + ‖S‖² + ‖Q‖² + ‖T‖²).
+    penalty
+        The map solver's λ; 2 by default.
+    max_iter
+        Cuts the fit short after this many sweeps.
+    allow_unknown
+        Accept queries and tables in which no id is known, in every method.
+    n_jobs
+        The number of threads; by default one a core. It does not change the result.
+    random_state
+        The seed.
+
+    Attributes
+    ----------
+    n_iter_, converged_, loss_curve_
+        The sweeps made, whether the stopping rule ended them, and the loss after each: the map solver's
+        objective, or else the log-loss on a sample of the training ratings.
+    """
+
+    def __init__(
+        self,
+        *,
+        rank: int | None = None,
+        like_at: float | Literal["mean"] | None = None,
+        scale: tuple[float, float] | None = None,
+        who_rated_what: bool = True,
+        graded: bool = True,
+        solver: Literal["variational", "map"] = "variational",
+        penalty: float | None = None,
+        max_iter: int | None = None,
+        allow_unknown: bool = False,
+        n_jobs: int | None = None,
+        random_state: int | None = 0,
+    ) -> None:
+        self.rank = rank
+        self.like_at = like_at
+        self.scale = scale
+        self.who_rated_what = who_rated_what
+        self.graded = graded
+        self.solver = solver
+        self.penalty = penalty
+        self.max_iter = max_iter
+        self.allow_unknown = allow_unknown
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        user_groups: Any = None,
+        item_groups: Any = None,
+        user_features: Any = None,
+        item_features: Any = None,
+        init: "GS1MC | None" = None,
+        progress: Progress | None = None,
+        allow_unknown: bool = False,
+    ) -> Self:
+        """Fit to `Ratings`, a table of user, item and rating, a sparse matrix, or two columns of ids and `y`.
+
+        Groups are a mapping or a Series by id. Features are a frame by id, of numbers, categories or lists of
+        tags; ids that have features and no ratings are predicted from them. `init` is an older model to start
+        from, whose scale and rule for likes carry over. `progress` is called after each sweep.
+        """
+        settings = self._settings(allow_unknown)
+        if init is not None and not isinstance(init, GS1MC):
+            raise InputError(
+                f"init must be a fitted GS1MC, not {type(init).__name__}. For a file, use fastmc.load."
+            )
+        older = None if init is None else init.model_
+        with Workers(self.n_jobs) as workers:
+            ratings = as_ratings(X, y, workers) if older is None else older.read(X, y, workers)
+            attributes = _attributes(user_groups, item_groups, user_features, item_features, workers)
+            model, sweeps = train(
+                ratings, self._scale_of(ratings, older), attributes, settings, older, progress, workers
+            )
+        return self._adopt(model, [sweep.loss for sweep in sweeps], sweeps[-1].converged)
+
+    def fold_in(
+        self,
+        X: Any = None,
+        y: Any = None,
+        *,
+        user_groups: Any = None,
+        item_groups: Any = None,
+        user_features: Any = None,
+        item_features: Any = None,
+        allow_unknown: bool = False,
+    ) -> Self:
+        """A new model that has also seen these ratings, of new and known users and items. This one is unchanged."""
+        with Workers(self.n_jobs) as workers:
+            ratings = None if X is None else self.model_.read(X, y, workers)
+            attributes = _attributes(user_groups, item_groups, user_features, item_features, workers)
+            model = folding.fold_in(
+                self.model_, ratings, attributes, allow_unknown or self.allow_unknown, workers
+            )
+        return copy.copy(self)._adopt(model, self.loss_curve_, self.converged_)
+
+    def predict_proba(self, X: Any, *, allow_unknown: bool = False) -> Array:
+        """P(dislike) and P(like) of each pair of user and item, in the shape (n, 2)."""
+        with Workers(self.n_jobs) as workers:
+            rows = self.model_.pair_rows(X, allow_unknown or self.allow_unknown, workers)
+            p_like = self.model_.probabilities(*rows, workers)
+        return np.column_stack([1 - p_like, p_like])
+
+    def predict(self, X: Any, *, allow_unknown: bool = False) -> Array:
+        """The likelier answer for each pair: in the caller's labels if there were two, else as booleans."""
+        liked = self.predict_proba(X, allow_unknown=allow_unknown)[:, 1] > 0.5
+        return self.classes_[liked.astype(np.intp)]
+
+    def predict_frame(
+        self, X: Any, *, interval: float | None = None, allow_unknown: bool = False
+    ) -> pd.DataFrame:
+        """A frame of user, item, p_like, unseen_user and unseen_item.
+
+        With `interval=0.9`, also each prediction's uncertainty: p_low and p_high bound the pair's true
+        chance of a like with that probability, and logit_std is the standard deviation of its logit.
+        """
+        model, allow = self.model_, allow_unknown or self.allow_unknown
+        if interval is not None and (not isinstance(interval, Real) or not 0 < interval < 1):
+            raise InputError(
+                f"interval must be a probability between 0 and 1, such as 0.9, not {shown(interval)}."
+            )
+        if interval is not None and model.solver == "map":
+            raise InputError('solver="map" keeps no uncertainty. Fit with the default solver.')
+        with Workers(self.n_jobs) as workers:
+            users, items = model.pair_ids(X, workers)
+            rows = locate(model.users, users, allow), locate(model.items, items, allow)
+            columns = {"user": users.distinct[users.codes], "item": items.distinct[items.codes]}
+            columns["p_like"] = model.probabilities(*rows, workers)
+            if interval is not None:
+                means, variances = logits(model.users.side, model.items.side, *rows).astype(np.float64)
+                reach = NormalDist().inv_cdf((1 + interval) / 2) * np.sqrt(variances)
+                columns["p_low"] = np.minimum(sigmoid(means - reach), columns["p_like"])
+                columns["p_high"] = np.maximum(sigmoid(means + reach), columns["p_like"])
+                columns["logit_std"] = np.sqrt(variances)
+        columns["unseen_user"] = model.users.counts[rows[0]] == 0
+        columns["unseen_item"] = model.items.counts[rows[1]] == 0
+        return pd.DataFrame(columns, copy=False)
+
+    def score(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, allow_unknown: bool = False
+    ) -> float:
+        """The accuracy on ratings, given in any form that `fit` takes."""
+        with Workers(self.n_jobs) as workers:
+            held_out = self.model_.held_out(X, y, allow_unknown or self.allow_unknown, workers)
+            p_like = self.model_.probabilities(held_out.user_rows, held_out.item_rows, workers)
+        weights = None if sample_weight is None else np.asarray(sample_weight)[held_out.rated]
+        return float(np.average((p_like > 0.5) == held_out.liked, weights=weights))
+
+    def recommend(
+        self,
+        users: Any = None,
+        n: int = 10,
+        *,
+        by: Ranking = "pick_and_like",
+        candidates: Any = None,
+        exclude: Any = None,
+        allow_unknown: bool = False,
+    ) -> pd.DataFrame:
+        """The best `n` unrated items for one user, several, or all: a frame of user, item, rank, score and p_like.
+
+        The score is the chance that the user picks the item times P(like), or with by="like" P(like) alone.
+        `candidates` lists the items to choose from. `exclude` lists items, or is a table of user and item pairs.
+        An unknown user gets what most people pick and like.
+        """
+        if users is None:
+            rows = len(self.model_.users) * ranking.list_length(self.model_, n)
+            check_memory(_BYTES_A_LISTED_ITEM * rows, f"A frame of {rows:,} rows", "Use recommend_batches.")
+        frames = self.recommend_batches(
+            users, n, by=by, candidates=candidates, exclude=exclude, allow_unknown=allow_unknown
+        )
+        return pd.concat(frames, ignore_index=True)
+
+    def recommend_batches(
+        self,
+        users: Any = None,
+        n: int = 10,
+        *,
+        by: Ranking = "pick_and_like",
+        candidates: Any = None,
+        exclude: Any = None,
+        allow_unknown: bool = False,
+    ) -> Iterator[pd.DataFrame]:
+        """The rows of `recommend`, in frames of about a million rows at most."""
+        model, allow, n = (
+            self.model_,
+            allow_unknown or self.allow_unknown,
+            ranking.list_length(self.model_, n),
+        )
+        with Workers(self.n_jobs) as workers:
+            ids, rows = ranking.queried(model.users, users, allow, workers)
+            recommender = ranking.Recommender(model, by, candidates, exclude, allow, workers)
+        for batch in ranking.batches(len(rows), n):
+            with Workers(self.n_jobs) as workers:  # not held while the caller works
+                frame = recommender.frame(ids[batch], rows[batch], n, workers)
+            yield frame
+
+    def similar_items(self, items: Any = None, n: int = 10, *, allow_unknown: bool = False) -> pd.DataFrame:
+        """The `n` items that the same people most pick and like: a frame of item, similar_item, rank and score."""
+        model, n = self.model_, ranking.list_length(self.model_, n)
+        with Workers(self.n_jobs) as workers:
+            ids, rows = ranking.queried(model.items, items, allow_unknown or self.allow_unknown, workers)
+            check_memory(
+                _BYTES_A_LISTED_ITEM * len(rows) * n, f"A frame of {len(rows) * n:,} rows", "Ask for fewer."
+            )
+            return pd.concat(ranking.similar_items(model, ids, rows, n, workers), ignore_index=True)
+
+    def save(self, path: FilePath, *, history: bool = True) -> None:
+        """Write the model to one file, whole or not at all. It holds who rated what, unless `history=False`."""
+        with Workers(self.n_jobs) as workers:
+            model, arrays = storage.packed(self.model_, self.model_.pattern(workers), history)
+        parameters = {name: np.asarray(value).tolist() for name, value in self.get_params().items()}
+        document = {
+            "format": storage.FORMAT_VERSION,
+            "estimator": "GS1MC",
+            "parameters": parameters,
+            "model": model,
+        }
+        write_archive(path, document | {"loss_curve": self.loss_curve_, "converged": self.converged_}, arrays)
+
+    @property
+    def model_(self) -> Model:
+        """The fitted state, for the rest of the package."""
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(
+                "This GS1MC is not fitted yet. Call fit first, or load a model with fastmc.load."
+            )
+        return self._model
+
+    @property
+    def scale_(self) -> Scale:
+        """The scale of the ratings, and the rule for what is a like."""
+        return self.model_.scale
+
+    @property
+    def classes_(self) -> Array:
+        """The labels of a dislike and a like."""
+        return np.array([False, True]) if self.model_.labels is None else self.model_.labels
+
+    @property
+    def rank_(self) -> int:
+        return self.model_.users.side.rank
+
+    @property
+    def user_factors_(self) -> pd.DataFrame:
+        """Each user's bias and mean factors, group offsets included."""
+        return self.model_.users.factor_frame()
+
+    @property
+    def item_factors_(self) -> pd.DataFrame:
+        """Each item's bias and mean factors, group offsets included."""
+        return self.model_.items.factor_frame()
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_model")
+
+    def _adopt(self, model: Model, losses: list[float], converged: bool) -> Self:
+        self._model, self.loss_curve_, self.n_iter_, self.converged_ = model, losses, len(losses), converged
+        return self
+
+    def _settings(self, allow_unknown: bool) -> Settings:
+        check_choice("solver", self.solver, tuple(_MOST_SWEEPS))
+        for name in "who_rated_what", "graded":
+            check_choice(name, getattr(self, name), (True, False))
+        if self.penalty is not None:
+            if self.solver != "map":
+                raise InputError(
+                    'penalty is for solver="map". The default solver learns its own regularisation.'
+                )
+            if not isinstance(self.penalty, Real) or not 1e-6 <= self.penalty <= 1e9:
+                raise InputError(f"penalty must be a number from 1e-6 to 1e9, not {shown(self.penalty)}.")
+        return Settings(
+            self.solver,
+            None if self.rank is None else check_whole("rank", self.rank, 1, MAX_RANK),
+            self.penalty,
+            bool(self.who_rated_what),
+            _MOST_SWEEPS[self.solver] if self.max_iter is None else check_whole("max_iter", self.max_iter, 1),
+            check_seed(self.random_state),
+            allow_unknown or self.allow_unknown,
+        )
+
+    def _scale_of(self, ratings: Ratings, older: Model | None) -> Scale:
+        values, counts = ratings.values, ratings.value_counts
+        scale = Scale.of(values, counts, self.like_at, self.scale) if older is None else older.scale
+        if (
+            older is not None
+            and isinstance(self.like_at, Real)
+            and ((values >= self.like_at) != scale.liked(values)).any()
+        ):
+            raise InputError(
+                f"like_at={shown(self.like_at)} contradicts init ({scale}). Leave one of them out."
+            )
+        return scale.for_training(values, counts, graded=self.graded and self.solver != "map")
+
+
+def _attributes(
+    user_groups: Any, item_groups: Any, user_features: Any, item_features: Any, workers: Workers
+) -> tuple[list[Attributes], list[Attributes]]:
+    return Attributes.of("user", user_groups, user_features, workers), Attributes.of(
+        "item", item_groups, item_features, workers
+    )

@@ -1,0 +1,143 @@
+"""A fitted model, and how queries find their rows in it."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastmc.completion.pattern import Pattern
+from fastmc.completion.population import Population
+from fastmc.completion.side import logits, moderation, sigmoid
+from fastmc.data.building import cells_of_table, id_column
+from fastmc.data.columns import PAIR, TRIPLE
+from fastmc.data.ratings import Ratings, rating_table
+from fastmc.data.rows import SparseRows, histogram, recoded
+from fastmc.data.scale import Scale
+from fastmc.data.tables import Coded, Table, encode
+from fastmc.data.values import Meaning, read_values
+from fastmc.errors import InputError, shown
+from fastmc.kernels.compiler import Array
+from fastmc.runtime.workers import Workers, spans
+
+MANY_IDS = 100  # so many ids, none of them known, are a mismatch and not bad luck
+
+
+class HeldOut(NamedTuple):
+    """Ratings to test a model on, in its rows. Repeated pairs all count."""
+
+    users: Coded
+    items: Coded
+    user_rows: Array
+    item_rows: Array
+    liked: Array
+    rated: Array  # marks the rows of the caller's table that these are
+
+
+@dataclass
+class Model:
+    """Everything that a fit leaves behind. Nothing changes it afterwards, so threads can share it."""
+
+    solver: str
+    scale: Scale
+    labels: Array | None  # the caller's dislike and like
+    names: tuple[Hashable, Hashable]  # of the id columns
+    users: Population
+    items: Population
+    level_table: Array
+    history: SparseRows | None  # each user's items and levels
+    seed: int
+    known_pattern: Pattern | None
+    catalogues: dict[str, Any] = field(default_factory=dict, repr=False)  # the rankers' packed items
+
+    def pattern(self, workers: Workers) -> Pattern:
+        """Who rated what, with a row for each id. A fit that did not need it leaves it until first asked."""
+        if self.known_pattern is None:
+            assert self.history is not None
+            self.known_pattern = Pattern.of(
+                self.history, self.history.transposed(workers), self.seed, workers
+            )
+        return self.known_pattern
+
+    @property
+    def meaning(self) -> Meaning:
+        """How to read ratings that come in the caller's own two words."""
+        if self.labels is None or self.labels.dtype != object:
+            return Meaning()
+        return Meaning(synonyms=dict(zip(self.labels, (self.scale.low, self.scale.high), strict=True)))
+
+    def given_names(self, table: Table) -> dict[str, Hashable]:
+        """The id columns go by the names that they had in training, where the table has those."""
+        return (
+            dict(zip(PAIR, self.names, strict=True))
+            if all(name in table.names for name in self.names)
+            else {}
+        )
+
+    def pair_ids(self, pairs: Any, workers: Workers) -> tuple[Coded, Coded]:
+        """The checked users and items of any table of pairs."""
+        if isinstance(pairs, Ratings):
+            rows = pairs.by_user
+            return Coded(pairs.users.ids, rows.row_numbers()), Coded(pairs.items.ids, rows.columns)
+        table = rating_table(pairs)
+        found = table.find(PAIR, self.given_names(table))
+        users, items = (id_column(table, found, kind, None, workers) for kind in PAIR)
+        return users, items
+
+    def pair_rows(self, pairs: Any, allow_unknown: bool, workers: Workers) -> tuple[Array, Array]:
+        users, items = self.pair_ids(pairs, workers)
+        return locate(self.users, users, allow_unknown), locate(self.items, items, allow_unknown)
+
+    def read(self, data: Any, y: Any, workers: Workers) -> Ratings:
+        """More ratings, in the column names and words that this model was fitted with."""
+        if y is None and isinstance(data, Ratings):
+            return data
+        table = rating_table(data, y)
+        return Ratings(cells_of_table(table, self.given_names(table), self.meaning, workers, False), workers)
+
+    def held_out(self, data: Any, y: Any, allow_unknown: bool, workers: Workers) -> HeldOut:
+        if y is None and isinstance(data, Ratings):
+            values, codes, rated = data.values, data.by_user.codes, np.ones(len(data), bool)
+            users, items = self.pair_ids(data, workers)
+        else:
+            table = rating_table(data, y)
+            found = table.find(TRIPLE, self.given_names(table))
+            values, codes, _ = read_values(
+                encode(table.columns[found["rating"]], workers), self.meaning, table.where
+            )
+            rated = codes < len(values)
+            if not rated.any():
+                raise InputError(f"There are no ratings in {table.source}.")
+            users, items = (id_column(table, found, kind, rated, workers) for kind in PAIR)
+        rows = locate(self.users, users, allow_unknown), locate(self.items, items, allow_unknown)
+        return HeldOut(users, items, *rows, self.scale.liked(values)[codes[rated]], rated)
+
+    def probabilities(self, user_rows: Array, item_rows: Array, workers: Workers) -> Array:
+        """P(like) of each pair of rows."""
+        out = np.empty(len(user_rows))
+
+        def predict(at: slice) -> None:
+            means, variances = logits(self.users.side, self.items.side, user_rows[at], item_rows[at])
+            out[at] = sigmoid((moderation(variances) * means).astype(np.float64))
+
+        workers.map(predict, spans(len(out), 1 << 15))
+        return out
+
+
+def locate(population: Population, ids: Coded, allow_unknown: bool) -> Array:
+    """The row of each id of a query."""
+    rows = population.rows_of(ids.distinct)
+    if len(rows) >= MANY_IDS and not allow_unknown:
+        used = histogram(ids.codes, len(rows)) > 0
+        if used.sum() >= MANY_IDS and (rows[used] == len(population)).all():
+            raise mismatch("the query", population.side.kind, ids.distinct[used], population.ids.ids)
+    return recoded(ids.codes, rows)
+
+
+def mismatch(source: str, kind: str, given: Array, known: Array) -> InputError:
+    """The error for ids of which none is known."""
+    return InputError(
+        f"None of the {len(given):,} {kind}s of {source} is known: it has ids like {shown(given[0])}, and the "
+        f"model's ratings have ids like {shown(known[0])}. Check the columns and the spelling of the ids, or pass "
+        "allow_unknown=True (--allow-unknown)."
+    )

@@ -1,0 +1,88 @@
+"""Who rated what: a truncated SVD of the 0/1 pattern of rated cells.
+
+The pattern is scaled on both sides by (count + 5)^−½. One SVD gives the prior its covariates, and
+recommendations the chance that a user picks an item.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastmc.completion.algebra import inner, inverse_root, principal_axes, sum_partners, times
+from fastmc.data.rows import SparseRows
+from fastmc.kernels.compiler import Array, aligned_copy
+from fastmc.runtime.workers import Workers
+
+PATTERN_RANK = 64
+_COUNT_OFFSET = 5
+ITERATIONS, WARM_ITERATIONS = 5, 2
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """The scaled pattern is about users @ diag(strengths) @ items.T. Columns past its rank are 0."""
+
+    users: Array
+    items: Array
+    strengths: Array
+
+    @classmethod
+    def of(
+        cls,
+        by_user: SparseRows,
+        by_item: SparseRows,
+        seed: int,
+        workers: Workers,
+        start: "Pattern | None" = None,
+    ) -> "Pattern":
+        """Subspace iteration with Chebyshev momentum, on the side that has fewer rows."""
+        if by_user.n_rows < by_item.n_rows:
+            return cls.of(by_item, by_user, seed, workers, start and start.transposed()).transposed()
+        item_scales, user_scales = damping(by_item.counts), damping(by_user.counts)
+        basis = np.random.default_rng(seed).random((by_item.n_rows, PATTERN_RANK), np.float32) - 0.5
+        if start is not None:
+            basis = np.where(start.strengths > 0, start.items, basis)
+        earlier = np.zeros_like(basis)
+        for _ in range(ITERATIONS if start is None else WARM_ITERATIONS):
+            values, axes = principal_axes(inner(basis, basis, workers))
+            whitening = axes * inverse_root(values)
+            basis, earlier = times(basis, whitening, workers), times(earlier, whitening, workers)
+            through = sum_partners(by_user, aligned_copy(basis * item_scales), workers)
+            through *= user_scales * user_scales
+            image = sum_partners(by_item, through, workers)
+            image *= item_scales
+            # Damp the spectrum below the weakest direction kept.
+            floor = np.float32(max(0.0, np.linalg.eigvalsh(inner(basis, image, workers))[0]))
+            basis, earlier = image - floor / 2 * basis - (floor / 4) ** 2 * earlier, basis
+        values, axes = principal_axes(inner(basis, basis, workers))
+        basis = times(basis, axes * inverse_root(values), workers)
+        through = sum_partners(by_user, aligned_copy(basis * item_scales), workers)
+        through *= user_scales
+        values, axes = principal_axes(inner(through, through, workers))
+        users = times(through, axes * inverse_root(values), workers)
+        return cls(users, times(basis, axes * (values > 0), workers), np.sqrt(values).astype(np.float32))
+
+    @classmethod
+    def of_counts(cls, user_counts: Array, item_counts: Array) -> "Pattern":
+        """The pattern if everybody picked by popularity alone."""
+        users, items = (
+            counts[:, None].astype(np.float32) * damping(counts) for counts in (user_counts, item_counts)
+        )
+        return cls(users, items, np.full(1, 1 / user_counts.sum(), np.float32))
+
+    def transposed(self) -> "Pattern":
+        return Pattern(self.items, self.users, self.strengths)
+
+
+def damping(counts: Array) -> Array:
+    """The scale of each row of the pattern, as a column."""
+    return np.asarray(1 / np.sqrt(counts[:, None] + _COUNT_OFFSET), np.float32)
+
+
+def covariates(vectors: Array, counts: Array) -> Array:
+    """Singular vectors as covariates: later ones count for less, and lengths are evened out by a square root."""
+    weighted = vectors / np.sqrt(1 + np.arange(PATTERN_RANK, dtype=np.float32) / 2)
+    scales = damping(counts)
+    lengths = np.sqrt(np.einsum("ij,ij->i", weighted, weighted))[:, None] * scales
+    weighted *= scales / np.sqrt(lengths + 1e-12)
+    return weighted

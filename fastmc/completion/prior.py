@@ -1,0 +1,156 @@
+"""Learning the prior: a precision for each column, and a mean that is a sum of ridge regressions.
+
+Groups, who-rated-what and the caller's features all enter as covariates of that mean. They are either a dense
+matrix, or sparse rows that list the groups each row belongs to.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from fastmc.completion.algebra import inner, principal_axes, row_spans, sum_partners, times
+from fastmc.completion.side import Effect, Side, blank_effect
+from fastmc.data.rows import SparseRows
+from fastmc.kernels import priors
+from fastmc.kernels.compiler import Array, aligned_copy, aligned_zeros
+from fastmc.runtime.workers import Workers
+
+Covariates = SparseRows | Array
+
+# A column's precision leans on a Gamma prior worth this many rows, which makes it slow to switch off.
+HYPER_ROWS, HYPER_PRECISION = 50.0, 4.0
+BIAS_ROWS = 2.0
+_PRECISION_BOUNDS = 0.01, 1e4
+
+
+class _Groups:
+    """Regression on group membership: a group's gradient is the sum of its members' rows."""
+
+    def __init__(self, memberships: SparseRows, workers: Workers) -> None:
+        self.covariates, self.members = memberships, memberships.transposed(workers)
+        self.size, self.unit = memberships.n_columns, 1.0
+
+    def newton_step(self, forces: Array, effect: Effect, workers: Workers) -> tuple[Array, Array, Array]:
+        """The gradient, the step, and the curvature of the data in the axes where it is taken as diagonal."""
+        pull, stiffness = np.hsplit(sum_partners(self.members, forces.reshape(len(forces), -1), workers), 2)
+        gradient = pull - effect.ridge * effect.coefficients
+        return gradient, gradient / (stiffness + effect.ridge), stiffness
+
+
+class _Numbers:
+    """Regression on dense covariates, in their principal axes."""
+
+    def __init__(self, covariates: Array, workers: Workers) -> None:
+        self.covariates, self.size = covariates, covariates.shape[1]
+        self.spectrum, self.axes = principal_axes(inner(covariates, covariates, workers))
+        leverage = np.einsum("ij,ij->i", covariates, covariates)
+        self.unit = max(float(leverage.mean()), 1e-20)  # the ridge is for covariates of unit mean square
+        self.leverage = leverage[:, None] / np.float32(self.unit * len(covariates))
+
+    def newton_step(self, forces: Array, effect: Effect, workers: Workers) -> tuple[Array, Array, Array]:
+        ridge = self.unit * effect.ridge
+        gradient = inner(self.covariates, forces[:, 0], workers) - ridge * effect.coefficients
+        stiffness = self.spectrum[:, None] * inner(self.leverage, forces[:, 1], workers)
+        return gradient, self.axes @ (self.axes.T @ gradient / (stiffness + ridge)), stiffness
+
+
+class PriorLearner:
+    """Refits a side's prior to its rows."""
+
+    def __init__(self, covariates: Mapping[str, Covariates], workers: Workers) -> None:
+        self._workers = workers
+        self._terms: dict[str, _Groups | _Numbers] = {}
+        for name, its in covariates.items():
+            self.add(name, its)
+
+    def add(self, name: str, covariates: Covariates) -> None:
+        is_groups = isinstance(covariates, SparseRows)
+        term = _Groups(covariates, self._workers) if is_groups else _Numbers(covariates, self._workers)
+        if term.size:
+            self._terms[name] = term
+
+    def refit(self, side: Side, learn_factors: bool) -> None:
+        """One step for the mean, which the rows follow, and for the precisions: of the biases, or of all."""
+        forces, spans = aligned_zeros(len(side), 2, side.width), row_spans(len(side))
+        tightness = side.tightness.copy()
+
+        def measure(at: slice) -> Array:
+            sums = aligned_zeros(2, side.width)
+            rows = side.factors[at], side.prior_means[at], side.prior_table, side.tightness[at]
+            priors.measure_deviations(*rows, learn_factors, forces[at], sums)
+            return sums
+
+        def follow(at: slice) -> None:
+            priors.follow_prior(
+                side.factors[at], side.prior_means[at], side.prior_table, tightness[at], forces[at]
+            )
+
+        determined, spread = np.sum(self._workers.map(measure, spans), axis=0, dtype=np.float64)
+        for name in self._terms:
+            self._step(name, side, forces, learn_ridge=True)
+        self._workers.map(follow, spans)
+        is_factor = side.prior_table[priors.FACTOR] > 0
+        weight = np.where(is_factor, HYPER_ROWS, BIAS_ROWS)
+        learned = (determined + weight) / (spread / side.precision + weight / HYPER_PRECISION)
+        # Half a step, in logarithms: the sides answer each other, and full steps swing and kill weak factors.
+        damped = np.sqrt(side.precision * learned.clip(*_PRECISION_BOUNDS))
+        np.copyto(side.precision, damped, where=side.free & (learn_factors | ~is_factor))
+
+    def adopt(self, side: Side) -> None:
+        """Replace the prior means by their regression on these covariates."""
+        forces = aligned_zeros(len(side), 2, side.width)
+        forces[:, 1] = 10 * side.precision
+        forces[:, 0] = forces[:, 1] * side.prior_means * side.free
+        side.prior_means *= ~side.free
+        older, side.effects = side.effects, {}
+        for name in self._terms.keys() & older.keys():
+            self._effect(name, side).ridge = older[name].ridge
+        side.effects = {name: self._effect(name, side) for name in self._terms}
+        for name in [*self._terms] * 4:
+            self._step(name, side, forces, learn_ridge=False)
+
+    def _effect(self, name: str, side: Side) -> Effect:
+        if name not in side.effects:
+            side.effects[name] = blank_effect(self._terms[name].size, side.width)
+        return side.effects[name]
+
+    def _step(self, name: str, side: Side, forces: Array, learn_ridge: bool) -> None:
+        """Improve one term. The curvature is approximate, so an exact line search sets each column's stride."""
+        term, effect, workers = self._terms[name], self._effect(name, side), self._workers
+        gradient, step, stiffness = term.newton_step(forces, effect, workers)
+        step *= side.free
+        moves, ridge, spans = (
+            predicted(term.covariates, step, workers),
+            term.unit * effect.ridge,
+            row_spans(len(side)),
+        )
+
+        def stiffness_along(at: slice) -> Array:
+            sums = aligned_zeros(side.width)
+            priors.add_stiffness(moves[at], forces[at], sums)
+            return sums
+
+        curvature = np.sum(workers.map(stiffness_along, spans), axis=0) + ridge * (step * step).sum(axis=0)
+        shares = ((gradient * step).sum(axis=0) / (curvature + 1e-20)).astype(np.float32)
+        workers.map(lambda at: priors.move_prior(moves[at], shares, side.prior_means[at], forces[at]), spans)
+        effect.coefficients += shares * step
+        if learn_ridge:
+            determined = (stiffness / (stiffness + ridge)).sum(axis=0)
+            effect.ridge = (determined + 1) / (term.unit * (effect.coefficients**2).sum(axis=0) + 0.1)
+
+
+def predicted(covariates: Covariates, coefficients: Array, workers: Workers) -> Array:
+    """covariates @ coefficients."""
+    if isinstance(covariates, SparseRows):
+        return sum_partners(covariates, aligned_copy(coefficients), workers)
+    return times(covariates, coefficients, workers)
+
+
+def count_edges(counts: Array) -> Array:
+    """The upper ends of the deciles of the rating counts, without the last."""
+    return np.unique(np.sort(counts)[len(counts) * np.arange(1, 10) // 10])
+
+
+def count_groups(counts: Array, edges: Array) -> SparseRows:
+    """Each row's decile."""
+    return SparseRows.one_each(np.searchsorted(edges, counts), len(edges) + 1)

@@ -1,0 +1,114 @@
+"""Where factors start: at the leading singular vectors of what is still unexplained."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fastmc.completion.algebra import inner, inverse_root, principal_axes, times
+from fastmc.completion.problem import Problem
+from fastmc.completion.side import BIAS_COLUMN, Side, width_for
+from fastmc.data.rows import SparseRows
+from fastmc.kernels import products
+from fastmc.kernels.compiler import Array, aligned_copy, aligned_zeros
+from fastmc.kernels.vector import LANES
+from fastmc.runtime.workers import Workers
+
+Product = Callable[[Array], Array]
+
+POWER_STEPS = 5
+START_SIZE = 0.45
+
+
+def spectral_start(users: Side, items: Side, problem: Problem, workers: Workers) -> None:
+    """Start biases at the like rates, and the items' factors from the likes that those leave unexplained."""
+    by_user, by_item, liked = problem.by_user, problem.by_item, problem.liked
+
+    def centred(rows: SparseRows, row_rates: Array, rates: Array, x: Array) -> Array:
+        out = aligned_zeros(rows.n_rows, LANES)
+        workers.map(
+            lambda at: products.centred_product(
+                rows.bounds(at), rows.columns, rows.codes, liked, row_rates[at], rates, x, out[at]
+            ),
+            rows.blocks,
+        )
+        return out
+
+    def excess(rows: SparseRows, rates: Array) -> Array:
+        """Each row's like rate above those of its partners, shrunk towards 0."""
+        out = np.empty(rows.n_rows, np.float32)
+        workers.map(
+            lambda at: products.centred_sums(
+                rows.bounds(at), rows.columns, rows.codes, liked, rates, out[at]
+            ),
+            rows.blocks,
+        )
+        return out / (rows.counts + 5).astype(np.float32)
+
+    overall = np.float32(problem.level_counts[problem.first_like :].sum() / by_user.n_cells)
+    item_rates = overall + excess(by_item, np.full(len(users), overall))
+    user_rates = excess(by_user, item_rates)
+    for side, biases in (users, 4 * user_rates), (items, 4 * (item_rates - 0.5)):
+        side.means[:, BIAS_COLUMN[side.kind]] = biases * side.free[BIAS_COLUMN[side.kind]]
+
+    def blockwise(rows: SparseRows, row_rates: Array, rates: Array) -> Product:
+        def multiply(x: Array) -> Array:
+            if x.shape[1] == LANES:
+                return centred(rows, row_rates, rates, x)
+            parts = np.hsplit(x, x.shape[1] // LANES)
+            return np.hstack([centred(rows, row_rates, rates, aligned_copy(part)) for part in parts])
+
+        return multiply
+
+    if items.rank:
+        to_users, to_items = (
+            blockwise(by_user, user_rates, item_rates),
+            blockwise(by_item, item_rates, user_rates),
+        )
+        items.means[:, items.factor_columns] = _leading(items.rank, to_users, to_items, problem, workers)
+
+
+def reseed(users: Side, items: Side, columns: Array, size: float, problem: Problem, workers: Workers) -> None:
+    """Start these factor columns afresh from the residuals. A factor that is switched off never returns alone."""
+    for side in users, items:
+        side.means[:, columns] = side.prior_means[:, columns] = 0
+        for effect in side.effects.values():
+            effect.coefficients[:, columns] = 0
+    items.means[:, columns] = size * _leading(
+        len(columns),
+        lambda x: residual_product(users, items, problem.by_user, problem.liked, x, workers)[0],
+        lambda x: residual_product(items, users, problem.by_item, problem.liked, x, workers)[0],
+        problem,
+        workers,
+    )
+
+
+def residual_product(
+    own: Side, other: Side, rows: SparseRows, liked: Array, x: Array, workers: Workers
+) -> tuple[Array, float]:
+    """(y − σ(a·b) on the rated cells) @ x, and the logistic loss."""
+    out = aligned_zeros(len(own), x.shape[1])
+
+    def multiply(at: slice) -> float:
+        cells, scratch = (rows.bounds(at), rows.columns, rows.codes), aligned_zeros(LANES + 1, LANES)
+        return products.residual_product(*cells, liked, own.factors[at], other.factors, x, out[at], scratch)
+
+    return out, sum(workers.map(multiply, rows.blocks))
+
+
+def _leading(count: int, to_users: Product, to_items: Product, problem: Problem, workers: Workers) -> Array:
+    """Item factors along the leading singular vectors of a matrix, whose busy rows and columns are damped."""
+    user_scales = (1 / (problem.by_user.counts[:, None] + 20)).astype(np.float32)
+    item_scales = (1 / np.sqrt(problem.by_item.counts[:, None] + 20)).astype(np.float32)
+    x = aligned_zeros(len(item_scales), width_for(count))
+    np.random.default_rng(problem.seed).random(dtype=np.float32, out=x)
+    x -= 0.5
+    for _ in range(POWER_STEPS):
+        x *= item_scales
+        through = to_users(x)
+        through *= user_scales
+        x = to_items(through)
+        x *= item_scales
+        values, axes = principal_axes(inner(x, x, workers))
+        x = times(x, axes * inverse_root(values), workers)
+    sizes = START_SIZE * np.linalg.norm(1 / item_scales) * (values[:count] / max(values[0], 1e-30)) ** 0.25
+    return np.asarray(x[:, :count] * item_scales * sizes.astype(np.float32))

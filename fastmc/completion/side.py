@@ -1,0 +1,196 @@
+"""What a model holds for its users, or for its items."""
+
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+
+from fastmc.data.rows import SparseRows
+from fastmc.kernels import sweep
+from fastmc.kernels.compiler import Array, aligned_copy, aligned_zeros
+from fastmc.kernels.likelihood import SLOPE
+from fastmc.kernels.logits import pair_logits
+from fastmc.kernels.priors import FACTOR, FREE, PRECISION
+from fastmc.kernels.vector import LANES
+from fastmc.runtime.workers import Workers, spans
+
+Kind = Literal["user", "item"]
+
+MAX_RANK = 256
+# The first two columns carry the biases: a side fits its own, and holds 1 in the other's.
+BIAS_COLUMN = {"user": 0, "item": 1}
+FIRST_FACTOR = 2
+
+START_PRECISION = 3.0
+START_VARIANCE = 0.02
+_BIAS_PRECISION = 1.5
+_FIXED = 1e12  # the precision of a column that is not fitted
+
+
+@dataclass
+class Effect:
+    """One term of the prior mean: covariates @ coefficients."""
+
+    coefficients: Array  # (covariates, width)
+    ridge: Array  # (width,): the learned precision of the coefficients
+
+
+@dataclass
+class Side:
+    """A Gaussian belief about each row's factors, and the prior that it leans on."""
+
+    kind: Kind
+    factors: Array  # (rows, 2, width): means, then variances
+    prior_means: Array  # (rows, width)
+    tightness: Array  # (rows,): scales the row's prior precisions
+    shifts: Array  # (rows, 2): its leaning to high grades, among its dislikes and among its likes
+    prior_table: Array  # (3, width): see kernels.priors
+    effects: dict[str, Effect] = field(default_factory=dict)
+
+    @classmethod
+    def blank(cls, kind: Kind, n_rows: int, rank: int, biases: bool = True) -> "Side":
+        """Rows at the origin."""
+        width, own = width_for(rank), BIAS_COLUMN[kind]
+        table = aligned_zeros(3, width)
+        table[PRECISION] = _FIXED
+        table[:, FIRST_FACTOR : FIRST_FACTOR + rank] = np.array([[START_PRECISION], [1], [1]])
+        side = cls(
+            kind,
+            aligned_zeros(n_rows, 2, width),
+            aligned_zeros(n_rows, width),
+            np.ones(n_rows, np.float32),
+            np.zeros((n_rows, 2), np.float32),
+            table,
+        )
+        if biases:
+            table[PRECISION, own], table[FREE, own] = _BIAS_PRECISION, 1
+            side.means[:, 1 - own] = side.prior_means[:, 1 - own] = 1
+            side.variances[:] = START_VARIANCE * table[FREE]
+        return side
+
+    def __len__(self) -> int:
+        return len(self.factors)
+
+    @property
+    def means(self) -> Array:
+        return self.factors[:, 0]
+
+    @property
+    def variances(self) -> Array:
+        return self.factors[:, 1]
+
+    @property
+    def precision(self) -> Array:
+        return np.asarray(self.prior_table[PRECISION])
+
+    @property
+    def free(self) -> Array:
+        """Marks the columns that are fitted."""
+        return np.asarray(self.prior_table[FREE] > 0)
+
+    @property
+    def width(self) -> int:
+        return int(self.factors.shape[2])
+
+    @property
+    def rank(self) -> int:
+        return int(self.prior_table[FACTOR].sum())
+
+    @property
+    def factor_columns(self) -> slice:
+        return slice(FIRST_FACTOR, FIRST_FACTOR + self.rank)
+
+    def take(self, rows: Array) -> "Side":
+        """A copy with these rows."""
+        factors = aligned_zeros(len(rows), 2, self.width)
+        self.factors.take(rows, axis=0, out=factors, mode="wrap")
+        return replace(
+            self,
+            factors=factors,
+            prior_means=self.prior_means[rows],
+            tightness=self.tightness[rows],
+            shifts=self.shifts[rows],
+            prior_table=aligned_copy(self.prior_table),
+            effects={
+                name: Effect(its.coefficients.copy(), its.ridge.copy()) for name, its in self.effects.items()
+            },
+        )
+
+    def put(self, rows: Array, source: "Side") -> None:
+        """Overwrite these rows with those of `source`."""
+        self.factors[rows], self.prior_means[rows] = source.factors, source.prior_means
+        self.tightness[rows], self.shifts[rows] = source.tightness, source.shifts
+
+    def with_rank(self, rank: int) -> "Side":
+        """A copy with more factors, the new ones at the origin, or with only the first `rank`."""
+        side, kept = Side.blank(self.kind, len(self), rank), FIRST_FACTOR + min(rank, self.rank)
+        side.tightness[:], side.shifts[:] = self.tightness, self.shifts
+        copies = [(side.factors, self.factors), (side.prior_means, self.prior_means)]
+        for name, old in self.effects.items():
+            new = side.effects[name] = blank_effect(len(old.coefficients), side.width)
+            copies += [(new.coefficients, old.coefficients), (new.ridge, old.ridge)]
+        for target, source in [*copies, (side.prior_table, self.prior_table)]:
+            target[..., :kept] = source[..., :kept]
+        return side
+
+
+def width_for(rank: int) -> int:
+    """The columns that hold `rank` factors and the biases, in whole vectors."""
+    return -(-(rank + FIRST_FACTOR) // LANES) * LANES
+
+
+def blank_effect(n_covariates: int, width: int) -> Effect:
+    return Effect(np.zeros((n_covariates, width)), np.full(width, START_PRECISION))
+
+
+def half_sweep(
+    own: Side,
+    other: Side,
+    rows: SparseRows,
+    level_table: Array,
+    workers: Workers,
+    *,
+    stride: float = 1.0,
+    with_variances: bool = True,
+) -> None:
+    """`stride` Newton steps' worth of progress for each row of `own`, whose ratings are `rows`."""
+    graded = bool(level_table[SLOPE].any())
+
+    def update(block: slice) -> None:
+        sweep.update_rows(
+            rows.bounds(block),
+            rows.columns,
+            rows.codes,
+            level_table,
+            own.factors[block],
+            own.shifts[block],
+            other.factors,
+            other.shifts,
+            own.prior_means[block],
+            own.prior_table,
+            own.tightness[block],
+            graded,
+            with_variances,
+            stride,
+            sweep.Scratch.for_rows(int(rows.counts[block].max())),
+        )
+
+    workers.map(update, rows.blocks)
+
+
+def logits(users: Side, items: Side, user_rows: Array, item_rows: Array) -> Array:
+    """For each pair of uint32 rows: the logit's mean and its variance, in the shape (2, pairs)."""
+    out = np.empty((2, len(user_rows)), np.float32)
+    for at in spans(len(user_rows)):
+        pair_logits(users.factors, items.factors, user_rows[at], item_rows[at], out[0, at], out[1, at])
+    return out
+
+
+def moderation(variances: Array) -> Array:
+    """κ, by which doubt shrinks a logit: E σ(z) ≈ σ(κ E z)."""
+    return np.asarray(1 / np.sqrt(1 + np.pi / 8 * variances))
+
+
+def sigmoid(x: Array) -> Array:
+    """Strictly between 0 and 1 in float64; several times faster than SciPy's expit."""
+    return np.asarray(1 / (1 + np.exp(-np.clip(x, -30, 30))))

@@ -1,0 +1,199 @@
+"""From ratings to a model: set the problem up, step a solver, and gather what it found."""
+
+import logging
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fastmc.completion.folding import with_unrated
+from fastmc.completion.model import Model, mismatch
+from fastmc.completion.pattern import PATTERN_RANK, Pattern
+from fastmc.completion.penalised import DEFAULT_PENALTY, DEFAULT_RANK, PenalisedSolver
+from fastmc.completion.population import ACTIVITY, Population
+from fastmc.completion.prior import Covariates, count_edges, count_groups
+from fastmc.completion.problem import Problem, Progress, Sweep
+from fastmc.completion.side import Side, width_for
+from fastmc.completion.variational import AUTOMATIC_RANKS, Start, VariationalSolver
+from fastmc.data.attributes import GROUPS, Attributes, Encoding, aligned
+from fastmc.data.ids import IdMap
+from fastmc.data.ratings import Ratings
+from fastmc.data.rows import SparseRows, recoded
+from fastmc.data.scale import Scale
+from fastmc.errors import InputError
+from fastmc.runtime.memory import check_memory
+from fastmc.runtime.workers import Workers
+
+logger = logging.getLogger("fastmc")
+
+_BASELINE_SWEEPS = 6
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The checked parameters of `GS1MC`."""
+
+    solver: str = "variational"
+    rank: int | None = None
+    penalty: float | None = None
+    who_rated_what: bool = True
+    max_iter: int = 100
+    seed: int = 0
+    allow_unknown: bool = False
+
+
+class Cast:
+    """The rated users, or items, with their covariates."""
+
+    def __init__(self, ids: IdMap, rows: SparseRows, tables: list[Attributes], allow_unknown: bool) -> None:
+        self.ids, self.counts, self.edges = ids, rows.counts, count_edges(rows.counts)
+        self.encoding = Encoding({}, {})
+        self.attributes: dict[str, Covariates] = {}
+        for table in tables:
+            if not allow_unknown and (ids.rows_of(table.ids) < 0).all():
+                raise mismatch(table.name, table.kind, table.ids, ids.ids)
+        if tables:
+            known = aligned(tables, ids, np.arange(len(ids)))
+            self.encoding = Encoding.learned_from(known)
+            self.attributes = self.encoding.covariates(known)
+
+    @property
+    def covariates(self) -> dict[str, Covariates]:
+        return {ACTIVITY: count_groups(self.counts, self.edges), **self.attributes}
+
+    @property
+    def one_grouping(self) -> dict[str, SparseRows]:
+        """The paper's model has one group a row: the caller's, or else its decile."""
+        groups = self.attributes.get(GROUPS, count_groups(self.counts, self.edges))
+        if self.attributes.keys() - {GROUPS} or not isinstance(groups, SparseRows) or groups.counts.max() > 1:
+            raise InputError('solver="map" takes one group an id, and no features. Use the default solver.')
+        return {GROUPS if self.attributes else ACTIVITY: groups}
+
+    def population(self, side: Side, workers: Workers) -> Population:
+        return Population.fitted(
+            self.ids, self.counts, side, self.edges, self.encoding, self.attributes, workers
+        )
+
+
+def train(
+    ratings: Ratings,
+    scale: Scale,
+    attributes: tuple[list[Attributes], list[Attributes]],
+    settings: Settings,
+    older: Model | None,
+    progress: Progress | None,
+    workers: Workers,
+) -> tuple[Model, list[Sweep]]:
+    """A fitted model, and the sweeps that led to it."""
+    _check_room(ratings, settings.rank or (older.users.side.rank if older else AUTOMATIC_RANKS[0]))
+    levels = scale.levels(ratings.values)
+    by_user, by_item = (
+        replace(rows, codes=recoded(rows.codes, levels)) for rows in (ratings.by_user, ratings.by_item)
+    )
+    problem = Problem(by_user, by_item, scale.first_like, scale.n_levels, settings.seed)
+    users = Cast(ratings.users, by_user, attributes[0], settings.allow_unknown)
+    items = Cast(ratings.items, by_item, attributes[1], settings.allow_unknown)
+    start = None if older is None else _carried_over(older, ratings, scale, settings)
+
+    solver: VariationalSolver | PenalisedSolver
+    if settings.solver == "map":
+        rank = settings.rank or (start.users.rank if start else DEFAULT_RANK)
+        if start and rank != start.users.rank:
+            raise InputError(
+                f'init has rank {start.users.rank}, and solver="map" cannot change that to {rank}.'
+            )
+        groups, sides = (users.one_grouping, items.one_grouping), start and (start.users, start.items)
+        solver = PenalisedSolver(problem, groups, rank, settings.penalty or DEFAULT_PENALTY, sides, workers)
+    else:
+        covariates = users.covariates, items.covariates
+        solver = VariationalSolver(
+            problem, covariates, settings.rank, settings.who_rated_what, start, workers
+        )
+
+    sweeps = _run(solver, settings.max_iter, progress)
+    logger.info(
+        "fitted %d ratings (%s) at rank %d in %d sweeps", len(ratings), scale, solver.users.rank, len(sweeps)
+    )
+
+    populations = users.population(solver.users, workers), items.population(solver.items, workers)
+    labels, names = ratings.cells.labels if older is None else older.labels, ratings.cells.names
+    model = Model(
+        settings.solver,
+        scale,
+        labels,
+        names,
+        *populations,
+        solver.level_table,
+        by_user,
+        settings.seed,
+        solver.pattern,
+    )
+    return with_unrated(model, attributes, workers), sweeps
+
+
+def biases_only(model: Model, workers: Workers) -> Model:
+    """The baseline for a model with a history: biases alone, and lists ranked by popularity times P(like)."""
+    assert model.history is not None
+    liked = (np.arange(model.scale.n_levels) >= model.scale.first_like).astype(np.uint8)
+    by_user = replace(model.history, codes=recoded(model.history.codes, liked))
+    problem = Problem(by_user, by_user.transposed(workers), 1, 2, model.seed)
+    users, items = (
+        Cast(model.users.ids, by_user, [], False),
+        Cast(model.items.ids, problem.by_item, [], False),
+    )
+    # One group a side carries the overall like rate.
+    users.edges = items.edges = np.empty(0, np.int64)
+    solver = VariationalSolver(problem, (users.covariates, items.covariates), 0, False, None, workers)
+    _run(solver, _BASELINE_SWEEPS, None)
+    return replace(
+        model,
+        users=users.population(solver.users, workers),
+        items=items.population(solver.items, workers),
+        known_pattern=Pattern.of_counts(users.counts, items.counts),
+        catalogues={},
+    )
+
+
+def _run(
+    solver: VariationalSolver | PenalisedSolver, max_iter: int, progress: Progress | None
+) -> list[Sweep]:
+    sweeps = []
+    for sweep in solver.sweeps():
+        sweeps.append(sweep)
+        logger.debug("sweep %d: loss %.5f", sweep.number, sweep.loss)
+        if progress is not None:
+            progress(sweep)
+        if sweep.converged or sweep.number == max_iter:
+            break
+    return sweeps
+
+
+def _carried_over(older: Model, ratings: Ratings, scale: Scale, settings: Settings) -> Start:
+    """An older model's state, matched by id. New ids start as strangers."""
+    if older.solver != settings.solver:
+        raise InputError(
+            f'init was fitted with solver="{older.solver}", and this fit uses "{settings.solver}".'
+        )
+    sides, vectors = [], []
+    for population, ids in (older.users, ratings.users), (older.items, ratings.items):
+        rows = population.rows_of(ids.ids)
+        if not settings.allow_unknown and not population.counts[rows].any():
+            raise mismatch("these ratings", population.side.kind, ids.ids, population.ids.ids)
+        sides.append(population.side.take(rows))
+        if older.known_pattern is not None:
+            known = older.known_pattern.users if population is older.users else older.known_pattern.items
+            vectors.append(known.take(rows, axis=0, mode="clip") * (rows < len(known))[:, None])
+    pattern = older.known_pattern and Pattern(vectors[0], vectors[1], older.known_pattern.strengths)
+    same_levels = (older.scale.first_like, older.scale.n_levels) == (scale.first_like, scale.n_levels)
+    for side in sides:
+        side.shifts *= same_levels
+    return Start(sides[0], sides[1], older.level_table if same_levels else None, pattern)
+
+
+def _check_room(ratings: Ratings, rank: int) -> None:
+    n_rows = len(ratings.users) + len(ratings.items)
+    floats_a_row = 10 * width_for(rank) + 5 * PATTERN_RANK
+    check_memory(
+        4 * floats_a_row * n_rows + 2 * len(ratings),
+        f"Fitting {n_rows:,} users and items at rank {rank}",
+        "Use a lower rank, leave out rarely rated ids, or use a larger machine.",
+    )

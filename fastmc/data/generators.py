@@ -1,0 +1,65 @@
+"""Made-up ratings with a known truth, for the demo, tests and benchmarks."""
+
+import numpy as np
+import pandas as pd
+
+from fastmc.errors import InputError, check_seed, check_whole
+from fastmc.kernels.compiler import Array
+from fastmc.runtime.memory import check_memory
+from fastmc.runtime.workers import spans
+
+_LARGEST_SHARE = 0.003  # of all draws, for one item
+
+
+def generate_ratings(
+    n_ratings: int = 500_000,
+    n_users: int = 5_000,
+    n_items: int = 2_000,
+    *,
+    rank: int = 12,
+    with_truth: bool = False,
+    random_state: int | None = 0,
+) -> pd.DataFrame:
+    """A shuffled frame of user, item and rating (1 or 0), each pair once. `with_truth` adds the true p_like.
+
+    Users' activity and items' popularity are log-normal, with σ = 1.1 and 1.8. The logit is a bias for each,
+    from N(0, 0.9²), plus Σ (0.85 / k^0.3)² a_k b_k over `rank` standard normal factors.
+    """
+    cells = check_whole("n_users", n_users, 1) * check_whole("n_items", n_items, 1)
+    if check_whole("n_ratings", n_ratings, 1) > cells // 2:
+        raise InputError(
+            f"{n_ratings:,} ratings would fill over half of {n_users:,} × {n_items:,}. Ask for fewer."
+        )
+    check_memory(48 * n_ratings, f"Generating {n_ratings:,} ratings", "Ask for fewer.")
+    random = np.random.default_rng(check_seed(random_state))
+    activity, popularity = random.lognormal(0, 1.1, n_users), random.lognormal(0, 1.8, n_items)
+    for _ in range(10):
+        popularity = np.minimum(popularity, max(_LARGEST_SHARE, 3 / n_items) * popularity.sum())
+    users, items = np.divmod(_distinct_cells(n_ratings, activity, popularity, random), n_items)
+
+    sizes = 0.85 / np.arange(1, check_whole("rank", rank, 0) + 1) ** 0.3
+    user_factors, item_factors = (random.standard_normal((n, rank)) * sizes for n in (n_users, n_items))
+    user_biases, item_biases = random.normal(0, 0.9, n_users), random.normal(0, 0.9, n_items)
+    p_like = np.empty(n_ratings)
+    for span in spans(n_ratings):
+        u, i = users[span], items[span]
+        logits = user_biases[u] + item_biases[i] + np.einsum("ij,ij->i", user_factors[u], item_factors[i])
+        p_like[span] = 1 / (1 + np.exp(-logits))
+    columns = {"user": users, "item": items, "rating": (random.random(n_ratings) < p_like).astype(np.int8)}
+    return pd.DataFrame(columns | ({"p_like": p_like} if with_truth else {}), copy=False)
+
+
+def _distinct_cells(count: int, activity: Array, popularity: Array, random: np.random.Generator) -> Array:
+    """Cell numbers, drawn by activity times popularity, without repeats and in random order."""
+    cells = np.empty(0, np.int64)
+    while len(cells) < count:
+        draws = (count - len(cells)) * 3 // 2 + count // 20 + 10
+        users, items = (
+            np.repeat(np.arange(len(weights)), random.multinomial(draws, weights / weights.sum()))
+            for weights in (activity, popularity)
+        )
+        cells = np.concatenate([cells, users * len(popularity) + random.permutation(items)])
+        cells.sort()
+        cells = cells[np.append(True, cells[1:] != cells[:-1])]
+    random.shuffle(cells)
+    return cells[:count]

@@ -1,0 +1,27 @@
+"""From a model file to its estimator."""
+
+from fastmc.completion import storage
+from fastmc.completion.gs1mc import GS1MC
+from fastmc.errors import InputError
+from fastmc.runtime.archive import damaged, read_archive
+from fastmc.runtime.atomic import FilePath
+
+
+def load(path: FilePath) -> GS1MC:
+    """The model that `save` wrote. The file holds only arrays and JSON, so loading it runs no code."""
+    document, arrays = read_archive(path)
+    version = document.get("format") if isinstance(document, dict) else None
+    if isinstance(version, int) and version > storage.FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version}, and this fastmc reads up to {storage.FORMAT_VERSION}. Upgrade fastmc."
+        )
+    try:
+        parameters = {
+            name: tuple(its) if isinstance(its, list) else its for name, its in document["parameters"].items()
+        }
+        estimator = {"GS1MC": GS1MC}[document["estimator"]](**parameters)
+        return estimator._adopt(
+            storage.unpacked(document["model"], arrays), document["loss_curve"], document["converged"]
+        )
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise damaged(path, repr(error)) from error

@@ -1,0 +1,57 @@
+"""A file of arrays and one JSON document: an uncompressed .npz, which checksums each member. Never pickle."""
+
+import json
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fastmc.errors import InputError
+from fastmc.kernels.compiler import Array
+from fastmc.runtime.atomic import FilePath, replacing
+from fastmc.runtime.memory import check_memory
+
+_DOCUMENT = "fastmc.json"
+
+
+def write_archive(path: FilePath, document: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
+    """Equal contents give equal bytes."""
+    with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_DOCUMENT), json.dumps(document, allow_nan=False))
+        for name, array in arrays.items():
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, np.ascontiguousarray(array), allow_pickle=False)
+
+
+def read_archive(path: FilePath) -> tuple[Any, dict[str, Array]]:
+    """The document and the arrays."""
+    file = Path(path).expanduser()
+    if not file.is_file():
+        raise InputError(f"{path}: there is no such file.")
+    check_memory(2 * file.stat().st_size, f"Loading {path}", "Use a larger machine.")
+    with file.open("rb") as stream:
+        try:
+            with zipfile.ZipFile(stream) as archive:
+                if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
+                    raise ValueError("a member is compressed")
+                names = [name for name in archive.namelist() if name != _DOCUMENT]
+                document = json.loads(archive.read(_DOCUMENT))
+                return document, {name.removesuffix(".npy"): _read_array(archive, name) for name in names}
+        except Exception as error:  # damage surfaces from zipfile, NumPy and json as a dozen types
+            raise damaged(path, error) from error
+
+
+def damaged(path: FilePath, cause: object) -> InputError:
+    return InputError(
+        f"{path} is damaged, or is not a fastmc model ({cause}). Restore it, or fit the model again."
+    )
+
+
+def _read_array(archive: zipfile.ZipFile, name: str) -> Array:
+    with archive.open(name) as member:
+        array: Array = np.lib.format.read_array(member, allow_pickle=False)
+        if member.read(1):  # only a read to the end checks the sum
+            raise ValueError(f"{name} is longer than its array")
+    return array

@@ -1,0 +1,123 @@
+"""Sparse rows times a dense matrix, whose width is a multiple of 16."""
+
+import math
+
+import numpy as np
+
+from fastmc.kernels.compiler import Array, kernel
+from fastmc.kernels.logits import sigmoid
+from fastmc.kernels.tiles import row_totals
+from fastmc.kernels.vector import (
+    LANES,
+    exp,
+    first_lanes,
+    larger,
+    load,
+    magnitude,
+    prefetch,
+    product,
+    splat,
+    store,
+    total,
+)
+
+_AHEAD = 16
+
+
+@kernel
+def sum_partners(indptr: Array, columns: Array, x: Array, out: Array) -> None:
+    """out[row] = Σ x[column], over the row's cells."""
+    width, last = x.shape[1], len(columns) - 1
+    for row in range(len(out)):
+        lane = 0
+        while lane + 4 * LANES <= width:  # four vectors a visit: the cells are walked a quarter as often
+            first = second = third = fourth = splat(0)
+            for cell in range(indptr[row], indptr[row + 1]):
+                at = width * np.intp(columns[np.uintp(cell)]) + lane
+                first, second = first + load(x, at), second + load(x, at + LANES)
+                third, fourth = third + load(x, at + 2 * LANES), fourth + load(x, at + 3 * LANES)
+                upcoming = width * np.intp(columns[np.uintp(min(cell + _AHEAD, last))]) + lane
+                prefetch(x, upcoming)
+                prefetch(x, upcoming + 2 * LANES)
+            for part in first, second, third, fourth:
+                store(out, row * width + lane, part)
+                lane += LANES
+        for rest in range(lane, width, LANES):
+            part = splat(0)
+            for cell in range(indptr[row], indptr[row + 1]):
+                part += load(x, width * np.intp(columns[np.uintp(cell)]) + rest)
+            store(out, row * width + rest, part)
+
+
+@kernel
+def centred_sums(
+    indptr: Array, columns: Array, levels: Array, worth: Array, rates: Array, out: Array
+) -> None:
+    """out[row] = Σ (worth[level] − rates[column])."""
+    for row in range(len(out)):
+        excess = np.float32(0)
+        for cell in range(indptr[row], indptr[row + 1]):
+            excess += worth[levels[np.uintp(cell)]] - rates[columns[np.uintp(cell)]]
+        out[row] = excess
+
+
+@kernel
+def centred_product(
+    indptr: Array,
+    columns: Array,
+    levels: Array,
+    worth: Array,
+    row_rates: Array,
+    rates: Array,
+    x: Array,
+    out: Array,
+) -> None:
+    """out[row] = Σ (worth[level] − row_rates[row] − rates[column]) x[column], for x of width 16."""
+    for row in range(len(out)):
+        weighted = plain = splat(0)
+        for cell in range(indptr[row], indptr[row + 1]):
+            column = columns[np.uintp(cell)]
+            partner = load(x, LANES * np.intp(column))
+            weighted += (worth[levels[np.uintp(cell)]] - rates[column]) * partner
+            plain += partner
+        store(out, row * LANES, weighted - row_rates[row] * plain)
+
+
+@kernel
+def residual_product(
+    indptr: Array,
+    columns: Array,
+    levels: Array,
+    liked: Array,
+    own: Array,
+    other: Array,
+    x: Array,
+    out: Array,
+    scratch: Array,
+) -> float:
+    """Add Σ (y − σ(a·b)) x[column] to each out[row], and return the logistic loss of all the cells.
+
+    Of the factors `own` and `other`, only the means count. `scratch` has the shape (17, 16).
+    """
+    width, x_width, loss = own.shape[2], x.shape[1], 0.0
+    for row in range(len(out)):
+        for first in range(indptr[row], indptr[row + 1], LANES):
+            count = min(LANES, indptr[row + 1] - first)
+            for j in range(count):
+                terms, partner = splat(0), 2 * width * np.intp(columns[np.uintp(first + j)])
+                for lane in range(0, width, LANES):
+                    terms += load(own, 2 * row * width + lane) * load(other, partner + lane)
+                store(scratch, j * LANES, terms)
+                scratch[LANES, np.uintp(j)] = liked[levels[np.uintp(first + j)]]
+            z, y = row_totals(scratch, 0), load(scratch, LANES * LANES)
+            # log(1 + e^z) − yz, with one logarithm for all the lanes.
+            loss += total(first_lanes(larger(z, 0) - y * z, count))
+            loss += math.log(product(1 + first_lanes(exp(0 - magnitude(z)), count)))
+            store(scratch, LANES * LANES, y - sigmoid(z))
+            for lane in range(0, x_width, LANES):
+                part = load(out, row * x_width + lane)
+                for j in range(count):
+                    partner = x_width * np.intp(columns[np.uintp(first + j)])
+                    part += scratch[LANES, np.uintp(j)] * load(x, partner + lane)
+                store(out, row * x_width + lane, part)
+    return loss

@@ -1,0 +1,208 @@
+"""Score and select in one pass: the best n items for 16 queries at a time, exactly.
+
+A dot product screens every item. It bounds the full score from above, so few items need more. The items come
+in order of falling norm, and the walk stops once no later one could make a list.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastmc.kernels.compiler import Array, aligned_zeros, inlined, kernel
+from fastmc.kernels.logits import logit_of
+from fastmc.kernels.tiles import HEIGHT, add_outer, store_tile, zero_tile
+from fastmc.kernels.vector import LANES, lanes_reaching, load, lowest_bit, splat, sqrt
+
+# What a list is ranked by. With z the moderated logit:
+PICK_AND_LIKE, LIKE, PRODUCT = range(3)  # max(dot, LEAST_PICK) σ(z); z; dot
+LEAST_PICK = 2.0**-20  # so that items which nobody would pick still rank by P(like)
+
+_ROUNDING = 1e-4  # the screen lets through what rounding could have put just under a bar
+
+
+class Catalogue(NamedTuple):
+    """The items to choose from, in order of falling norm."""
+
+    rows: Array  # uint32
+    tiles: Array  # (tiles, depth, HEIGHT): their vectors
+    norms: Array  # each tile's largest
+
+    @classmethod
+    def of(cls, vectors: Array, rows: Array) -> "Catalogue":
+        """Of the items in `rows`, whose vectors these are."""
+        norms = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+        order = np.argsort(-norms, kind="stable")
+        padded = np.zeros((-(-len(rows) // HEIGHT), HEIGHT, vectors.shape[1]), np.float32)
+        padded.reshape(-1, vectors.shape[1])[: len(rows)] = vectors[order]
+        tiles = np.ascontiguousarray(padded.transpose(0, 2, 1))
+        return cls(
+            rows[order].astype(np.uint32), tiles, np.ascontiguousarray(norms[order[::HEIGHT]], np.float32)
+        )
+
+
+class Lists(NamedTuple):
+    """A list for each query, best first. While it is built, each is a heap with its worst entry on top."""
+
+    items: Array  # (queries, n)
+    scores: Array
+    lengths: Array
+
+    @classmethod
+    def empty(cls, n_queries: int, n: int) -> "Lists":
+        shape = n_queries, n
+        return cls(np.zeros(shape, np.uint32), np.zeros(shape, np.float32), np.zeros(n_queries, np.int64))
+
+
+class Scratch(NamedTuple):
+    """One thread's working memory."""
+
+    queries: Array  # (depth, 16)
+    dots: Array
+    bars: Array  # the least dot product that could still make each list
+    barred: Array  # for each item, a bit for each query that may not have it
+
+    @classmethod
+    def of(cls, depth: int, n_items: int) -> "Scratch":
+        bars, barred = aligned_zeros(LANES), np.zeros(n_items + 1, np.uint16)
+        return cls(aligned_zeros(depth, LANES), aligned_zeros(HEIGHT, LANES), bars, barred)
+
+
+# Items that a query may not have: indptr, columns, and the row of these for each query. Rows past the end are empty.
+Exclusions = tuple[Array, Array, Array]
+
+
+@kernel
+def top_items(
+    queries: Array,
+    user_rows: Array,
+    users: Array,
+    items: Array,
+    catalogue: Catalogue,
+    exclusions: tuple[Exclusions, Exclusions],
+    ranked_by: int,
+    lists: Lists,
+    scratch: Scratch,
+) -> None:
+    """Fill `lists`. Of two items with one score, the lower row wins."""
+    depth = queries.shape[1]
+    for first in range(0, len(queries), LANES):
+        count, squares = min(LANES, len(queries) - first), splat(0)
+        for lane in range(LANES):
+            scratch.bars[lane] = -np.inf if lane < count else np.inf
+            for k in range(depth):
+                scratch.queries[k, lane] = queries[first + min(lane, count - 1), k]
+        for k in range(depth):
+            squares += load(scratch.queries, k * LANES) * load(scratch.queries, k * LANES)
+        norms = sqrt(squares) * (1 + _ROUNDING)
+        _mark(exclusions, first, count, scratch.barred, 1)
+
+        for tile in range(len(catalogue.tiles)):
+            if not lanes_reaching(norms * catalogue.norms[tile], load(scratch.bars, 0)):
+                break
+            dots = zero_tile()
+            for k in range(depth):
+                dots = add_outer(
+                    dots, catalogue.tiles, (tile * depth + k) * HEIGHT, load(scratch.queries, k * LANES)
+                )
+            store_tile(scratch.dots, 0, dots)
+            for row in range(min(HEIGHT, len(catalogue.rows) - tile * HEIGHT)):
+                hopeful = lanes_reaching(load(scratch.dots, row * LANES), load(scratch.bars, 0))
+                if not hopeful:
+                    continue
+                item = catalogue.rows[tile * HEIGHT + row]
+                hopeful &= ~np.intp(scratch.barred[item])
+                while hopeful:
+                    lane = lowest_bit(hopeful)
+                    hopeful &= hopeful - 1
+                    score = _score(
+                        scratch.dots[row, lane], users, user_rows[first + lane], items, item, ranked_by
+                    )
+                    if _offer(lists, first + lane, item, score):
+                        scratch.bars[lane] = _bar(lists.scores[first + lane, 0], ranked_by)
+
+        _mark(exclusions, first, count, scratch.barred, 0)
+        for query in range(first, first + count):
+            for length in range(lists.lengths[query] - 1, 0, -1):
+                item, score = lists.items[query, length], lists.scores[query, length]
+                lists.items[query, length], lists.scores[query, length] = (
+                    lists.items[query, 0],
+                    lists.scores[query, 0],
+                )
+                _sink(lists, query, length, item, score)
+
+
+@inlined
+def _mark(exclusions: tuple[Exclusions, Exclusions], first: int, count: int, barred: Array, bit: int) -> None:
+    """Set the bits of these queries' excluded items, or clear them."""
+    for indptr, columns, rows in exclusions:
+        for lane in range(count):
+            row = np.intp(rows[first + lane])
+            if row < len(indptr) - 1:
+                for cell in range(indptr[row], indptr[row + 1]):
+                    item = columns[np.uintp(cell)]
+                    barred[item] = barred[item] | 1 << lane if bit else 0
+
+
+@inlined
+def _score(dot: float, users: Array, user: int, items: Array, item: int, ranked_by: int) -> np.float32:
+    if ranked_by == PRODUCT:
+        return np.float32(dot)
+    mean, variance = logit_of(users, np.intp(user), items, np.intp(item))
+    logit = np.float32(mean) / np.sqrt(np.float32(1) + np.float32(math.pi / 8) * np.float32(variance))
+    if ranked_by == LIKE:
+        return np.float32(logit)
+    return np.float32(max(dot, LEAST_PICK) / (1 + np.exp(-logit)))
+
+
+@inlined
+def _bar(worst: float, ranked_by: int) -> float:
+    """The least dot product with which an item could beat a list's worst score."""
+    if ranked_by == PRODUCT:
+        return worst
+    if ranked_by == LIKE:  # moderation shrinks a logit towards 0, so it lifts a negative one
+        return worst - _ROUNDING if worst > 0 else -np.inf
+    return worst if worst > LEAST_PICK else -np.inf
+
+
+@inlined
+def _is_worse(score: float, item: int, other_score: float, other_item: int) -> bool:
+    return (score < other_score) | ((score == other_score) & (item > other_item))
+
+
+@inlined
+def _offer(lists: Lists, query: int, item: int, score: float) -> bool:
+    """Put an item on a list if it belongs there. Returns whether the list is full and has changed."""
+    place, n = lists.lengths[query], lists.items.shape[1]
+    if place == n:
+        if _is_worse(score, item, lists.scores[query, 0], lists.items[query, 0]):
+            return False
+        _sink(lists, query, n, item, score)
+        return True
+    lists.lengths[query] += 1
+    while place:
+        parent = (place - 1) >> 1
+        if not _is_worse(score, item, lists.scores[query, parent], lists.items[query, parent]):
+            break
+        lists.items[query, place], lists.scores[query, place] = (
+            lists.items[query, parent],
+            lists.scores[query, parent],
+        )
+        place = parent
+    lists.items[query, place], lists.scores[query, place] = item, score
+    return bool(lists.lengths[query] == n)
+
+
+@inlined
+def _sink(lists: Lists, query: int, length: int, item: int, score: float) -> None:
+    """Replace the top of a heap."""
+    items, scores, place = lists.items[query], lists.scores[query], 0
+    while 2 * place + 1 < length:
+        child = 2 * place + 1
+        if child + 1 < length:
+            child += _is_worse(scores[child + 1], items[child + 1], scores[child], items[child])
+        if _is_worse(score, item, scores[child], items[child]):
+            break
+        items[place], scores[place] = items[child], scores[child]
+        place = child
+    items[place], scores[place] = item, score

@@ -1,0 +1,82 @@
+"""Small matrices of 16-lane rows, worked on in registers."""
+
+from numba import types
+
+from fastmc.kernels.vector import LANES, Emitter, Value, has_wide_registers, primitive, vector
+
+# The rows of a tile: as many as leave registers for the operands.
+HEIGHT = 16 if has_wide_registers() else 4
+
+_tile = types.UniTuple(vector, HEIGHT)
+
+
+@primitive(_tile)
+def zero_tile(code: Emitter) -> Value:
+    return code.context.make_tuple(code.builder, _tile, [code.constant(0.0)] * HEIGHT)
+
+
+@primitive(_tile, types.Array, types.intp)
+def load_tile(code: Emitter, array: Value, offset: Value) -> Value:
+    return code.context.make_tuple(
+        code.builder, _tile, [code.load(array, offset, row) for row in range(HEIGHT)]
+    )
+
+
+@primitive(types.void, types.Array, types.intp, _tile)
+def store_tile(code: Emitter, array: Value, offset: Value, tile: Value) -> None:
+    for row in range(HEIGHT):
+        code.store(array, offset, code.builder.extract_value(tile, row), row)
+
+
+@primitive(_tile, _tile, types.Array, types.intp, vector)
+def add_outer(code: Emitter, tile: Value, array: Value, offset: Value, right: Value) -> Value:
+    """tile + outer(array[offset : offset + HEIGHT], right)."""
+    builder, left = code.builder, code.builder.gep(array, [offset])
+    factors = [code.splat(builder.load(builder.gep(left, [offset.type(row)]))) for row in range(HEIGHT)]
+    rows = [
+        code.lanewise("fmuladd", factors[row], right, builder.extract_value(tile, row))
+        for row in range(HEIGHT)
+    ]
+    return code.context.make_tuple(builder, _tile, rows)
+
+
+@primitive(vector, types.Array, types.intp)
+def row_totals(code: Emitter, array: Value, offset: Value) -> Value:
+    """The sums of 16 consecutive vectors, one a lane."""
+    rows = [code.load(array, offset, row) for row in range(LANES)]
+    # Each round folds two vectors into one. The first two stay within groups of four lanes, which is cheapest.
+    for distance in 1, 2, 4, 8:
+        keep = [lane + (LANES if lane & distance else 0) for lane in range(LANES)]
+        swap = [(lane ^ distance) + (LANES if lane & distance else 0) for lane in range(LANES)]
+        rows = [
+            code.builder.fadd(code.shuffle(x, y, keep), code.shuffle(x, y, swap))
+            for x, y in zip(rows[::2], rows[1::2], strict=True)
+        ]
+    return rows[0]
+
+
+@primitive(types.UniTuple(vector, 2), types.Array, vector, vector)
+def solve(code: Emitter, matrix: Value, ridge: Value, target: Value) -> Value:
+    """For a symmetric 16 × 16 `matrix`: the x with (matrix + diag(ridge)) x = target, and the matrix's diagonal.
+
+    Gauss–Jordan elimination. Where rounding leaves a pivot below its ridge, the ridge takes its place.
+    """
+    builder, zero = code.builder, code.constant(0.0)
+
+    def with_lane(x: Value, lane: int, source: Value) -> Value:
+        return code.shuffle(x, source, [at + LANES * (at == lane) for at in range(LANES)])
+
+    columns = [code.load(matrix, code.context.get_constant(types.intp, 0), k) for k in range(LANES)]
+    diagonal = inverse_pivots = zero
+    for k in range(LANES):
+        diagonal = with_lane(diagonal, k, columns[k])
+    columns.append(target)
+    for k in range(LANES):
+        pivots = builder.fadd(code.pick(">", columns[k], zero), ridge)
+        inverse = builder.fdiv(code.constant(1.0), code.lane(pivots, k))
+        inverse_pivots = with_lane(inverse_pivots, k, inverse)
+        factor = builder.fmul(with_lane(builder.fneg(columns[k]), k, zero), inverse)
+        for j in range(k + 1, LANES + 1):
+            columns[j] = code.lanewise("fmuladd", factor, code.lane(columns[j], k), columns[j])
+    solution = builder.fmul(columns[LANES], inverse_pivots)
+    return code.context.make_tuple(builder, types.UniTuple(vector, 2), [solution, diagonal])
