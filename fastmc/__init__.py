@@ -1,6 +1,7 @@
 """A fast engine for like/dislike data."""
 
 from fastmc.completion.gs1mc import GS1MC
+from fastmc.data.files.reading import read_ratings
 from fastmc.data.generators import generate_ratings
 from fastmc.data.ratings import Ratings
 from fastmc.errors import InputError
@@ -16,4 +17,5 @@ __all__ = [
     "evaluate",
     "generate_ratings",
     "load",
+    "read_ratings",
 ]

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from fastmc.completion import ranking
 from fastmc.completion.gs1mc import GS1MC
 from fastmc.completion.model import HeldOut, Model
 from fastmc.completion.training import biases_only
+from fastmc.data.columns import TRIPLE, Request
 from fastmc.data.ratings import as_ratings
 from fastmc.errors import check_whole
 from fastmc.kernels.compiler import Array
@@ -92,7 +93,7 @@ def cross_validate(
 ) -> pd.DataFrame:
     """Fit a copy of `model` for each of `folds` random folds. A row a fold: each figure, and the baseline's."""
     with Workers(model.n_jobs) as workers:
-        whole = as_ratings(ratings, None, workers)
+        whole = as_ratings(ratings, None, Request(TRIPLE), workers)
     rows = []
     for train, test in whole.folds(folds, random_state):
         result = evaluate(clone(model).fit(train, **fit_options), test, top=top)

@@ -20,8 +20,7 @@ def load(path: FilePath) -> GS1MC:
             name: tuple(its) if isinstance(its, list) else its for name, its in document["parameters"].items()
         }
         estimator = {"GS1MC": GS1MC}[document["estimator"]](**parameters)
-        return estimator._adopt(
-            storage.unpacked(document["model"], arrays), document["loss_curve"], document["converged"]
-        )
+        estimator.model_ = storage.unpacked(document["model"], arrays)
+        return estimator
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise damaged(path, repr(error)) from error

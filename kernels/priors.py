@@ -4,6 +4,8 @@ A prior's table has the shape (3, width). `forces` has the shape (rows, 2, width
 prior mean, λ(a − μ), then how fast that pull fades as the mean gives way, λω.
 """
 
+import math
+
 from fastmc.kernels.compiler import Array, inlined, kernel
 from fastmc.kernels.vector import LANES, Vector, add_to, larger, load, splat, store, total
 
@@ -47,9 +49,8 @@ def measure_deviations(
             row_determined += factor * determined
             row_spread += factor * load(table, PRECISION * width + lane) * deviation * deviation
         if retighten:
-            tightness[row] = (total(row_determined) + DEGREES_OF_FREEDOM) / (
-                total(row_spread) + DEGREES_OF_FREEDOM
-            )
+            learned = (total(row_determined) + DEGREES_OF_FREEDOM) / (total(row_spread) + DEGREES_OF_FREEDOM)
+            tightness[row] = math.sqrt(tightness[row] * learned)  # half a step, as for the precisions
 
 
 @kernel

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastmc.kernels.compiler import Array, aligned_zeros, inlined, kernel
 from fastmc.kernels.likelihood import CUT_ABOVE, CUT_BELOW, LIKED, SLOPE, grade_evidence, like_evidence
-from fastmc.kernels.priors import FREE, row_precision
+from fastmc.kernels.priors import FACTOR, FREE, row_precision
 from fastmc.kernels.tiles import HEIGHT, add_outer, load_tile, row_totals, solve, store_tile
 from fastmc.kernels.vector import (
     LANES,
@@ -31,6 +31,9 @@ SHIFT_PRECISION = 3.0  # of the prior on a row's grade shifts
 # The share of the other side's doubt that counts as information. Mean field counts all of it, and so switches
 # off real dimensions; message passing counts none, and is unstable on short rows.
 DOUBT_SHARE = 0.5
+# A variance keeps this much of its old value, as far as the data and not the prior set it. Without that, the
+# variances of nearly separable rows swing for ever.
+VARIANCE_LAG = 0.4
 
 _CHUNK = 64  # ratings whose factors stay in the first cache between the two passes over them
 # The rows of `Scratch.cells`.
@@ -127,10 +130,15 @@ def update_rows(
             step *= free * (stride / max(1.0, stride * math.sqrt(total(step * step)) / LONGEST_STEP))
             store(own, at + lane, without_dust(mean + step))
             if with_variances:
-                store(own, at + width + lane, free / (diagonal + DOUBT_SHARE * doubt + precision))
-            if graded and lane == width - LANES:
-                _step_shift(own_shifts, row, 0, grade_pull - like_pull, grade_weight - like_weight)
-                _step_shift(own_shifts, row, 1, like_pull, like_weight)
+                variance = free / (diagonal + DOUBT_SHARE * doubt + precision)
+                lag = VARIANCE_LAG * (1 - precision * variance)
+                store(own, at + width + lane, variance + lag * (load(own, at + width + lane) - variance))
+            if graded and lane == 0:
+                # The bias has just answered the same residuals; the shifts take only what it left.
+                moved = total(step * (1 - load(prior_table, FACTOR * width)))
+                dislike_pull, dislike_weight = grade_pull - like_pull, grade_weight - like_weight
+                _step_shift(own_shifts, row, 0, dislike_pull, dislike_weight, level_table[SLOPE, 0] * moved)
+                _step_shift(own_shifts, row, 1, like_pull, like_weight, level_table[SLOPE, -1] * moved)
 
 
 @inlined
@@ -214,6 +222,8 @@ def _add_ratings(
 
 
 @inlined
-def _step_shift(shifts: Array, row: int, liked: int, pull: Vector, weight: Vector) -> None:
-    step = (total(pull) - SHIFT_PRECISION * shifts[row, liked]) / (total(weight) + SHIFT_PRECISION)
+def _step_shift(shifts: Array, row: int, liked: int, pull: Vector, weight: Vector, moved: float) -> None:
+    step = (total(pull - moved * weight) - SHIFT_PRECISION * shifts[row, liked]) / (
+        total(weight) + SHIFT_PRECISION
+    )
     shifts[row, liked] += step / max(1.0, abs(step))

@@ -99,9 +99,7 @@ def _grown(
         indptr = np.pad(history.indptr, (0, len(users) - history.n_rows), "edge")
         history = replace(history, indptr=indptr, n_columns=len(items))
     if pattern is not None:
-        pattern = Pattern(
-            _padded(pattern.users, len(users)), _padded(pattern.items, len(items)), pattern.strengths
-        )
+        pattern = pattern.take(np.arange(len(users)), np.arange(len(items)))
     return replace(model, users=users, items=items, history=history, known_pattern=pattern, catalogues={})
 
 
@@ -162,9 +160,3 @@ def _projected(cells: SparseRows, other: Population, pattern: Pattern, workers: 
     np.multiply(pattern.items[partners], damping(other.counts[partners]), out=scaled)
     sums = sum_partners(replace(cells, columns=columns.astype(np.uint32)), scaled, workers)
     return np.asarray(sums * damping(cells.counts) * inverse_root(pattern.strengths**2), np.float32)
-
-
-def _padded(vectors: Array, n_rows: int) -> Array:
-    out = aligned_zeros(n_rows, PATTERN_RANK)
-    out[: len(vectors)] = vectors
-    return out

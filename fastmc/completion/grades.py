@@ -56,4 +56,4 @@ def _graded_ranges(first_like: int, n_levels: int) -> list[tuple[int, int]]:
 
 def _set_grades(table: Array, low: int, high: int, cuts: Array, slope: float) -> None:
     table[CUT_ABOVE, low : high - 1] = table[CUT_BELOW, low + 1 : high] = cuts
-    table[SLOPE, low:high] = slope
+    table[SLOPE, low : None if low else high] = slope  # the last lane always has the likes' slope

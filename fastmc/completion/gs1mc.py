@@ -17,6 +17,7 @@ from fastmc.completion.problem import Progress
 from fastmc.completion.side import MAX_RANK, logits, sigmoid
 from fastmc.completion.training import Settings, train
 from fastmc.data.attributes import Attributes
+from fastmc.data.columns import TRIPLE, Request
 from fastmc.data.ratings import Ratings, as_ratings
 from fastmc.data.scale import Scale
 from fastmc.errors import InputError, check_choice, check_seed, check_whole, shown
@@ -64,12 +65,6 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         The number of threads; by default one a core. It does not change the result.
     random_state
         The seed.
-
-    Attributes
-    ----------
-    n_iter_, converged_, loss_curve_
-        The sweeps made, whether the stopping rule ended them, and the loss after each: the map solver's
-        objective, or else the log-loss on a sample of the training ratings.
     """
 
     def __init__(
@@ -125,12 +120,11 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             )
         older = None if init is None else init.model_
         with Workers(self.n_jobs) as workers:
-            ratings = as_ratings(X, y, workers) if older is None else older.read(X, y, workers)
+            ratings = as_ratings(X, y, Request(TRIPLE) if older is None else older.request(), workers)
             attributes = _attributes(user_groups, item_groups, user_features, item_features, workers)
-            model, sweeps = train(
-                ratings, self._scale_of(ratings, older), attributes, settings, older, progress, workers
-            )
-        return self._adopt(model, [sweep.loss for sweep in sweeps], sweeps[-1].converged)
+            scale = self._scale_of(ratings, older)
+            self.model_ = train(ratings, scale, attributes, settings, older, progress, workers)
+        return self
 
     def fold_in(
         self,
@@ -145,12 +139,14 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     ) -> Self:
         """A new model that has also seen these ratings, of new and known users and items. This one is unchanged."""
         with Workers(self.n_jobs) as workers:
-            ratings = None if X is None else self.model_.read(X, y, workers)
+            ratings = None if X is None else as_ratings(X, y, self.model_.request(), workers)
             attributes = _attributes(user_groups, item_groups, user_features, item_features, workers)
             model = folding.fold_in(
                 self.model_, ratings, attributes, allow_unknown or self.allow_unknown, workers
             )
-        return copy.copy(self)._adopt(model, self.loss_curve_, self.converged_)
+        folded = copy.copy(self)
+        folded.model_ = model
+        return folded
 
     def predict_proba(self, X: Any, *, allow_unknown: bool = False) -> Array:
         """P(dislike) and P(like) of each pair of user and item, in the shape (n, 2)."""
@@ -273,7 +269,7 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             "parameters": parameters,
             "model": model,
         }
-        write_archive(path, document | {"loss_curve": self.loss_curve_, "converged": self.converged_}, arrays)
+        write_archive(path, document, arrays)
 
     @property
     def model_(self) -> Model:
@@ -283,6 +279,25 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 "This GS1MC is not fitted yet. Call fit first, or load a model with fastmc.load."
             )
         return self._model
+
+    @model_.setter
+    def model_(self, model: Model) -> None:
+        self._model = model
+
+    @property
+    def loss_curve_(self) -> list[float]:
+        """After each sweep: the map solver's objective, or else the log-loss on a sample of the ratings."""
+        return self.model_.losses
+
+    @property
+    def n_iter_(self) -> int:
+        """The number of sweeps made."""
+        return len(self.model_.losses)
+
+    @property
+    def converged_(self) -> bool:
+        """Whether the stopping rule ended the fit, and not `max_iter`."""
+        return self.model_.converged
 
     @property
     def scale_(self) -> Scale:
@@ -310,10 +325,6 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
-
-    def _adopt(self, model: Model, losses: list[float], converged: bool) -> Self:
-        self._model, self.loss_curve_, self.n_iter_, self.converged_ = model, losses, len(losses), converged
-        return self
 
     def _settings(self, allow_unknown: bool) -> Settings:
         check_choice("solver", self.solver, tuple(_MOST_SWEEPS))

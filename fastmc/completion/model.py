@@ -9,13 +9,14 @@ import numpy as np
 from fastmc.completion.pattern import Pattern
 from fastmc.completion.population import Population
 from fastmc.completion.side import logits, moderation, sigmoid
-from fastmc.data.building import cells_of_table, id_column
-from fastmc.data.columns import PAIR, TRIPLE
+from fastmc.data.building import id_column
+from fastmc.data.columns import PAIR, TRIPLE, Request
+from fastmc.data.meaning import Meaning
 from fastmc.data.ratings import Ratings, rating_table
 from fastmc.data.rows import SparseRows, histogram, recoded
 from fastmc.data.scale import Scale
-from fastmc.data.tables import Coded, Table, encode
-from fastmc.data.values import Meaning, read_values
+from fastmc.data.tables import Coded, encode
+from fastmc.data.values import read_values
 from fastmc.errors import InputError, shown
 from fastmc.kernels.compiler import Array
 from fastmc.runtime.workers import Workers, spans
@@ -47,6 +48,8 @@ class Model:
     level_table: Array
     history: SparseRows | None  # each user's items and levels
     seed: int
+    losses: list[float]  # after each sweep
+    converged: bool
     known_pattern: Pattern | None
     catalogues: dict[str, Any] = field(default_factory=dict, repr=False)  # the rankers' packed items
 
@@ -59,28 +62,25 @@ class Model:
             )
         return self.known_pattern
 
-    @property
-    def meaning(self) -> Meaning:
-        """How to read ratings that come in the caller's own two words."""
-        if self.labels is None or self.labels.dtype != object:
-            return Meaning()
-        return Meaning(synonyms=dict(zip(self.labels, (self.scale.low, self.scale.high), strict=True)))
-
-    def given_names(self, table: Table) -> dict[str, Hashable]:
-        """The id columns go by the names that they had in training, where the table has those."""
-        return (
+    def request(self, roles: tuple[str, ...] = TRIPLE) -> Request:
+        """How to read a table that comes with the column names and the two words of the training ratings."""
+        words = {}
+        if self.labels is not None and self.labels.dtype == object:
+            words = dict(zip(self.labels, (self.scale.low, self.scale.high), strict=True))
+        hints = (
             dict(zip(PAIR, self.names, strict=True))
-            if all(name in table.names for name in self.names)
+            if all(isinstance(name, str) for name in self.names)
             else {}
         )
+        return Request(roles, {}, Meaning(synonyms=words), hints)
 
     def pair_ids(self, pairs: Any, workers: Workers) -> tuple[Coded, Coded]:
         """The checked users and items of any table of pairs."""
         if isinstance(pairs, Ratings):
             rows = pairs.by_user
             return Coded(pairs.users.ids, rows.row_numbers()), Coded(pairs.items.ids, rows.columns)
-        table = rating_table(pairs)
-        found = table.find(PAIR, self.given_names(table))
+        table = rating_table(pairs, None, request := self.request(PAIR))
+        found = table.find(request)
         users, items = (id_column(table, found, kind, None, workers) for kind in PAIR)
         return users, items
 
@@ -88,22 +88,15 @@ class Model:
         users, items = self.pair_ids(pairs, workers)
         return locate(self.users, users, allow_unknown), locate(self.items, items, allow_unknown)
 
-    def read(self, data: Any, y: Any, workers: Workers) -> Ratings:
-        """More ratings, in the column names and words that this model was fitted with."""
-        if y is None and isinstance(data, Ratings):
-            return data
-        table = rating_table(data, y)
-        return Ratings(cells_of_table(table, self.given_names(table), self.meaning, workers, False), workers)
-
     def held_out(self, data: Any, y: Any, allow_unknown: bool, workers: Workers) -> HeldOut:
         if y is None and isinstance(data, Ratings):
             values, codes, rated = data.values, data.by_user.codes, np.ones(len(data), bool)
             users, items = self.pair_ids(data, workers)
         else:
-            table = rating_table(data, y)
-            found = table.find(TRIPLE, self.given_names(table))
+            table = rating_table(data, y, request := self.request())
+            found = table.find(request)
             values, codes, _ = read_values(
-                encode(table.columns[found["rating"]], workers), self.meaning, table.where
+                encode(table.columns[found["rating"]], workers), request.meaning, table.where
             )
             rated = codes < len(values)
             if not rated.any():

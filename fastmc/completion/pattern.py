@@ -10,10 +10,11 @@ import numpy as np
 
 from fastmc.completion.algebra import inner, inverse_root, principal_axes, sum_partners, times
 from fastmc.data.rows import SparseRows
-from fastmc.kernels.compiler import Array, aligned_copy
+from fastmc.kernels.compiler import Array, aligned_copy, aligned_zeros
 from fastmc.runtime.workers import Workers
 
 PATTERN_RANK = 64
+WHO_RATED_WHAT = "who rated what"  # the name of its effect on the prior
 _COUNT_OFFSET = 5
 ITERATIONS, WARM_ITERATIONS = 5, 2
 
@@ -69,6 +70,28 @@ class Pattern:
             counts[:, None].astype(np.float32) * damping(counts) for counts in (user_counts, item_counts)
         )
         return cls(users, items, np.full(1, 1 / user_counts.sum(), np.float32))
+
+    def denoised_strengths(self, user_counts: Array, item_counts: Array) -> Array:
+        """The strengths, shrunk for what chance alone would give a sparse matrix of this shape.
+
+        The shrinker is the best one for white noise, taken at half the noise of independent picks, since real
+        picks are steadier. The first strength stands for popularity, and stays.
+        """
+        total = 2 * user_counts.sum()
+        tall, wide = (
+            (counts / (counts + _COUNT_OFFSET)).sum() / total for counts in (user_counts, item_counts)
+        )
+        excess = np.maximum(self.strengths**2 - tall - wide, 0)
+        shrunk = np.sqrt(np.maximum(excess**2 - 4 * tall * wide, 0)) / np.maximum(self.strengths, 1e-9)
+        return np.append(self.strengths[0], shrunk[1:]).astype(np.float32)
+
+    def take(self, user_rows: Array, item_rows: Array) -> "Pattern":
+        """A copy with these rows. A row past the end is 0."""
+        users, items = (aligned_zeros(len(rows), PATTERN_RANK) for rows in (user_rows, item_rows))
+        for out, vectors, rows in (users, self.users, user_rows), (items, self.items, item_rows):
+            vectors.take(rows, axis=0, out=out, mode="clip")
+            out[rows >= len(vectors)] = 0
+        return Pattern(users, items, self.strengths)
 
     def transposed(self) -> "Pattern":
         return Pattern(self.items, self.users, self.strengths)

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from fastmc.completion import pattern as patterns
+from fastmc.completion.pattern import WHO_RATED_WHAT
 from fastmc.completion.prior import Covariates, PriorLearner, count_groups, predicted
 from fastmc.completion.side import BIAS_COLUMN, Effect, Side
-from fastmc.completion.variational import WHO_RATED_WHAT
 from fastmc.data.attributes import Attributes, Encoding, aligned
 from fastmc.data.ids import IdMap
 from fastmc.data.rows import SparseRows

@@ -23,7 +23,6 @@ from fastmc.runtime.workers import Workers, spans
 _RANKINGS = {"pick_and_like": ranking.PICK_AND_LIKE, "like": ranking.LIKE}
 _ROWS_A_BATCH = 1 << 20
 _SCORES_A_TASK = 1 << 24
-PICK_POWER = 1.0
 
 
 class Recommender:
@@ -85,15 +84,14 @@ class Recommender:
 
     def _pick_vectors(self, rows: Array, workers: Workers) -> Array:
         """Their products with the catalogue rebuild the pattern. A user without ratings picks as the mean one."""
-        pattern, counts = self._model.pattern(workers), self._model.users.counts
+        model = self._model
+        pattern, counts = model.pattern(workers), model.users.counts
         vectors = pattern.users.take(rows, axis=0, mode="clip") / damping(counts[rows])
         if (unrated := counts[rows] == 0).any():
-            vectors[unrated] = _cached(
-                self._model,
-                "mean user",
-                lambda: (1 / damping(counts[:-1])).T @ pattern.users / np.count_nonzero(counts),
-            )
-        return np.asarray(vectors * pattern.strengths**PICK_POWER, np.float32)
+            mean = _cached(model, "mean user", lambda: (1 / damping(counts[:-1])).T @ pattern.users)
+            vectors[unrated] = mean / np.count_nonzero(counts)
+        vectors *= _cached(model, "strengths", lambda: pattern.denoised_strengths(counts, model.items.counts))
+        return np.asarray(vectors)
 
 
 def queried(population: Population, ids: Any, allow_unknown: bool, workers: Workers) -> tuple[Array, Array]:

@@ -31,7 +31,7 @@ class Sample:
         )
         self._signs = liked.astype(np.float32) * 2 - 1
         self._margins = np.zeros(size, np.float32)  # the moderated logits of the right answers
-        self._mean_weight = 0.25
+        self.mean_weight = 0.25
 
     def review(self, users: Side, items: Side, level_table: Array) -> tuple[float, float]:
         """Refit the grades in `level_table`. Returns the log-loss, and how far the predictions have moved.
@@ -47,11 +47,11 @@ class Sample:
         earlier, self._margins = self._margins, self._signs * moderation(variances) * means
         p_right = sigmoid(self._margins)
         weights = p_right * (1 - p_right)
-        self._mean_weight = float(weights.mean())
+        self.mean_weight = float(weights.mean())
         return float(-np.log(p_right).mean()), float((weights * (self._margins - earlier) ** 2).mean() / 2)
 
     def gains(self, users: Side, items: Side) -> Array:
         """About how much log-loss each factor saves."""
         columns = users.factor_columns
         terms = users.means[self.users, columns] * items.means[self.items, columns]
-        return np.asarray(self._mean_weight / 2 * (terms * terms).mean(axis=0))
+        return np.asarray(self.mean_weight / 2 * (terms * terms).mean(axis=0))

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastmc.completion.algebra import inner, inverse_root, principal_axes, times
+from fastmc.completion.algebra import inner, inverse_root, principal_axes, sum_partners, times
+from fastmc.completion.pattern import WHO_RATED_WHAT
 from fastmc.completion.problem import Problem
 from fastmc.completion.side import BIAS_COLUMN, Side, width_for
 from fastmc.data.rows import SparseRows
@@ -17,6 +18,9 @@ Product = Callable[[Array], Array]
 
 POWER_STEPS = 5
 START_SIZE = 0.45
+RESEED_SIZE = 0.35  # of a cold start's
+_WHITENING_RIDGE = 0.3
+_LEAST_WEIGHT = 0.02
 
 
 def spectral_start(users: Side, items: Side, problem: Problem, workers: Workers) -> None:
@@ -67,19 +71,47 @@ def spectral_start(users: Side, items: Side, problem: Problem, workers: Workers)
         items.means[:, items.factor_columns] = _leading(items.rank, to_users, to_items, problem, workers)
 
 
-def reseed(users: Side, items: Side, columns: Array, size: float, problem: Problem, workers: Workers) -> None:
-    """Start these factor columns afresh from the residuals. A factor that is switched off never returns alone."""
-    for side in users, items:
-        side.means[:, columns] = side.prior_means[:, columns] = 0
-        for effect in side.effects.values():
-            effect.coefficients[:, columns] = 0
-    items.means[:, columns] = size * _leading(
+def seed_from_residuals(users: Side, items: Side, columns: Array, problem: Problem, workers: Workers) -> None:
+    """Start the items' factors in these empty columns. A factor that is switched off never returns alone."""
+    items.means[:, columns] = RESEED_SIZE * _leading(
         len(columns),
         lambda x: residual_product(users, items, problem.by_user, problem.liked, x, workers)[0],
         lambda x: residual_product(items, users, problem.by_item, problem.liked, x, workers)[0],
         problem,
         workers,
     )
+
+
+def seed_from_pattern(
+    users: Side,
+    items: Side,
+    columns: Array,
+    covariates: list[Array],
+    weight: float,
+    problem: Problem,
+    workers: Workers,
+) -> None:
+    """Add to these columns what products of the two sides' pattern covariates explain of the residuals.
+
+    Such factors are too faint to show in the residuals at large, but stand out among 64 × 64 products.
+    `weight` is the mean p(1 − p).
+    """
+    whitenings = []
+    for its, rows in zip(covariates, (problem.by_user, problem.by_item), strict=True):
+        values, axes = principal_axes(inner(its, its * rows.counts[:, None].astype(np.float32), workers))
+        whitenings.append(axes * inverse_root(values + _WHITENING_RIDGE * values.mean()))
+    pulls, _ = residual_product(users, items, problem.by_user, problem.liked, covariates[1], workers)
+    left, sizes, right = np.linalg.svd(whitenings[0].T @ inner(covariates[0], pulls, workers) @ whitenings[1])
+    axes = whitenings[0] @ left[:, :LANES], whitenings[1] @ right.T[:, :LANES]
+    factors = [times(its, its_axes, workers) for its, its_axes in zip(covariates, axes, strict=True)]
+    # One Newton step sets the size of each product.
+    curvatures = (factors[0] ** 2 * sum_partners(problem.by_user, factors[1] ** 2, workers)).sum(axis=0)
+    lengths = np.sqrt(sizes[:LANES] / (max(weight, _LEAST_WEIGHT) * curvatures + 1e-30))
+    columns, used = columns[:LANES], slice(len(columns))
+    for side, its_axes, its_factors in zip((users, items), axes, factors, strict=True):
+        side.effects[WHO_RATED_WHAT].coefficients[:, columns] = (its_axes * lengths)[:, used]
+        side.prior_means[:, columns] = (its_factors * lengths.astype(np.float32))[:, used]
+        side.means[:, columns] += side.prior_means[:, columns]
 
 
 def residual_product(

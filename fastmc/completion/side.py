@@ -121,6 +121,13 @@ class Side:
         self.factors[rows], self.prior_means[rows] = source.factors, source.prior_means
         self.tightness[rows], self.shifts[rows] = source.tightness, source.shifts
 
+    def clear(self, columns: Array, precision: float) -> None:
+        """Forget all that was learned of these columns."""
+        self.means[:, columns] = self.prior_means[:, columns] = 0
+        self.precision[columns] = precision
+        for effect in self.effects.values():
+            effect.coefficients[:, columns], effect.ridge[columns] = 0, START_PRECISION
+
     def with_rank(self, rank: int) -> "Side":
         """A copy with more factors, the new ones at the origin, or with only the first `rank`."""
         side, kept = Side.blank(self.kind, len(self), rank), FIRST_FACTOR + min(rank, self.rank)
@@ -153,7 +160,7 @@ def half_sweep(
     stride: float = 1.0,
     with_variances: bool = True,
 ) -> None:
-    """`stride` Newton steps' worth of progress for each row of `own`, whose ratings are `rows`."""
+    """Update each row of `own`, whose ratings are `rows`. `stride` scales the Newton steps."""
     graded = bool(level_table[SLOPE].any())
 
     def update(block: slice) -> None:

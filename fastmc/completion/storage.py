@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 
 from fastmc.completion.model import Model
-from fastmc.completion.pattern import PATTERN_RANK, Pattern
+from fastmc.completion.pattern import PATTERN_RANK, WHO_RATED_WHAT, Pattern
 from fastmc.completion.population import ACTIVITY, Population
 from fastmc.completion.side import Effect, Kind, Side
-from fastmc.completion.variational import WHO_RATED_WHAT
 from fastmc.data.attributes import NUMBERS, Encoding
 from fastmc.data.columns import PAIR
 from fastmc.data.ids import IdMap
@@ -32,6 +31,8 @@ def packed(model: Model, pattern: Pattern, history: bool) -> tuple[dict[str, Any
     document: dict[str, Any] = {
         "solver": model.solver,
         "seed": model.seed,
+        "losses": model.losses,
+        "converged": model.converged,
         "scale": {name: getattr(scale, name) for name in _SCALE_FIELDS},
         "grades": [scale.dislike_grades, scale.like_grades],
         "labels": None if model.labels is None else model.labels.tolist(),
@@ -73,8 +74,20 @@ def unpacked(document: Mapping[str, Any], arrays: Mapping[str, Array]) -> Model:
         labels = np.array(labels, object if isinstance(labels[0], str) else None).reshape(2)
     table = aligned_copy(_array(arrays, "level_table", np.float32, 4, MAX_LEVELS))
     user_name, item_name = document["id_columns"]
-    solver, seed = document["solver"], document["seed"]
-    return Model(solver, scale, labels, (user_name, item_name), users, items, table, history, seed, pattern)
+    return Model(
+        solver=document["solver"],
+        scale=scale,
+        labels=labels,
+        names=(user_name, item_name),
+        users=users,
+        items=items,
+        level_table=table,
+        history=history,
+        seed=document["seed"],
+        losses=document["losses"],
+        converged=document["converged"],
+        known_pattern=pattern,
+    )
 
 
 def _packed_population(population: Population, vectors: Array) -> tuple[dict[str, Any], dict[str, Array]]:

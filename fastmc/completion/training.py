@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fastmc.completion.folding import with_unrated
-from fastmc.completion.model import Model, mismatch
+from fastmc.completion.model import MANY_IDS, Model, mismatch
 from fastmc.completion.pattern import PATTERN_RANK, Pattern
 from fastmc.completion.penalised import DEFAULT_PENALTY, DEFAULT_RANK, PenalisedSolver
 from fastmc.completion.population import ACTIVITY, Population
@@ -26,6 +26,7 @@ from fastmc.runtime.workers import Workers
 logger = logging.getLogger("fastmc")
 
 _BASELINE_SWEEPS = 6
+_SMALL_CHANGE = 0.1  # of the ratings
 
 
 @dataclass(frozen=True)
@@ -82,8 +83,8 @@ def train(
     older: Model | None,
     progress: Progress | None,
     workers: Workers,
-) -> tuple[Model, list[Sweep]]:
-    """A fitted model, and the sweeps that led to it."""
+) -> Model:
+    """Fit a model, from the start or from an `older` one."""
     _check_room(ratings, settings.rank or (older.users.side.rank if older else AUTOMATIC_RANKS[0]))
     levels = scale.levels(ratings.values)
     by_user, by_item = (
@@ -114,20 +115,21 @@ def train(
         "fitted %d ratings (%s) at rank %d in %d sweeps", len(ratings), scale, solver.users.rank, len(sweeps)
     )
 
-    populations = users.population(solver.users, workers), items.population(solver.items, workers)
-    labels, names = ratings.cells.labels if older is None else older.labels, ratings.cells.names
     model = Model(
-        settings.solver,
-        scale,
-        labels,
-        names,
-        *populations,
-        solver.level_table,
-        by_user,
-        settings.seed,
-        solver.pattern,
+        solver=settings.solver,
+        scale=scale,
+        labels=ratings.cells.labels if older is None else older.labels,
+        names=ratings.cells.names,
+        users=users.population(solver.users, workers),
+        items=items.population(solver.items, workers),
+        level_table=solver.level_table,
+        history=by_user,
+        seed=settings.seed,
+        losses=[sweep.loss for sweep in sweeps],
+        converged=sweeps[-1].converged,
+        known_pattern=solver.pattern,
     )
-    return with_unrated(model, attributes, workers), sweeps
+    return with_unrated(model, attributes, workers)
 
 
 def biases_only(model: Model, workers: Workers) -> Model:
@@ -173,20 +175,26 @@ def _carried_over(older: Model, ratings: Ratings, scale: Scale, settings: Settin
         raise InputError(
             f'init was fitted with solver="{older.solver}", and this fit uses "{settings.solver}".'
         )
-    sides, vectors = [], []
-    for population, ids in (older.users, ratings.users), (older.items, ratings.items):
-        rows = population.rows_of(ids.ids)
-        if not settings.allow_unknown and not population.counts[rows].any():
+    user_rows, item_rows = older.users.rows_of(ratings.users.ids), older.items.rows_of(ratings.items.ids)
+    for population, rows, ids in (
+        (older.users, user_rows, ratings.users),
+        (older.items, item_rows, ratings.items),
+    ):
+        if not settings.allow_unknown and len(ids) >= MANY_IDS and not population.counts[rows].any():
             raise mismatch("these ratings", population.side.kind, ids.ids, population.ids.ids)
-        sides.append(population.side.take(rows))
-        if older.known_pattern is not None:
-            known = older.known_pattern.users if population is older.users else older.known_pattern.items
-            vectors.append(known.take(rows, axis=0, mode="clip") * (rows < len(known))[:, None])
-    pattern = older.known_pattern and Pattern(vectors[0], vectors[1], older.known_pattern.strengths)
+    users, items = older.users.side.take(user_rows), older.items.side.take(item_rows)
     same_levels = (older.scale.first_like, older.scale.n_levels) == (scale.first_like, scale.n_levels)
-    for side in sides:
+    for side in users, items:
         side.shifts *= same_levels
-    return Start(sides[0], sides[1], older.level_table if same_levels else None, pattern)
+    kept = np.minimum(older.users.counts[user_rows], ratings.by_user.counts).sum()
+    is_close = kept > (1 - _SMALL_CHANGE) * max(len(ratings), older.users.counts.sum())
+    return Start(
+        users,
+        items,
+        older.level_table if same_levels else None,
+        older.known_pattern and older.known_pattern.take(user_rows, item_rows),
+        bool(is_close and same_levels and older.converged and settings.rank in (None, users.rank)),
+    )
 
 
 def _check_room(ratings: Ratings, rank: int) -> None:

@@ -1,39 +1,40 @@
 """The default solver: a mean and a variance for every factor, under a prior that is learned as it goes."""
 
 import itertools
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from fastmc.completion import pattern as patterns
+from fastmc.completion import seeding
 from fastmc.completion.grades import level_table
-from fastmc.completion.pattern import Pattern
+from fastmc.completion.pattern import WHO_RATED_WHAT, Pattern
 from fastmc.completion.prior import Covariates, PriorLearner
 from fastmc.completion.problem import Problem, Sweep
 from fastmc.completion.sample import Sample
-from fastmc.completion.seeding import reseed, spectral_start
 from fastmc.completion.side import FIRST_FACTOR, START_PRECISION, Side, half_sweep
 from fastmc.kernels.compiler import Array
 from fastmc.runtime.workers import Workers
 
 AUTOMATIC_RANKS = 14, 30, 62  # each fills whole vectors
-WHO_RATED_WHAT = "who rated what"
 
-# The schedule of a cold fit, in sweeps done.
+# The schedule, by the age of the newest factors in sweeps. A warm start enters at GROWN_UP.
 PATTERN_JOINS = 3  # a fit that is cut shorter does not pay for the SVD
-PRECISIONS_HELD = 5  # weak factors get to meet the pattern before they can be switched off
-RANK_SETTLES = 8
+PRECISIONS_LEARNED = 5  # so weak factors meet the pattern before they can be switched off
+GROWN_UP = 8  # factors are added or revived
+MAY_STOP = 11
 
+FIRM_PRECISION = 4.5  # for factors that have just been seeded, and are rough
 STRIDE = 1.55  # the sides move in turn, so each does well to go past its own optimum
 SHORTEST_STRIDE = 0.5
-FIRST_PRECISION = 4.5  # the first sweep meets rough factors, and does better with a firmer prior
-TOLERANCE = 3e-5  # in nats a rating: how far a sweep may move the predictions of a finished fit
-WARM_TOLERANCE = 1e-4
-WORTH_GROWING = 2.5e-3  # log-loss that the weakest factor saves
-SWITCHED_OFF = 1e-5
-REVIVAL_SIZE = 0.2
+
+# In nats a rating.
+TOLERANCE = 3e-5  # how far a sweep may move the predictions of a finished fit
+WARM_TOLERANCE = 4e-3  # of a start that is nearly there: what still moves is the revived factors
+WORTH_GROWING = 2.5e-3  # what the weakest factor must save
+SWITCHED_OFF = 2e-4
 
 
 @dataclass
@@ -44,6 +45,7 @@ class Start:
     items: Side
     level_table: Array | None
     pattern: Pattern | None
+    is_close: bool  # it had converged, on nearly these ratings
 
 
 class VariationalSolver:
@@ -58,59 +60,61 @@ class VariationalSolver:
         start: Start | None,
         workers: Workers,
     ) -> None:
-        self._problem, self._start, self._workers = problem, start, workers
-        self._may_grow, self._wants_pattern = rank is None, who_rated_what
+        self._problem, self._workers, self._sample = problem, workers, Sample(problem)
+        self._is_warm, self._may_grow, self._wants_pattern = start is not None, rank is None, who_rated_what
         self._learners = PriorLearner(covariates[0], workers), PriorLearner(covariates[1], workers)
+        self._is_close = start is not None and start.is_close
+        self._pattern_covariates: list[Array] = []
         self.pattern: Pattern | None = None
         self.level_table = level_table(problem.level_counts, problem.first_like)
         if start is None:
             rank = AUTOMATIC_RANKS[0] if rank is None else rank
             self.users = Side.blank("user", problem.by_user.n_rows, rank)
             self.items = Side.blank("item", problem.by_item.n_rows, rank)
-            spectral_start(self.users, self.items, problem, workers)
-            for side in self.users, self.items:
-                side.precision[side.factor_columns] = FIRST_PRECISION
+            seeding.spectral_start(self.users, self.items, problem, workers)
         else:
             rank = start.users.rank if rank is None else rank
             self.users, self.items = start.users.with_rank(rank), start.items.with_rank(rank)
             self._resume(start)
 
     def sweeps(self) -> Iterator[Sweep]:
-        """Improve each side in turn, given the other."""
-        cold = self._start is None
-        age = 0 if cold else RANK_SETTLES  # the sweeps that the newest factors have had
-        stride, tolerance, last_move = (STRIDE, TOLERANCE, np.inf) if cold else (1.0, WARM_TOLERANCE, np.inf)
+        """Improve each side in turn, given the other, and keep to the schedule."""
+        age = GROWN_UP if self._is_warm else 0
+        tolerance, stride, last_move = WARM_TOLERANCE if self._is_close else TOLERANCE, STRIDE, math.inf
         for number in itertools.count(1):
             if age == PATTERN_JOINS:
                 self._add_pattern(None)
-            if age == RANK_SETTLES and self._grow():
-                age, stride, tolerance = PATTERN_JOINS, STRIDE, TOLERANCE
-            sides = (
-                (self.users, self.items, self._problem.by_user),
-                (self.items, self.users, self._problem.by_item),
-            )
-            for (side, other, rows), learner in zip(sides, self._learners, strict=True):
-                half_sweep(side, other, rows, self.level_table, self._workers, stride=stride if age else 1.0)
-                learner.refit(side, learn_factors=age >= PRECISIONS_HELD)
-                if age == 0:
-                    side.precision[side.factor_columns] = START_PRECISION
+            if age == GROWN_UP and self._revise_factors():
+                age, tolerance = PATTERN_JOINS, TOLERANCE
+            self._sweep(age, stride)
             age += 1
             loss, move = self._sample.review(self.users, self.items, self.level_table)
-            if age > RANK_SETTLES and move > last_move:  # some rows have begun to swing
+            if age >= MAY_STOP and move > last_move:  # some rows have begun to swing
                 stride = max(SHORTEST_STRIDE, 0.8 * stride)
             last_move = move
-            yield Sweep(number, loss, age > RANK_SETTLES and move < tolerance)
+            yield Sweep(number, loss, age >= MAY_STOP and move < tolerance)
 
-    @cached_property
-    def _sample(self) -> Sample:
-        return Sample(self._problem)
+    def _sweep(self, age: int, stride: float) -> None:
+        turns = (
+            (self.users, self.items, self._problem.by_user),
+            (self.items, self.users, self._problem.by_item),
+        )
+        for (side, other, rows), learner in zip(turns, self._learners, strict=True):
+            if age <= 1:
+                side.precision[side.factor_columns] = START_PRECISION if age else FIRM_PRECISION
+            half_sweep(side, other, rows, self.level_table, self._workers, stride=stride if age else 1.0)
+            learner.refit(side, learn_factors=age >= PRECISIONS_LEARNED)
 
     def _add_pattern(self, start: Pattern | None) -> None:
-        if self._wants_pattern and self.pattern is None:
-            by_user, by_item = self._problem.by_user, self._problem.by_item
-            self.pattern = Pattern.of(by_user, by_item, self._problem.seed, self._workers, start)
-            self._learners[0].add(WHO_RATED_WHAT, patterns.covariates(self.pattern.users, by_user.counts))
-            self._learners[1].add(WHO_RATED_WHAT, patterns.covariates(self.pattern.items, by_item.counts))
+        if not self._wants_pattern or self.pattern is not None:
+            return
+        rows = self._problem.by_user, self._problem.by_item
+        self.pattern = Pattern.of(*rows, self._problem.seed, self._workers, start)
+        for learner, vectors, its in zip(
+            self._learners, (self.pattern.users, self.pattern.items), rows, strict=True
+        ):
+            self._pattern_covariates.append(patterns.covariates(vectors, its.counts))
+            learner.add(WHO_RATED_WHAT, self._pattern_covariates[-1])
 
     def _resume(self, start: Start) -> None:
         if start.level_table is not None:
@@ -118,24 +122,27 @@ class VariationalSolver:
         self._add_pattern(start.pattern)
         for side, learner in zip((self.users, self.items), self._learners, strict=True):
             learner.adopt(side)
-        off = self._sample.gains(self.users, self.items) < SWITCHED_OFF
-        if off.any():
-            for side in self.users, self.items:
-                precisions = side.precision[side.factor_columns]
-                precisions[off] = np.minimum(precisions[off], precisions[~off].max(initial=precisions.min()))
-            columns = FIRST_FACTOR + np.flatnonzero(off)
-            reseed(self.users, self.items, columns, REVIVAL_SIZE, self._problem, self._workers)
+        self._sample.review(self.users, self.items, self.level_table)
 
-    def _grow(self) -> bool:
-        """Add factors if even the weakest earns its place."""
-        old = self.users.rank
-        new = next((rank for rank in AUTOMATIC_RANKS if rank > old), None)
-        if (
-            not self._may_grow
-            or new is None
-            or self._sample.gains(self.users, self.items).min() < WORTH_GROWING
-        ):
-            return False
-        self.users, self.items = self.users.with_rank(new), self.items.with_rank(new)
-        reseed(self.users, self.items, FIRST_FACTOR + np.arange(old, new), 1.0, self._problem, self._workers)
-        return True
+    def _revise_factors(self) -> bool:
+        """Add factors if even the weakest earns its place, and say so. Else revive those that are switched off."""
+        problem, workers, rank = self._problem, self._workers, self.users.rank
+        gains = self._sample.gains(self.users, self.items)
+        higher = next((option for option in AUTOMATIC_RANKS if option > rank), None)
+        if self._may_grow and higher and gains.min() > WORTH_GROWING:
+            self.users, self.items = self.users.with_rank(higher), self.items.with_rank(higher)
+            seeding.seed_from_residuals(
+                self.users, self.items, FIRST_FACTOR + np.arange(rank, higher), problem, workers
+            )
+            return True
+
+        off = FIRST_FACTOR + np.flatnonzero(gains < SWITCHED_OFF)
+        if len(off) and (self._is_warm or self._pattern_covariates):
+            for side in self.users, self.items:
+                side.clear(off, FIRM_PRECISION)
+            if self._is_warm:  # a cold fit has only just tried these
+                seeding.seed_from_residuals(self.users, self.items, off, problem, workers)
+            if self._pattern_covariates:
+                covariates, weight = self._pattern_covariates, self._sample.mean_weight
+                seeding.seed_from_pattern(self.users, self.items, off, covariates, weight, problem, workers)
+        return False

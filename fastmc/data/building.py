@@ -8,11 +8,11 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
-from fastmc.data.columns import PAIR, TRIPLE
+from fastmc.data.columns import PAIR, TRIPLE, Request
 from fastmc.data.ids import IdMap, checked_ids
 from fastmc.data.rows import SparseRows, recoded
 from fastmc.data.tables import Coded, Table, encode
-from fastmc.data.values import Meaning, read_times, read_values
+from fastmc.data.values import read_times, read_values
 from fastmc.errors import InputError, shown
 from fastmc.kernels.compiler import Array
 from fastmc.runtime.memory import check_memory
@@ -37,23 +37,19 @@ class Cells:
     n_empty: int = 0
 
 
-def cells_of_table(
-    table: Table,
-    given: Mapping[str, Hashable | None],
-    meaning: Meaning,
-    workers: Workers,
-    keep_times: bool = True,
-) -> Cells:
+def cells_of_table(table: Table, request: Request, workers: Workers, keep_times: bool = True) -> Cells:
     """Check and sort a table of ratings. Without `keep_times`, times are read only to settle repeated pairs."""
     if not len(table):
         raise InputError(f"There are no ratings in {table.source}.")
-    found = table.find(TRIPLE, given)
+    found = table.find(request)
     check_memory(
         _BYTES_TO_SORT * len(table),
         f"Sorting {len(table):,} ratings",
         "Use fewer ratings, or a larger machine.",
     )
-    values, codes, labels = read_values(encode(table.columns[found["rating"]], workers), meaning, table.where)
+    values, codes, labels = read_values(
+        encode(table.columns[found["rating"]], workers), request.meaning, table.where
+    )
     rated = codes < len(values) if codes.max() == len(values) else None
     if rated is not None:
         codes = codes[rated]
@@ -68,7 +64,7 @@ def cells_of_table(
     repeats = by_user.repeats()
     if len(repeats) and "time" in found and not timed:
         del by_user
-        return replace(cells_of_table(table, given, meaning, workers), times=None)
+        return replace(cells_of_table(table, request, workers), times=None)
 
     times, no_times = None, Cells.no_times
     if timed:

@@ -1,14 +1,18 @@
 """Which column of a table is which."""
 
+import functools
 import re
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
 
+from fastmc.data.meaning import Meaning
 from fastmc.errors import InputError, shown
 
 PAIR = ("user", "item")
 TRIPLE = ("user", "item", "rating")
 
-# For each role, its own name first; then other names, which count only where no column has that one.
+# Without case, punctuation and "id". Where two columns fit a role, one with a name from _OWN_NAMES wins.
+_OWN_NAMES = "user", "item", "rating", "timestamp"
 _NAMES = {
     "user": "user u uid customer reviewer rater voter member participant student reader visitor person account",
     "item": "item i iid movie film product asin isbn book anime song track joke business article question game",
@@ -18,51 +22,67 @@ _NAMES = {
 _SPELLINGS = {role: names.split() for role, names in _NAMES.items()}
 
 
+@functools.lru_cache(maxsize=1024)
 def role_of(name: Hashable) -> str | None:
     """The role that a column's name announces, if any."""
+    if not isinstance(name, str):
+        return None
     stem = _stem(name)
     known = next((role for role, names in _SPELLINGS.items() if stem in names), None)
     return known or ("rating" if stem.endswith("rating") else None)
 
 
-def find_columns(
-    names: Sequence[Hashable], roles: Sequence[str], given: Mapping[str, Hashable | None], source: str
-) -> dict[str, int]:
-    """The position of each role's column, and of a time column where there is one.
+@dataclass(frozen=True)
+class Request:
+    """The columns that a caller needs from a table, and what it has said about them."""
 
-    A column that the caller names comes first, then one whose name says what it is. The roles that remain go
-    by position, but only when exactly as many columns remain.
-    """
-    found = {role: _position(names, role, name, source) for role, name in given.items() if name is not None}
-    if len(set(found.values())) < len(found):
-        raise InputError(
-            f"{source}: one column is named for two of {', '.join(found)}. Name a column for each."
-        )
-    announced = [role_of(name) for name in names]
-    for role in _SPELLINGS:
-        fits = [at for at, its in enumerate(announced) if its == role and at not in found.values()]
-        fits = [at for at in fits if _stem(names[at]) == _SPELLINGS[role][0]] or fits
-        if role in found or not fits:
-            continue
-        if len(fits) > 1 and (role in roles or "rating" in roles):
+    roles: Sequence[str]
+    named: Mapping[str, Hashable | None] = field(default_factory=dict)
+    meaning: Meaning = field(default_factory=Meaning)
+    hints: dict[str, Hashable] = field(default_factory=dict)  # names to go by, if the table has them all
+
+    @property
+    def given(self) -> dict[str, Hashable]:
+        return {role: name for role, name in self.named.items() if name is not None}
+
+    def find(self, names: Sequence[Hashable], source: str) -> dict[str, int]:
+        """The position of each role's column, and of a time column where there is one.
+
+        A column that the caller names comes first, then one whose name says what it is. The roles that remain
+        go by position, but only when exactly as many columns remain.
+        """
+        hints = self.hints if not self.given and all(name in names for name in self.hints.values()) else {}
+        found = {role: _position(names, role, name, source) for role, name in (hints | self.given).items()}
+        if len(set(found.values())) < len(found):
             raise InputError(
-                f"{source}: {_listed([names[at] for at in fits])} could each be the {role} column. "
-                f"Name one with {role}= (--{role})."
+                f"{source}: one column is named for two of {', '.join(found)}. Name one for each."
             )
-        found[role] = fits[0]
+        announced = [role_of(name) for name in names]
+        for role in [role for role in _SPELLINGS if role not in found]:
+            fits = [at for at, its in enumerate(announced) if its == role and at not in found.values()]
+            fits = [at for at in fits if _stem(names[at]) in _OWN_NAMES] or fits
+            if len(fits) > 1 and (role in self.roles or "rating" in self.roles):
+                raise InputError(
+                    f"{source}: {_listed([names[at] for at in fits])} could each be the {role} column. "
+                    f"Name one with {role}= (--{role})."
+                )
+            found |= {role: fits[0]} if fits else {}
 
-    open_roles = [role for role in roles if role not in found]
-    spare = [at for at, name in enumerate(names) if at not in found.values() and not _is_filler(name)]
-    if list(names) == list(range(len(names))) and len(names) <= 4:  # no header: user, item, rating, time
-        open_roles = [role for role in _SPELLINGS if role not in found][: max(len(spare), len(open_roles))]
-    if open_roles and len(spare) != len(open_roles):
-        raise InputError(
-            f"{source}: found no {' or '.join(open_roles)} column among {_listed(names)}. "
-            f"Name the columns with {', '.join(f'{role}=' for role in roles)} "
-            f"({', '.join(f'--{role}' for role in roles)})."
-        )
-    found.update(zip(open_roles, spare, strict=False))
-    return found
+        open_roles = [role for role in self.roles if role not in found]
+        spare = [at for at, name in enumerate(names) if at not in found.values() and not _is_filler(name)]
+        if (
+            [names[at] for at in spare] == spare
+            and not found
+            and len(open_roles) < len(spare) <= len(_SPELLINGS)
+        ):
+            open_roles = list(_SPELLINGS)[: len(spare)]  # no header: user, item, rating, time
+        if open_roles and len(spare) != len(open_roles):
+            wide = " For a table with a column an item, use Ratings.from_matrix." if len(names) > 20 else ""
+            raise InputError(
+                f"{source}: found no {open_roles[0]} column among {_listed(names)}. Name the columns "
+                f"with {', '.join(f'{role}= (--{role})' for role in open_roles)}.{wide}"
+            )
+        return found | dict(zip(open_roles, spare, strict=False))
 
 
 def _position(names: Sequence[Hashable], role: str, name: Hashable, source: str) -> int:

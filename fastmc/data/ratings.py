@@ -11,12 +11,12 @@ import pandas as pd
 import scipy.sparse
 
 from fastmc.data.building import Cells, cells_of_table, table_of_dense, table_of_sparse
-from fastmc.data.columns import PAIR
+from fastmc.data.columns import PAIR, TRIPLE, Request
 from fastmc.data.ids import IdMap
+from fastmc.data.meaning import Meaning
 from fastmc.data.rows import SparseRows, histogram, offsets, recoded
 from fastmc.data.splits import latest_share, pairs_between
 from fastmc.data.tables import Table, as_column, as_table
-from fastmc.data.values import Meaning
 from fastmc.errors import InputError, check_choice, check_seed, check_whole, shown
 from fastmc.kernels.compiler import Array
 from fastmc.runtime.workers import Workers
@@ -54,10 +54,9 @@ class Ratings:
         `dislikes` list the codes that stand for each, and `missing` those that are no rating.
         """
         given = {"user": user, "item": item, "rating": rating, "time": time}
+        request = Request(TRIPLE, given, Meaning(likes, dislikes, missing))
         with Workers(n_jobs) as workers:
-            return cls(
-                cells_of_table(as_table(frame), given, Meaning(likes, dislikes, missing), workers), workers
-            )
+            return cls(cells_of_table(as_table(frame), request, workers), workers)
 
     @classmethod
     def from_matrix(
@@ -158,14 +157,16 @@ class Ratings:
         return Ratings(part, workers)
 
 
-def as_ratings(data: Any, y: Any, workers: Workers) -> Ratings:
+def as_ratings(data: Any, y: Any, request: Request, workers: Workers) -> Ratings:
     """Whatever `fit` takes, as Ratings."""
     if y is None and isinstance(data, Ratings):
         return data
-    return Ratings(cells_of_table(rating_table(data, y), {}, Meaning(), workers, keep_times=False), workers)
+    return Ratings(
+        cells_of_table(rating_table(data, y, request), request, workers, keep_times=False), workers
+    )
 
 
-def rating_table(data: Any, y: Any = None) -> Table:
+def rating_table(data: Any, y: Any, request: Request) -> Table:
     """Whatever `fit` takes, as a table. `y` holds the ratings of two columns of ids."""
     if isinstance(data, Ratings) or scipy.sparse.issparse(data):
         if y is not None:
@@ -176,13 +177,15 @@ def rating_table(data: Any, y: Any = None) -> Table:
     table = as_table(data)
     if y is None:
         return table
-    ratings, found = as_column(y), table.find(PAIR, {})
+    ratings, found = as_column(y), table.find(replace(request, roles=PAIR))
     if len(ratings) != len(table):
         raise InputError(f"There are {len(table):,} pairs but {len(ratings):,} ratings in y.")
     kept = [found[role] for role in ("user", "item", "time") if role in found]
-    return Table(
-        [*(table.names[at] for at in kept), "rating"], [*(table.columns[at] for at in kept), ratings]
-    )
+    names = [
+        table.names[at] if isinstance(table.names[at], str) else role
+        for role, at in zip((*PAIR, "time"), kept, strict=False)
+    ]
+    return Table([*names, "rating"], [*(table.columns[at] for at in kept), ratings])
 
 
 def counted(values: Array, counts: Array) -> str:

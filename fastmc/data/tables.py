@@ -1,6 +1,6 @@
 """Any frame or array as a table, whose columns are read as distinct values and a code for each row."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from fastmc.data.columns import find_columns
+from fastmc.data.columns import Request
 from fastmc.errors import InputError
 from fastmc.kernels import sorting
 from fastmc.kernels.compiler import Array
@@ -51,9 +51,9 @@ class Table:
     def where(self, row: int) -> str:
         return f"{self.source}, {self.place(row)}"
 
-    def find(self, roles: Sequence[str], given: Mapping[str, Hashable | None]) -> dict[str, int]:
+    def find(self, request: Request) -> dict[str, int]:
         """The position of each role's column."""
-        return find_columns(self.names, roles, given, self.source)
+        return request.find(self.names, self.source)
 
 
 def as_table(data: Any) -> Table:

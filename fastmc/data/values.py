@@ -2,11 +2,7 @@
 
 import contextlib
 import math
-import re
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
-from decimal import Decimal
-from numbers import Real
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -14,52 +10,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from fastmc.data.meaning import WORDS, Meaning, cell_key
 from fastmc.data.rows import recoded
-from fastmc.data.tables import Coded, as_column
+from fastmc.data.tables import Coded
 from fastmc.errors import InputError, shown
 from fastmc.kernels.compiler import Array
-
-_WORDS = {
-    **dict.fromkeys(
-        ("like", "liked", "yes", "y", "true", "up", "agree", "right", "correct", "yea", "👍"), 1.0
-    ),
-    **dict.fromkeys(("pass", "neutral"), 0.5),
-    **dict.fromkeys(
-        ("dislike", "disliked", "no", "n", "false", "down", "disagree", "wrong", "incorrect"), 0.0
-    ),
-    **dict.fromkeys(("nay", "👎"), 0.0),
-}
-_EMPTY = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"))
-_NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf(inity)?)")
-_DECIMAL_COMMA = re.compile(r"[+-]?\d+,(\d{1,2}|\d{4,})")  # 1,234 could be either
-
-
-@dataclass(frozen=True)
-class Meaning:
-    """The caller's word on which codes are likes, dislikes and no rating at all."""
-
-    likes: Iterable[Any] | None = None
-    dislikes: Iterable[Any] | None = None
-    missing: Iterable[Any] | None = None
-    synonyms: Mapping[str, float] = field(default_factory=dict)  # words that a model already knows
-
-    def table(self) -> dict[float | str | None, float]:
-        """The number that each named code stands for; NaN for no rating."""
-        if (self.likes is None) != (self.dislikes is None):
-            raise InputError(
-                "Give likes and dislikes together: each rating must be one, the other, or missing."
-            )
-        table: dict[float | str | None, float] = {}
-        for codes, number in (self.likes, 1.0), (self.dislikes, 0.0), (self.missing, math.nan):
-            for code in () if codes is None else as_column(codes):
-                if table.setdefault(cell_key(code), number) is not number:
-                    raise InputError(f"{shown(code)} is in more than one of likes, dislikes and missing.")
-        return {cell_key(word): number for word, number in self.synonyms.items()} | table
-
-    def covers(self, cell: str) -> bool:
-        """Whether a cell holds a number, a known word or a named code, and so is no column name."""
-        key = cell_key(cell)
-        return isinstance(key, float) or key in _WORDS or (key is not None and key in self.table())
 
 
 class RatingColumn(NamedTuple):
@@ -136,7 +91,7 @@ def _numbers(
     if not only_named:
         known |= {key: key for key in keys if isinstance(key, float)}
         if not known.keys() - named.keys() - {None}:  # among stars, a "yes" has no place on the scale
-            known.update(_WORDS.items())
+            known.update(WORDS.items())
     known |= named
     if (row := column.first_row(np.array([key not in known for key in keys], bool))) is not None:
         rating = shown(column.distinct[column.codes[row]])
@@ -149,17 +104,6 @@ def _numbers(
             "(--rating), or say what it means with likes=, dislikes= and missing=."
         )
     return np.array([known.get(key, math.nan) for key in keys], np.float64)
-
-
-def cell_key(cell: object) -> float | str | None:
-    """A cell as a number, a word in lower case, or None if it is empty. So 1, "1" and " 1.0" are one code."""
-    if isinstance(cell, Real | Decimal | np.bool_):
-        return None if math.isnan(cell) else float(cell)
-    if cell is None or cell is pd.NA or (text := str(cell).strip().casefold().replace("−", "-")) in _EMPTY:
-        return None
-    if _NUMBER.fullmatch(text) or _DECIMAL_COMMA.fullmatch(text):
-        return float(text.replace(",", "."))
-    return text
 
 
 def _plainest(numbers: Array) -> Array:
