@@ -59,9 +59,7 @@ class Evaluation(Mapping[str, float]):
         return f"{heading}\n{self.to_frame().to_string(float_format='{:.4f}'.format)}"
 
 
-def evaluate(
-    model: GS1MC, test: Any, y: Any = None, *, top: int = 10, allow_unknown: bool = False
-) -> Evaluation:
+def evaluate(model: GS1MC, test: Any, y: Any = None, *, top: int = 10, allow_unknown: bool = False) -> Evaluation:
     """Score a fitted model, beside a biases-only baseline, on ratings in any form that `fit` takes.
 
     Every test row counts, unseen users and items included. NDCG and recall are means over the users with a like
@@ -76,20 +74,12 @@ def evaluate(
             baseline = _figures(biases_only(fitted, workers), held_out, top, workers)
     by_activity = ours.join(baseline[list(FIGURES)].add_prefix("baseline_")).drop("all")
     unseen = (fitted.users.counts[held_out.user_rows] == 0) | (fitted.items.counts[held_out.item_rows] == 0)
-    overall, overall_baseline = (
-        {name: float(table[name]["all"]) for name in FIGURES} for table in (ours, baseline)
-    )
+    overall, overall_baseline = ({name: float(table[name]["all"]) for name in FIGURES} for table in (ours, baseline))
     return Evaluation(overall, overall_baseline, by_activity, len(unseen), int(unseen.sum()), top)
 
 
 def cross_validate(
-    model: GS1MC,
-    ratings: Any,
-    folds: int = 5,
-    *,
-    random_state: int | None = 0,
-    top: int = 10,
-    **fit_options: Any,
+    model: GS1MC, ratings: Any, folds: int = 5, *, random_state: int | None = 0, top: int = 10, **fit_options: Any
 ) -> pd.DataFrame:
     """Fit a copy of `model` for each of `folds` random folds. A row a fold: each figure, and the baseline's."""
     with Workers(model.n_jobs) as workers:
@@ -128,9 +118,7 @@ def _list_figures(model: Model, held_out: HeldOut, top: int, workers: Workers) -
     _, distinct = np.unique(users.astype(np.uint64) << 32 | items, return_index=True)
     likers, first, n_likes = np.unique(users[distinct], return_index=True, return_counts=True)
     rows = held_out.user_rows[held_out.liked][distinct[first]]
-    likes = np.sort(
-        np.repeat(np.arange(len(likers)), n_likes) << 32 | held_out.item_rows[held_out.liked][distinct]
-    )
+    likes = np.sort(np.repeat(np.arange(len(likers)), n_likes) << 32 | held_out.item_rows[held_out.liked][distinct])
 
     recommender = ranking.Recommender(model, "pick_and_like", None, None, False, workers)
     n, ndcg, recall = ranking.list_length(model, top), [], []

@@ -43,7 +43,7 @@ def aligned_zeros(*shape: int) -> Array:
     """float32 zeros that start on a cache line, so that no vector straddles two."""
     size = math.prod(shape)
     memory = np.zeros(size + 16, np.float32)
-    start = -memory.__array_interface__["data"][0] % 64 // 4
+    start = -memory.ctypes.data % 64 // 4
     return memory[start : start + size].reshape(shape)
 
 

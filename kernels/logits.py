@@ -39,9 +39,7 @@ def logit_of(users: Array, user: int, items: Array, item: int) -> tuple[float, f
 
 
 @kernel
-def pair_logits(
-    users: Array, items: Array, user_rows: Array, item_rows: Array, means: Array, variances: Array
-) -> None:
+def pair_logits(users: Array, items: Array, user_rows: Array, item_rows: Array, means: Array, variances: Array) -> None:
     """z and s of each pair of rows."""
     width = users.shape[2]
     for at in range(len(user_rows)):

@@ -25,13 +25,7 @@ def row_precision(table: Array, lane: int, tightness: float) -> Vector:
 
 @kernel
 def measure_deviations(
-    factors: Array,
-    prior_means: Array,
-    table: Array,
-    tightness: Array,
-    retighten: bool,
-    forces: Array,
-    sums: Array,
+    factors: Array, prior_means: Array, table: Array, tightness: Array, retighten: bool, forces: Array, sums: Array
 ) -> None:
     """Fill `forces`, and add each column's Σγ and Σλ(a − μ)² to `sums`, where γ = 1 − λv."""
     width = factors.shape[2]

@@ -50,9 +50,7 @@ def sum_partners(indptr: Array, columns: Array, x: Array, out: Array) -> None:
 
 
 @kernel
-def centred_sums(
-    indptr: Array, columns: Array, levels: Array, worth: Array, rates: Array, out: Array
-) -> None:
+def centred_sums(indptr: Array, columns: Array, levels: Array, worth: Array, rates: Array, out: Array) -> None:
     """out[row] = Σ (worth[level] − rates[column])."""
     for row in range(len(out)):
         excess = np.float32(0)
@@ -63,14 +61,7 @@ def centred_sums(
 
 @kernel
 def centred_product(
-    indptr: Array,
-    columns: Array,
-    levels: Array,
-    worth: Array,
-    row_rates: Array,
-    rates: Array,
-    x: Array,
-    out: Array,
+    indptr: Array, columns: Array, levels: Array, worth: Array, row_rates: Array, rates: Array, x: Array, out: Array
 ) -> None:
     """out[row] = Σ (worth[level] − row_rates[row] − rates[column]) x[column], for x of width 16."""
     for row in range(len(out)):

@@ -36,9 +36,7 @@ class Catalogue(NamedTuple):
         padded = np.zeros((-(-len(rows) // HEIGHT), HEIGHT, vectors.shape[1]), np.float32)
         padded.reshape(-1, vectors.shape[1])[: len(rows)] = vectors[order]
         tiles = np.ascontiguousarray(padded.transpose(0, 2, 1))
-        return cls(
-            rows[order].astype(np.uint32), tiles, np.ascontiguousarray(norms[order[::HEIGHT]], np.float32)
-        )
+        return cls(rows[order].astype(np.uint32), tiles, np.ascontiguousarray(norms[order[::HEIGHT]], np.float32))
 
 
 class Lists(NamedTuple):
@@ -102,9 +100,7 @@ def top_items(
                 break
             dots = zero_tile()
             for k in range(depth):
-                dots = add_outer(
-                    dots, catalogue.tiles, (tile * depth + k) * HEIGHT, load(scratch.queries, k * LANES)
-                )
+                dots = add_outer(dots, catalogue.tiles, (tile * depth + k) * HEIGHT, load(scratch.queries, k * LANES))
             store_tile(scratch.dots, 0, dots)
             for row in range(min(HEIGHT, len(catalogue.rows) - tile * HEIGHT)):
                 hopeful = lanes_reaching(load(scratch.dots, row * LANES), load(scratch.bars, 0))
@@ -115,9 +111,7 @@ def top_items(
                 while hopeful:
                     lane = lowest_bit(hopeful)
                     hopeful &= hopeful - 1
-                    score = _score(
-                        scratch.dots[row, lane], users, user_rows[first + lane], items, item, ranked_by
-                    )
+                    score = _score(scratch.dots[row, lane], users, user_rows[first + lane], items, item, ranked_by)
                     if _offer(lists, first + lane, item, score):
                         scratch.bars[lane] = _bar(lists.scores[first + lane, 0], ranked_by)
 

@@ -9,7 +9,8 @@ from fastmc.kernels.compiler import Array, kernel
 def mark_present(values: Array, low: int, present: Array) -> None:
     """present[values - low] = 1."""
     for value in values:
-        present[np.uintp(value - low)] = 1
+        if not present[np.uintp(value - low)]:  # threads that only read share the cache lines in peace
+            present[np.uintp(value - low)] = 1
 
 
 @kernel
@@ -39,9 +40,7 @@ def spread_rows(indptr: Array, row: int, start: int, out: Array) -> None:
 
 
 @kernel
-def scatter(
-    keys: Array, columns: Array, codes: Array, cursors: Array, out_columns: Array, out_codes: Array
-) -> None:
+def scatter(keys: Array, columns: Array, codes: Array, cursors: Array, out_columns: Array, out_codes: Array) -> None:
     """Append each (column, code) to the row that its key names, at that row's cursor."""
     for at in range(len(keys)):
         place = np.uintp(cursors[keys[at]])

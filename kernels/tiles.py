@@ -17,9 +17,7 @@ def zero_tile(code: Emitter) -> Value:
 
 @primitive(_tile, types.Array, types.intp)
 def load_tile(code: Emitter, array: Value, offset: Value) -> Value:
-    return code.context.make_tuple(
-        code.builder, _tile, [code.load(array, offset, row) for row in range(HEIGHT)]
-    )
+    return code.context.make_tuple(code.builder, _tile, [code.load(array, offset, row) for row in range(HEIGHT)])
 
 
 @primitive(types.void, types.Array, types.intp, _tile)
@@ -33,10 +31,7 @@ def add_outer(code: Emitter, tile: Value, array: Value, offset: Value, right: Va
     """tile + outer(array[offset : offset + HEIGHT], right)."""
     builder, left = code.builder, code.builder.gep(array, [offset])
     factors = [code.splat(builder.load(builder.gep(left, [offset.type(row)]))) for row in range(HEIGHT)]
-    rows = [
-        code.lanewise("fmuladd", factors[row], right, builder.extract_value(tile, row))
-        for row in range(HEIGHT)
-    ]
+    rows = [code.lanewise("fmuladd", factors[row], right, builder.extract_value(tile, row)) for row in range(HEIGHT)]
     return code.context.make_tuple(builder, _tile, rows)
 
 
@@ -71,9 +66,14 @@ def solve(code: Emitter, matrix: Value, ridge: Value, target: Value) -> Value:
     for k in range(LANES):
         diagonal = with_lane(diagonal, k, columns[k])
     columns.append(target)
+    bare_pivot = code.lane(columns[0], 0)
     for k in range(LANES):
-        pivots = builder.fadd(code.pick(">", columns[k], zero), ridge)
-        inverse = builder.fdiv(code.constant(1.0), code.lane(pivots, k))
+        pivot = builder.fadd(code.pick(">", bare_pivot, zero), code.lane(ridge, k))
+        inverse = builder.fdiv(code.constant(1.0), pivot)
+        if k + 1 < LANES:  # the next pivot, by the shortest path: the divisions set the pace
+            coupling = code.lane(columns[k + 1], k)
+            loss = builder.fneg(builder.fmul(coupling, coupling))
+            bare_pivot = code.lanewise("fmuladd", loss, inverse, code.lane(columns[k + 1], k + 1))
         inverse_pivots = with_lane(inverse_pivots, k, inverse)
         factor = builder.fmul(with_lane(builder.fneg(columns[k]), k, zero), inverse)
         for j in range(k + 1, LANES + 1):

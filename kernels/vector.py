@@ -218,9 +218,7 @@ def without_dust(code: Emitter, x: Value) -> Value:
 def exp(code: Emitter, x: Value) -> Value:
     """e to the x, within 2e-6 of its value, for x clamped to [−30, 30]."""
     builder, constant = code.builder, code.constant
-    power = builder.fmul(
-        code.pick("<", code.pick(">", x, constant(-30.0)), constant(30.0)), constant(1 / math.log(2))
-    )
+    power = builder.fmul(code.pick("<", code.pick(">", x, constant(-30.0)), constant(30.0)), constant(1 / math.log(2)))
     # Adding 1.5 × 2²³ leaves the nearest integer in the low bits, on any CPU. It is taken out again as an
     # integer, because fast-math would cancel a subtraction of floats against the addition.
     magic = constant(1.5 * 2**23)

@@ -39,21 +39,13 @@ def demo(
     ratings: Annotated[Path | None, typer.Argument(help="A file to use in place of made-up ratings.")] = None,
 ) -> None:
     """Fit to made-up ratings, or to a file, and print held-out figures and a list."""
-    data = (
-        fastmc.Ratings.from_frame(fastmc.generate_ratings())
-        if ratings is None
-        else fastmc.read_ratings(ratings)
-    )
+    data = fastmc.Ratings.from_frame(fastmc.generate_ratings()) if ratings is None else fastmc.read_ratings(ratings)
     printing.note(("Made up: " if ratings is None else "") + data.summary())
     train, test = data.split()
     model = _fitted(fastmc.GS1MC(), train)
     printing.show_evaluation(fastmc.evaluate(model, test))
     print("\nThe first user's top five\n")
-    print(
-        model.recommend(train.users.ids[:1], 5)
-        .iloc[:, :5]
-        .to_string(index=False, float_format="{:.3f}".format)
-    )
+    print(model.recommend(train.users.ids[:1], 5).iloc[:, :5].to_string(index=False, float_format="{:.3f}".format))
 
 
 @app.command()
@@ -82,14 +74,10 @@ def fit(
 @with_option_groups
 def predict(
     model_file: ModelFile,
-    pairs: Annotated[
-        Path, typer.Argument(metavar="PAIRS", help="A file with a user and an item in each row.")
-    ],
+    pairs: Annotated[Path, typer.Argument(metavar="PAIRS", help="A file with a user and an item in each row.")],
     reading: PairOptions,
     out: TableOut = None,
-    interval: Annotated[
-        float | None, typer.Option(help="Add bounds on p_like with this probability.")
-    ] = None,
+    interval: Annotated[float | None, typer.Option(help="Add bounds on p_like with this probability.")] = None,
     allow_unknown: AllowUnknown = False,
     threads: Threads = None,
 ) -> None:
@@ -97,9 +85,7 @@ def predict(
     _check_table_out(out, [model_file, pairs])
     model = fastmc.load(model_file).set_params(n_jobs=threads)
     with printing.progress_bar("Predicting"):
-        frame = model.predict_frame(
-            reading.read_pairs(pairs, model), interval=interval, allow_unknown=allow_unknown
-        )
+        frame = model.predict_frame(reading.read_pairs(pairs, model), interval=interval, allow_unknown=allow_unknown)
     printing.emit([frame], out)
 
 
@@ -113,12 +99,8 @@ def recommend(
     users: Annotated[
         str | None, typer.Option(metavar="IDS", help="These users, such as ann,bo; by default all.")
     ] = None,
-    by: Annotated[
-        str, typer.Option(help="pick_and_like, or like for the chance of a like alone.")
-    ] = "pick_and_like",
-    candidates: Annotated[
-        Path | None, typer.Option(help="A file of the items to choose from, one a line.")
-    ] = None,
+    by: Annotated[str, typer.Option(help="pick_and_like, or like for the chance of a like alone.")] = "pick_and_like",
+    candidates: Annotated[Path | None, typer.Option(help="A file of the items to choose from, one a line.")] = None,
     exclude: Annotated[Path | None, typer.Option(help="A file of user and item pairs to leave out.")] = None,
     allow_unknown: AllowUnknown = False,
     threads: Threads = None,
@@ -146,9 +128,7 @@ def evaluate(
     test: Annotated[float | None, typer.Option(help="The share to hold out; by default 0.05.")] = None,
     by_time: Annotated[bool, typer.Option("--by-time", help="Hold out the newest ratings.")] = False,
     folds: Annotated[int | None, typer.Option(help="Cross-validate over this many random folds.")] = None,
-    model: Annotated[
-        Path | None, typer.Option(help="Fit nothing: test this model on all of RATINGS.")
-    ] = None,
+    model: Annotated[Path | None, typer.Option(help="Fit nothing: test this model on all of RATINGS.")] = None,
     top: Annotated[int, typer.Option(min=1, help="The length of the lists for NDCG and recall.")] = 10,
     allow_unknown: AllowUnknown = False,
     threads: Threads = None,
@@ -169,9 +149,7 @@ def evaluate(
         printing.show_folds(table, top)
         return
     if model is None:
-        train, data = data.split(
-            0.05 if test is None else test, fitting.seed, by="time" if by_time else "random"
-        )
+        train, data = data.split(0.05 if test is None else test, fitting.seed, by="time" if by_time else "random")
         _fitted(estimator, train, **attributes)
     with printing.progress_bar("Evaluating"):
         result = fastmc.evaluate(estimator, data, top=top)

@@ -28,36 +28,24 @@ def _fitting(text: str, metavar: str | None = None) -> Any:
 
 
 Threads = Annotated[int | None, typer.Option(help="The number of threads; by default one a core.")]
-AllowUnknown = Annotated[
-    bool, typer.Option("--allow-unknown", help="Go on even if none of the ids is known.")
-]
+AllowUnknown = Annotated[bool, typer.Option("--allow-unknown", help="Go on even if none of the ids is known.")]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model that `fit` wrote.")]
-RatingsFile = Annotated[
-    Path, typer.Argument(metavar="RATINGS", help="A CSV, TSV or Parquet file, a row a rating.")
-]
-TableOut = Annotated[
-    Path | None, typer.Option(help="A .csv, .tsv or .parquet file; by default CSV is printed.")
-]
+RatingsFile = Annotated[Path, typer.Argument(metavar="RATINGS", help="A CSV, TSV or Parquet file, a row a rating.")]
+TableOut = Annotated[Path | None, typer.Option(help="A .csv, .tsv or .parquet file; by default CSV is printed.")]
 
 
 @dataclass
 class PairOptions:
     """How to read a file of users and items."""
 
-    user: Annotated[
-        str | None, _reading("The user column: its name, or position from 0.", metavar="COLUMN")
-    ] = None
+    user: Annotated[str | None, _reading("The user column: its name, or position from 0.", metavar="COLUMN")] = None
     item: Annotated[str | None, _reading("The item column.", metavar="COLUMN")] = None
     sep: Annotated[str | None, _reading("The separator; by default it is found from the file.")] = None
     encoding: Annotated[str, _reading("The encoding of text files.")] = "utf-8"
-    header: Annotated[
-        bool | None, _reading("Whether the first row names the columns.", "--header/--no-header")
-    ] = None
+    header: Annotated[bool | None, _reading("Whether the first row names the columns.", "--header/--no-header")] = None
 
     def read_pairs(self, path: Path, model: GS1MC) -> Table:
-        request = dataclasses.replace(
-            model.model_.request(PAIR), named={"user": self.user, "item": self.item}
-        )
+        request = dataclasses.replace(model.model_.request(PAIR), named={"user": self.user, "item": self.item})
         with Workers(model.n_jobs) as workers:
             table, _ = read_table(path, request, Dialect(self.sep, self.encoding, self.header), workers)
         return dataclasses.replace(table, names=PAIR)
@@ -83,9 +71,9 @@ class RatingOptions(PairOptions):
 class FitOptions:
     """The estimator's parameters, and the files that `fit` takes beside the ratings."""
 
-    like_at: Annotated[
-        str | None, _fitting('The lowest like, or "mean"; by default above the midpoint.', "RATING")
-    ] = None
+    like_at: Annotated[str | None, _fitting('The lowest like, or "mean"; by default above the midpoint.', "RATING")] = (
+        None
+    )
     scale: Annotated[tuple[float, float] | None, _fitting("The ends of the scale.", "LOW HIGH")] = None
     rank: Annotated[int | None, _fitting("The number of factors; by default it is chosen for you.")] = None
     who_rated_what: Annotated[bool, _fitting("Learn from which items people chose to rate.")] = True
@@ -105,9 +93,7 @@ class FitOptions:
             try:
                 parameters["like_at"] = float(self.like_at)
             except ValueError:
-                raise InputError(
-                    f'--like-at must be a number or "mean", not {shown(self.like_at)}.'
-                ) from None
+                raise InputError(f'--like-at must be a number or "mean", not {shown(self.like_at)}.') from None
         return GS1MC(**parameters, n_jobs=threads, random_state=self.seed)
 
     @property
@@ -115,9 +101,7 @@ class FitOptions:
         return {name: value for name, value in vars(self).items() if isinstance(value, Path)}
 
     def attributes(self, encoding: str) -> dict[str, Any]:
-        return {
-            name: read_attributes(path, name.split("_")[0], encoding) for name, path in self.files.items()
-        }
+        return {name: read_attributes(path, name.split("_")[0], encoding) for name, path in self.files.items()}
 
 
 def split_list(text: str | None) -> list[str] | None:
@@ -127,16 +111,12 @@ def split_list(text: str | None) -> list[str] | None:
 def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer the fields of each dataclass that a command takes, and hand the command the instances."""
     parameters = inspect.signature(command).parameters
-    groups = {
-        name: its.annotation for name, its in parameters.items() if dataclasses.is_dataclass(its.annotation)
-    }
+    groups = {name: its.annotation for name, its in parameters.items() if dataclasses.is_dataclass(its.annotation)}
     fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
 
     @functools.wraps(command)
     def run(**options: Any) -> None:
-        built = {
-            name: groups[name](**{field: options.pop(field) for field in its}) for name, its in fields.items()
-        }
+        built = {name: groups[name](**{field: options.pop(field) for field in its}) for name, its in fields.items()}
         command(**built, **options)
 
     flat = [its for name, its in parameters.items() if name not in groups]

@@ -68,18 +68,14 @@ def show_evaluation(result: Evaluation) -> None:
         table = pd.DataFrame({"ratings": bands["ratings"].map("{:,}".format)})
         for name in "accuracy", "log_loss", "auc", "ndcg":
             pairs = zip(bands[name], bands[f"baseline_{name}"], strict=True)
-            table[titles[name]] = [
-                f"{ours:.3f} ({baseline:.3f})".replace("nan", "-") for ours, baseline in pairs
-            ]
+            table[titles[name]] = [f"{ours:.3f} ({baseline:.3f})".replace("nan", "-") for ours, baseline in pairs]
         _show(table)
 
 
 def show_folds(folds: pd.DataFrame, top: int) -> None:
     print(f"Over {len(folds)} folds\n")
     ours, baseline = folds[list(FIGURES)], folds[[f"baseline_{name}" for name in FIGURES]]
-    table = pd.DataFrame(
-        {"model": ours.mean(), "deviation": ours.std(), "biases only": baseline.mean().to_numpy()}
-    )
+    table = pd.DataFrame({"model": ours.mean(), "deviation": ours.std(), "biases only": baseline.mean().to_numpy()})
     _show(table.rename(index=_titles(top)))
 
 
@@ -88,8 +84,4 @@ def _titles(top: int) -> dict[str, str]:
 
 
 def _show(table: pd.DataFrame) -> None:
-    print(
-        table.to_string(
-            float_format="{:.4f}".format, na_rep="-", col_space=max(10, 16 * (table.shape[1] > 3))
-        )
-    )
+    print(table.to_string(float_format="{:.4f}".format, na_rep="-", col_space=max(10, 16 * (table.shape[1] > 3))))

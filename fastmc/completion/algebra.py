@@ -15,12 +15,16 @@ def row_spans(n_rows: int) -> list[slice]:
     return spans(n_rows, _ROWS_A_SPAN)
 
 
-def sum_partners(rows: SparseRows, x: Array, workers: Workers) -> Array:
-    """The 0/1 pattern of `rows` times x, whose width is a multiple of 16."""
+def sum_partners(rows: SparseRows, x: Array, workers: Workers, scales: Array | None = None) -> Array:
+    """The 0/1 pattern of `rows` times x, whose width is a multiple of 16; each row times its scale."""
     out = aligned_zeros(rows.n_rows, x.shape[1])
-    workers.map(
-        lambda block: products.sum_partners(rows.bounds(block), rows.columns, x, out[block]), rows.blocks
-    )
+
+    def multiply(block: slice) -> None:
+        products.sum_partners(rows.bounds(block), rows.columns, x, out[block])
+        if scales is not None:
+            out[block] *= scales[block]
+
+    workers.map(multiply, rows.blocks)
     return out
 
 
@@ -42,6 +46,12 @@ def principal_axes(gram: Array) -> tuple[Array, Array]:
     values, vectors = np.linalg.eigh(gram)
     values, vectors = values[::-1], vectors[:, ::-1]
     return np.where(values > 1e-6 * max(values[0], 1e-20), values, 0), vectors
+
+
+def whitening(tall: Array, workers: Workers) -> tuple[Array, Array]:
+    """The matrix that turns `tall` into its left singular vectors, and its squared singular values."""
+    values, axes = principal_axes(inner(tall, tall, workers))
+    return axes * inverse_root(values), values
 
 
 def inverse_root(values: Array) -> Array:

@@ -20,17 +20,12 @@ _ROUNDS, _STEPS_A_ROUND = 3, 3
 _NOTABLE_GROWTH = 0.1  # an item is refitted once its ratings grow by this share, which bounds the work
 
 
-def with_unrated(
-    model: Model, attributes: tuple[list[Attributes], list[Attributes]], workers: Workers
-) -> Model:
+def with_unrated(model: Model, attributes: tuple[list[Attributes], list[Attributes]], workers: Workers) -> Model:
     """The model, and the ids that only its tables of attributes name."""
     if not any(attributes):
         return model
     grown = _grown(model, attributes, None)
-    for old, new, tables in (
-        (model.users, grown.users, attributes[0]),
-        (model.items, grown.items, attributes[1]),
-    ):
+    for old, new, tables in ((model.users, grown.users, attributes[0]), (model.items, grown.items, attributes[1])):
         if len(new) > len(old):
             new.describe(tables, np.arange(len(old), len(new)), workers)
     return grown
@@ -80,15 +75,10 @@ def fold_in(
     return grown
 
 
-def _grown(
-    model: Model, attributes: tuple[list[Attributes], list[Attributes]], ratings: Ratings | None
-) -> Model:
+def _grown(model: Model, attributes: tuple[list[Attributes], list[Attributes]], ratings: Ratings | None) -> Model:
     """A copy with room for every id that the tables and the ratings name."""
     populations = []
-    for population, tables, kind in (
-        (model.users, attributes[0], "users"),
-        (model.items, attributes[1], "items"),
-    ):
+    for population, tables, kind in ((model.users, attributes[0], "users"), (model.items, attributes[1], "items")):
         ids = population.ids if ratings is None else population.ids.extended(getattr(ratings, kind).ids)
         for table in tables:
             ids = ids.extended(table.ids)
@@ -147,9 +137,7 @@ def _settle(
     for population, rows, cells, other, _ in turns * _ROUNDS:
         part = population.side.take(rows)
         for _ in range(_STEPS_A_ROUND):
-            half_sweep(
-                part, other.side, cells, model.level_table, workers, with_variances=model.solver != "map"
-            )
+            half_sweep(part, other.side, cells, model.level_table, workers, with_variances=model.solver != "map")
         population.side.put(rows, part)
 
 

@@ -115,9 +115,7 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """
         settings = self._settings(allow_unknown)
         if init is not None and not isinstance(init, GS1MC):
-            raise InputError(
-                f"init must be a fitted GS1MC, not {type(init).__name__}. For a file, use fastmc.load."
-            )
+            raise InputError(f"init must be a fitted GS1MC, not {type(init).__name__}. For a file, use fastmc.load.")
         older = None if init is None else init.model_
         with Workers(self.n_jobs) as workers:
             ratings = as_ratings(X, y, Request(TRIPLE) if older is None else older.request(), workers)
@@ -141,9 +139,7 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         with Workers(self.n_jobs) as workers:
             ratings = None if X is None else as_ratings(X, y, self.model_.request(), workers)
             attributes = _attributes(user_groups, item_groups, user_features, item_features, workers)
-            model = folding.fold_in(
-                self.model_, ratings, attributes, allow_unknown or self.allow_unknown, workers
-            )
+            model = folding.fold_in(self.model_, ratings, attributes, allow_unknown or self.allow_unknown, workers)
         folded = copy.copy(self)
         folded.model_ = model
         return folded
@@ -160,9 +156,7 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         liked = self.predict_proba(X, allow_unknown=allow_unknown)[:, 1] > 0.5
         return self.classes_[liked.astype(np.intp)]
 
-    def predict_frame(
-        self, X: Any, *, interval: float | None = None, allow_unknown: bool = False
-    ) -> pd.DataFrame:
+    def predict_frame(self, X: Any, *, interval: float | None = None, allow_unknown: bool = False) -> pd.DataFrame:
         """A frame of user, item, p_like, unseen_user and unseen_item.
 
         With `interval=0.9`, also each prediction's uncertainty: p_low and p_high bound the pair's true
@@ -170,9 +164,7 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """
         model, allow = self.model_, allow_unknown or self.allow_unknown
         if interval is not None and (not isinstance(interval, Real) or not 0 < interval < 1):
-            raise InputError(
-                f"interval must be a probability between 0 and 1, such as 0.9, not {shown(interval)}."
-            )
+            raise InputError(f"interval must be a probability between 0 and 1, such as 0.9, not {shown(interval)}.")
         if interval is not None and model.solver == "map":
             raise InputError('solver="map" keeps no uncertainty. Fit with the default solver.')
         with Workers(self.n_jobs) as workers:
@@ -190,9 +182,7 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         columns["unseen_item"] = model.items.counts[rows[1]] == 0
         return pd.DataFrame(columns, copy=False)
 
-    def score(
-        self, X: Any, y: Any = None, sample_weight: Any = None, *, allow_unknown: bool = False
-    ) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None, *, allow_unknown: bool = False) -> float:
         """The accuracy on ratings, given in any form that `fit` takes."""
         with Workers(self.n_jobs) as workers:
             held_out = self.model_.held_out(X, y, allow_unknown or self.allow_unknown, workers)
@@ -235,11 +225,7 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         allow_unknown: bool = False,
     ) -> Iterator[pd.DataFrame]:
         """The rows of `recommend`, in frames of about a million rows at most."""
-        model, allow, n = (
-            self.model_,
-            allow_unknown or self.allow_unknown,
-            ranking.list_length(self.model_, n),
-        )
+        model, allow, n = (self.model_, allow_unknown or self.allow_unknown, ranking.list_length(self.model_, n))
         with Workers(self.n_jobs) as workers:
             ids, rows = ranking.queried(model.users, users, allow, workers)
             recommender = ranking.Recommender(model, by, candidates, exclude, allow, workers)
@@ -253,9 +239,7 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         model, n = self.model_, ranking.list_length(self.model_, n)
         with Workers(self.n_jobs) as workers:
             ids, rows = ranking.queried(model.items, items, allow_unknown or self.allow_unknown, workers)
-            check_memory(
-                _BYTES_A_LISTED_ITEM * len(rows) * n, f"A frame of {len(rows) * n:,} rows", "Ask for fewer."
-            )
+            check_memory(_BYTES_A_LISTED_ITEM * len(rows) * n, f"A frame of {len(rows) * n:,} rows", "Ask for fewer.")
             return pd.concat(ranking.similar_items(model, ids, rows, n, workers), ignore_index=True)
 
     def save(self, path: FilePath, *, history: bool = True) -> None:
@@ -263,21 +247,14 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         with Workers(self.n_jobs) as workers:
             model, arrays = storage.packed(self.model_, self.model_.pattern(workers), history)
         parameters = {name: np.asarray(value).tolist() for name, value in self.get_params().items()}
-        document = {
-            "format": storage.FORMAT_VERSION,
-            "estimator": "GS1MC",
-            "parameters": parameters,
-            "model": model,
-        }
+        document = {"format": storage.FORMAT_VERSION, "estimator": "GS1MC", "parameters": parameters, "model": model}
         write_archive(path, document, arrays)
 
     @property
     def model_(self) -> Model:
         """The fitted state, for the rest of the package."""
         if not self.__sklearn_is_fitted__():
-            raise NotFittedError(
-                "This GS1MC is not fitted yet. Call fit first, or load a model with fastmc.load."
-            )
+            raise NotFittedError("This GS1MC is not fitted yet. Call fit first, or load a model with fastmc.load.")
         return self._model
 
     @model_.setter
@@ -332,9 +309,7 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             check_choice(name, getattr(self, name), (True, False))
         if self.penalty is not None:
             if self.solver != "map":
-                raise InputError(
-                    'penalty is for solver="map". The default solver learns its own regularisation.'
-                )
+                raise InputError('penalty is for solver="map". The default solver learns its own regularisation.')
             if not isinstance(self.penalty, Real) or not 1e-6 <= self.penalty <= 1e9:
                 raise InputError(f"penalty must be a number from 1e-6 to 1e9, not {shown(self.penalty)}.")
         return Settings(
@@ -355,9 +330,7 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             and isinstance(self.like_at, Real)
             and ((values >= self.like_at) != scale.liked(values)).any()
         ):
-            raise InputError(
-                f"like_at={shown(self.like_at)} contradicts init ({scale}). Leave one of them out."
-            )
+            raise InputError(f"like_at={shown(self.like_at)} contradicts init ({scale}). Leave one of them out.")
         return scale.for_training(values, counts, graded=self.graded and self.solver != "map")
 
 

@@ -57,9 +57,7 @@ class Model:
         """Who rated what, with a row for each id. A fit that did not need it leaves it until first asked."""
         if self.known_pattern is None:
             assert self.history is not None
-            self.known_pattern = Pattern.of(
-                self.history, self.history.transposed(workers), self.seed, workers
-            )
+            self.known_pattern = Pattern.of(self.history, self.history.transposed(workers), self.seed, workers)
         return self.known_pattern
 
     def request(self, roles: tuple[str, ...] = TRIPLE) -> Request:
@@ -67,11 +65,7 @@ class Model:
         words = {}
         if self.labels is not None and self.labels.dtype == object:
             words = dict(zip(self.labels, (self.scale.low, self.scale.high), strict=True))
-        hints = (
-            dict(zip(PAIR, self.names, strict=True))
-            if all(isinstance(name, str) for name in self.names)
-            else {}
-        )
+        hints = dict(zip(PAIR, self.names, strict=True)) if all(isinstance(name, str) for name in self.names) else {}
         return Request(roles, {}, Meaning(synonyms=words), hints)
 
     def pair_ids(self, pairs: Any, workers: Workers) -> tuple[Coded, Coded]:

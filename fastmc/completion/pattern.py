@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastmc.completion.algebra import inner, inverse_root, principal_axes, sum_partners, times
+from fastmc.completion.algebra import inner, sum_partners, times, whitening
 from fastmc.data.rows import SparseRows
-from fastmc.kernels.compiler import Array, aligned_copy, aligned_zeros
+from fastmc.kernels.compiler import Array, aligned_zeros
 from fastmc.runtime.workers import Workers
 
 PATTERN_RANK = 64
@@ -29,12 +29,7 @@ class Pattern:
 
     @classmethod
     def of(
-        cls,
-        by_user: SparseRows,
-        by_item: SparseRows,
-        seed: int,
-        workers: Workers,
-        start: "Pattern | None" = None,
+        cls, by_user: SparseRows, by_item: SparseRows, seed: int, workers: Workers, start: "Pattern | None" = None
     ) -> "Pattern":
         """Subspace iteration with Chebyshev momentum, on the side that has fewer rows."""
         if by_user.n_rows < by_item.n_rows:
@@ -44,31 +39,28 @@ class Pattern:
         if start is not None:
             basis = np.where(start.strengths > 0, start.items, basis)
         earlier = np.zeros_like(basis)
+
+        def through_users(basis: Array, scales: Array) -> Array:
+            scaled = np.multiply(basis, item_scales, out=aligned_zeros(*basis.shape))
+            return sum_partners(by_user, scaled, workers, scales)
+
         for _ in range(ITERATIONS if start is None else WARM_ITERATIONS):
-            values, axes = principal_axes(inner(basis, basis, workers))
-            whitening = axes * inverse_root(values)
-            basis, earlier = times(basis, whitening, workers), times(earlier, whitening, workers)
-            through = sum_partners(by_user, aligned_copy(basis * item_scales), workers)
-            through *= user_scales * user_scales
-            image = sum_partners(by_item, through, workers)
-            image *= item_scales
+            orthonormal = whitening(basis, workers)[0]
+            basis, earlier = times(basis, orthonormal, workers), times(earlier, orthonormal, workers)
+            image = sum_partners(by_item, through_users(basis, user_scales**2), workers, item_scales)
             # Damp the spectrum below the weakest direction kept.
             floor = np.float32(max(0.0, np.linalg.eigvalsh(inner(basis, image, workers))[0]))
             basis, earlier = image - floor / 2 * basis - (floor / 4) ** 2 * earlier, basis
-        values, axes = principal_axes(inner(basis, basis, workers))
-        basis = times(basis, axes * inverse_root(values), workers)
-        through = sum_partners(by_user, aligned_copy(basis * item_scales), workers)
-        through *= user_scales
-        values, axes = principal_axes(inner(through, through, workers))
-        users = times(through, axes * inverse_root(values), workers)
-        return cls(users, times(basis, axes * (values > 0), workers), np.sqrt(values).astype(np.float32))
+        basis = times(basis, whitening(basis, workers)[0], workers)
+        users = through_users(basis, user_scales)
+        orthonormal, squares = whitening(users, workers)
+        items = times(basis, orthonormal * np.sqrt(squares), workers)
+        return cls(times(users, orthonormal, workers), items, np.sqrt(squares).astype(np.float32))
 
     @classmethod
     def of_counts(cls, user_counts: Array, item_counts: Array) -> "Pattern":
         """The pattern if everybody picked by popularity alone."""
-        users, items = (
-            counts[:, None].astype(np.float32) * damping(counts) for counts in (user_counts, item_counts)
-        )
+        users, items = (counts[:, None].astype(np.float32) * damping(counts) for counts in (user_counts, item_counts))
         return cls(users, items, np.full(1, 1 / user_counts.sum(), np.float32))
 
     def denoised_strengths(self, user_counts: Array, item_counts: Array) -> Array:
@@ -78,9 +70,7 @@ class Pattern:
         picks are steadier. The first strength stands for popularity, and stays.
         """
         total = 2 * user_counts.sum()
-        tall, wide = (
-            (counts / (counts + _COUNT_OFFSET)).sum() / total for counts in (user_counts, item_counts)
-        )
+        tall, wide = ((counts / (counts + _COUNT_OFFSET)).sum() / total for counts in (user_counts, item_counts))
         excess = np.maximum(self.strengths**2 - tall - wide, 0)
         shrunk = np.sqrt(np.maximum(excess**2 - 4 * tall * wide, 0)) / np.maximum(self.strengths, 1e-9)
         return np.append(self.strengths[0], shrunk[1:]).astype(np.float32)

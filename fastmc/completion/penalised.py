@@ -80,10 +80,7 @@ class PenalisedSolver:
         else:
             self.users.means[:], self.items.means[:] = start[0].means, start[1].means
         self.blocks = []
-        for side, rows, its in (
-            (self.users, problem.by_user, groups[0]),
-            (self.items, problem.by_item, groups[1]),
-        ):
+        for side, rows, its in ((self.users, problem.by_user, groups[0]), (self.items, problem.by_item, groups[1])):
             ((name, memberships),) = its.items()
             side.precision[side.factor_columns] = 2 * penalty
             side.effects[name] = blank_effect(memberships.n_columns, side.width)
@@ -123,22 +120,12 @@ class PenalisedSolver:
         )
 
     def _state(self) -> list[Array]:
-        return [
-            array
-            for block in self.blocks
-            for array in (block.side.factors, block.side.prior_means, block.offsets)
-        ]
+        return [array for block in self.blocks for array in (block.side.factors, block.side.prior_means, block.offsets)]
 
     def _sweep(self, stride: float) -> None:
         for block, other in zip(self.blocks, (self.items, self.users), strict=True):
             half_sweep(
-                block.side,
-                other,
-                block.rows,
-                self.level_table,
-                self._workers,
-                stride=stride,
-                with_variances=False,
+                block.side, other, block.rows, self.level_table, self._workers, stride=stride, with_variances=False
             )
             block.split(self._workers)
         # Scaling a column up on one side and down on the other keeps the loss; equal squares cost least.

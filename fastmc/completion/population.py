@@ -53,9 +53,7 @@ class Population:
         whole.tightness[-1], whole.shifts[-1] = np.median(side.tightness), 0
         parts, cold = None, replace(side, prior_means=centred, effects={})
         if attributes:
-            parts = np.vstack(
-                [_sum_of(side.effects, attributes, side, len(side), workers), np.zeros_like(centre)]
-            )
+            parts = np.vstack([_sum_of(side.effects, attributes, side, len(side), workers), np.zeros_like(centre)])
             parts[-1] = parts[:-1].mean(axis=0)
             PriorLearner(attributes, workers).adopt(cold)
         return cls(ids, np.append(counts, 0), whole, count_edges, encoding, parts, cold.effects)
@@ -72,9 +70,7 @@ class Population:
         """A copy for an extension of the ids. The new ones start as strangers."""
         rows = np.minimum(np.arange(len(ids) + 1), len(self))
         parts = None if self.attribute_parts is None else self.attribute_parts[rows]
-        return replace(
-            self, ids=ids, counts=self.counts[rows], side=self.side.take(rows), attribute_parts=parts
-        )
+        return replace(self, ids=ids, counts=self.counts[rows], side=self.side.take(rows), attribute_parts=parts)
 
     def describe(self, tables: list[Attributes], rows: Array, workers: Workers) -> None:
         """Take these rows' attributes from `tables`. Unrated rows move to where their attributes point."""
@@ -105,19 +101,13 @@ class Population:
     def factor_frame(self) -> pd.DataFrame:
         """Each id's bias and mean factors."""
         side = self.side
-        frame = pd.DataFrame(
-            side.means[:-1, side.factor_columns].copy(), pd.Index(self.ids.ids, name=side.kind)
-        )
+        frame = pd.DataFrame(side.means[:-1, side.factor_columns].copy(), pd.Index(self.ids.ids, name=side.kind))
         frame.insert(0, "bias", side.means[:-1, BIAS_COLUMN[side.kind]].copy())
         return frame
 
 
 def _sum_of(
-    effects: dict[str, Effect],
-    covariates: dict[str, SparseRows | Array],
-    side: Side,
-    n_rows: int,
-    workers: Workers,
+    effects: dict[str, Effect], covariates: dict[str, SparseRows | Array], side: Side, n_rows: int, workers: Workers
 ) -> Array:
     out = aligned_zeros(n_rows, side.width)
     for name, its in covariates.items():

@@ -81,9 +81,7 @@ class PriorLearner:
             return sums
 
         def follow(at: slice) -> None:
-            priors.follow_prior(
-                side.factors[at], side.prior_means[at], side.prior_table, tightness[at], forces[at]
-            )
+            priors.follow_prior(side.factors[at], side.prior_means[at], side.prior_table, tightness[at], forces[at])
 
         determined, spread = np.sum(self._workers.map(measure, spans), axis=0, dtype=np.float64)
         for name in self._terms:

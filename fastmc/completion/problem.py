@@ -2,11 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from fastmc.data.rows import SparseRows, histogram
+from fastmc.data.rows import SparseRows
 from fastmc.kernels.compiler import Array
 from fastmc.kernels.likelihood import MAX_LEVELS
 
@@ -18,12 +17,12 @@ class Problem:
     by_user: SparseRows
     by_item: SparseRows
     first_like: int
-    n_levels: int
+    level_counts: Array
     seed: int
 
-    @cached_property
-    def level_counts(self) -> Array:
-        return histogram(self.by_user.codes, self.n_levels)
+    @property
+    def n_levels(self) -> int:
+        return len(self.level_counts)
 
     @property
     def liked(self) -> Array:

@@ -67,9 +67,7 @@ class Recommender:
         if self._excluded.n_rows:
             excluded_rows = self._excluded_users.rows_of(ids).astype(np.uint32)  # -1 falls past the end
         exclusions = (self._history, rows), (self._excluded, excluded_rows)
-        queries = (
-            users.side.means[rows] if self._ranked_by == ranking.LIKE else self._pick_vectors(rows, workers)
-        )
+        queries = users.side.means[rows] if self._ranked_by == ranking.LIKE else self._pick_vectors(rows, workers)
         return _top(model, queries, rows, self._catalogue, exclusions, self._ranked_by, n, workers)
 
     def frame(self, ids: Array, rows: Array, n: int, workers: Workers) -> pd.DataFrame:
@@ -120,23 +118,14 @@ def similar_items(model: Model, ids: Array, rows: Array, n: int, workers: Worker
     itself = SparseRows.one_each(np.arange(len(items)), len(items))
     for batch in batches(len(rows), n):
         asked = rows[batch]
-        lists = _top(
-            model, vectors[asked], asked, catalogue, ((itself, asked),) * 2, ranking.PRODUCT, n, workers
-        )
+        lists = _top(model, vectors[asked], asked, catalogue, ((itself, asked),) * 2, ranking.PRODUCT, n, workers)
         queries, found, ranks, scores = _flattened(lists)
-        columns = {
-            "item": ids[batch][queries],
-            "similar_item": items.ids.ids[found],
-            "rank": ranks,
-            "score": scores,
-        }
+        columns = {"item": ids[batch][queries], "similar_item": items.ids.ids[found], "rank": ranks, "score": scores}
         yield pd.DataFrame(columns | {"unseen_item": items.counts[asked[queries]] == 0}, copy=False)
 
 
 def id_list(ids: Any, kind: str, name: str, workers: Workers) -> Coded:
-    return checked_ids(
-        encode(as_column(ids), workers), kind, lambda at: f"{name}, entry {at:,} (counting from 0)"
-    )
+    return checked_ids(encode(as_column(ids), workers), kind, lambda at: f"{name}, entry {at:,} (counting from 0)")
 
 
 def _likeness_vectors(model: Model, workers: Workers) -> Array:
@@ -174,9 +163,7 @@ def _top(
         part = Lists(lists.items[at], lists.scores[at], lists.lengths[at])
         scratch = ranking.Scratch.of(queries.shape[1], len(model.items))
         factors = model.users.side.factors, model.items.side.factors
-        ranking.top_items(
-            queries[at], rows[at], *factors, catalogue, (first, second), ranked_by, part, scratch
-        )
+        ranking.top_items(queries[at], rows[at], *factors, catalogue, (first, second), ranked_by, part, scratch)
 
     a_task = LANES * min(32, max(1, _SCORES_A_TASK // (LANES * max(1, len(catalogue.rows)))))
     workers.map(rank, spans(len(queries), a_task))
@@ -196,16 +183,12 @@ def _is_table(exclude: Any) -> bool:
     return isinstance(exclude, Ratings) or hasattr(exclude, "columns") or getattr(exclude, "ndim", 1) == 2
 
 
-def _excluded_pairs(
-    model: Model, pairs: Any, allow_unknown: bool, workers: Workers
-) -> tuple[IdMap, SparseRows]:
+def _excluded_pairs(model: Model, pairs: Any, allow_unknown: bool, workers: Workers) -> tuple[IdMap, SparseRows]:
     """The items barred to each user of a table. Its users keep their own ids, for they may be strangers."""
     users, items = model.pair_ids(pairs, workers)
     ids, rows = IdMap.of(users.distinct)
     columns, shape = locate(model.items, items, allow_unknown), (len(ids), len(model.items) + 1)
-    return ids, SparseRows.from_cells(
-        rows[users.codes], columns, np.zeros(len(users), np.uint8), shape, workers
-    )
+    return ids, SparseRows.from_cells(rows[users.codes], columns, np.zeros(len(users), np.uint8), shape, workers)
 
 
 def _cached(model: Model, name: str, make: Callable[[], Any]) -> Any:

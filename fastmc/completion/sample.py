@@ -21,14 +21,10 @@ class Sample:
         steps = np.arange(size)
         jitter = steps * _GOLDEN_RATIO
         cells = ((steps + jitter - np.floor(jitter)) * (rows.n_cells / size)).astype(np.int64)
-        self.users = np.repeat(
-            np.arange(rows.n_rows, dtype=np.uint32), np.diff(cells.searchsorted(rows.indptr))
-        )
+        self.users = np.repeat(np.arange(rows.n_rows, dtype=np.uint32), np.diff(cells.searchsorted(rows.indptr)))
         self.items, self.levels = rows.columns[cells], rows.codes[cells]
         liked = self.levels >= problem.first_like
-        self._user_shifts, self._item_shifts = (
-            2 * side.astype(np.int64) + liked for side in (self.users, self.items)
-        )
+        self._user_shifts, self._item_shifts = (2 * side.astype(np.int64) + liked for side in (self.users, self.items))
         self._signs = liked.astype(np.float32) * 2 - 1
         self._margins = np.zeros(size, np.float32)  # the moderated logits of the right answers
         self.mean_weight = 0.25
@@ -41,9 +37,7 @@ class Sample:
         means, variances = logits(users, items, self.users, self.items)
         if (problem := self._problem).n_levels > 2:
             shifts = users.shifts.take(self._user_shifts) + items.shifts.take(self._item_shifts)
-            refit_grades(
-                level_table, problem.first_like, problem.n_levels, self.levels, means, variances, shifts
-            )
+            refit_grades(level_table, problem.first_like, problem.n_levels, self.levels, means, variances, shifts)
         earlier, self._margins = self._margins, self._signs * moderation(variances) * means
         p_right = sigmoid(self._margins)
         weights = p_right * (1 - p_right)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastmc.completion.algebra import inner, inverse_root, principal_axes, sum_partners, times
+from fastmc.completion.algebra import inner, inverse_root, principal_axes, sum_partners, times, whitening
 from fastmc.completion.pattern import WHO_RATED_WHAT
 from fastmc.completion.problem import Problem
 from fastmc.completion.side import BIAS_COLUMN, Side, width_for
@@ -41,9 +41,7 @@ def spectral_start(users: Side, items: Side, problem: Problem, workers: Workers)
         """Each row's like rate above those of its partners, shrunk towards 0."""
         out = np.empty(rows.n_rows, np.float32)
         workers.map(
-            lambda at: products.centred_sums(
-                rows.bounds(at), rows.columns, rows.codes, liked, rates, out[at]
-            ),
+            lambda at: products.centred_sums(rows.bounds(at), rows.columns, rows.codes, liked, rates, out[at]),
             rows.blocks,
         )
         return out / (rows.counts + 5).astype(np.float32)
@@ -64,10 +62,7 @@ def spectral_start(users: Side, items: Side, problem: Problem, workers: Workers)
         return multiply
 
     if items.rank:
-        to_users, to_items = (
-            blockwise(by_user, user_rates, item_rates),
-            blockwise(by_item, item_rates, user_rates),
-        )
+        to_users, to_items = (blockwise(by_user, user_rates, item_rates), blockwise(by_item, item_rates, user_rates))
         items.means[:, items.factor_columns] = _leading(items.rank, to_users, to_items, problem, workers)
 
 
@@ -83,26 +78,20 @@ def seed_from_residuals(users: Side, items: Side, columns: Array, problem: Probl
 
 
 def seed_from_pattern(
-    users: Side,
-    items: Side,
-    columns: Array,
-    covariates: list[Array],
-    weight: float,
-    problem: Problem,
-    workers: Workers,
+    users: Side, items: Side, columns: Array, covariates: list[Array], weight: float, problem: Problem, workers: Workers
 ) -> None:
     """Add to these columns what products of the two sides' pattern covariates explain of the residuals.
 
     Such factors are too faint to show in the residuals at large, but stand out among 64 × 64 products.
     `weight` is the mean p(1 − p).
     """
-    whitenings = []
+    to_white = []
     for its, rows in zip(covariates, (problem.by_user, problem.by_item), strict=True):
         values, axes = principal_axes(inner(its, its * rows.counts[:, None].astype(np.float32), workers))
-        whitenings.append(axes * inverse_root(values + _WHITENING_RIDGE * values.mean()))
+        to_white.append(axes * inverse_root(values + _WHITENING_RIDGE * values.mean()))
     pulls, _ = residual_product(users, items, problem.by_user, problem.liked, covariates[1], workers)
-    left, sizes, right = np.linalg.svd(whitenings[0].T @ inner(covariates[0], pulls, workers) @ whitenings[1])
-    axes = whitenings[0] @ left[:, :LANES], whitenings[1] @ right.T[:, :LANES]
+    left, sizes, right = np.linalg.svd(to_white[0].T @ inner(covariates[0], pulls, workers) @ to_white[1])
+    axes = to_white[0] @ left[:, :LANES], to_white[1] @ right.T[:, :LANES]
     factors = [times(its, its_axes, workers) for its, its_axes in zip(covariates, axes, strict=True)]
     # One Newton step sets the size of each product.
     curvatures = (factors[0] ** 2 * sum_partners(problem.by_user, factors[1] ** 2, workers)).sum(axis=0)
@@ -140,7 +129,7 @@ def _leading(count: int, to_users: Product, to_items: Product, problem: Problem,
         through *= user_scales
         x = to_items(through)
         x *= item_scales
-        values, axes = principal_axes(inner(x, x, workers))
-        x = times(x, axes * inverse_root(values), workers)
+        orthonormal, values = whitening(x, workers)
+        x = times(x, orthonormal, workers)
     sizes = START_SIZE * np.linalg.norm(1 / item_scales) * (values[:count] / max(values[0], 1e-30)) ** 0.25
     return np.asarray(x[:, :count] * item_scales * sizes.astype(np.float32))

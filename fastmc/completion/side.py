@@ -6,11 +6,12 @@ from typing import Literal
 import numpy as np
 
 from fastmc.data.rows import SparseRows
-from fastmc.kernels import sweep
 from fastmc.kernels.compiler import Array, aligned_copy, aligned_zeros
+from fastmc.kernels.evidence import Beliefs, Cells, Scratch
 from fastmc.kernels.likelihood import SLOPE
 from fastmc.kernels.logits import pair_logits
 from fastmc.kernels.priors import FACTOR, FREE, PRECISION
+from fastmc.kernels.sweep import Prior, update_rows
 from fastmc.kernels.vector import LANES
 from fastmc.runtime.workers import Workers, spans
 
@@ -111,9 +112,7 @@ class Side:
             tightness=self.tightness[rows],
             shifts=self.shifts[rows],
             prior_table=aligned_copy(self.prior_table),
-            effects={
-                name: Effect(its.coefficients.copy(), its.ridge.copy()) for name, its in self.effects.items()
-            },
+            effects={name: Effect(its.coefficients.copy(), its.ridge.copy()) for name, its in self.effects.items()},
         )
 
     def put(self, rows: Array, source: "Side") -> None:
@@ -164,22 +163,14 @@ def half_sweep(
     graded = bool(level_table[SLOPE].any())
 
     def update(block: slice) -> None:
-        sweep.update_rows(
-            rows.bounds(block),
-            rows.columns,
-            rows.codes,
-            level_table,
-            own.factors[block],
-            own.shifts[block],
-            other.factors,
-            other.shifts,
-            own.prior_means[block],
-            own.prior_table,
-            own.tightness[block],
-            graded,
-            with_variances,
+        update_rows(
+            Cells(rows.bounds(block), rows.columns, rows.codes, level_table, graded),
+            Beliefs(own.factors[block], own.shifts[block]),
+            Beliefs(other.factors, other.shifts),
+            Prior(own.prior_means[block], own.prior_table, own.tightness[block]),
             stride,
-            sweep.Scratch.for_rows(int(rows.counts[block].max())),
+            with_variances,
+            Scratch.for_rows(int(rows.counts[block].max())),
         )
 
     workers.map(update, rows.blocks)

@@ -59,9 +59,7 @@ def unpacked(document: Mapping[str, Any], arrays: Mapping[str, Array]) -> Model:
     if document["history"]:
         indptr = _array(arrays, "history_indptr", np.int64, len(users) + 1)
         columns = _array(arrays, "history_items", np.uint32, indptr[-1])
-        history = SparseRows(
-            indptr, columns, _array(arrays, "history_levels", np.uint8, indptr[-1]), len(items)
-        )
+        history = SparseRows(indptr, columns, _array(arrays, "history_levels", np.uint8, indptr[-1]), len(items))
         in_range = columns.max() < len(items) and history.codes.max() < scale.n_levels
         _require(indptr[0] == 0 and history.counts.min() >= 0 and in_range, "the history is out of range")
     pattern = Pattern(
@@ -122,10 +120,7 @@ def _packed_population(population: Population, vectors: Array) -> tuple[dict[str
 def _unpacked_population(kind: Kind, document: Mapping[str, Any], arrays: Mapping[str, Array]) -> Population:
     ids = arrays[f"{kind}_ids"] if document["ids"] is None else np.fromiter(document["ids"], object)
     n_rows, width = len(ids) + 1, arrays[f"{kind}_prior_table"].shape[-1]
-    _require(
-        ids.ndim == 1 and ids.dtype.kind in "iuO" and width > 0 and width % LANES == 0,
-        f"the {kind}s are amiss",
-    )
+    _require(ids.ndim == 1 and ids.dtype.kind in "iuO" and width > 0 and width % LANES == 0, f"the {kind}s are amiss")
     edges = np.array(document["count_edges"], np.int64)
     numbers = {name: (centre, spread) for name, (centre, spread) in document["numbers"].items()}
     encoding = Encoding(document["labels"], numbers)

@@ -17,7 +17,7 @@ from fastmc.completion.variational import AUTOMATIC_RANKS, Start, VariationalSol
 from fastmc.data.attributes import GROUPS, Attributes, Encoding, aligned
 from fastmc.data.ids import IdMap
 from fastmc.data.ratings import Ratings
-from fastmc.data.rows import SparseRows, recoded
+from fastmc.data.rows import SparseRows, histogram, recoded
 from fastmc.data.scale import Scale
 from fastmc.errors import InputError
 from fastmc.runtime.memory import check_memory
@@ -70,9 +70,7 @@ class Cast:
         return {GROUPS if self.attributes else ACTIVITY: groups}
 
     def population(self, side: Side, workers: Workers) -> Population:
-        return Population.fitted(
-            self.ids, self.counts, side, self.edges, self.encoding, self.attributes, workers
-        )
+        return Population.fitted(self.ids, self.counts, side, self.edges, self.encoding, self.attributes, workers)
 
 
 def train(
@@ -87,10 +85,9 @@ def train(
     """Fit a model, from the start or from an `older` one."""
     _check_room(ratings, settings.rank or (older.users.side.rank if older else AUTOMATIC_RANKS[0]))
     levels = scale.levels(ratings.values)
-    by_user, by_item = (
-        replace(rows, codes=recoded(rows.codes, levels)) for rows in (ratings.by_user, ratings.by_item)
-    )
-    problem = Problem(by_user, by_item, scale.first_like, scale.n_levels, settings.seed)
+    by_user, by_item = (replace(rows, codes=recoded(rows.codes, levels)) for rows in (ratings.by_user, ratings.by_item))
+    level_counts = np.bincount(levels, ratings.value_counts, scale.n_levels)
+    problem = Problem(by_user, by_item, scale.first_like, level_counts, settings.seed)
     users = Cast(ratings.users, by_user, attributes[0], settings.allow_unknown)
     items = Cast(ratings.items, by_item, attributes[1], settings.allow_unknown)
     start = None if older is None else _carried_over(older, ratings, scale, settings)
@@ -99,21 +96,15 @@ def train(
     if settings.solver == "map":
         rank = settings.rank or (start.users.rank if start else DEFAULT_RANK)
         if start and rank != start.users.rank:
-            raise InputError(
-                f'init has rank {start.users.rank}, and solver="map" cannot change that to {rank}.'
-            )
+            raise InputError(f'init has rank {start.users.rank}, and solver="map" cannot change that to {rank}.')
         groups, sides = (users.one_grouping, items.one_grouping), start and (start.users, start.items)
         solver = PenalisedSolver(problem, groups, rank, settings.penalty or DEFAULT_PENALTY, sides, workers)
     else:
         covariates = users.covariates, items.covariates
-        solver = VariationalSolver(
-            problem, covariates, settings.rank, settings.who_rated_what, start, workers
-        )
+        solver = VariationalSolver(problem, covariates, settings.rank, settings.who_rated_what, start, workers)
 
     sweeps = _run(solver, settings.max_iter, progress)
-    logger.info(
-        "fitted %d ratings (%s) at rank %d in %d sweeps", len(ratings), scale, solver.users.rank, len(sweeps)
-    )
+    logger.info("fitted %d ratings (%s) at rank %d in %d sweeps", len(ratings), scale, solver.users.rank, len(sweeps))
 
     model = Model(
         solver=settings.solver,
@@ -137,11 +128,8 @@ def biases_only(model: Model, workers: Workers) -> Model:
     assert model.history is not None
     liked = (np.arange(model.scale.n_levels) >= model.scale.first_like).astype(np.uint8)
     by_user = replace(model.history, codes=recoded(model.history.codes, liked))
-    problem = Problem(by_user, by_user.transposed(workers), 1, 2, model.seed)
-    users, items = (
-        Cast(model.users.ids, by_user, [], False),
-        Cast(model.items.ids, problem.by_item, [], False),
-    )
+    problem = Problem(by_user, by_user.transposed(workers), 1, histogram(by_user.codes, 2), model.seed)
+    users, items = (Cast(model.users.ids, by_user, [], False), Cast(model.items.ids, problem.by_item, [], False))
     # One group a side carries the overall like rate.
     users.edges = items.edges = np.empty(0, np.int64)
     solver = VariationalSolver(problem, (users.covariates, items.covariates), 0, False, None, workers)
@@ -155,9 +143,7 @@ def biases_only(model: Model, workers: Workers) -> Model:
     )
 
 
-def _run(
-    solver: VariationalSolver | PenalisedSolver, max_iter: int, progress: Progress | None
-) -> list[Sweep]:
+def _run(solver: VariationalSolver | PenalisedSolver, max_iter: int, progress: Progress | None) -> list[Sweep]:
     sweeps = []
     for sweep in solver.sweeps():
         sweeps.append(sweep)
@@ -172,14 +158,9 @@ def _run(
 def _carried_over(older: Model, ratings: Ratings, scale: Scale, settings: Settings) -> Start:
     """An older model's state, matched by id. New ids start as strangers."""
     if older.solver != settings.solver:
-        raise InputError(
-            f'init was fitted with solver="{older.solver}", and this fit uses "{settings.solver}".'
-        )
+        raise InputError(f'init was fitted with solver="{older.solver}", and this fit uses "{settings.solver}".')
     user_rows, item_rows = older.users.rows_of(ratings.users.ids), older.items.rows_of(ratings.items.ids)
-    for population, rows, ids in (
-        (older.users, user_rows, ratings.users),
-        (older.items, item_rows, ratings.items),
-    ):
+    for population, rows, ids in ((older.users, user_rows, ratings.users), (older.items, item_rows, ratings.items)):
         if not settings.allow_unknown and len(ids) >= MANY_IDS and not population.counts[rows].any():
             raise mismatch("these ratings", population.side.kind, ids.ids, population.ids.ids)
     users, items = older.users.side.take(user_rows), older.items.side.take(item_rows)

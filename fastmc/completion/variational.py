@@ -95,10 +95,7 @@ class VariationalSolver:
             yield Sweep(number, loss, age >= MAY_STOP and move < tolerance)
 
     def _sweep(self, age: int, stride: float) -> None:
-        turns = (
-            (self.users, self.items, self._problem.by_user),
-            (self.items, self.users, self._problem.by_item),
-        )
+        turns = ((self.users, self.items, self._problem.by_user), (self.items, self.users, self._problem.by_item))
         for (side, other, rows), learner in zip(turns, self._learners, strict=True):
             if age <= 1:
                 side.precision[side.factor_columns] = START_PRECISION if age else FIRM_PRECISION
@@ -110,9 +107,7 @@ class VariationalSolver:
             return
         rows = self._problem.by_user, self._problem.by_item
         self.pattern = Pattern.of(*rows, self._problem.seed, self._workers, start)
-        for learner, vectors, its in zip(
-            self._learners, (self.pattern.users, self.pattern.items), rows, strict=True
-        ):
+        for learner, vectors, its in zip(self._learners, (self.pattern.users, self.pattern.items), rows, strict=True):
             self._pattern_covariates.append(patterns.covariates(vectors, its.counts))
             learner.add(WHO_RATED_WHAT, self._pattern_covariates[-1])
 

@@ -36,17 +36,13 @@ class Attributes:
         if groups is not None:
             ids, table = _by_id(groups, kind, f"{kind}_groups", workers)
             if table.shape[1] != 1:
-                raise InputError(
-                    f"{kind}_groups must give one group an id, but it has {table.shape[1]} columns."
-                )
+                raise InputError(f"{kind}_groups must give one group an id, but it has {table.shape[1]} columns.")
             tables.append(cls(kind, ids, table.astype(object).set_axis([GROUPS], axis=1)))
         if features is not None:
             ids, table = _by_id(features, kind, f"{kind}_features", workers)
             table.columns = pd.Index([f"feature {name}" for name in table.columns])
             if table.columns.has_duplicates:
-                raise InputError(
-                    f"{kind}_features has the {table.columns[table.columns.duplicated()][0]} twice."
-                )
+                raise InputError(f"{kind}_features has the {table.columns[table.columns.duplicated()][0]} twice.")
             tables.append(cls(kind, ids, table))
         return tables
 
@@ -61,9 +57,7 @@ def aligned(tables: list[Attributes], ids: IdMap, rows: Array) -> pd.DataFrame:
     for attributes in tables:
         places = ids.rows_of(attributes.ids)
         found = (places >= 0) & ~pd.Index(places).duplicated()
-        parts.append(
-            attributes.table[found].set_axis(pd.Index(places[found])).reindex(rows).reset_index(drop=True)
-        )
+        parts.append(attributes.table[found].set_axis(pd.Index(places[found])).reindex(rows).reset_index(drop=True))
     return pd.concat(parts, axis=1) if parts else pd.DataFrame(index=range(len(rows)))
 
 
@@ -103,17 +97,12 @@ class Encoding:
             columns = pd.Index(known, object).get_indexer(pd.Index(labels, object))
             rows = labels.index.to_numpy(np.int64)[columns >= 0]
             indptr, columns = offsets(np.bincount(rows, minlength=len(table))), columns[columns >= 0]
-            covariates[name] = SparseRows(
-                indptr, columns.astype(np.uint32), np.zeros(len(rows), np.uint8), len(known)
-            )
+            covariates[name] = SparseRows(indptr, columns.astype(np.uint32), np.zeros(len(rows), np.uint8), len(known))
         if self.numbers:
             scaled = [
-                (_as_numbers(table[name], name) - centre) / spread
-                for name, (centre, spread) in self.numbers.items()
+                (_as_numbers(table[name], name) - centre) / spread for name, (centre, spread) in self.numbers.items()
             ]
-            covariates[NUMBERS] = (
-                np.nan_to_num(np.column_stack(scaled)).clip(-_FARTHEST, _FARTHEST).astype(np.float32)
-            )
+            covariates[NUMBERS] = np.nan_to_num(np.column_stack(scaled)).clip(-_FARTHEST, _FARTHEST).astype(np.float32)
         return covariates
 
 
@@ -136,34 +125,26 @@ def _by_id(source: Any, kind: str, name: str, workers: Workers) -> tuple[Array, 
         else:
             raise InputError(f'{name} has no column of ids. Call that column "{kind}".')
     else:
-        raise InputError(
-            f"{name} must be a mapping, a Series or a frame, by id; not {type(source).__name__}."
-        )
+        raise InputError(f"{name} must be a mapping, a Series or a frame, by id; not {type(source).__name__}.")
     if table.empty:
         raise InputError(f"{name} is empty.")
     column = checked_ids(encode(ids, workers), kind, lambda row: f"{name}, row {row:,} (counting from 0)")
     ids = column.distinct[column.codes]
     if (twice := pd.Index(IdMap.of(ids)[1]).duplicated()).any():
-        raise InputError(
-            f"{name} has the {kind} {shown(ids[twice][0])} twice. Keep one row an id; tags go in a list."
-        )
+        raise InputError(f"{name} has the {kind} {shown(ids[twice][0])} twice. Keep one row an id; tags go in a list.")
     return ids, table.reset_index(drop=True).infer_objects()
 
 
 def _as_numbers(column: "pd.Series[Any]", name: str) -> Array:
     if column.dtype.kind in "mM":
         spans: Any = (
-            column
-            if column.dtype.kind == "m"
-            else pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")
+            column if column.dtype.kind == "m" else pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")
         )
         column = spans.dt.total_seconds()
     try:
         values = column.astype("Float64").to_numpy(np.float64, na_value=np.nan)
     except (TypeError, ValueError):
-        raise InputError(
-            f"The {name} held numbers when the model was fitted, and now holds other values."
-        ) from None
+        raise InputError(f"The {name} held numbers when the model was fitted, and now holds other values.") from None
     if (np.abs(values) > 1e150).any():
         raise InputError(f"The {name} has an infinite value. Fix it, or leave it empty.")
     return values
@@ -171,10 +152,6 @@ def _as_numbers(column: "pd.Series[Any]", name: str) -> Array:
 
 def _as_labels(column: "pd.Series[Any]") -> "pd.Series[Any]":
     """The labels as text, indexed by row, with an entry for each tag of a list."""
-    cells = column.astype(object).map(
-        lambda cell: sorted(cell, key=str) if isinstance(cell, set | frozenset) else cell
-    )
+    cells = column.astype(object).map(lambda cell: sorted(cell, key=str) if isinstance(cell, set | frozenset) else cell)
     labels = cells.explode().dropna()
-    return labels.map(
-        lambda label: str(int(label) if isinstance(label, float) and label.is_integer() else label)
-    )
+    return labels.map(lambda label: str(int(label) if isinstance(label, float) and label.is_integer() else label))

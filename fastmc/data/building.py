@@ -43,13 +43,9 @@ def cells_of_table(table: Table, request: Request, workers: Workers, keep_times:
         raise InputError(f"There are no ratings in {table.source}.")
     found = table.find(request)
     check_memory(
-        _BYTES_TO_SORT * len(table),
-        f"Sorting {len(table):,} ratings",
-        "Use fewer ratings, or a larger machine.",
+        _BYTES_TO_SORT * len(table), f"Sorting {len(table):,} ratings", "Use fewer ratings, or a larger machine."
     )
-    values, codes, labels = read_values(
-        encode(table.columns[found["rating"]], workers), request.meaning, table.where
-    )
+    values, codes, labels = read_values(encode(table.columns[found["rating"]], workers), request.meaning, table.where)
     rated = codes < len(values) if codes.max() == len(values) else None
     if rated is not None:
         codes = codes[rated]
@@ -80,9 +76,7 @@ def cells_of_table(table: Table, request: Request, workers: Workers, keep_times:
         keep = _latest(repeats, by_user.n_cells, times)
         by_user, times = by_user.select(keep), None if times is None else times[keep]
     names = table.names[found["user"]], table.names[found["item"]]
-    return Cells(
-        users, items, by_user, values, labels, times, no_times, names, len(repeats), len(table) - len(codes)
-    )
+    return Cells(users, items, by_user, values, labels, times, no_times, names, len(repeats), len(table) - len(codes))
 
 
 def table_of_sparse(matrix: Any) -> Table:
@@ -91,10 +85,7 @@ def table_of_sparse(matrix: Any) -> Table:
         raise InputError(f"Expected a users-by-items matrix, but the shape is {matrix.shape}.")
     cells = matrix.tocoo(copy=False)
     return Table(
-        TRIPLE,
-        [cells.row, cells.col, cells.data],
-        "the matrix",
-        lambda at: f"cell ({cells.row[at]}, {cells.col[at]})",
+        TRIPLE, [cells.row, cells.col, cells.data], "the matrix", lambda at: f"cell ({cells.row[at]}, {cells.col[at]})"
     )
 
 
@@ -117,9 +108,7 @@ def table_of_dense(matrix: Any) -> Table:
     )
 
 
-def id_column(
-    table: Table, found: Mapping[str, int], kind: str, rated: Array | None, workers: Workers
-) -> Coded:
+def id_column(table: Table, found: Mapping[str, int], kind: str, rated: Array | None, workers: Workers) -> Coded:
     """The checked user or item ids of a table: of all rows, or of those that `rated` marks."""
 
     def where(row: int) -> str:
@@ -140,11 +129,7 @@ def _group_by_item(
         return ids, recoded(column.codes, rows)
 
     (users, user_rows), (items, item_rows) = numbered("user"), numbered("item")
-    return (
-        users,
-        items,
-        SparseRows.from_cells(item_rows, user_rows, carried, (len(items), len(users)), workers),
-    )
+    return (users, items, SparseRows.from_cells(item_rows, user_rows, carried, (len(items), len(users)), workers))
 
 
 def _latest(repeats: Array, n_cells: int, times: Array | None) -> Array:

@@ -54,9 +54,7 @@ class Request:
         hints = self.hints if not self.given and all(name in names for name in self.hints.values()) else {}
         found = {role: _position(names, role, name, source) for role, name in (hints | self.given).items()}
         if len(set(found.values())) < len(found):
-            raise InputError(
-                f"{source}: one column is named for two of {', '.join(found)}. Name one for each."
-            )
+            raise InputError(f"{source}: one column is named for two of {', '.join(found)}. Name one for each.")
         announced = [role_of(name) for name in names]
         for role in [role for role in _SPELLINGS if role not in found]:
             fits = [at for at, its in enumerate(announced) if its == role and at not in found.values()]
@@ -70,11 +68,7 @@ class Request:
 
         open_roles = [role for role in self.roles if role not in found]
         spare = [at for at, name in enumerate(names) if at not in found.values() and not _is_filler(name)]
-        if (
-            [names[at] for at in spare] == spare
-            and not found
-            and len(open_roles) < len(spare) <= len(_SPELLINGS)
-        ):
+        if [names[at] for at in spare] == spare and not found and len(open_roles) < len(spare) <= len(_SPELLINGS):
             open_roles = list(_SPELLINGS)[: len(spare)]  # no header: user, item, rating, time
         if open_roles and len(spare) != len(open_roles):
             wide = " For a table with a column an item, use Ratings.from_matrix." if len(names) > 20 else ""
@@ -94,9 +88,7 @@ def _position(names: Sequence[Hashable], role: str, name: Hashable, source: str)
     if not fits and str(name).isdecimal() and int(str(name)) < len(names):
         return int(str(name))
     trouble = "several columns are" if fits else "no column is"
-    raise InputError(
-        f"{source}: {trouble} called {shown(name)}. Choose the {role} column from {_listed(names)}."
-    )
+    raise InputError(f"{source}: {trouble} called {shown(name)}. Choose the {role} column from {_listed(names)}.")
 
 
 def _stem(name: Hashable) -> str:

@@ -27,9 +27,7 @@ def generate_ratings(
     """
     cells = check_whole("n_users", n_users, 1) * check_whole("n_items", n_items, 1)
     if check_whole("n_ratings", n_ratings, 1) > cells // 2:
-        raise InputError(
-            f"{n_ratings:,} ratings would fill over half of {n_users:,} × {n_items:,}. Ask for fewer."
-        )
+        raise InputError(f"{n_ratings:,} ratings would fill over half of {n_users:,} × {n_items:,}. Ask for fewer.")
     check_memory(48 * n_ratings, f"Generating {n_ratings:,} ratings", "Ask for fewer.")
     random = np.random.default_rng(check_seed(random_state))
     activity, popularity = random.lognormal(0, 1.1, n_users), random.lognormal(0, 1.8, n_items)

@@ -63,9 +63,7 @@ class IdMap:
         if new.dtype == self.ids.dtype != object:
             return IdMap(np.concatenate([self.ids, new]))
         if self.ids.dtype != object:  # among integers, a new "7" is 7
-            new = np.fromiter(
-                (one if (number := spelled_integer(one)) is None else number for one in new), object
-            )
+            new = np.fromiter((one if (number := spelled_integer(one)) is None else number for one in new), object)
             new = IdMap.of(new)[0].ids
         return IdMap(_narrowed(np.concatenate([self.ids.astype(object), new.astype(object)])))
 

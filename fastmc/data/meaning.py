@@ -14,13 +14,9 @@ import pandas as pd
 from fastmc.errors import InputError, shown
 
 WORDS = {
-    **dict.fromkeys(
-        ("like", "liked", "yes", "y", "true", "up", "agree", "right", "correct", "yea", "👍"), 1.0
-    ),
+    **dict.fromkeys(("like", "liked", "yes", "y", "true", "up", "agree", "right", "correct", "yea", "👍"), 1.0),
     **dict.fromkeys(("pass", "neutral"), 0.5),
-    **dict.fromkeys(
-        ("dislike", "disliked", "no", "n", "false", "down", "disagree", "wrong", "incorrect"), 0.0
-    ),
+    **dict.fromkeys(("dislike", "disliked", "no", "n", "false", "down", "disagree", "wrong", "incorrect"), 0.0),
     **dict.fromkeys(("nay", "👎"), 0.0),
 }
 _EMPTY = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"))
@@ -40,9 +36,7 @@ class Meaning:
     def table(self) -> dict[float | str | None, float]:
         """The number that each named code stands for; NaN for no rating."""
         if (self.likes is None) != (self.dislikes is None):
-            raise InputError(
-                "Give likes and dislikes together: each rating must be one, the other, or missing."
-            )
+            raise InputError("Give likes and dislikes together: each rating must be one, the other, or missing.")
         table: dict[float | str | None, float] = {}
         for codes, number in (self.likes, 1.0), (self.dislikes, 0.0), (self.missing, math.nan):
             several = isinstance(codes, Iterable) and not isinstance(codes, str)

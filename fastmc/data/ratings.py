@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
-from functools import cached_property
 from numbers import Real
 from typing import Any, Literal
 
@@ -14,7 +13,7 @@ from fastmc.data.building import Cells, cells_of_table, table_of_dense, table_of
 from fastmc.data.columns import PAIR, TRIPLE, Request
 from fastmc.data.ids import IdMap
 from fastmc.data.meaning import Meaning
-from fastmc.data.rows import SparseRows, histogram, offsets, recoded
+from fastmc.data.rows import SparseRows, histogram
 from fastmc.data.splits import latest_share, pairs_between
 from fastmc.data.tables import Table, as_column, as_table
 from fastmc.errors import InputError, check_choice, check_seed, check_whole, shown
@@ -31,8 +30,17 @@ class Ratings:
     """
 
     def __init__(self, cells: Cells, workers: Workers) -> None:
-        self.cells = _without_unused_ids(cells)
-        self.by_item = self.cells.by_user.transposed(workers)
+        self.cells, self.by_item = cells, cells.by_user.transposed(workers)
+        if not (self.by_user.counts.all() and self.by_item.counts.all()):
+            has_users, has_items = self.by_user.counts > 0, self.by_item.counts > 0
+            users, items = IdMap(cells.users.ids[has_users]), IdMap(cells.items.ids[has_items])
+            self.cells = replace(cells, users=users, items=items, by_user=self.by_user.compacted(has_items))
+            self.by_item = self.by_item.compacted(has_users)
+        codes, size = self.by_user.codes, len(self.values)
+        # How often each of `values` occurs.
+        self.value_counts: Array = np.sum(
+            workers.map(lambda at: histogram(codes[at], size), workers.lanes(len(self))), 0
+        )
 
     @classmethod
     def from_frame(
@@ -88,11 +96,6 @@ class Ratings:
         """The distinct ratings, ascending. The parts of a split keep those of the whole."""
         return self.cells.values
 
-    @cached_property
-    def value_counts(self) -> Array:
-        """How often each of `values` occurs."""
-        return histogram(self.by_user.codes, len(self.values))
-
     def __len__(self) -> int:
         return self.by_user.n_cells
 
@@ -138,9 +141,7 @@ class Ratings:
     def folds(self, count: int = 5, random_state: int | None = 0) -> "Iterator[tuple[Ratings, Ratings]]":
         """`count` random splits, whose test parts hold each rating once."""
         count, seed = check_whole("The number of folds", count, 2), check_seed(random_state)
-        return (
-            self._parted(pairs_between(self.cells, k / count, (k + 1) / count, seed)) for k in range(count)
-        )
+        return (self._parted(pairs_between(self.cells, k / count, (k + 1) / count, seed)) for k in range(count))
 
     def _parted(self, held_out: Array) -> "tuple[Ratings, Ratings]":
         if held_out.all() or not held_out.any():
@@ -161,18 +162,14 @@ def as_ratings(data: Any, y: Any, request: Request, workers: Workers) -> Ratings
     """Whatever `fit` takes, as Ratings."""
     if y is None and isinstance(data, Ratings):
         return data
-    return Ratings(
-        cells_of_table(rating_table(data, y, request), request, workers, keep_times=False), workers
-    )
+    return Ratings(cells_of_table(rating_table(data, y, request), request, workers, keep_times=False), workers)
 
 
 def rating_table(data: Any, y: Any, request: Request) -> Table:
     """Whatever `fit` takes, as a table. `y` holds the ratings of two columns of ids."""
     if isinstance(data, Ratings) or scipy.sparse.issparse(data):
         if y is not None:
-            raise InputError(
-                "y goes with two columns of ids. Ratings and sparse matrices hold their own ratings."
-            )
+            raise InputError("y goes with two columns of ids. Ratings and sparse matrices hold their own ratings.")
         return as_table(data.to_frame()) if isinstance(data, Ratings) else table_of_sparse(data)
     table = as_table(data)
     if y is None:
@@ -193,17 +190,3 @@ def counted(values: Array, counts: Array) -> str:
     if len(values) > _LISTED_VALUES:
         return f"{len(values):,} distinct, from {shown(values[0])} to {shown(values[-1])}"
     return ", ".join(f"{shown(value)} ({count:,})" for value, count in zip(values, counts, strict=True))
-
-
-def _without_unused_ids(cells: Cells) -> Cells:
-    rows = cells.by_user
-    has_users, has_items = rows.counts > 0, histogram(rows.columns, rows.n_columns) > 0
-    if has_users.all() and has_items.all():
-        return cells
-    columns = recoded(rows.columns, (np.cumsum(has_items) - 1).astype(np.uint32))
-    return replace(
-        cells,
-        users=IdMap(cells.users.ids[has_users]),
-        items=IdMap(cells.items.ids[has_items]),
-        by_user=SparseRows(offsets(rows.counts[has_users]), columns, rows.codes, int(has_items.sum())),
-    )

@@ -34,12 +34,7 @@ class SparseRows:
     @classmethod
     def one_each(cls, columns: Array, n_columns: int) -> "SparseRows":
         """One cell a row, in the given column."""
-        return cls(
-            np.arange(len(columns) + 1),
-            columns.astype(np.uint32),
-            np.zeros(len(columns), np.uint8),
-            n_columns,
-        )
+        return cls(np.arange(len(columns) + 1), columns.astype(np.uint32), np.zeros(len(columns), np.uint8), n_columns)
 
     @property
     def n_rows(self) -> int:
@@ -89,6 +84,11 @@ class SparseRows:
             sorting.count_keys(self.row_numbers(span)[keep[span]], counts)
         return SparseRows(offsets(counts), self.columns[keep], self.codes[keep], self.n_columns)
 
+    def compacted(self, used_columns: Array) -> "SparseRows":
+        """Without the empty rows, and with only the columns that the mask marks, which hold every cell."""
+        columns = recoded(self.columns, (np.cumsum(used_columns) - 1).astype(np.uint32))
+        return SparseRows(offsets(self.counts[self.counts > 0]), columns, self.codes, int(used_columns.sum()))
+
     def take(self, rows: Array) -> "SparseRows":
         """The given rows, in the given order."""
         indptr = offsets(self.counts[rows])
@@ -104,10 +104,7 @@ class SparseRows:
         counts[rows] = replacement.counts
         incoming = np.repeat(replaced, counts)
         columns, codes = np.empty(len(incoming), np.uint32), np.empty(len(incoming), self.codes.dtype)
-        for out, old, new in (
-            (columns, self.columns, replacement.columns),
-            (codes, self.codes, replacement.codes),
-        ):
+        for out, old, new in ((columns, self.columns, replacement.columns), (codes, self.codes, replacement.codes)):
             out[incoming], out[~incoming] = new, old[kept]
         return SparseRows(offsets(counts), columns, codes, replacement.n_columns)
 
@@ -149,9 +146,7 @@ def _sort_by(
 
     def fill(lane: int) -> None:
         for piece in workers.pieces(lanes[lane]):
-            sorting.scatter(
-                keys[piece], columns_of(piece), codes[piece], cursors[lane], rows.columns, rows.codes
-            )
+            sorting.scatter(keys[piece], columns_of(piece), codes[piece], cursors[lane], rows.columns, rows.codes)
 
     workers.map(fill, range(len(lanes)))
     return rows

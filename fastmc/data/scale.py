@@ -37,18 +37,14 @@ class Scale:
             raise InputError(
                 f"Every rating is {shown(values[counts.argmax()])}. The method needs dislikes as well as likes."
             )
-        low, high = (
-            (float(values[0]), float(values[-1])) if bounds is None else _checked_bounds(bounds, values)
-        )
+        low, high = (float(values[0]), float(values[-1])) if bounds is None else _checked_bounds(bounds, values)
         if like_at is None and bounds is None and not _is_scale(values, counts):
             raise InputError(
                 f"The ratings look like codes, not like a scale: {counted(values, counts)}. Say what they mean "
                 "with likes=, dislikes= and missing= when you read them (--likes, --dislikes, --missing), "
                 "or where likes begin with like_at= (--like-at)."
             )
-        return cls(
-            low, high, _step(np.union1d(values, [low, high])), *_threshold(like_at, low, high, values, counts)
-        )
+        return cls(low, high, _step(np.union1d(values, [low, high])), *_threshold(like_at, low, high, values, counts))
 
     def for_training(self, values: Array, counts: Array, graded: bool) -> "Scale":
         """This scale with the grades that these ratings have, or with none."""
@@ -89,9 +85,9 @@ class Scale:
     def levels(self, values: Array) -> Array:
         """Each rating's level: the grades of dislike from 0 up, then those of like."""
         among_likes = self.first_like + np.searchsorted(self.like_grades, values, "right")
-        return np.where(
-            self.liked(values), among_likes, np.searchsorted(self.dislike_grades, values, "right")
-        ).astype(np.uint8)
+        return np.where(self.liked(values), among_likes, np.searchsorted(self.dislike_grades, values, "right")).astype(
+            np.uint8
+        )
 
     def __str__(self) -> str:
         steps = f" in steps of {self.step:.6g}" if self.step else ""
@@ -116,13 +112,9 @@ def _checked_bounds(bounds: Any, values: Array) -> tuple[float, float]:
     try:
         low, high = map(float, bounds)
     except (TypeError, ValueError):
-        raise InputError(
-            f"scale must be the lowest and highest rating, such as (1, 5), not {shown(bounds)}."
-        ) from None
+        raise InputError(f"scale must be the lowest and highest rating, such as (1, 5), not {shown(bounds)}.") from None
     if not -math.inf < low <= values[0] <= values[-1] <= high < math.inf:
-        raise InputError(
-            f"The ratings run from {shown(values[0])} to {shown(values[-1])}, off scale={shown(bounds)}."
-        )
+        raise InputError(f"The ratings run from {shown(values[0])} to {shown(values[-1])}, off scale={shown(bounds)}.")
     return low, high
 
 

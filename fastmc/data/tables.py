@@ -91,9 +91,7 @@ def as_column(values: Any) -> Any:
         if isinstance(series, nw.Series):
             return series
         several = hasattr(values, "__iter__") and not isinstance(values, str | bytes)
-        values = np.array(
-            values if hasattr(values, "__array__") else [*values] if several else [values], object
-        )
+        values = np.array(values if hasattr(values, "__array__") else [*values] if several else [values], object)
     if values.ndim != 1 and values.shape[1:] != (1,):
         raise InputError(f"Expected one column of values, but the shape is {values.shape}.")
     return values.reshape(-1)
@@ -114,7 +112,8 @@ def encode(column: Any, workers: Workers) -> Coded:
             return _encode_categories(np.asarray(column.cat.categories), column.cat.codes.to_numpy())
         column = column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
     if isinstance(column, np.ndarray) and column.dtype.kind in "biu" and len(column):
-        low, high = int(column.min()), int(column.max())
+        ends = workers.map(lambda span: (int(column[span].min()), int(column[span].max())), spans(len(column)))
+        low, high = min(ends)[0], max(high for _, high in ends)
         if high - low < max(len(column) // 4, 1 << 16) and high < 2**63 - 1:
             return _encode_dense(column, low, high, workers)
     return _encode_by_hash(column, workers)
@@ -173,14 +172,10 @@ def _encode_arrow(column: Any) -> Coded:
         coded = column.dictionary_encode()
         coded = coded.combine_chunks() if isinstance(coded, pa.ChunkedArray) else coded
     except pa.ArrowNotImplementedError as error:
-        raise InputError(
-            f"A column holds values that are neither numbers nor text ({column.type})."
-        ) from error
+        raise InputError(f"A column holds values that are neither numbers nor text ({column.type}).") from error
     distinct = coded.dictionary
     places = coded.indices.cast(pa.int32()).fill_null(-1).to_numpy()
     listed = (
-        np.fromiter(distinct.to_pylist(), object)
-        if distinct.null_count
-        else distinct.to_numpy(zero_copy_only=False)
+        np.fromiter(distinct.to_pylist(), object) if distinct.null_count else distinct.to_numpy(zero_copy_only=False)
     )
     return _encode_categories(listed, places)

@@ -96,9 +96,7 @@ def _numbers(
     if (row := column.first_row(np.array([key not in known for key in keys], bool))) is not None:
         rating = shown(column.distinct[column.codes[row]])
         if only_named:
-            raise InputError(
-                f"{where(row)}: the rating {rating} is in none of likes, dislikes and missing. Add it."
-            )
+            raise InputError(f"{where(row)}: the rating {rating} is in none of likes, dislikes and missing. Add it.")
         raise InputError(
             f"{where(row)}: the rating {rating} is not a number. Fix it, name another column with rating= "
             "(--rating), or say what it means with likes=, dislikes= and missing=."

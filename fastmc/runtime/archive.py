@@ -44,9 +44,7 @@ def read_archive(path: FilePath) -> tuple[Any, dict[str, Array]]:
 
 
 def damaged(path: FilePath, cause: object) -> InputError:
-    return InputError(
-        f"{path} is damaged, or is not a fastmc model ({cause}). Restore it, or fit the model again."
-    )
+    return InputError(f"{path} is damaged, or is not a fastmc model ({cause}). Restore it, or fit the model again.")
 
 
 def _read_array(archive: zipfile.ZipFile, name: str) -> Array:

@@ -27,9 +27,6 @@ def available_memory() -> int:
     for name in "memory.max", "memory/memory.limit_in_bytes":
         with contextlib.suppress(OSError, ValueError):  # no such container, or "max"
             room.append(int((_CGROUP / name).read_text()) - used.rss)
-    if (
-        hasattr(psutil, "RLIMIT_AS")
-        and (limit := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY
-    ):
+    if hasattr(psutil, "RLIMIT_AS") and (limit := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
         room.append(limit - used.vms)
     return max(0, int(min(room)))

@@ -32,9 +32,7 @@ class Workers:
 
     def __init__(self, n_jobs: int | None = None) -> None:
         if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
-            raise InputError(
-                f"n_jobs must be a number of threads, or -1 for every core, not {shown(n_jobs)}."
-            )
+            raise InputError(f"n_jobs must be a number of threads, or -1 for every core, not {shown(n_jobs)}.")
         wanted = -1 if n_jobs is None else int(n_jobs)
         self.count = min(wanted, _BLOCKS) if wanted > 0 else max(1, _cores() + 1 + wanted)
         self._pool = ThreadPoolExecutor(self.count, thread_name_prefix="fastmc")

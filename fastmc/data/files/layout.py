@@ -31,9 +31,7 @@ class TextFile:
         with io.TextIOWrapper(pa.input_stream(self.path), self.encoding, newline="") as text:
             for number, line in enumerate(iter(lambda: text.readline(LONGEST_LINE + 1), ""), 1):
                 if len(line) > LONGEST_LINE:
-                    raise InputError(
-                        f"{self.path}, line {number:,} is over the limit of {LONGEST_LINE:,} characters."
-                    )
+                    raise InputError(f"{self.path}, line {number:,} is over the limit of {LONGEST_LINE:,} characters.")
                 yield line
 
 
@@ -49,10 +47,7 @@ class Layout:
 
     def records(self) -> Iterator[tuple[int, list[str]]]:
         """Each row's line number and cells. It is slow, and serves to point at a fault."""
-        lines = (
-            line.removeprefix("\ufeff")
-            for line in itertools.islice(self.file.lines(), self.lines_above, None)
-        )
+        lines = (line.removeprefix("\ufeff") for line in itertools.islice(self.file.lines(), self.lines_above, None))
         lines, copies = itertools.tee(lines)
         reader, n_read = csv.reader(lines, delimiter=self.separator[0]), 0
         try:
@@ -73,24 +68,14 @@ def find_layout(file: TextFile, request: Request, separator: str | None, header:
     """Read the layout off the first lines. Titles, comments and empty rows may stand above the table."""
     lines = list(itertools.islice(file.lines(), _HEAD_LINES))
     if any("\0" in line for line in lines):
-        raise InputError(
-            f"{file.path} is not {file.encoding} text. Name its encoding with encoding= (--encoding)."
-        )
+        raise InputError(f"{file.path} is not {file.encoding} text. Name its encoding with encoding= (--encoding).")
     if separator is not None:
         separator = separator.replace("\\t", "\t")
         if len(set(separator)) != 1 or not separator.isascii() or separator[0] in '"\r\n':
-            raise InputError(
-                f'sep must be one ASCII character, or a run of one such as "::", not {shown(separator)}.'
-            )
-    options = {
-        option: _split(lines, option) for option in (_SEPARATORS if separator is None else [separator])
-    }
+            raise InputError(f'sep must be one ASCII character, or a run of one such as "::", not {shown(separator)}.')
+    options = {option: _split(lines, option) for option in (_SEPARATORS if separator is None else [separator])}
     separator = max(options, key=lambda option: _fit([cells for _, cells in options[option]], request))
-    rows = [
-        (end, cells)
-        for end, cells in options[separator]
-        if _filled(cells) > 1 and not cells[0].startswith("# ")
-    ]
+    rows = [(end, cells) for end, cells in options[separator] if _filled(cells) > 1 and not cells[0].startswith("# ")]
     if not rows:
         raise InputError(
             f"{file.path} holds no table: no row has two cells. Name the separator with sep= (--sep)."
@@ -111,17 +96,12 @@ def find_layout(file: TextFile, request: Request, separator: str | None, header:
 
 def _split(lines: list[str], separator: str) -> list[tuple[int, list[str]]]:
     """Each row's last line and trimmed cells."""
-    reader, step = (
-        csv.reader((line.removeprefix("\ufeff") for line in lines), delimiter=separator[0]),
-        len(separator),
-    )
+    reader, step = (csv.reader((line.removeprefix("\ufeff") for line in lines), delimiter=separator[0]), len(separator))
     rows = []
     try:
         for fields in reader:
             whole = step == 1 or not any(fields[1::step])
-            rows.append(
-                (reader.line_num, [field.strip() for field in fields[::step]] if whole else ["".join(fields)])
-            )
+            rows.append((reader.line_num, [field.strip() for field in fields[::step]] if whole else ["".join(fields)]))
     except csv.Error:
         pass  # an open quotation under this separator: the rows before it must do
     return rows
@@ -163,9 +143,7 @@ def _first_row(
     full = next(at for at, cells in enumerate(rows) if len(cells) == width)
     if header is not False and named is not None:
         # Rows of data above a header are no title: that header starts a second table, and will be reported.
-        above = [
-            cells for cells in rows[:named] if len(cells) == width and _filled(cells) >= len(request.roles)
-        ]
+        above = [cells for cells in rows[:named] if len(cells) == width and _filled(cells) >= len(request.roles)]
         if not any(_has_number(cells[len(request.roles) - 1 :]) for cells in above):
             return named, True
     if header is not None:

@@ -27,19 +27,7 @@ from fastmc.runtime.memory import check_memory
 from fastmc.runtime.workers import Workers
 
 PARQUET_SUFFIXES = ".parquet", ".pq"
-_OTHER_FORMATS = (
-    ".xlsx",
-    ".xls",
-    ".ods",
-    ".json",
-    ".jsonl",
-    ".ndjson",
-    ".mtx",
-    ".zip",
-    ".xz",
-    ".tar",
-    ".fastmc",
-)
+_OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".ndjson", ".mtx", ".zip", ".xz", ".tar", ".fastmc")
 
 
 @dataclass(frozen=True)
@@ -85,9 +73,7 @@ def read_table(path: FilePath, request: Request, dialect: Dialect, workers: Work
         if _is_parquet(file):
             names = pyarrow.parquet.read_schema(file).names
             found = _needed(request, names, path)
-            table = Table(
-                [names[at] for at in found.values()], _parquet_columns(file, found.values()), str(path)
-            )
+            table = Table([names[at] for at in found.values()], _parquet_columns(file, found.values()), str(path))
         else:
             layout = find_layout(TextFile(file, dialect.encoding), request, dialect.sep, dialect.header)
             found = _needed(request, layout.names, path)
@@ -119,11 +105,7 @@ def read_attributes(path: FilePath, kind: str, encoding: str = "utf-8") -> pd.Da
             features = list(map(_feature, coded))
         ids = id_column(table, {kind: at}, kind, None, workers)
     frame = pd.DataFrame(
-        {
-            name: its
-            for place, (name, its) in enumerate(zip(names, features, strict=True))
-            if place != at and name
-        }
+        {name: its for place, (name, its) in enumerate(zip(names, features, strict=True)) if place != at and name}
     )
     return frame.set_axis(pd.Index(ids.distinct[ids.codes], name=kind))
 
@@ -145,9 +127,7 @@ def _reading(path: FilePath, encoding: str) -> Iterator[Path]:
     file = Path(path).expanduser()
     if not file.is_file():
         raise InputError(
-            f"{path} is a folder or a pipe. Name a file."
-            if file.exists()
-            else f"{path}: there is no such file."
+            f"{path} is a folder or a pipe. Name a file." if file.exists() else f"{path}: there is no such file."
         )
     if other := next((suffix for suffix in file.suffixes[-2:] if suffix.lower() in _OTHER_FORMATS), None):
         raise InputError(f"{path}: {other} files are not read. Save the table as CSV, TSV or Parquet.")
@@ -170,11 +150,7 @@ def _reading(path: FilePath, encoding: str) -> Iterator[Path]:
 def _needed(request: Request, names: Any, path: FilePath) -> dict[str, int]:
     """The positions of the request's roles, in order, and then of the times if they can matter."""
     found = request.find(names, str(path))
-    return {
-        role: found[role]
-        for role in (*request.roles, *["time"] * ("rating" in request.roles))
-        if role in found
-    }
+    return {role: found[role] for role in (*request.roles, *["time"] * ("rating" in request.roles)) if role in found}
 
 
 def _is_parquet(file: Path) -> bool:
@@ -186,9 +162,7 @@ def _parquet_columns(file: Path, positions: Iterable[int]) -> list[Any]:
     with pyarrow.parquet.ParquetFile(file) as parquet:
         schema = pa.schema([parquet.schema_arrow.field(at) for at in positions])
         n_rows = parquet.metadata.num_rows
-        check_memory(
-            (8 * len(schema) + 16) * n_rows, f"Reading {n_rows:,} rows of {file}", "Use a larger machine."
-        )
+        check_memory((8 * len(schema) + 16) * n_rows, f"Reading {n_rows:,} rows of {file}", "Use a larger machine.")
         batches = parquet.iter_batches(1 << 20, columns=schema.names)
         return list(pa.Table.from_batches((batch.select(schema.names) for batch in batches), schema).columns)
 
@@ -197,25 +171,19 @@ def _ids(column: Coded) -> Coded:
     """Ids without the spaces around them; as integers, if every one plainly spells one."""
     text = pc.utf8_trim_whitespace(pa.array(column.distinct, pa.string()))
     filled = pc.not_equal(text, "")
-    if (
-        filled.true_count
-        and pc.all(pc.match_substring_regex(text.filter(filled), f"^{INTEGER_SPELLING}$")).as_py()
-    ):
+    if filled.true_count and pc.all(pc.match_substring_regex(text.filter(filled), f"^{INTEGER_SPELLING}$")).as_py():
         digits = pc.if_else(filled, pc.replace_substring_regex(text, r"\..*", ""), None)
         for kind in pa.int64(), pa.uint64():
             with contextlib.suppress(pa.ArrowInvalid):  # out of its range
                 numbers = digits.cast(kind)
                 return Coded(
-                    np.array(numbers.to_pylist(), object) if numbers.null_count else numbers.to_numpy(),
-                    column.codes,
+                    np.array(numbers.to_pylist(), object) if numbers.null_count else numbers.to_numpy(), column.codes
                 )
     return Coded(text.to_numpy(zero_copy_only=False), column.codes)
 
 
 def _id_position(names: Any, kind: str) -> int:
-    return next(
-        (at for at, name in enumerate(names) if role_of(name) == kind or str(name).casefold() == "id"), 0
-    )
+    return next((at for at, name in enumerate(names) if role_of(name) == kind or str(name).casefold() == "id"), 0)
 
 
 def _feature(column: Coded) -> Any:
@@ -224,6 +192,4 @@ def _feature(column: Coded) -> Any:
     is_code = any(cell[:1] == "0" and cell[1:2].isdigit() for cell in cells)  # such as a postcode
     if not is_code and not any(isinstance(key, str) for key in keys):
         return np.array(keys, np.float64)[column.codes]
-    return np.fromiter((cell.split("|") if "|" in cell else cell or None for cell in cells), object)[
-        column.codes
-    ]
+    return np.fromiter((cell.split("|") if "|" in cell else cell or None for cell in cells), object)[column.codes]

@@ -16,9 +16,7 @@ _BLOCK_BYTES = 1 << 23
 _CODED_TEXT = pa.dictionary(pa.int32(), pa.string())
 
 
-def read_columns(
-    layout: Layout, coded: Sequence[int], plain: Sequence[int]
-) -> tuple[list[Any], Callable[[int], str]]:
+def read_columns(layout: Layout, coded: Sequence[int], plain: Sequence[int]) -> tuple[list[Any], Callable[[int], str]]:
     """The columns at these positions, dictionary-encoded and plain, and a function that gives a row's line.
 
     Rows in which the coded columns are all empty are left out.
@@ -41,11 +39,7 @@ def read_columns(
         _point_at_fault(layout)
 
     def place(row: int) -> str:
-        filled = (
-            line
-            for line, cells in layout.records()
-            if any("".join(cells[at : at + 1]).strip() for at in coded)
-        )
+        filled = (line for line, cells in layout.records() if any("".join(cells[at : at + 1]).strip() for at in coded))
         return f"line {next(itertools.islice(filled, row, None)):,}"
 
     return pa.Table.from_batches(batches, pa.schema(types)).columns, place
