@@ -96,7 +96,7 @@ def _figures(model: Model, held_out: HeldOut, top: int, workers: Workers) -> pd.
     p_like = model.probabilities(held_out.user_rows, held_out.item_rows, workers)
     listed, ndcg, recall = _list_figures(model, held_out, top, workers)
     counts, listed_counts = model.users.counts[held_out.user_rows], model.users.counts[listed]
-    bands = {"all": (0, np.inf)}
+    bands: dict[str, tuple[float, float]] = {"all": (0, np.inf)}
     for low, high in itertools.pairwise((*_ACTIVITY_FLOORS, np.inf)):
         bands["0" if high == 1 else f"{low}+" if high == np.inf else f"{low}-{high - 1}"] = low, high
     rows = {}

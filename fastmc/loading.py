@@ -1,5 +1,7 @@
 """From a model file to its estimator."""
 
+from typing import Any
+
 from fastmc.completion import storage
 from fastmc.completion.gs1mc import GS1MC
 from fastmc.errors import InputError
@@ -12,11 +14,9 @@ def load(path: FilePath) -> GS1MC:
     document, arrays = read_archive(path)
     version = document.get("format") if isinstance(document, dict) else None
     if isinstance(version, int) and version > storage.FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {version}, and this fastmc reads up to {storage.FORMAT_VERSION}. Upgrade fastmc."
-        )
+        raise InputError(f"{path} has format version {version}, which needs a newer release. Upgrade fastmc.")
     try:
-        parameters = {
+        parameters: dict[str, Any] = {
             name: tuple(its) if isinstance(its, list) else its for name, its in document["parameters"].items()
         }
         estimator = {"GS1MC": GS1MC}[document["estimator"]](**parameters)

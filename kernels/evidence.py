@@ -157,16 +157,16 @@ def _add_up(
 ) -> tuple[Vector, Vector]:
     width, last = other.shape[2], len(columns) - 1
     for top in range(0, LANES, HEIGHT):
-        tile = load_tile(floats, CURVATURE + top * LANES)
+        tile = load_tile(floats, CURVATURE + top * LANES, LANES)
         for j in range(count):
             partner = 2 * width * np.intp(columns[np.uintp(first + j)]) + lane
             b, weight = load(other, partner), floats[np.uintp(_WEIGHTS + j)]
-            tile = add_outer(tile, other, partner + top, weight * b)
+            tile = add_outer(tile, other, partner + top, 1, weight * b)
             if top == 0:
                 gradient += floats[np.uintp(_RESIDUALS + j)] * b
                 doubt += weight * load(other, partner + width)
                 upcoming = 2 * width * np.intp(columns[np.uintp(min(first + count + j, last))]) + lane
                 prefetch(other, upcoming)
                 prefetch(other, upcoming + width)
-        store_tile(floats, CURVATURE + top * LANES, tile)
+        store_tile(floats, CURVATURE + top * LANES, LANES, tile)
     return gradient, doubt

@@ -47,4 +47,4 @@ def pair_logits(users: Array, items: Array, user_rows: Array, item_rows: Array, 
             upcoming = 2 * width * np.intp(user_rows[np.uintp(at + _AHEAD)])
             prefetch(users, upcoming)
             prefetch(users, upcoming + width)
-        means[at], variances[at] = logit_of(users, np.intp(user_rows[at]), items, np.intp(item_rows[at]))
+        means[at], variances[at] = logit_of(users, user_rows[at], items, item_rows[at])

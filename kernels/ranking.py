@@ -100,8 +100,10 @@ def top_items(
                 break
             dots = zero_tile()
             for k in range(depth):
-                dots = add_outer(dots, catalogue.tiles, (tile * depth + k) * HEIGHT, load(scratch.queries, k * LANES))
-            store_tile(scratch.dots, 0, dots)
+                dots = add_outer(
+                    dots, catalogue.tiles, (tile * depth + k) * HEIGHT, 1, load(scratch.queries, k * LANES)
+                )
+            store_tile(scratch.dots, 0, LANES, dots)
             for row in range(min(HEIGHT, len(catalogue.rows) - tile * HEIGHT)):
                 hopeful = lanes_reaching(load(scratch.dots, row * LANES), load(scratch.bars, 0))
                 if not hopeful:
@@ -142,7 +144,7 @@ def _mark(exclusions: tuple[Exclusions, Exclusions], first: int, count: int, bar
 def _score(dot: float, users: Array, user: int, items: Array, item: int, ranked_by: int) -> np.float32:
     if ranked_by == PRODUCT:
         return np.float32(dot)
-    mean, variance = logit_of(users, np.intp(user), items, np.intp(item))
+    mean, variance = logit_of(users, user, items, item)
     logit = np.float32(mean) / np.sqrt(np.float32(1) + np.float32(math.pi / 8) * np.float32(variance))
     if ranked_by == LIKE:
         return np.float32(logit)
@@ -160,12 +162,12 @@ def _bar(worst: float, ranked_by: int) -> float:
 
 
 @inlined
-def _is_worse(score: float, item: int, other_score: float, other_item: int) -> bool:
-    return (score < other_score) | ((score == other_score) & (item > other_item))
+def _is_worse(score: np.float32, item: int, other_score: np.float32, other_item: int) -> bool:
+    return bool((score < other_score) | ((score == other_score) & (item > other_item)))
 
 
 @inlined
-def _offer(lists: Lists, query: int, item: int, score: float) -> bool:
+def _offer(lists: Lists, query: int, item: int, score: np.float32) -> bool:
     """Put an item on a list if it belongs there. Returns whether the list is full and has changed."""
     place, n = lists.lengths[query], lists.items.shape[1]
     if place == n:
@@ -188,7 +190,7 @@ def _offer(lists: Lists, query: int, item: int, score: float) -> bool:
 
 
 @inlined
-def _sink(lists: Lists, query: int, length: int, item: int, score: float) -> None:
+def _sink(lists: Lists, query: int, length: int, item: int, score: np.float32) -> None:
     """Replace the top of a heap."""
     items, scores, place = lists.items[query], lists.scores[query], 0
     while 2 * place + 1 < length:

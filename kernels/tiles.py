@@ -15,23 +15,29 @@ def zero_tile(code: Emitter) -> Value:
     return code.context.make_tuple(code.builder, _tile, [code.constant(0.0)] * HEIGHT)
 
 
-@primitive(_tile, types.Array, types.intp)
-def load_tile(code: Emitter, array: Value, offset: Value) -> Value:
-    return code.context.make_tuple(code.builder, _tile, [code.load(array, offset, row) for row in range(HEIGHT)])
+def _row_offsets(code: Emitter, offset: Value, stride: Value) -> list[Value]:
+    return [code.builder.add(offset, code.builder.mul(stride, stride.type(row))) for row in range(HEIGHT)]
 
 
-@primitive(types.void, types.Array, types.intp, _tile)
-def store_tile(code: Emitter, array: Value, offset: Value, tile: Value) -> None:
-    for row in range(HEIGHT):
-        code.store(array, offset, code.builder.extract_value(tile, row), row)
+@primitive(_tile, types.Array, types.intp, types.intp)
+def load_tile(code: Emitter, array: Value, offset: Value, stride: Value) -> Value:
+    """The rows lie `stride` elements apart."""
+    rows = [code.load(array, at) for at in _row_offsets(code, offset, stride)]
+    return code.context.make_tuple(code.builder, _tile, rows)
 
 
-@primitive(_tile, _tile, types.Array, types.intp, vector)
-def add_outer(code: Emitter, tile: Value, array: Value, offset: Value, right: Value) -> Value:
-    """tile + outer(array[offset : offset + HEIGHT], right)."""
-    builder, left = code.builder, code.builder.gep(array, [offset])
-    factors = [code.splat(builder.load(builder.gep(left, [offset.type(row)]))) for row in range(HEIGHT)]
-    rows = [code.lanewise("fmuladd", factors[row], right, builder.extract_value(tile, row)) for row in range(HEIGHT)]
+@primitive(types.void, types.Array, types.intp, types.intp, _tile)
+def store_tile(code: Emitter, array: Value, offset: Value, stride: Value, tile: Value) -> None:
+    for row, at in enumerate(_row_offsets(code, offset, stride)):
+        code.store(array, at, code.builder.extract_value(tile, row))
+
+
+@primitive(_tile, _tile, types.Array, types.intp, types.intp, vector)
+def add_outer(code: Emitter, tile: Value, array: Value, offset: Value, stride: Value, right: Value) -> Value:
+    """tile + outer(array[offset::stride], right)."""
+    builder = code.builder
+    left = [code.splat(builder.load(builder.gep(array, [at]))) for at in _row_offsets(code, offset, stride)]
+    rows = [code.lanewise("fmuladd", left[row], right, builder.extract_value(tile, row)) for row in range(HEIGHT)]
     return code.context.make_tuple(builder, _tile, rows)
 
 

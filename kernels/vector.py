@@ -74,8 +74,8 @@ class Emitter:
     def load(self, array: Value, offset: Value, vectors_on: int = 0) -> Value:
         return self.builder.load(self._address(array, offset, vectors_on), align=4)
 
-    def store(self, array: Value, offset: Value, x: Value, vectors_on: int = 0) -> None:
-        self.builder.store(x, self._address(array, offset, vectors_on), align=4)
+    def store(self, array: Value, offset: Value, x: Value) -> None:
+        self.builder.store(x, self._address(array, offset, 0), align=4)
 
     def call(self, name: str, returns: Any, *arguments: Value, **options: Any) -> Value:
         signature = ir.FunctionType(returns, [argument.type for argument in arguments])

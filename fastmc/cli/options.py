@@ -63,7 +63,7 @@ class RatingOptions(PairOptions):
 
     def read(self, path: Path, threads: int | None) -> Ratings:
         options = dataclasses.asdict(self)
-        codes = {name: split_list(options[name]) for name in ("likes", "dislikes", "missing")}
+        codes: dict[str, Any] = {name: split_list(options[name]) for name in ("likes", "dislikes", "missing")}
         return read_ratings(path, **(options | codes), n_jobs=threads)
 
 
@@ -111,7 +111,9 @@ def split_list(text: str | None) -> list[str] | None:
 def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer the fields of each dataclass that a command takes, and hand the command the instances."""
     parameters = inspect.signature(command).parameters
-    groups = {name: its.annotation for name, its in parameters.items() if dataclasses.is_dataclass(its.annotation)}
+    groups: dict[str, Any] = {
+        name: its.annotation for name, its in parameters.items() if dataclasses.is_dataclass(its.annotation)
+    }
     fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
 
     @functools.wraps(command)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from fastmc.data.rows import SparseRows
-from fastmc.kernels import products
-from fastmc.kernels.compiler import Array, aligned_zeros
+from fastmc.kernels import dense, products
+from fastmc.kernels.compiler import Array, aligned_copy, aligned_zeros
 from fastmc.runtime.workers import Workers, spans
 
 _ROWS_A_SPAN = 8192
@@ -29,16 +29,21 @@ def sum_partners(rows: SparseRows, x: Array, workers: Workers, scales: Array | N
 
 
 def times(tall: Array, small: Array, workers: Workers) -> Array:
-    """tall @ small."""
-    out, small = aligned_zeros(len(tall), small.shape[1]), small.astype(np.float32)
-    workers.map(lambda span: np.matmul(tall[span], small, out=out[span]), row_spans(len(tall)))
+    """tall @ small, whose width is a multiple of 16. `tall` is contiguous float32."""
+    out, small = aligned_zeros(len(tall), small.shape[1]), aligned_copy(small)
+    workers.map(lambda span: dense.tall_times_small(tall[span], small, out[span]), row_spans(len(tall)))
     return out
 
 
-def inner(left: Array, right: Array, workers: Workers) -> Array:
-    """left.T @ right, in float64."""
-    parts = workers.map(lambda span: left[span].T @ right[span], row_spans(len(left)))
-    return np.asarray(np.sum(parts, axis=0, dtype=np.float64))
+def inner(left: Array, right: Array, workers: Workers, width: int | None = None) -> Array:
+    """left.T @ right[:, :width], in float64. Both are contiguous float32, and their widths multiples of 16."""
+
+    def multiply(span: slice) -> Array:
+        part = aligned_zeros(left.shape[1], width or right.shape[1])
+        dense.add_inner(left[span], right[span], part)
+        return part
+
+    return np.asarray(np.sum(workers.map(multiply, row_spans(len(left))), axis=0, dtype=np.float64))
 
 
 def principal_axes(gram: Array) -> tuple[Array, Array]:

@@ -34,12 +34,12 @@ def refit_grades(
         z, s, slope, cuts = (means[among], variances[among], table[SLOPE, low], table[CUT_ABOVE, low : high - 1])
         kappa = moderation(slope * slope * s)
         above = sigmoid(kappa * (slope * z + shifts[among] - cuts[:, None]))
-        residuals = (levels[among] > np.arange(low, high - 1, dtype=np.uint8)[:, None]) - above
+        residuals: Array = (levels[among] > np.arange(low, high - 1, dtype=np.uint8)[:, None]) - above
         weights = kappa * above * (1 - above)
-        pulls, stiffness, doubt = residuals.sum(axis=1), weights.sum(axis=1) + 1, (weights @ s).sum()
-        centres = weights @ z / stiffness
-        gradient = (residuals @ z - pulls * centres).sum() - slope * doubt
-        curvature = (weights @ (z * z) - stiffness * centres**2).sum() + doubt + 1
+        pulls, stiffness, doubt = residuals.sum(axis=1), weights.sum(axis=1) + 1, (weights * s).sum()
+        centres = (weights * z).sum(axis=1) / stiffness
+        gradient = (residuals * z).sum() - (pulls * centres).sum() - slope * doubt
+        curvature = (weights * (z * z)).sum() - (stiffness * centres**2).sum() + doubt + 1
         change = np.clip(slope + np.clip(gradient / curvature, -0.25, 0.25), -_STEEPEST, _STEEPEST) - slope
         cuts = cuts + np.clip(centres * change - pulls / stiffness, -1, 1)
         _set_grades(table, low, high, np.maximum.accumulate(cuts), slope + change)

@@ -37,7 +37,7 @@ class Pattern:
         item_scales, user_scales = damping(by_item.counts), damping(by_user.counts)
         basis = np.random.default_rng(seed).random((by_item.n_rows, PATTERN_RANK), np.float32) - 0.5
         if start is not None:
-            basis = np.where(start.strengths > 0, start.items, basis)
+            basis = np.where(start.strengths > 0, start.items, basis).astype(np.float32)
         earlier = np.zeros_like(basis)
 
         def through_users(basis: Array, scales: Array) -> Array:

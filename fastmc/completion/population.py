@@ -44,7 +44,7 @@ class Population:
     ) -> "Population":
         """From the rated rows. A stranger is believed to be any one of them, before its ratings."""
         whole = side.take(np.arange(-len(side), 1))
-        centre = (np.ones(len(side)) @ side.prior_means / len(side)).astype(np.float32)
+        centre = side.prior_means.mean(axis=0, dtype=np.float64).astype(np.float32)
         centred = side.prior_means - centre
         whole.means[-1] = whole.prior_means[-1] = centre
         if side.variances[0].any():

@@ -1,7 +1,7 @@
 """Learning the prior: a precision for each column, and a mean that is a sum of ridge regressions.
 
 Groups, who-rated-what and the caller's features all enter as covariates of that mean. They are either a dense
-matrix, or sparse rows that list the groups each row belongs to.
+matrix, as wide as whole vectors, or sparse rows that list the groups each row belongs to.
 """
 
 from collections.abc import Mapping
@@ -13,13 +13,14 @@ from fastmc.completion.side import Effect, Side, blank_effect
 from fastmc.data.rows import SparseRows
 from fastmc.kernels import priors
 from fastmc.kernels.compiler import Array, aligned_copy, aligned_zeros
+from fastmc.kernels.vector import LANES
 from fastmc.runtime.workers import Workers
 
 Covariates = SparseRows | Array
 
-# A column's precision leans on a Gamma prior worth this many rows, which makes it slow to switch off.
+# A column's precision leans on a Gamma prior worth this many rows, which makes it slow to switch off. Later
+# columns are expected to be weaker, so that the doubt from hundreds of spare ones stays small.
 HYPER_ROWS, HYPER_PRECISION = 50.0, 4.0
-BIAS_ROWS = 2.0
 _PRECISION_BOUNDS = 0.01, 1e4
 
 
@@ -45,12 +46,15 @@ class _Numbers:
         self.spectrum, self.axes = principal_axes(inner(covariates, covariates, workers))
         leverage = np.einsum("ij,ij->i", covariates, covariates)
         self.unit = max(float(leverage.mean()), 1e-20)  # the ridge is for covariates of unit mean square
-        self.leverage = leverage[:, None] / np.float32(self.unit * len(covariates))
+        self.leverage = leverage / np.float32(self.unit * len(covariates))
 
     def newton_step(self, forces: Array, effect: Effect, workers: Workers) -> tuple[Array, Array, Array]:
         ridge = self.unit * effect.ridge
-        gradient = inner(self.covariates, forces[:, 0], workers) - ridge * effect.coefficients
-        stiffness = self.spectrum[:, None] * inner(self.leverage, forces[:, 1], workers)
+        gradient = (
+            inner(self.covariates, forces.reshape(len(forces), -1), workers, forces.shape[2])
+            - ridge * effect.coefficients
+        )
+        stiffness = self.spectrum[:, None] * np.einsum("i,ij->j", self.leverage, forces[:, 1])
         return gradient, self.axes @ (self.axes.T @ gradient / (stiffness + ridge)), stiffness
 
 
@@ -64,8 +68,8 @@ class PriorLearner:
             self.add(name, its)
 
     def add(self, name: str, covariates: Covariates) -> None:
-        is_groups = isinstance(covariates, SparseRows)
-        term = _Groups(covariates, self._workers) if is_groups else _Numbers(covariates, self._workers)
+        workers = self._workers
+        term = _Groups(covariates, workers) if isinstance(covariates, SparseRows) else _Numbers(covariates, workers)
         if term.size:
             self._terms[name] = term
 
@@ -83,13 +87,13 @@ class PriorLearner:
         def follow(at: slice) -> None:
             priors.follow_prior(side.factors[at], side.prior_means[at], side.prior_table, tightness[at], forces[at])
 
-        determined, spread = np.sum(self._workers.map(measure, spans), axis=0, dtype=np.float64)
+        determined, spread = np.array(self._workers.map(measure, spans), np.float64).sum(axis=0)
         for name in self._terms:
             self._step(name, side, forces, learn_ridge=True)
         self._workers.map(follow, spans)
         is_factor = side.prior_table[priors.FACTOR] > 0
-        weight = np.where(is_factor, HYPER_ROWS, BIAS_ROWS)
-        learned = (determined + weight) / (spread / side.precision + weight / HYPER_PRECISION)
+        expected = HYPER_PRECISION * np.sqrt(np.maximum(1, np.arange(side.width) / LANES))
+        learned = (determined + HYPER_ROWS) / (spread / side.precision + HYPER_ROWS / expected)
         # Half a step, in logarithms: the sides answer each other, and full steps swing and kill weak factors.
         damped = np.sqrt(side.precision * learned.clip(*_PRECISION_BOUNDS))
         np.copyto(side.precision, damped, where=side.free & (learn_factors | ~is_factor))

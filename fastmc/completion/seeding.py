@@ -91,13 +91,13 @@ def seed_from_pattern(
         to_white.append(axes * inverse_root(values + _WHITENING_RIDGE * values.mean()))
     pulls, _ = residual_product(users, items, problem.by_user, problem.liked, covariates[1], workers)
     left, sizes, right = np.linalg.svd(to_white[0].T @ inner(covariates[0], pulls, workers) @ to_white[1])
-    axes = to_white[0] @ left[:, :LANES], to_white[1] @ right.T[:, :LANES]
-    factors = [times(its, its_axes, workers) for its, its_axes in zip(covariates, axes, strict=True)]
+    directions = to_white[0] @ left[:, :LANES], to_white[1] @ right.T[:, :LANES]
+    factors = [times(its, its_axes, workers) for its, its_axes in zip(covariates, directions, strict=True)]
     # One Newton step sets the size of each product.
     curvatures = (factors[0] ** 2 * sum_partners(problem.by_user, factors[1] ** 2, workers)).sum(axis=0)
     lengths = np.sqrt(sizes[:LANES] / (max(weight, _LEAST_WEIGHT) * curvatures + 1e-30))
     columns, used = columns[:LANES], slice(len(columns))
-    for side, its_axes, its_factors in zip((users, items), axes, factors, strict=True):
+    for side, its_axes, its_factors in zip((users, items), directions, factors, strict=True):
         side.effects[WHO_RATED_WHAT].coefficients[:, columns] = (its_axes * lengths)[:, used]
         side.prior_means[:, columns] = (its_factors * lengths.astype(np.float32))[:, used]
         side.means[:, columns] += side.prior_means[:, columns]

@@ -124,7 +124,7 @@ def _unpacked_population(kind: Kind, document: Mapping[str, Any], arrays: Mappin
     edges = np.array(document["count_edges"], np.int64)
     numbers = {name: (centre, spread) for name, (centre, spread) in document["numbers"].items()}
     encoding = Encoding(document["labels"], numbers)
-    sizes = {ACTIVITY: len(edges) + 1, WHO_RATED_WHAT: PATTERN_RANK, NUMBERS: len(numbers)}
+    sizes = {ACTIVITY: len(edges) + 1, WHO_RATED_WHAT: PATTERN_RANK, NUMBERS: encoding.width}
     sizes |= {name: len(labels) for name, labels in encoding.labels.items()}
 
     def floats(name: str, *shape: int) -> Array:

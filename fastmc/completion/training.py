@@ -97,7 +97,7 @@ def train(
         rank = settings.rank or (start.users.rank if start else DEFAULT_RANK)
         if start and rank != start.users.rank:
             raise InputError(f'init has rank {start.users.rank}, and solver="map" cannot change that to {rank}.')
-        groups, sides = (users.one_grouping, items.one_grouping), start and (start.users, start.items)
+        groups, sides = (users.one_grouping, items.one_grouping), (start.users, start.items) if start else None
         solver = PenalisedSolver(problem, groups, rank, settings.penalty or DEFAULT_PENALTY, sides, workers)
     else:
         covariates = users.covariates, items.covariates

@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from fastmc.data.columns import role_of
-from fastmc.data.ids import IdMap, checked_ids
+from fastmc.data.ids import IdMap, checked_ids, text_index
 from fastmc.data.rows import SparseRows, offsets
 from fastmc.data.tables import as_column, encode
 from fastmc.errors import InputError, shown
-from fastmc.kernels.compiler import Array
+from fastmc.kernels.compiler import Array, aligned_zeros
+from fastmc.kernels.vector import LANES
 from fastmc.runtime.workers import Workers
 
 GROUPS, NUMBERS = "groups", "numbers"
@@ -89,20 +90,25 @@ class Encoding:
     def names(self) -> set[str]:
         return {*self.labels, *self.numbers}
 
+    @property
+    def width(self) -> int:
+        """The columns that hold the numbers, in whole vectors."""
+        return -(-len(self.numbers) // LANES) * LANES
+
     def covariates(self, table: pd.DataFrame) -> dict[str, SparseRows | Array]:
         """An empty number counts as the mean, and an empty or new label as none."""
         covariates: dict[str, SparseRows | Array] = {}
         for name, known in self.labels.items():
             labels = _as_labels(table[name])
-            columns = pd.Index(known, object).get_indexer(pd.Index(labels, object))
+            columns = text_index(known).get_indexer(text_index(labels))
             rows = labels.index.to_numpy(np.int64)[columns >= 0]
             indptr, columns = offsets(np.bincount(rows, minlength=len(table))), columns[columns >= 0]
             covariates[name] = SparseRows(indptr, columns.astype(np.uint32), np.zeros(len(rows), np.uint8), len(known))
         if self.numbers:
-            scaled = [
-                (_as_numbers(table[name], name) - centre) / spread for name, (centre, spread) in self.numbers.items()
-            ]
-            covariates[NUMBERS] = np.nan_to_num(np.column_stack(scaled)).clip(-_FARTHEST, _FARTHEST).astype(np.float32)
+            numbers = covariates[NUMBERS] = aligned_zeros(len(table), self.width)
+            for at, (name, (centre, spread)) in enumerate(self.numbers.items()):
+                scaled = (_as_numbers(table[name], name) - centre) / spread
+                numbers[:, at] = np.nan_to_num(scaled).clip(-_FARTHEST, _FARTHEST)
         return covariates
 
 

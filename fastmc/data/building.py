@@ -8,7 +8,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
-from fastmc.data.columns import PAIR, TRIPLE, Request
+from fastmc.data.columns import PAIR, TRIPLE, Request, role_of
 from fastmc.data.ids import IdMap, checked_ids
 from fastmc.data.rows import SparseRows, recoded
 from fastmc.data.tables import Coded, Table, encode
@@ -90,15 +90,16 @@ def table_of_sparse(matrix: Any) -> Table:
 
 
 def table_of_dense(matrix: Any) -> Table:
-    """The filled cells of a users-by-items frame or array. A pandas frame's index holds the user ids."""
+    """The filled cells of a users-by-items frame or array.
+
+    The user ids are in a first column that is named for them, or else in the index.
+    """
     frame = nw.from_native(matrix, eager_only=True, pass_through=True)
-    if not isinstance(matrix, pd.DataFrame):
-        if isinstance(frame, nw.DataFrame):
-            matrix = pd.DataFrame(frame.to_numpy(), columns=frame.columns)
-        elif np.ndim(matrix) == 2:
-            matrix = pd.DataFrame(matrix)
-        else:
-            raise InputError(f"Expected a users-by-items matrix, but the shape is {np.shape(matrix)}.")
+    if not isinstance(frame, nw.DataFrame) and np.ndim(matrix) != 2:
+        raise InputError(f"Expected a users-by-items matrix, but the shape is {np.shape(matrix)}.")
+    matrix = frame.to_pandas() if isinstance(frame, nw.DataFrame) else pd.DataFrame(matrix)
+    if matrix.shape[1] and role_of(matrix.columns[0]) == "user":
+        matrix = matrix.set_index(matrix.columns[0])
     rows, columns = np.nonzero(matrix.notna().to_numpy())
     return Table(
         TRIPLE,

@@ -71,9 +71,10 @@ class Request:
         if [names[at] for at in spare] == spare and not found and len(open_roles) < len(spare) <= len(_SPELLINGS):
             open_roles = list(_SPELLINGS)[: len(spare)]  # no header: user, item, rating, time
         if open_roles and len(spare) != len(open_roles):
+            lacking = open_roles[len(spare) if len(spare) < len(open_roles) else 0]
             wide = " For a table with a column an item, use Ratings.from_matrix." if len(names) > 20 else ""
             raise InputError(
-                f"{source}: found no {open_roles[0]} column among {_listed(names)}. Name the columns "
+                f"{source}: found no {lacking} column among {_listed(names)}. Name the columns "
                 f"with {', '.join(f'{role}= (--{role})' for role in open_roles)}.{wide}"
             )
         return found | dict(zip(open_roles, spare, strict=False))

@@ -50,7 +50,7 @@ class IdMap:
         """The row of each checked id, or -1."""
         if ids.dtype == self.ids.dtype != object:
             return np.asarray(self._exact.get_indexer(pd.Index(ids)), np.int64)
-        rows = np.asarray(self._text.get_indexer(pd.Index(_as_text(ids), object)), np.int64)
+        rows = np.asarray(self._text.get_indexer(text_index(_as_text(ids))), np.int64)
         if len(lost := np.flatnonzero(rows < 0)):
             rows[lost] = [self._by_integer.get(spelled_integer(one), -1) for one in ids[lost]]
         return rows
@@ -79,17 +79,22 @@ class IdMap:
         return hashes
 
     @cached_property
-    def _exact(self) -> "pd.Index[int]":
+    def _exact(self) -> "pd.Index[Any]":
         return pd.Index(self.ids)
 
     @cached_property
-    def _text(self) -> "pd.Index[str]":
-        return pd.Index(_as_text(self.ids), object)
+    def _text(self) -> "pd.Index[Any]":
+        return text_index(_as_text(self.ids))
 
     @cached_property
     def _by_integer(self) -> dict[int | None, int]:
         numbers = map(spelled_integer, self.ids.tolist())
         return {number: row for row, number in enumerate(numbers) if number is not None}
+
+
+def text_index(texts: Any) -> "pd.Index[Any]":
+    """An index of Python strings, whose hash table is built once; one of Arrow strings builds it for each query."""
+    return pd.Index(texts, dtype=np.dtype(object))
 
 
 def spelled_integer(one: object) -> int | None:
@@ -126,7 +131,7 @@ def _as_id(value: object) -> int | str | None:
     if isinstance(value, Integral) and not isinstance(value, bool):
         return int(value)
     if isinstance(value, float | np.floating) and float(value).is_integer():
-        return int(value) if abs(value) < _exact_below(np.dtype(type(value))) else None
+        return int(value) if abs(float(value)) < _exact_below(np.dtype(type(value))) else None
     return None
 
 

@@ -1,39 +1,40 @@
-"""Keeps BLAS to one thread while fastmc runs its own."""
+"""Keeps BLAS to one thread while fastmc runs its own. Only small matrices go to it, but its idle threads spin."""
 
+import contextlib
 import functools
 import os
 import threading
+from collections.abc import Iterator
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
 
-class _SharedLimit:
-    """The limit is global, so the first job to start sets it and the last to end restores it."""
+class _Limit:
+    """The limit is global, so one job at a time owns it: two could restore each other's setting for good."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._holders = 0
+        self._owner = threading.Lock()
         self._limiter: Any = None
 
-    def hold(self) -> None:
-        with self._lock:
-            if self._holders == 0:
-                self._limiter = _libraries().limit(limits=1)
-            self._holders += 1
-
-    def release(self) -> None:
-        with self._lock:
-            self._holders -= 1
-            if self._holders == 0:
-                self._limiter.restore_original_limits()
+    @contextlib.contextmanager
+    def __call__(self) -> Iterator[None]:
+        owner = self._owner
+        if not owner.acquire(blocking=False):
+            yield
+            return
+        try:
+            with _libraries().limit(limits=1) as self._limiter:
+                yield
+        finally:
+            self._limiter = None
+            owner.release()
 
     def reset_in_child(self) -> None:
-        """The jobs of other threads do not exist after a fork."""
-        self._lock = threading.Lock()
-        if self._holders:
-            self._holders = 1
-            self.release()
+        """The job of another thread does not exist after a fork."""
+        self._owner = threading.Lock()
+        if self._limiter is not None:
+            self._limiter.restore_original_limits()
 
 
 @functools.cache
@@ -41,6 +42,6 @@ def _libraries() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-single_threaded_blas = _SharedLimit()
+single_threaded_blas = _Limit()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=single_threaded_blas.reset_in_child)

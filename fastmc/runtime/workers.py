@@ -3,7 +3,8 @@
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from numbers import Integral
 from typing import Self, TypeVar
 
@@ -39,15 +40,14 @@ class Workers:
         self._cancelled = False
 
     def __enter__(self) -> Self:
-        single_threaded_blas.hold()
+        self._resources = ExitStack()
+        self._resources.enter_context(single_threaded_blas())
+        self._resources.enter_context(self._pool)
         return self
 
     def __exit__(self, *_: object) -> None:
         self._cancelled = True
-        try:
-            self._pool.shutdown()
-        finally:
-            single_threaded_blas.release()
+        self._resources.close()
 
     def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
         """The results of `function` on each task, in the order of the tasks."""
@@ -58,7 +58,11 @@ class Workers:
 
         def drain() -> None:
             while (ticket := next(tickets)) < len(tasks) and not self._cancelled:
-                results[ticket] = function(tasks[ticket])
+                try:
+                    results[ticket] = function(tasks[ticket])
+                except BaseException:
+                    self._cancelled = True
+                    raise
 
         helpers = [self._pool.submit(drain) for _ in range(min(self.count, len(tasks)) - 1)]
         drain()
@@ -74,8 +78,8 @@ class Workers:
     def pieces(self, lane: slice) -> Iterator[slice]:
         """A lane in short pieces, between which an interrupted job stops."""
         for start in range(lane.start, lane.stop, PIECE):
-            if self._cancelled:
-                raise CancelledError
+            if self._cancelled:  # the thread that failed raises
+                return
             yield slice(start, min(start + PIECE, lane.stop))
 
 

@@ -47,8 +47,8 @@ class Layout:
 
     def records(self) -> Iterator[tuple[int, list[str]]]:
         """Each row's line number and cells. It is slow, and serves to point at a fault."""
-        lines = (line.removeprefix("\ufeff") for line in itertools.islice(self.file.lines(), self.lines_above, None))
-        lines, copies = itertools.tee(lines)
+        body = itertools.islice(self.file.lines(), self.lines_above, None)
+        lines, copies = itertools.tee(line.removeprefix("\ufeff") for line in body)
         reader, n_read = csv.reader(lines, delimiter=self.separator[0]), 0
         try:
             for fields in reader:

@@ -1,0 +1,96 @@
+"""Each kernel beside its plain NumPy version, on one thread, on a table of ML-100K's shape."""
+
+import copy
+
+import numpy as np
+import pytest
+
+from fastmc import GS1MC, generate_ratings
+from fastmc.completion import algebra, seeding, side
+from fastmc.completion.ranking import Recommender
+from fastmc.data.rows import SparseRows
+from fastmc.kernels import priors, products
+from fastmc.kernels.compiler import aligned_copy, aligned_zeros
+from fastmc.kernels.likelihood import LIKED
+from fastmc.runtime.workers import Workers
+from tests import reference
+
+
+class Case:
+    """A method for each kernel, which returns our call and NumPy's."""
+
+    def __init__(self, workers):
+        self.workers, self.model = workers, GS1MC().fit(generate_ratings(100_000, 943, 1682)).model_
+        self.rows, self.table = self.model.history, self.model.level_table
+        self.users, self.items = (its.side.take(np.arange(len(its))) for its in (self.model.users, self.model.items))
+        self.mask, self.levels = reference.dense(self.rows)
+        self.x, self.wide = aligned_copy(self.items.means), aligned_copy(self.model.known_pattern.items)
+
+    def half_sweep(self):
+        users = copy.deepcopy(self.users)
+        return (
+            lambda: side.half_sweep(users, self.items, self.rows, self.table, self.workers),
+            lambda: reference.half_sweep(users, self.items, self.mask, self.levels, self.table),
+        )
+
+    def pair_logits(self):
+        pairs = self.rows.row_numbers(), self.rows.columns
+        return lambda: side.logits(self.users, self.items, *pairs), lambda: reference.logits(self.users, self.items)
+
+    def residual_product(self):
+        return (
+            lambda: seeding.residual_product(
+                self.users, self.items, self.rows, self.table[LIKED], self.x, self.workers
+            ),
+            lambda: reference.residual_product(self.users, self.items, self.mask, self.levels, self.x),
+        )
+
+    def sum_partners(self):
+        mask = self.mask.astype(np.float32)
+        return lambda: algebra.sum_partners(self.rows, self.wide, self.workers), lambda: mask @ self.wide
+
+    def centred_product(self):
+        rows, rates, out = self.rows, (self.users.tightness, self.items.tightness), aligned_zeros(len(self.users), 16)
+        return (
+            lambda: products.centred_product(
+                rows.indptr, rows.columns, rows.codes, self.table[LIKED], *rates, self.x, out
+            ),
+            lambda: (self.mask * (self.levels - rates[0][:, None] - rates[1])) @ self.x,
+        )
+
+    def measure_deviations(self):
+        items, outputs = self.items, (aligned_zeros(*self.items.factors.shape), aligned_zeros(2, 16))
+        rows = items.factors, items.prior_means, items.prior_table, items.tightness.copy()
+        return lambda: priors.measure_deviations(*rows, True, *outputs), lambda: reference.deviations(items)
+
+    def tall_times_small(self):
+        return lambda: algebra.times(self.wide, self.wide[:64], self.workers), lambda: self.wide @ self.wide[:64]
+
+    def add_inner(self):
+        return lambda: algebra.inner(self.wide, self.x, self.workers), lambda: self.wide.T @ self.x
+
+    def top_items(self):
+        recommender = Recommender(self.model, "pick_and_like", None, None, False, self.workers)
+        ids, rows = self.model.users.ids.ids, np.arange(len(self.users), dtype=np.uint32)
+        return (
+            lambda: recommender.lists(ids, rows, 10, self.workers),
+            lambda: np.argpartition(-reference.list_scores(self.model), 10),
+        )
+
+    def counting_sort(self):
+        cells = self.rows.columns, self.rows.row_numbers(), self.rows.codes
+        return (
+            lambda: SparseRows.from_cells(*cells, self.mask.T.shape, self.workers),
+            lambda: [column[order] for order in [cells[0].argsort(kind="stable")] for column in cells[1:]],
+        )
+
+
+@pytest.fixture(scope="module")
+def case():
+    with Workers(1) as workers:
+        yield Case(workers)
+
+
+@pytest.mark.parametrize("kernel", [name for name in vars(Case) if not name.startswith("_")])
+def test_kernel(case, race, kernel):
+    race(f"kernel {kernel}: NumPy over ours", *getattr(case, kernel)(), rounds=15)

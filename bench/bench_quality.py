@@ -1,0 +1,69 @@
+"""Log-loss beside myFM, the most accurate peer, and beside LIBMF at its best for each set."""
+
+import numpy as np
+import pytest
+
+from bench.datasets import held_out_loss, reference_split
+from bench.peers import Libmf, MyFm
+from fastmc import GS1MC, evaluate
+from fastmc.metrics import log_loss
+
+# From bench/tune_libmf.py.
+LIBMF_SETTINGS = {
+    "ml-100k": (64, 0.02, 0.05, 20),
+    "ml-1m": (64, 0.02, 0.05, 30),
+    "douban": (32, 0.02, 0.2, 5),
+    "amazon": (64, 0.02, 0.1, 10),
+    "bowling-green": (64, 0.005, 0.05, 20),
+    "senate": (64, 0.002, 0.2, 30),
+}
+
+
+@pytest.mark.parametrize("name", LIBMF_SETTINGS)
+def test_beside_myfm(race, report, name):
+    split = reference_split(name)
+    ours, myfm = GS1MC(n_jobs=1), MyFm(split)
+    # myFM takes minutes, so it runs once on the largest set.
+    race(f"{name}: myFM over ours", lambda: ours.fit(split.train), myfm.fit, 1 if name == "ml-1m" else 3, False)
+    report(
+        f"{name}: log-loss", f"{held_out_loss(ours, split):.4f}", f"myFM {log_loss(split.liked, myfm.predict()):.4f}"
+    )
+
+
+@pytest.mark.parametrize("name", LIBMF_SETTINGS)
+def test_other_seeds(report, name):
+    losses = []
+    for seed in range(3 if name == "ml-1m" else 5):
+        split = reference_split(name, seed)
+        libmf, myfm = Libmf(split), MyFm(split)
+        libmf.fit(*LIBMF_SETTINGS[name])
+        myfm.fit()
+        peers = [log_loss(split.liked, peer.predict()) for peer in (myfm, libmf)]
+        losses.append([held_out_loss(GS1MC().fit(split.train), split), *peers])
+    ours, myfm, libmf = np.mean(losses, axis=0)
+    wins = sum(each[0] < min(each[1:]) for each in losses)
+    detail = f"myFM {myfm:.4f}, LIBMF {libmf:.4f} ({losses[0][2]:.4f} on seed 0); best of the three on {wins}"
+    report(f"{name}: mean log-loss over {len(losses)} seeds", f"{ours:.4f}", detail)
+
+
+@pytest.mark.parametrize("name", ["ml-100k", "ml-1m", "douban", "amazon", "bowling-green-passes", "jester"])
+def test_grades(report, name):
+    binary, graded = (reference_split(name, graded=graded) for graded in (False, True))
+    losses = [held_out_loss(GS1MC(like_at=split.like_at).fit(split.train), split) for split in (binary, graded)]
+    report(f"{name}: log-loss, graded", f"{losses[1]:.4f}", f"binary {losses[0]:.4f}")
+
+
+@pytest.mark.parametrize("share", [0.95, 0.1, 0.05])
+def test_accuracy_as_in_the_paper(report, share):
+    def mean(graded):
+        splits = (reference_split("ml-100k", seed, share, graded) for seed in range(10))
+        return 100 * np.mean([GS1MC().fit(split.train).score(split.test) for split in splits])
+
+    report(f"ml-100k: accuracy at share {share}, graded", f"{mean(True):.2f}", f"binary {mean(False):.2f}")
+
+
+@pytest.mark.parametrize("graded", [False, True])
+def test_calibration(report, graded):
+    split = reference_split("ml-1m", graded=graded)
+    error = evaluate(GS1MC().fit(split.train), split.test)["calibration_error"]
+    report(f"ml-1m{' graded' * graded}: calibration error", f"{error:.4f}")

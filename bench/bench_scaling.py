@@ -1,0 +1,57 @@
+"""Threads, rank and size."""
+
+import time
+
+import numpy as np
+import pytest
+
+from bench.datasets import held_out_loss, load, reference_split
+from fastmc import GS1MC
+from tests.helpers import run_python
+
+
+def sweep_seconds(train, **parameters):
+    """The median sweep of a fit on one thread, and the model."""
+    moments = []
+    model = GS1MC(n_jobs=1, **parameters).fit(train, progress=lambda _: moments.append(time.perf_counter()))
+    return np.median(np.diff(moments)), model
+
+
+def test_threads(race):
+    train, one, two = load("generated-10m"), GS1MC(n_jobs=1), GS1MC(n_jobs=2)
+    race("generated-10m: one thread over two, whole fit", lambda: two.fit(train), lambda: one.fit(train))
+    assert one.user_factors_.equals(two.user_factors_)
+
+
+@pytest.mark.parametrize("name", ["ml-100k", "douban", "ml-1m", "generated-10m"])
+def test_rank(report, name):
+    split = reference_split(name)
+    (low_time, low), (high_time, high) = (sweep_seconds(split.train, rank=rank) for rank in (14, 62))
+    gap = held_out_loss(high, split) - held_out_loss(low, split)
+    report(f"{name}: a sweep at rank 62 over rank 14", f"{high_time / low_time:.2f}×", f"log-loss {gap:+.4f}")
+
+
+def test_size(report):
+    (small, _), (large, model) = (sweep_seconds(load(name)) for name in ("generated-10m", "generated-100m"))
+    detail = f"{large:.2f} s against {small:.3f} s; rank {model.rank_}, {model.n_iter_} sweeps"
+    report("a sweep at 100 million over 10 million", f"{large / small:.2f}×", detail)
+
+
+PEAK = """
+    import sys, numpy as np, pandas as pd, psutil, fastmc
+    fastmc.GS1MC().fit(fastmc.generate_ratings())
+    frame = pd.DataFrame({name: np.load(f"{sys.argv[1]}/{name}.npy") for name in ("user", "item", "rating")}, copy=False)
+    before = psutil.Process().memory_info().rss
+    model = fastmc.GS1MC().fit(frame).model_
+    peak = 1024 * int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+    print((peak - before - model.users.side.factors.nbytes - model.items.side.factors.nbytes) / len(frame))
+"""
+
+
+@pytest.mark.parametrize("name", ["generated-10m", "generated-100m"])
+def test_memory(report, name, tmp_path):
+    for column, values in load(name).items():
+        np.save(tmp_path / column, values.to_numpy())
+    report(f"{name}: peak bytes a rating, above input and factors", f"{float(run_python(PEAK, tmp_path)):.1f}")
+    for path in tmp_path.iterdir():
+        path.unlink()

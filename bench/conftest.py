@@ -1,0 +1,50 @@
+"""Every timing is a race: both sides run in turn, and the table shows the ratio of their medians."""
+
+import statistics
+import time
+
+import pytest
+
+ROWS = []
+
+
+def seconds(function):
+    started = time.perf_counter()
+    function()
+    return time.perf_counter() - started
+
+
+@pytest.fixture
+def report(request):
+    """Add a line to the table. A saved run keeps it, if the test also times something."""
+
+    def add(figure, value, detail=""):
+        ROWS.append((figure, value, detail))
+        if "benchmark" in request.fixturenames:
+            request.getfixturevalue("benchmark").extra_info[figure] = f"{value} {detail}".strip()
+
+    return add
+
+
+@pytest.fixture
+def race(benchmark, report):
+    """Time `ours` beside `theirs`, after a warm-up of each, and report their time over ours."""
+
+    def run(figure, ours, theirs, rounds=5, warm_up_theirs=True):
+        ours()
+        if warm_up_theirs:
+            theirs()
+        their_times = []
+        benchmark.pedantic(ours, setup=lambda: their_times.append(seconds(theirs)), rounds=rounds)
+        our_time, their_time = benchmark.stats.stats.median, statistics.median(their_times)
+        report(figure, f"{their_time / our_time:,.2f}×", f"{1e3 * their_time:,.2f} ms against {1e3 * our_time:,.2f} ms")
+
+    return run
+
+
+def pytest_terminal_summary(terminalreporter):
+    if ROWS:
+        terminalreporter.section("ratios and figures")
+        width = max(len(figure) for figure, _, _ in ROWS)
+        for figure, value, detail in ROWS:
+            terminalreporter.line(f"{figure:<{width}}  {value:>10}  {detail}")

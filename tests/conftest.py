@@ -1,0 +1,41 @@
+import hypothesis
+import numpy as np
+import pandas as pd
+import pytest
+
+import fastmc
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def stars():
+    """Shuffled star ratings with text ids, from 300 users with two tastes, of 120 items."""
+    random = np.random.default_rng(0)
+    z = random.normal(size=(300, 2)) @ random.normal(size=(2, 120)) + random.normal(size=120)
+    users, items = np.nonzero(random.random(z.shape) < random.uniform(0.1, 0.6, 120))
+    ratings = 1 + np.searchsorted([-3, -1.5, 0, 2], z[users, items] + random.logistic(size=len(users)))
+    frame = pd.DataFrame({"user": [f"u{u}" for u in users], "item": [f"i{i}" for i in items], "rating": ratings})
+    return frame.sample(frac=1, random_state=0, ignore_index=True)
+
+
+@pytest.fixture(scope="session")
+def train(stars):
+    return stars.iloc[2000:].reset_index(drop=True)
+
+
+@pytest.fixture(scope="session")
+def held_out(stars):
+    return stars.iloc[:2000]
+
+
+@pytest.fixture(scope="session")
+def model(train):
+    return fastmc.GS1MC().fit(train)
+
+
+@pytest.fixture(scope="session")
+def thumbs():
+    """Enough ratings for several blocks and threads."""
+    return fastmc.generate_ratings(300_000, 3000, 1000)

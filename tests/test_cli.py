@@ -1,0 +1,123 @@
+import io
+import os
+import pty
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import fastmc
+from fastmc.cli import main
+from tests.helpers import p_like
+
+
+@pytest.fixture
+def run(capsysbinary, monkeypatch, tmp_path, train, model):
+    """Runs a command in a folder that holds ratings.csv and model.fastmc."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    train.assign(time=train.index).to_csv("ratings.csv", index=False)
+    model.save("model.fastmc")
+
+    def run(command, status=0):
+        monkeypatch.setattr(sys, "argv", ["fastmc", *command.split()])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        out, err = (text.decode() for text in capsysbinary.readouterr())
+        assert stop.value.code == status, err
+        return out, err
+
+    return run
+
+
+def test_fit_and_predict(run, model, held_out, tmp_path):
+    out, err = run("fit ratings.csv --out new.fastmc --threads 1")
+    assert out == ""
+    assert "by 300 users of 120 items" in err
+    assert "a like is above 3" in err
+    assert (tmp_path / "new.fastmc").read_bytes() == (tmp_path / "model.fastmc").read_bytes()
+    held_out[["user", "item"]].to_csv("pairs.csv", index=False, header=False, sep=";")
+    run("predict new.fastmc pairs.csv --out scores.parquet --interval 0.8")
+    pd.testing.assert_frame_equal(pd.read_parquet("scores.parquet"), model.predict_frame(held_out, interval=0.8))
+    assert_allclose(pd.read_csv(io.StringIO(run("predict new.fastmc pairs.csv")[0])).p_like, p_like(model, held_out))
+
+
+def test_options_reach_the_model(run, tmp_path):
+    (tmp_path / "items.csv").write_text("item,genre\ni1,a\ni2,a\nnew,a\n")
+    run("fit ratings.csv --out m --rank 3 --like-at 3 --no-graded --seed 5 --item-features items.csv --no-history")
+    model = fastmc.load("m")
+    assert (model.rank_, model.scale_.like_at, model.scale_.n_levels, model.random_state) == (3, 3, 2, 5)
+    assert ("new" in model.item_factors_.index, model.model_.history) == (True, None)
+    run("fit ratings.csv --out m --likes 1,2 --dislikes 4,5 --missing 3")
+    assert fastmc.load("m").scale_.high == 1
+    run("fit ratings.csv --init model.fastmc --out model.fastmc")
+    assert fastmc.load("model.fastmc").n_iter_ < 6
+
+
+def test_recommend(run, model, tmp_path):
+    run("recommend model.fastmc --top 4 --out lists.parquet")
+    pd.testing.assert_frame_equal(pd.read_parquet("lists.parquet"), model.recommend(n=4))
+    best = model.recommend("u1", 3, by="like").item.tolist()
+    (tmp_path / "some.txt").write_text("\n".join(best))
+    (tmp_path / "not.csv").write_text(f"user,item\nu1,{best[0]}\n")
+    out, _ = run("recommend model.fastmc --users u1 --by like --candidates some.txt --exclude not.csv")
+    assert pd.read_csv(io.StringIO(out)).item.tolist() == best[1:]
+
+
+def test_evaluate(run, model, train):
+    ratings = fastmc.read_ratings("ratings.csv")
+    for options, (fitted_on, test) in {
+        "": ratings.split(),
+        "--by-time --test 0.2": ratings.split(0.2, by="time"),
+    }.items():
+        result = fastmc.evaluate(fastmc.GS1MC().fit(fitted_on), test)
+        assert f"{result['log_loss']:.4f} {result.baseline['log_loss']:.4f}" in " ".join(
+            run(f"evaluate ratings.csv {options}")[0].split()
+        )
+    assert f"{model.score(train):.4f}" in run("evaluate ratings.csv --model model.fastmc")[0]
+    assert f"{fastmc.cross_validate(model, train, 2).auc.mean():.4f}" in run("evaluate ratings.csv --folds 2")[0]
+
+
+@pytest.mark.parametrize("file", ["", "ratings.csv"])
+def test_demo(run, file):
+    out, _ = run(f"demo {file}")
+    ours, baseline = next(line.split()[1:] for line in out.splitlines() if line.startswith("log-loss"))
+    assert float(ours) < float(baseline) - 0.02
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("fit absent.csv --out m", "no such file"),
+        ("fit ratings.csv --out absent/m", "does not exist"),
+        ("fit ratings.csv --out ratings.csv", "would overwrite the input"),
+        ("fit ratings.csv --out m --like-at high", "--like-at must be"),
+        ("predict ratings.csv ratings.csv", "is not a fastmc model"),
+        ("predict model.fastmc ratings.csv --out ratings.csv", "would overwrite the input"),
+        ("predict model.fastmc ratings.csv --out scores.xlsx", "end the name in"),
+        ("predict model.fastmc ratings.csv --user item --item user", "--allow-unknown"),
+        ("recommend model.fastmc --by fame --out lists.csv", "by must be"),
+        ("evaluate ratings.csv --folds 3 --by-time", "one way to test"),
+    ],
+)
+def test_bad_input_gets_one_line_and_loses_nothing(run, tmp_path, command, message):
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    out, err = run(command, status=2)
+    assert (out, err.count("\n")) == ("", 1)
+    assert message in err
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_terminal_gets_a_progress_bar(run):
+    assert "Fitting" not in run("fit ratings.csv --out m")[1]
+    screen, terminal = pty.openpty()
+    command = [sys.executable, "-m", "fastmc", "fit", "ratings.csv", "--out", "m"]
+    with subprocess.Popen(command, stderr=terminal, env=os.environ | {"TERM": "xterm"}):
+        os.close(terminal)
+        shown = b""
+        while b"wrote" not in shown:
+            shown += os.read(screen, 4096)
+    os.close(screen)
+    assert b"Fitting: sweep" in shown

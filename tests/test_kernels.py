@@ -1,0 +1,173 @@
+"""Each kernel against its plain NumPy version."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit
+
+from fastmc.completion.algebra import inner, sum_partners, times
+from fastmc.completion.seeding import residual_product
+from fastmc.completion.side import half_sweep, logits
+from fastmc.data.rows import SparseRows
+from fastmc.kernels import priors, products, ranking
+from fastmc.kernels.compiler import aligned_copy, aligned_zeros, inlined
+from fastmc.kernels.likelihood import LIKED
+from fastmc.kernels.logits import sigmoid
+from fastmc.kernels.vector import exp, load, store
+from fastmc.runtime.workers import Workers
+from tests import reference
+from tests.helpers import random_problem
+
+WORKERS = Workers(1)
+seeds, ranks = st.integers(0, 2**32), st.integers(1, 70)
+
+
+def close(actual, expected):
+    assert_allclose(actual, expected, rtol=2e-3, atol=2e-4)
+
+
+def test_exp_and_sigmoid_are_exact_to_float32():
+    import numba
+
+    @inlined
+    def both(x, out, at):
+        store(out, at, exp(load(x, at)))
+        store(out, len(x) + at, sigmoid(load(x, at)))
+
+    @numba.njit(fastmath={"reassoc", "contract", "nsz", "arcp"})
+    def apply(x, out):
+        for at in range(0, len(x), 16):
+            both(x, out, at)
+
+    x = np.append(np.linspace(-30, 30, 1596), [-np.inf, -1e9, 1e9, np.inf]).astype(np.float32)
+    out = np.empty((2, len(x)), np.float32)
+    apply(x, out)
+    clamped = x.clip(-30, 30).astype(float)
+    assert_allclose(out, [np.exp(clamped), expit(clamped)], rtol=3e-6)
+
+
+def check_half_sweep(users, items, rows, table, stride):
+    expected = reference.half_sweep(users, items, *reference.dense(rows), table, stride)
+    half_sweep(users, items, rows, table, WORKERS, stride=stride)
+    for actual, wanted in zip((users.means, users.variances, users.shifts), expected, strict=True):
+        close(actual, wanted)
+
+
+@given(seeds, ranks, st.integers(1, 6), st.integers(1, 6), st.sampled_from([1.0, 1.55]))
+def test_half_sweep(seed, rank, dislike_grades, like_grades, stride):
+    check_half_sweep(*random_problem(seed, rank, dislike_grades, like_grades), stride)
+
+
+@pytest.mark.parametrize("rank", [1, 14, 15, 30, 62, 255, 256])
+@pytest.mark.parametrize("grades", [(1, 1), (3, 2)])
+def test_half_sweep_at_the_edges_of_a_vector(rank, grades):
+    check_half_sweep(*random_problem(rank, rank, *grades), 1.0)
+
+
+@given(seeds, ranks)
+def test_pair_logits(seed, rank):
+    users, items, _, _ = random_problem(seed, rank)
+    pairs = np.indices((len(users), len(items)), np.uint32).reshape(2, -1)
+    close(logits(users, items, *pairs), np.reshape(reference.logits(users, items), (2, -1)))
+
+
+@given(seeds, st.integers(1, 9))
+def test_sum_partners(seed, n_vectors):
+    rows = random_problem(seed, 1)[2]
+    x = aligned_copy(np.random.default_rng(seed).normal(size=(rows.n_columns, 16 * n_vectors)))
+    close(sum_partners(rows, x, WORKERS), reference.dense(rows)[0] @ x)
+
+
+@given(seeds, st.sampled_from([1, 15, 16, 100, 9000]), st.integers(1, 4), st.integers(1, 4))
+def test_dense_products(seed, n_rows, depth, width):
+    random = np.random.default_rng(seed)
+    shapes = (n_rows, 16 * depth), (n_rows, 16 * width), (16 * depth, 16 * width)
+    tall, other, small = (aligned_copy(random.normal(size=shape) / 4) for shape in shapes)
+    close(times(tall, small, WORKERS), tall.astype(float) @ small)
+    close(inner(tall, other, WORKERS), tall.T.astype(float) @ other)
+    close(inner(tall, other, WORKERS, 16), tall.T.astype(float) @ other[:, :16])
+
+
+@given(seeds)
+def test_centred_sums_and_products(seed):
+    users, items, rows, table = random_problem(seed, 14, 2, 2)
+    (mask, levels), x = reference.dense(rows), aligned_copy(items.means)
+    centred = mask * (table[LIKED][levels] - items.tightness)
+    cells, sums, out = (rows.indptr, rows.columns, rows.codes, table[LIKED]), aligned_zeros(12), aligned_zeros(12, 16)
+    products.centred_sums(*cells, items.tightness, sums)
+    products.centred_product(*cells, users.tightness, items.tightness, x, out)
+    close(sums, centred.sum(axis=1))
+    close(out, (centred - mask * users.tightness[:, None]) @ x)
+
+
+@given(seeds, ranks)
+def test_residual_product(seed, rank):
+    users, items, rows, table = random_problem(seed, rank, 2, 2)
+    (mask, levels), x = reference.dense(rows), aligned_copy(items.prior_means)
+    pulls, loss = residual_product(users, items, rows, table[LIKED], x, WORKERS)
+    expected_pulls, expected_loss = reference.residual_product(users, items, mask, table[LIKED][levels], x)
+    close(pulls, expected_pulls)
+    assert loss == pytest.approx(expected_loss, rel=1e-5)
+
+
+@given(seeds, ranks)
+def test_prior_passes(seed, rank):
+    side, random = random_problem(seed, rank)[1], np.random.default_rng(seed)
+    expected_forces, *expected_sums, expected_tightness = reference.deviations(side)
+    forces, sums, tightness = aligned_zeros(*side.factors.shape), aligned_zeros(2, side.width), side.tightness.copy()
+    priors.measure_deviations(side.factors, side.prior_means, side.prior_table, tightness, True, forces, sums)
+    close(forces, expected_forces)
+    close(sums, expected_sums)
+    close(tightness, expected_tightness)
+
+    moves, stiffness = aligned_copy(random.normal(size=side.prior_means.shape) * side.free), aligned_zeros(side.width)
+    priors.add_stiffness(moves, forces, stiffness)
+    close(stiffness, (expected_forces[:, 1] * moves**2).sum(axis=0))
+
+    shares, grip = aligned_copy(random.random(side.width)), expected_forces[:, 1] / reference.precisions(side)
+    expected_prior, expected_means = side.prior_means + shares * moves, side.means + (1 - grip) * shares * moves
+    priors.move_prior(moves, shares, side.prior_means, forces)
+    priors.follow_prior(side.factors, side.prior_means, side.prior_table, side.tightness, forces)
+    close(side.prior_means, expected_prior)
+    close(side.means, expected_means)
+
+
+@given(seeds, st.integers(1, 200), st.sampled_from([ranking.PICK_AND_LIKE, ranking.LIKE, ranking.PRODUCT]))
+def test_top_items(seed, n, ranked_by):
+    users, items, rated, _ = random_problem(seed, 5, shape=(37, 150))
+    random = np.random.default_rng(seed)
+    queries, vectors = aligned_copy(users.means), items.means
+    if ranked_by != ranking.LIKE:
+        queries = aligned_copy(random.normal(size=(37, 7)))
+        vectors = aligned_copy(random.normal(size=(150, 7)) * random.lognormal(0, 2, (150, 1)))
+    (z, s), dots = reference.logits(users, items), queries.astype(float) @ vectors.T
+    moderated = z * reference.moderation(s)
+    scores = [dots.clip(ranking.LEAST_PICK) * expit(moderated), moderated, dots][ranked_by]
+    scores[reference.dense(rated)[0]] = -np.inf
+
+    rows, lists = np.arange(37, dtype=np.uint32), ranking.Lists.empty(37, n)
+    catalogue, exclusions = ranking.Catalogue.of(vectors, np.arange(150)), ((rated.indptr, rated.columns, rows),) * 2
+    scratch = ranking.Scratch.of(queries.shape[1], 150)
+    ranking.top_items(queries, rows, users.factors, items.factors, catalogue, exclusions, ranked_by, lists, scratch)
+    assert_array_equal(lists.lengths, np.minimum(n, 150 - rated.counts))
+    for user, length in enumerate(lists.lengths):
+        assert_array_equal(lists.items[user, :length], np.argsort(-scores[user], kind="stable")[:length])
+        close(lists.scores[user, :length], scores[user, lists.items[user, :length]])
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("n_cells", [0, 1, 700_000])
+def test_sorting_is_stable(threads, n_cells):
+    random = np.random.default_rng(0)
+    rows, columns, codes = (random.integers(size, size=n_cells, dtype=np.uint32) for size in (900, 700, 2**30))
+    with Workers(threads) as workers:
+        by_row = SparseRows.from_cells(rows, columns, codes, (1000, 700), workers)
+        by_column = by_row.transposed(workers)
+    order = np.argsort(rows, kind="stable")
+    assert_array_equal(
+        [by_row.row_numbers(), by_row.columns, by_row.codes], [rows[order], columns[order], codes[order]]
+    )
+    order = np.lexsort((rows, columns))
+    assert_array_equal([by_column.row_numbers(), by_column.codes], [columns[order], codes[order]])

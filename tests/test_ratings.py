@@ -1,0 +1,222 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+import scipy.sparse
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fastmc import InputError, Ratings
+from fastmc.data import tables
+from tests.helpers import frame, triples
+
+integers = st.integers(-(2**63), 2**63 - 1) | st.integers(0, 5)
+texts = st.sampled_from(["007", "7", "NA", "null", "ann", "Ann", "é", " x", "a\0"])
+libraries = pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pl.LazyFrame, pa.table])
+
+
+@libraries
+@given(st.data())
+def test_any_table_keeps_the_last_rating_of_each_pair(make, data):
+    ids = data.draw(st.sampled_from([integers, texts]))
+    rows = data.draw(st.lists(st.tuples(ids, ids, st.sampled_from([0.0, 0.5, 3.0])), min_size=1, max_size=30))
+    ratings = Ratings.from_frame(
+        make(dict(zip(("user", "item", "rating"), map(list, zip(*rows, strict=True)), strict=True)))
+    )
+    expected = {(user, item): rating for user, item, rating in rows}
+    assert triples(ratings) == sorted((*pair, rating) for pair, rating in expected.items())
+    assert ratings.cells.n_repeated == len(rows) - len(expected)
+
+
+@given(st.lists(st.tuples(*[st.integers(0, 2)] * 2, st.integers(1, 5), st.integers(0, 3)), min_size=1))
+def test_the_latest_rating_counts_and_then_the_last(rows):
+    ratings = Ratings.from_frame(frame(*rows, columns=["user", "item", "rating", "timestamp"]))
+    expected = {(user, item): rating for user, item, rating, _ in sorted(rows, key=lambda row: row[3])}
+    assert triples(ratings) == sorted((*pair, rating) for pair, rating in expected.items())
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        ["2024-10-01", "2024-09-30T23:00:00+02:00", None],
+        ["100", "99", ""],
+        pd.to_datetime(["2024-10-01", "2024-09-30", None], utc=True),
+        [2.5, 1.5, np.nan],
+    ],
+)
+def test_times_of_any_kind(times):
+    assert triples(Ratings.from_frame(frame((1, 1, 5), (1, 1, 3), (1, 1, 1)).assign(date=times))) == [(1, 1, 5)]
+
+
+def test_unclear_times_matter_only_where_they_decide():
+    dates = ["01/02/2024", "02/01/2024"]
+    ratings = Ratings.from_frame(frame((1, 1, 5), (1, 2, 3)).assign(date=dates))
+    with pytest.raises(InputError, match='"01/02/2024" is not clear'):
+        ratings.split(0.5, by="time")
+    with pytest.raises(InputError, match="decide which"):
+        Ratings.from_frame(frame((1, 1, 5), (1, 1, 3)).assign(date=dates))
+
+
+@libraries
+def test_empty_ratings_are_counted_and_leave_no_ids(make):
+    ratings = Ratings.from_frame(make({"user": ["a", "b", "a", "a"], "item": [1, 2, 3, 3], "rating": [0, None, 1, 1]}))
+    assert triples(ratings) == [("a", 1, 0), ("a", 3, 1)]
+    assert ratings.summary().splitlines() == [
+        "2 ratings by 1 users of 2 items",
+        "values: 0 (1), 1 (1)",
+        "1 replaced by a later rating of the same pair",
+        "1 empty or missing, left out",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ((None, 1, 1), "row 1 .*the user id is empty"),
+        ((1, " ", 1), "row 1 .*the item id is empty"),
+        ((1.5, 1, 1), "the user id 1.5 is neither"),
+        ((2.0**53, 1, 1), "nor an exact integer"),
+        (([1], 1, 1), "neither numbers nor text"),
+        ((1, 1, np.inf), "row 1 .*infinite"),
+        ((1, 1, "five"), 'row 1 .*"five" is not a number'),
+        ((1, 1, "yes"), '"yes" is not a number'),
+        ((1, 1, "1,234"), '"1,234" is not a number'),
+    ],
+)
+def test_a_bad_cell_is_named(row, message):
+    with pytest.raises(InputError, match=message):
+        Ratings.from_frame(frame((0, 0, 4), row))
+
+
+@pytest.mark.parametrize("make", [pl.DataFrame, pa.table])
+def test_a_null_among_large_integer_ids_is_named(make):
+    with pytest.raises(InputError, match=r"row 1 .*user id is empty"):
+        Ratings.from_frame(make({"user": [2**60 + 1, None], "item": [1, 2], "rating": [0, 1]}))
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [
+        pd.Series([2**64 - 1, 3], dtype="uint64"),
+        pd.Series([-128, 127], dtype="int8"),
+        pd.Series([2**62 + 1, 2], dtype="Int64"),
+        pd.Series(["b", "a"], dtype=pd.CategoricalDtype(["z", "b", "a"])),
+        pd.Series(["x", 7], dtype=object),
+        pd.Series([14226.0, 3.0]),
+    ],
+    ids=lambda ids: str(ids.dtype),
+)
+def test_ids_come_back_as_given(ids):
+    ratings = Ratings.from_frame(pd.DataFrame({"user": ids, "item": [0, 1], "rating": [0, 1]}))
+    assert ratings.to_frame().sort_values("item").user.tolist() == ids.tolist()
+
+
+def test_polars_categories():
+    table = pl.DataFrame({"user": ["b", "a"], "item": ["x", "y"], "rating": [True, False]})
+    table = table.cast({"user": pl.Categorical, "item": pl.Enum(["y", "x", "w"])})
+    assert triples(Ratings.from_frame(table)) == [("a", "y", 0), ("b", "x", 1)]
+
+
+def test_long_columns_are_hashed_in_pieces(stars, monkeypatch):
+    gappy = stars.assign(rating=stars.rating.where(stars.index % 997 > 0))
+    expected = triples(Ratings.from_frame(gappy))
+    monkeypatch.setattr(tables, "_HASHED_AT_ONCE", 500)
+    assert triples(Ratings.from_frame(gappy)) == expected
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["Rating", "Movie ID", "USER_ID"],
+        ["overall", "asin", "reviewerID"],
+        ["Book-Rating", "ISBN", "User-ID"],
+        ["rating", "title", "customer"],
+    ],
+)
+def test_columns_are_found_by_name(names):
+    table = frame((5, "tea", "ann"), columns=names).assign(**{"Unnamed: 0": 0})
+    assert triples(Ratings.from_frame(table)) == [("ann", "tea", 5)]
+
+
+@pytest.mark.parametrize(
+    ("names", "options", "message"),
+    [
+        (["a", "b", "c", "d"], {}, "found no user column"),
+        (["user", "item", "stars", "vote"], {}, "could each be the rating column"),
+        (["user", "item", "rating", "d"], {"user": "who"}, 'no column is called "who"'),
+        (["user", "item", "rating", "d"], {"user": "d", "item": "d"}, "one column is named for two"),
+    ],
+)
+def test_unclear_columns_are_refused(names, options, message):
+    with pytest.raises(InputError, match=message):
+        Ratings.from_frame(frame((1, 2, 3, 4), columns=names), **options)
+
+
+def test_codes_get_their_meaning():
+    votes = frame(*[(1, item, code) for item, code in enumerate([1.0, 2.0, 6.0, 9.0])])
+    ratings = Ratings.from_frame(votes, likes=[1, "2"], dislikes=range(4, 7), missing=9)
+    assert triples(ratings) == [(1, 0, 1), (1, 1, 1), (1, 2, 0)]
+    for options, message in [
+        ({"likes": [1, 2], "dislikes": [6]}, "9 is in none of"),
+        ({"likes": [1]}, "together"),
+        ({"likes": [1], "dislikes": [1.0]}, "more than one"),
+        ({"missing": [1, 2, 6, 9]}, "every rating is empty or missing"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            Ratings.from_frame(votes, **options)
+
+
+def test_words_make_a_scale():
+    table = frame((1, 1, "Agree"), (1, 2, " pass"), (1, 3, "DISAGREE"), (1, 4, "n/a"))
+    assert triples(Ratings.from_frame(table)) == [(1, 1, 1), (1, 2, 0.5), (1, 3, 0)]
+
+
+@pytest.mark.parametrize("kind", [scipy.sparse.coo_array, scipy.sparse.csr_matrix, scipy.sparse.csc_array])
+def test_a_stored_zero_is_a_rating(kind):
+    matrix = kind(([0, 1, 0], ([0, 0, 4], [1, 2, 2])), shape=(9, 9))
+    assert triples(Ratings.from_matrix(matrix)) == [(0, 1, 0), (0, 2, 1), (4, 2, 0)]
+
+
+def test_dense_matrices():
+    wide = pd.DataFrame({"tea": [0, np.nan], "jam": [99, 1]}, index=["ann", "bo"])
+    assert triples(Ratings.from_matrix(wide, missing=[99])) == [("ann", "tea", 0), ("bo", "jam", 1)]
+    assert triples(Ratings.from_matrix(wide.to_numpy(), missing=[99])) == [(0, 0, 0), (1, 1, 1)]
+    assert triples(Ratings.from_matrix(pl.from_pandas(wide), missing=[99])) == [(0, "tea", 0), (1, "jam", 1)]
+    assert triples(Ratings.from_matrix(wide.rename_axis("user").reset_index(), missing=[99]))[0] == ("ann", "tea", 0)
+
+
+def test_a_split_depends_on_the_pair_and_the_seed_alone(stars):
+    train, test = Ratings.from_frame(stars).split(0.2, random_state=3)
+    assert sorted(triples(train) + triples(test)) == triples(Ratings.from_frame(stars))
+    assert len(test) / len(stars) == pytest.approx(0.2, abs=0.01)
+    fewer = Ratings.from_frame(stars[stars.user > "u2"].iloc[::-1])
+    assert triples(fewer.split(0.2, random_state=3)[1]) == [row for row in triples(test) if row[0] > "u2"]
+    assert triples(Ratings.from_frame(stars).split(0.2, random_state=4)[1]) != triples(test)
+
+
+def test_a_split_ignores_how_integers_are_spelled(thumbs):
+    part = thumbs.head(2000)
+    numbers, words = (Ratings.from_frame(table).split()[1] for table in (part, part.astype({"user": str})))
+    assert sorted((int(user), *rest) for user, *rest in triples(words)) == triples(numbers)
+
+
+def test_folds_hold_out_each_rating_once(stars):
+    ratings = Ratings.from_frame(stars)
+    assert sorted(row for _, test in ratings.folds(3) for row in triples(test)) == triples(ratings)
+
+
+def test_a_split_by_time_holds_out_the_newest():
+    table = frame(*[(user, 1, user % 2) for user in range(10)]).assign(time=[9, 1, 8, 2, 7, 7, 3, 4, 5, 6])
+    train, test = Ratings.from_frame(table).split(0.3, by="time")
+    assert test.users.ids.tolist() == [0, 2]  # the two ratings of moment 7 stay together
+    assert train.values.tolist() == test.values.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"test": 5}, "between 0 and 1"), ({"by": "time"}, "no time column"), ({"test": 1e-9}, "none to test")],
+)
+def test_bad_splits(stars, options, message):
+    with pytest.raises(InputError, match=message):
+        Ratings.from_frame(stars).split(**options)

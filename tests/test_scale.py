@@ -1,0 +1,98 @@
+"""What is a like."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fastmc import GS1MC, InputError, Ratings, evaluate
+from tests.helpers import frame
+
+
+def table(values, counts=100):
+    ratings = np.repeat(values, counts)
+    return pd.DataFrame(
+        {"user": np.arange(len(ratings)) % 30, "item": np.arange(len(ratings)) // 30, "rating": ratings}
+    )
+
+
+@pytest.mark.parametrize(
+    ("values", "options", "lowest_like"),
+    [
+        ([1, 2, 3, 4, 5], {}, 4),
+        ([0, 1], {}, 1),
+        ([-1, 0, 1], {}, 1),
+        ([-2, -1, 1, 2], {}, 1),
+        (np.arange(1, 11) / 2, {}, 3),
+        (np.arange(1, 8) / 10, {}, 0.5),
+        (np.linspace(-10, 10, 41), {}, 0.5),
+        ([1, 2, 3, 4, 5], {"like_at": 3}, 3),
+        ([3, 4, 5], {"scale": (1, 5)}, 4),
+        ([1, 6, 7, 9], {"like_at": 7}, 7),
+    ],
+)
+def test_the_rule(values, options, lowest_like):
+    values = np.array(values)
+    scale = GS1MC(max_iter=1, **options).fit(table(values)).scale_
+    assert scale.liked(values).tolist() == (values >= lowest_like).tolist()
+    assert (scale.low, scale.high) == options.get("scale", (values[0], values[-1]))
+
+
+def test_only_the_mean_rule_shifts_with_the_data():
+    skewed = table([1, 2, 3, 4, 5], [10, 10, 10, 100, 500])
+    assert str(GS1MC().fit(skewed).scale_) == "1 to 5 in steps of 1; a like is above 3"
+    assert GS1MC(like_at="mean").fit(skewed).scale_.liked(np.array([4, 5])).tolist() == [False, True]
+
+
+@pytest.mark.parametrize(
+    "values", [[1, 6, 7, 9], [-1, 1, 2, 3, 4, 5], [1, 2, 3, 4, 5, 99], [*np.linspace(-10, 10, 50), 99]]
+)
+def test_codes_that_are_no_scale_are_refused(values):
+    with pytest.raises(InputError, match=r"look like codes.*(\(100\)|distinct).*likes="):
+        GS1MC().fit(table(values))
+
+
+def test_a_rare_value_may_be_absent():
+    assert GS1MC().fit(table([0.5, 1.5, 2, 2.5, 3], [2, 5, 90, 90, 90])).scale_.step == 0.5
+
+
+@pytest.mark.parametrize(
+    ("values", "options", "message"),
+    [
+        ([1], {}, "needs dislikes as well as likes"),
+        ([1, 2], {"like_at": 3}, "Every rating is a dislike"),
+        ([4, 5], {"scale": (1, 5)}, "Every rating is a like"),
+        ([1, 7], {"scale": (1, 5)}, "off scale"),
+        ([0, 1], {"like_at": "high"}, "like_at must be"),
+    ],
+)
+def test_both_answers_are_needed(values, options, message):
+    with pytest.raises(InputError, match=message):
+        GS1MC(**options).fit(table(values))
+
+
+@pytest.mark.parametrize("rating", [0, 10, 3.5])
+def test_values_off_the_scale_are_refused_everywhere(model, rating):
+    more = frame(("u1", "i1", rating), ("u1", "i2", 1), ("u1", "i3", 5))
+    for use in (
+        model.score,
+        model.fold_in,
+        lambda data: evaluate(model, data),
+        lambda data: GS1MC().fit(data, init=model),
+    ):
+        with pytest.raises(InputError, match=f"rating {rating} is off the model's scale"):
+            use(more)
+
+
+def test_later_ratings_are_read_by_the_models_rule(model, train, held_out):
+    high = held_out[held_out.rating >= 3]
+    assert model.score(high) == np.mean(model.predict(high) == (high.rating >= 4))
+    assert GS1MC().fit(train[train.rating >= 3], init=model).scale_.like_at == 3
+    with pytest.raises(InputError, match="contradicts init"):
+        GS1MC(like_at=5).fit(train, init=model)
+
+
+def test_a_split_keeps_the_scale_of_the_whole():
+    ratings = Ratings.from_frame(table([2, 3, 4, 5, 1], [100, 100, 100, 100, 1]).assign(time=range(401)))
+    train, _ = ratings.split(0.01, by="time")
+    assert train.value_counts[0] == 0
+    assert GS1MC().fit(train).scale_.like_at == 3

@@ -1,0 +1,143 @@
+import json
+import os
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import fastmc
+from fastmc import GS1MC, InputError
+from fastmc.runtime.archive import read_archive, write_archive
+from tests.helpers import frame, p_like
+
+STORED = Path(__file__).parent / "stored"
+
+
+@pytest.fixture
+def path(model, tmp_path):
+    model.save(tmp_path / "model.fastmc")
+    return tmp_path / "model.fastmc"
+
+
+@pytest.mark.parametrize("parameters", [{}, {"solver": "map", "penalty": 1.5}, {"rank": np.int64(20), "scale": (1, 5)}])
+def test_a_loaded_model_does_all_that_the_saved_one_does(train, held_out, tmp_path, parameters):
+    groups = {f"u{user}": user % 3 for user in range(310)}
+    features = None if "solver" in parameters else {f"i{k}": {"size": k, "tags": [k % 2, "x"]} for k in range(130)}
+    model = GS1MC(**parameters).fit(train, user_groups=groups, item_features=features)
+    model.save(tmp_path / "model")
+    loaded = fastmc.load(tmp_path / "model")
+    assert (loaded.get_params(), loaded.scale_, loaded.loss_curve_) == (
+        model.get_params(),
+        model.scale_,
+        model.loss_curve_,
+    )
+    for use in (
+        lambda its: its.predict_frame([("u305", "i125"), ("new", "i1"), ("u1", "i1")]),
+        lambda its: its.recommend(),
+        lambda its: its.similar_items(),
+        lambda its: its.fold_in(held_out, user_groups={"new": 1}).recommend(),
+        lambda its: GS1MC(**parameters).fit(train, init=its).predict_frame(held_out),
+    ):
+        pd.testing.assert_frame_equal(use(loaded), use(model))
+
+
+@pytest.mark.parametrize("ids", [[2**64 - 1, 0], [-(2**63), 5], ["007", 'é\0"\n'], [7, "x"], [2**70, 1]])
+@pytest.mark.parametrize("labels", [[False, True], ["no", "yes"], [-1, 1]])
+def test_ids_and_labels_survive(tmp_path, ids, labels):
+    GS1MC().fit(pd.DataFrame({"user": pd.Series(ids, dtype=object), "item": 1, "rating": labels})).save(tmp_path / "m")
+    loaded = fastmc.load(tmp_path / "m")
+    assert set(loaded.user_factors_.index) == set(ids)
+    assert list(map(repr, loaded.classes_.tolist())) == list(map(repr, labels))
+
+
+def test_format_1_still_opens():
+    """The stored files are what a release wrote. They never change."""
+    model, expected = fastmc.load(STORED / "format-1.fastmc"), pd.read_csv(STORED / "format-1.csv")
+    lists = model.recommend(expected.user.unique(), 3)
+    assert lists.item.tolist() == expected.item.tolist()
+    assert_allclose(lists.p_like, expected.p_like, atol=1e-5)
+    assert not model.fold_in(frame(("new", 1, 5))).predict_frame([("new", 1)]).unseen_user[0]
+
+
+def test_without_history(model, train, held_out, tmp_path):
+    model.save(tmp_path / "bare", history=False)
+    assert not [name for name in zipfile.ZipFile(tmp_path / "bare").namelist() if "history" in name]
+    bare = fastmc.load(tmp_path / "bare")
+    assert_array_equal(p_like(bare, held_out), p_like(model, held_out))
+    pd.testing.assert_frame_equal(bare.recommend(exclude=train), model.recommend())
+    with pytest.raises(InputError, match="exclude="):
+        bare.recommend("u1")
+    with pytest.raises(InputError, match="only new users"):
+        bare.fold_in(held_out)
+    twin = train[train.user == "u1"].assign(user="twin")
+    assert_allclose(p_like(bare.fold_in(twin), twin), p_like(model.fold_in(twin), twin), atol=1e-6)
+    result = fastmc.evaluate(bare, held_out)
+    assert result["accuracy"] == model.score(held_out)
+    assert np.isnan([result["ndcg"], *result.baseline.values()]).all()
+
+
+def test_damage_is_an_error_or_harmless(model, train, path):
+    whole, random, refused = path.read_bytes(), np.random.default_rng(0), 0
+    for place in [*random.integers(len(whole), size=60), *range(len(whole) - 300, len(whole), 3), *range(0, 60, 3)]:
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 0x55]) + whole[place + 1 :])
+        try:
+            assert_array_equal(p_like(fastmc.load(path), train), p_like(model, train))
+        except InputError:
+            refused += 1
+    assert refused >= 60
+    for content in b"", whole[: len(whole) // 2], whole[:-1], b"user,item,rating\n":
+        path.write_bytes(content)
+        with pytest.raises(InputError, match="is damaged, or is not a fastmc model"):
+            fastmc.load(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("history_items", lambda array: array + 1000),
+        ("history_levels", lambda array: array + 16),
+        ("history_indptr", lambda array: np.r_[0, 10**9, array[2:]]),
+        ("user_factors", lambda array: array[:-1]),
+        ("item_factors", lambda array: array * np.nan),
+        ("item_effects_0", lambda array: array[1:]),
+    ],
+)
+def test_parts_that_do_not_fit_never_reach_a_kernel(path, name, change):
+    document, arrays = read_archive(path)
+    write_archive(path, document, arrays | {name: change(arrays[name])})
+    with pytest.raises(InputError, match="is damaged"):
+        fastmc.load(path)
+
+
+def test_a_pickle_is_never_loaded(path):
+    with zipfile.ZipFile(path, "a") as archive, archive.open("extra.npy", "w") as member:
+        np.save(member, np.array([json], object)[:0], allow_pickle=True)
+    with pytest.raises(InputError, match="allow_pickle"):
+        fastmc.load(path)
+
+
+def test_a_newer_format_asks_for_an_upgrade(path):
+    document, arrays = read_archive(path)
+    write_archive(path, document | {"format": 2}, arrays)
+    with pytest.raises(InputError, match=r"format version 2.*Upgrade"):
+        fastmc.load(path)
+
+
+def test_an_old_file_survives_a_crash_and_keeps_its_mode(model, path, monkeypatch):
+    def full_disk(_):
+        raise OSError("No space left on device")
+
+    path.write_text("old")
+    path.chmod(0o600)
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", full_disk)
+        with pytest.raises(OSError, match="No space"):
+            model.save(path)
+    assert (path.read_text(), list(path.parent.iterdir())) == ("old", [path])
+    model.save(path)
+    assert path.stat().st_mode & 0o777 == 0o600
+    with pytest.raises(InputError, match="does not exist"):
+        model.save(path.parent / "absent" / "model")
