@@ -28,7 +28,7 @@ def test_top_ten_for_all(race, name, threads):
     ours, peer = GS1MC(n_jobs=threads).fit(split.train), Implicit(split, threads, iterations=3)
 
     def afresh():
-        ours.model_.catalogues.clear()  # packing the items is on the clock
+        ours.model_.cache.clear()  # packing the items is on the clock
         ours.recommend()
 
     with threadpool_limits(threads):

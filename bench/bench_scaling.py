@@ -40,7 +40,8 @@ def test_size(report):
 PEAK = """
     import sys, numpy as np, pandas as pd, psutil, fastmc
     fastmc.GS1MC().fit(fastmc.generate_ratings())
-    frame = pd.DataFrame({name: np.load(f"{sys.argv[1]}/{name}.npy") for name in ("user", "item", "rating")}, copy=False)
+    columns = {name: np.load(f"{sys.argv[1]}/{name}.npy") for name in ("user", "item", "rating")}
+    frame = pd.DataFrame(columns, copy=False)
     before = psutil.Process().memory_info().rss
     model = fastmc.GS1MC().fit(frame).model_
     peak = 1024 * int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])

@@ -12,6 +12,7 @@ from sklearn.base import clone
 from fastmc import metrics
 from fastmc.completion import ranking
 from fastmc.completion.gs1mc import GS1MC
+from fastmc.completion.lists import batches, list_length
 from fastmc.completion.model import HeldOut, Model
 from fastmc.completion.training import biases_only
 from fastmc.data.columns import TRIPLE, Request
@@ -121,8 +122,8 @@ def _list_figures(model: Model, held_out: HeldOut, top: int, workers: Workers) -
     likes = np.sort(np.repeat(np.arange(len(likers)), n_likes) << 32 | held_out.item_rows[held_out.liked][distinct])
 
     recommender = ranking.Recommender(model, "pick_and_like", None, None, False, workers)
-    n, ndcg, recall = ranking.list_length(model, top), [], []
-    for batch in ranking.batches(len(rows), n):
+    n, ndcg, recall = list_length(model, top), [], []
+    for batch in batches(len(rows), n):
         lists = recommender.lists(held_out.users.distinct[likers[batch]], rows[batch], n, workers)
         offered = np.arange(batch.start, batch.stop)[:, None] << 32 | lists.items
         hits = likes.take(likes.searchsorted(offered), mode="clip") == offered

@@ -66,8 +66,12 @@ class Scratch(NamedTuple):
         return cls(aligned_zeros(depth, LANES), aligned_zeros(HEIGHT, LANES), bars, barred)
 
 
-# Items that a query may not have: indptr, columns, and the row of these for each query. Rows past the end are empty.
-Exclusions = tuple[Array, Array, Array]
+class Exclusions(NamedTuple):
+    """Sparse rows of items that queries may not have."""
+
+    indptr: Array
+    columns: Array
+    rows: Array  # of each query; one past the end is empty
 
 
 @kernel
@@ -77,7 +81,8 @@ def top_items(
     users: Array,
     items: Array,
     catalogue: Catalogue,
-    exclusions: tuple[Exclusions, Exclusions],
+    rated: Exclusions,
+    excluded: Exclusions,
     ranked_by: int,
     lists: Lists,
     scratch: Scratch,
@@ -93,7 +98,8 @@ def top_items(
         for k in range(depth):
             squares += load(scratch.queries, k * LANES) * load(scratch.queries, k * LANES)
         norms = sqrt(squares) * (1 + _ROUNDING)
-        _mark(exclusions, first, count, scratch.barred, 1)
+        _mark(rated, first, count, scratch.barred, True)
+        _mark(excluded, first, count, scratch.barred, True)
 
         for tile in range(len(catalogue.tiles)):
             if not lanes_reaching(norms * catalogue.norms[tile], load(scratch.bars, 0)):
@@ -117,7 +123,8 @@ def top_items(
                     if _offer(lists, first + lane, item, score):
                         scratch.bars[lane] = _bar(lists.scores[first + lane, 0], ranked_by)
 
-        _mark(exclusions, first, count, scratch.barred, 0)
+        _mark(rated, first, count, scratch.barred, False)
+        _mark(excluded, first, count, scratch.barred, False)
         for query in range(first, first + count):
             for length in range(lists.lengths[query] - 1, 0, -1):
                 item, score = lists.items[query, length], lists.scores[query, length]
@@ -129,15 +136,14 @@ def top_items(
 
 
 @inlined
-def _mark(exclusions: tuple[Exclusions, Exclusions], first: int, count: int, barred: Array, bit: int) -> None:
+def _mark(exclusions: Exclusions, first: int, count: int, barred: Array, setting: bool) -> None:
     """Set the bits of these queries' excluded items, or clear them."""
-    for indptr, columns, rows in exclusions:
-        for lane in range(count):
-            row = np.intp(rows[first + lane])
-            if row < len(indptr) - 1:
-                for cell in range(indptr[row], indptr[row + 1]):
-                    item = columns[np.uintp(cell)]
-                    barred[item] = barred[item] | 1 << lane if bit else 0
+    for lane in range(count):
+        row = np.intp(exclusions.rows[first + lane])
+        if row < len(exclusions.indptr) - 1:
+            for cell in range(exclusions.indptr[row], exclusions.indptr[row + 1]):
+                item = exclusions.columns[np.uintp(cell)]
+                barred[item] = barred[item] | 1 << lane if setting else 0
 
 
 @inlined

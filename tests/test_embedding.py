@@ -10,6 +10,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import joblib
 import pytest
 import threadpoolctl
 from numpy.testing import assert_array_equal
@@ -49,6 +50,14 @@ def test_after_fork():
             print(pool.map(score, range(2)) == [first, first])
     """
     assert run_python(code) == "True\n"
+
+
+def test_a_model_in_read_only_memory(model, held_out, tmp_path):
+    """As joblib hands it to its worker processes."""
+    joblib.dump(model, tmp_path / "model")
+    shared = joblib.load(tmp_path / "model", mmap_mode="r")
+    assert shared.recommend(exclude=held_out).equals(model.recommend(exclude=held_out))
+    assert_array_equal(p_like(shared.fold_in(held_out), held_out), p_like(model.fold_in(held_out), held_out))
 
 
 def test_a_failure_stops_the_other_threads():

@@ -80,10 +80,11 @@ def test_predict_answers_in_the_callers_labels(train, labels):
     assert model.score(train[["user", "item"]], y) == np.mean(predicted == y)
 
 
-def test_a_model_remembers_the_callers_words(train):
-    worded = train.assign(rating=np.where(train.rating >= 4, "ham", "spam"))
-    model = GS1MC().fit(Ratings.from_frame(worded, likes=["ham"], dislikes=["spam"]))
-    assert model.score(worded) == np.mean(model.predict(worded) == worded.rating) > 0.7
+@pytest.mark.parametrize(("like", "dislike"), [("ham", "spam"), (1, 6), (0, 1), (2, 1)])
+def test_a_model_remembers_the_callers_codes(train, like, dislike):
+    coded = train.assign(rating=np.where(train.rating >= 4, like, dislike))
+    model = GS1MC().fit(Ratings.from_frame(coded, likes=[like], dislikes=[dislike]))
+    assert model.score(coded) == np.mean(model.predict(coded) == coded.rating) > 0.7
 
 
 def test_predict_answers_in_booleans_for_stars(model, train):

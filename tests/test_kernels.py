@@ -148,12 +148,17 @@ def test_top_items(seed, n, ranked_by):
     scores[reference.dense(rated)[0]] = -np.inf
 
     rows, lists = np.arange(37, dtype=np.uint32), ranking.Lists.empty(37, n)
-    catalogue, exclusions = ranking.Catalogue.of(vectors, np.arange(150)), ((rated.indptr, rated.columns, rows),) * 2
+    catalogue, exclusions = (
+        ranking.Catalogue.of(vectors, np.arange(150)),
+        [ranking.Exclusions(rated.indptr, rated.columns, rows)] * 2,
+    )
     scratch = ranking.Scratch.of(queries.shape[1], 150)
-    ranking.top_items(queries, rows, users.factors, items.factors, catalogue, exclusions, ranked_by, lists, scratch)
+    ranking.top_items(queries, rows, users.factors, items.factors, catalogue, *exclusions, ranked_by, lists, scratch)
     assert_array_equal(lists.lengths, np.minimum(n, 150 - rated.counts))
     for user, length in enumerate(lists.lengths):
-        assert_array_equal(lists.items[user, :length], np.argsort(-scores[user], kind="stable")[:length])
+        assert len(set(lists.items[user, :length])) == length
+        # Only scores that float32 cannot tell apart may change places.
+        assert_allclose(scores[user, lists.items[user, :length]], -np.sort(-scores[user])[:length], rtol=2e-6)
         close(lists.scores[user, :length], scores[user, lists.items[user, :length]])
 
 

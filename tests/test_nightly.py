@@ -1,5 +1,6 @@
 """Fold-in and warm starts."""
 
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 

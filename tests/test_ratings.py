@@ -58,6 +58,15 @@ def test_unclear_times_matter_only_where_they_decide():
         Ratings.from_frame(frame((1, 1, 5), (1, 1, 3)).assign(date=dates))
 
 
+def test_two_time_columns_matter_only_where_they_decide():
+    times = {"date": ["2024-01-02", "2024-01-01"], "time": [1, 2]}
+    assert len(Ratings.from_frame(frame((1, 1, 5), (1, 2, 3)).assign(**times))) == 2
+    repeated = frame((1, 1, 5), (1, 1, 3)).assign(**times)
+    assert triples(Ratings.from_frame(repeated, time="date")) == [(1, 1, 5)]
+    with pytest.raises(InputError, match="could each be the time column"):
+        Ratings.from_frame(repeated)
+
+
 @libraries
 def test_empty_ratings_are_counted_and_leave_no_ids(make):
     ratings = Ratings.from_frame(make({"user": ["a", "b", "a", "a"], "item": [1, 2, 3, 3], "rating": [0, None, 1, 1]}))

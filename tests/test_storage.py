@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import fastmc
 from fastmc import GS1MC, InputError
 from fastmc.runtime.archive import read_archive, write_archive
-from tests.helpers import frame, p_like
+from tests.helpers import frame, loss, p_like
 
 STORED = Path(__file__).parent / "stored"
 
@@ -67,7 +67,10 @@ def test_without_history(model, train, held_out, tmp_path):
     assert not [name for name in zipfile.ZipFile(tmp_path / "bare").namelist() if "history" in name]
     bare = fastmc.load(tmp_path / "bare")
     assert_array_equal(p_like(bare, held_out), p_like(model, held_out))
-    pd.testing.assert_frame_equal(bare.recommend(exclude=train), model.recommend())
+    assert not bare.model_.known_pattern.users.any()
+    pd.testing.assert_frame_equal(bare.recommend(exclude=train), model.recommend(), rtol=1e-3)
+    pd.testing.assert_frame_equal(bare.recommend("new"), model.recommend("new"))
+    assert loss(GS1MC().fit(train, init=bare), held_out) < loss(model, held_out) + 0.002
     with pytest.raises(InputError, match="exclude="):
         bare.recommend("u1")
     with pytest.raises(InputError, match="only new users"):

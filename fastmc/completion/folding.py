@@ -4,16 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastmc.completion.algebra import inverse_root, sum_partners
 from fastmc.completion.model import MANY_IDS, Model, mismatch
-from fastmc.completion.pattern import PATTERN_RANK, Pattern, damping
-from fastmc.completion.population import Population
 from fastmc.completion.side import half_sweep
 from fastmc.data.attributes import Attributes
 from fastmc.data.ratings import Ratings
 from fastmc.data.rows import SparseRows, histogram
 from fastmc.errors import InputError, shown
-from fastmc.kernels.compiler import Array, aligned_zeros
+from fastmc.kernels.compiler import Array
 from fastmc.runtime.workers import Workers
 
 _ROUNDS, _STEPS_A_ROUND = 3, 3
@@ -90,7 +87,7 @@ def _grown(model: Model, attributes: tuple[list[Attributes], list[Attributes]], 
         history = replace(history, indptr=indptr, n_columns=len(items))
     if pattern is not None:
         pattern = pattern.take(np.arange(len(users)), np.arange(len(items)))
-    return replace(model, users=users, items=items, history=history, known_pattern=pattern, catalogues={})
+    return replace(model, users=users, items=items, history=history, known_pattern=pattern)
 
 
 def _earlier_ratings(model: Model, users: Array) -> SparseRows:
@@ -132,19 +129,10 @@ def _settle(
         (model.items, items, by_item, model.users, pattern.transposed()),
     ]
     for population, rows, cells, other, vectors in turns:
-        vectors.users[rows] = _projected(cells, other, vectors, workers)
+        vectors.users[rows] = vectors.project(cells, other.counts, workers)
         population.refresh_prior(rows, vectors.users[rows], workers)
     for population, rows, cells, other, _ in turns * _ROUNDS:
         part = population.side.take(rows)
         for _ in range(_STEPS_A_ROUND):
             half_sweep(part, other.side, cells, model.level_table, workers, with_variances=model.solver != "map")
         population.side.put(rows, part)
-
-
-def _projected(cells: SparseRows, other: Population, pattern: Pattern, workers: Workers) -> Array:
-    """The singular vectors that rows with these cells would have had."""
-    partners, columns = np.unique(cells.columns, return_inverse=True)
-    scaled = aligned_zeros(len(partners), PATTERN_RANK)
-    np.multiply(pattern.items[partners], damping(other.counts[partners]), out=scaled)
-    sums = sum_partners(replace(cells, columns=columns.astype(np.uint32)), scaled, workers)
-    return np.asarray(sums * damping(cells.counts) * inverse_root(pattern.strengths**2), np.float32)

@@ -11,7 +11,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
-from fastmc.completion import folding, ranking, storage
+from fastmc.completion import folding, lists, ranking, similarity, storage
 from fastmc.completion.model import Model, locate
 from fastmc.completion.problem import Progress
 from fastmc.completion.side import MAX_RANK, logits, sigmoid
@@ -207,7 +207,7 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         An unknown user gets what most people pick and like.
         """
         if users is None:
-            rows = len(self.model_.users) * ranking.list_length(self.model_, n)
+            rows = len(self.model_.users) * lists.list_length(self.model_, n)
             check_memory(_BYTES_A_LISTED_ITEM * rows, f"A frame of {rows:,} rows", "Use recommend_batches.")
         frames = self.recommend_batches(
             users, n, by=by, candidates=candidates, exclude=exclude, allow_unknown=allow_unknown
@@ -225,22 +225,22 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         allow_unknown: bool = False,
     ) -> Iterator[pd.DataFrame]:
         """The rows of `recommend`, in frames of about a million rows at most."""
-        model, allow, n = (self.model_, allow_unknown or self.allow_unknown, ranking.list_length(self.model_, n))
+        model, allow, n = (self.model_, allow_unknown or self.allow_unknown, lists.list_length(self.model_, n))
         with Workers(self.n_jobs) as workers:
-            ids, rows = ranking.queried(model.users, users, allow, workers)
+            ids, rows = lists.queried(model.users, users, allow, workers)
             recommender = ranking.Recommender(model, by, candidates, exclude, allow, workers)
-        for batch in ranking.batches(len(rows), n):
+        for batch in lists.batches(len(rows), n):
             with Workers(self.n_jobs) as workers:  # not held while the caller works
                 frame = recommender.frame(ids[batch], rows[batch], n, workers)
             yield frame
 
     def similar_items(self, items: Any = None, n: int = 10, *, allow_unknown: bool = False) -> pd.DataFrame:
         """The `n` items that the same people most pick and like: a frame of item, similar_item, rank and score."""
-        model, n = self.model_, ranking.list_length(self.model_, n)
+        model, n = self.model_, lists.list_length(self.model_, n)
         with Workers(self.n_jobs) as workers:
-            ids, rows = ranking.queried(model.items, items, allow_unknown or self.allow_unknown, workers)
+            ids, rows = lists.queried(model.items, items, allow_unknown or self.allow_unknown, workers)
             check_memory(_BYTES_A_LISTED_ITEM * len(rows) * n, f"A frame of {len(rows) * n:,} rows", "Ask for fewer.")
-            return pd.concat(ranking.similar_items(model, ids, rows, n, workers), ignore_index=True)
+            return pd.concat(similarity.similar_items(model, ids, rows, n, workers), ignore_index=True)
 
     def save(self, path: FilePath, *, history: bool = True) -> None:
         """Write the model to one file, whole or not at all. It holds who rated what, unless `history=False`."""

@@ -1,6 +1,6 @@
 """A fitted model, and how queries find their rows in it."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -51,7 +51,7 @@ class Model:
     losses: list[float]  # after each sweep
     converged: bool
     known_pattern: Pattern | None
-    catalogues: dict[str, Any] = field(default_factory=dict, repr=False)  # the rankers' packed items
+    cache: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
     def pattern(self, workers: Workers) -> Pattern:
         """Who rated what, with a row for each id. A fit that did not need it leaves it until first asked."""
@@ -60,13 +60,21 @@ class Model:
             self.known_pattern = Pattern.of(self.history, self.history.transposed(workers), self.seed, workers)
         return self.known_pattern
 
+    def cached(self, name: str, make: Callable[[], Any]) -> Any:
+        """Something derived from the model that many queries need, such as the packed items."""
+        if name not in self.cache:
+            self.cache[name] = make()
+        return self.cache[name]
+
     def request(self, roles: tuple[str, ...] = TRIPLE) -> Request:
-        """How to read a table that comes with the column names and the two words of the training ratings."""
-        words = {}
+        """How to read a table that comes with the column names and the two labels of the training ratings."""
+        meaning, ends = Meaning(), [self.scale.low, self.scale.high]
         if self.labels is not None and self.labels.dtype == object:
-            words = dict(zip(self.labels, (self.scale.low, self.scale.high), strict=True))
+            meaning = Meaning(synonyms=dict(zip(self.labels, ends, strict=True)))
+        elif self.labels is not None and self.labels.tolist() != ends and ends == [0, 1]:  # codes, such as 6 and 1
+            meaning = Meaning(likes=self.labels[1:], dislikes=self.labels[:1])
         hints = dict(zip(PAIR, self.names, strict=True)) if all(isinstance(name, str) for name in self.names) else {}
-        return Request(roles, {}, Meaning(synonyms=words), hints)
+        return Request(roles, {}, meaning, hints)
 
     def pair_ids(self, pairs: Any, workers: Workers) -> tuple[Coded, Coded]:
         """The checked users and items of any table of pairs."""

@@ -4,13 +4,13 @@ The pattern is scaled on both sides by (count + 5)^−½. One SVD gives the prio
 recommendations the chance that a user picks an item.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastmc.completion.algebra import inner, sum_partners, times, whitening
+from fastmc.completion.algebra import inner, inverse_root, sum_partners, times, whitening
 from fastmc.data.rows import SparseRows
-from fastmc.kernels.compiler import Array, aligned_zeros
+from fastmc.kernels.compiler import Array, aligned_copy, aligned_zeros
 from fastmc.runtime.workers import Workers
 
 PATTERN_RANK = 64
@@ -74,6 +74,18 @@ class Pattern:
         excess = np.maximum(self.strengths**2 - tall - wide, 0)
         shrunk = np.sqrt(np.maximum(excess**2 - 4 * tall * wide, 0)) / np.maximum(self.strengths, 1e-9)
         return np.append(self.strengths[0], shrunk[1:]).astype(np.float32)
+
+    def project(self, cells: SparseRows, item_counts: Array, workers: Workers) -> Array:
+        """The vectors of users who rated these cells."""
+        items, columns = np.unique(cells.columns, return_inverse=True)
+        scaled = aligned_copy(self.items[items] * damping(item_counts[items]))
+        sums = sum_partners(replace(cells, columns=columns.astype(np.uint32)), scaled, workers, damping(cells.counts))
+        return np.asarray(sums * inverse_root(self.strengths**2), np.float32)
+
+    def mean_user(self, user_counts: Array, item_counts: Array) -> Array:
+        """The mean of the users' vectors before their damping, which the items' vectors suffice to give."""
+        total = np.einsum("i,ij->j", item_counts * damping(item_counts)[:, 0], self.items)
+        return np.asarray(total * inverse_root(self.strengths**2) / np.count_nonzero(user_counts))
 
     def take(self, user_rows: Array, item_rows: Array) -> "Pattern":
         """A copy with these rows. A row past the end is 0."""

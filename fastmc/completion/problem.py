@@ -5,9 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fastmc.completion.pattern import PATTERN_RANK
+from fastmc.completion.side import width_for
 from fastmc.data.rows import SparseRows
 from fastmc.kernels.compiler import Array
 from fastmc.kernels.likelihood import MAX_LEVELS
+from fastmc.runtime.memory import check_memory
 
 
 @dataclass(frozen=True)
@@ -40,3 +43,13 @@ class Sweep:
 
 
 Progress = Callable[[Sweep], object]
+
+
+def check_room(by_user: SparseRows, rank: int) -> None:
+    """Refuse a fit whose working arrays would not fit in memory."""
+    n_rows, floats_a_row = by_user.n_rows + by_user.n_columns, 10 * width_for(rank) + 5 * PATTERN_RANK
+    check_memory(
+        4 * floats_a_row * n_rows + 2 * by_user.n_cells,
+        f"Fitting {n_rows:,} users and items at rank {rank}",
+        "Use a lower rank, leave out rarely rated ids, or use a larger machine.",
+    )

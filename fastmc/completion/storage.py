@@ -28,6 +28,7 @@ _SCALE_FIELDS = "low", "high", "step", "like_at", "strictly_above"
 
 def packed(model: Model, pattern: Pattern, history: bool) -> tuple[dict[str, Any], dict[str, Array]]:
     scale, arrays = model.scale, {"level_table": model.level_table, "pattern_strengths": pattern.strengths}
+    arrays["item_pattern"] = pattern.items
     document: dict[str, Any] = {
         "solver": model.solver,
         "seed": model.seed,
@@ -41,9 +42,10 @@ def packed(model: Model, pattern: Pattern, history: bool) -> tuple[dict[str, Any
     }
     if history and model.history is not None:
         arrays |= {"history_indptr": model.history.indptr, "history_items": model.history.columns}
-        arrays["history_levels"] = model.history.codes
-    for population, vectors in (model.users, pattern.users), (model.items, pattern.items):
-        document[population.side.kind], its_arrays = _packed_population(population, vectors)
+        # In a small table the users' singular vectors spell out the history, so they go only with it.
+        arrays |= {"history_levels": model.history.codes, "history_pattern": pattern.users}
+    for population in model.users, model.items:
+        document[population.side.kind], its_arrays = _packed_population(population)
         arrays |= {f"{population.side.kind}_{name}": array for name, array in its_arrays.items()}
     return document, arrays
 
@@ -55,15 +57,16 @@ def unpacked(document: Mapping[str, Any], arrays: Mapping[str, Array]) -> Model:
     stored_scale = {name: document["scale"][name] for name in _SCALE_FIELDS}
     scale = Scale(**stored_scale, dislike_grades=dislike_grades, like_grades=like_grades)
     _require(users.side.width == items.side.width and scale.n_levels <= MAX_LEVELS, "the sides do not match")
-    history = None
+    history, user_pattern = None, np.zeros((len(users), PATTERN_RANK), np.float32)
     if document["history"]:
         indptr = _array(arrays, "history_indptr", np.int64, len(users) + 1)
         columns = _array(arrays, "history_items", np.uint32, indptr[-1])
         history = SparseRows(indptr, columns, _array(arrays, "history_levels", np.uint8, indptr[-1]), len(items))
+        user_pattern = _array(arrays, "history_pattern", np.float32, len(users), PATTERN_RANK)
         in_range = columns.max() < len(items) and history.codes.max() < scale.n_levels
         _require(indptr[0] == 0 and history.counts.min() >= 0 and in_range, "the history is out of range")
     pattern = Pattern(
-        _array(arrays, "user_pattern", np.float32, len(users), PATTERN_RANK),
+        user_pattern,
         _array(arrays, "item_pattern", np.float32, len(items), PATTERN_RANK),
         _array(arrays, "pattern_strengths", np.float32, PATTERN_RANK),
     )
@@ -88,7 +91,7 @@ def unpacked(document: Mapping[str, Any], arrays: Mapping[str, Array]) -> Model:
     )
 
 
-def _packed_population(population: Population, vectors: Array) -> tuple[dict[str, Any], dict[str, Array]]:
+def _packed_population(population: Population) -> tuple[dict[str, Any], dict[str, Array]]:
     side, ids = population.side, population.ids.ids
     document = {
         "ids": ids.tolist() if ids.dtype == object else None,
@@ -105,7 +108,6 @@ def _packed_population(population: Population, vectors: Array) -> tuple[dict[str
         "tightness": side.tightness,
         "shifts": side.shifts,
         "prior_table": side.prior_table,
-        "pattern": vectors,
     }
     if ids.dtype != object:
         arrays["ids"] = ids

@@ -7,12 +7,12 @@ import numpy as np
 
 from fastmc.completion.folding import with_unrated
 from fastmc.completion.model import MANY_IDS, Model, mismatch
-from fastmc.completion.pattern import PATTERN_RANK, Pattern
+from fastmc.completion.pattern import Pattern
 from fastmc.completion.penalised import DEFAULT_PENALTY, DEFAULT_RANK, PenalisedSolver
 from fastmc.completion.population import ACTIVITY, Population
 from fastmc.completion.prior import Covariates, count_edges, count_groups
-from fastmc.completion.problem import Problem, Progress, Sweep
-from fastmc.completion.side import Side, width_for
+from fastmc.completion.problem import Problem, Progress, Sweep, check_room
+from fastmc.completion.side import Side
 from fastmc.completion.variational import AUTOMATIC_RANKS, Start, VariationalSolver
 from fastmc.data.attributes import GROUPS, Attributes, Encoding, aligned
 from fastmc.data.ids import IdMap
@@ -20,7 +20,6 @@ from fastmc.data.ratings import Ratings
 from fastmc.data.rows import SparseRows, histogram, recoded
 from fastmc.data.scale import Scale
 from fastmc.errors import InputError
-from fastmc.runtime.memory import check_memory
 from fastmc.runtime.workers import Workers
 
 logger = logging.getLogger("fastmc")
@@ -83,7 +82,7 @@ def train(
     workers: Workers,
 ) -> Model:
     """Fit a model, from the start or from an `older` one."""
-    _check_room(ratings, settings.rank or (older.users.side.rank if older else AUTOMATIC_RANKS[0]))
+    check_room(ratings.by_user, settings.rank or (older.users.side.rank if older else AUTOMATIC_RANKS[0]))
     levels = scale.levels(ratings.values)
     by_user, by_item = (replace(rows, codes=recoded(rows.codes, levels)) for rows in (ratings.by_user, ratings.by_item))
     level_counts = np.bincount(levels, ratings.value_counts, scale.n_levels)
@@ -139,7 +138,6 @@ def biases_only(model: Model, workers: Workers) -> Model:
         users=users.population(solver.users, workers),
         items=items.population(solver.items, workers),
         known_pattern=Pattern.of_counts(users.counts, items.counts),
-        catalogues={},
     )
 
 
@@ -173,16 +171,6 @@ def _carried_over(older: Model, ratings: Ratings, scale: Scale, settings: Settin
         users,
         items,
         older.level_table if same_levels else None,
-        older.known_pattern and older.known_pattern.take(user_rows, item_rows),
+        older.known_pattern.take(user_rows, item_rows) if older.known_pattern and older.history else None,
         bool(is_close and same_levels and older.converged and settings.rank in (None, users.rank)),
-    )
-
-
-def _check_room(ratings: Ratings, rank: int) -> None:
-    n_rows = len(ratings.users) + len(ratings.items)
-    floats_a_row = 10 * width_for(rank) + 5 * PATTERN_RANK
-    check_memory(
-        4 * floats_a_row * n_rows + 2 * len(ratings),
-        f"Fitting {n_rows:,} users and items at rank {rank}",
-        "Use a lower rank, leave out rarely rated ids, or use a larger machine.",
     )

@@ -12,7 +12,7 @@ from fastmc.completion import seeding
 from fastmc.completion.grades import level_table
 from fastmc.completion.pattern import WHO_RATED_WHAT, Pattern
 from fastmc.completion.prior import Covariates, PriorLearner
-from fastmc.completion.problem import Problem, Sweep
+from fastmc.completion.problem import Problem, Sweep, check_room
 from fastmc.completion.sample import Sample
 from fastmc.completion.side import FIRST_FACTOR, START_PRECISION, Side, half_sweep
 from fastmc.kernels.compiler import Array
@@ -125,6 +125,7 @@ class VariationalSolver:
         gains = self._sample.gains(self.users, self.items)
         higher = next((option for option in AUTOMATIC_RANKS if option > rank), None)
         if self._may_grow and higher and gains.min() > WORTH_GROWING:
+            check_room(problem.by_user, higher)
             self.users, self.items = self.users.with_rank(higher), self.items.with_rank(higher)
             seeding.seed_from_residuals(
                 self.users, self.items, FIRST_FACTOR + np.arange(rank, higher), problem, workers

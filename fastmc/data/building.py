@@ -8,7 +8,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
-from fastmc.data.columns import PAIR, TRIPLE, Request, role_of
+from fastmc.data.columns import OTHER_TIME, PAIR, TRIPLE, Request, ambiguous, role_of
 from fastmc.data.ids import IdMap, checked_ids
 from fastmc.data.rows import SparseRows, recoded
 from fastmc.data.tables import Coded, Table, encode
@@ -66,6 +66,8 @@ def cells_of_table(table: Table, request: Request, workers: Workers, keep_times:
     if timed:
         positions, by_user = by_user.codes, replace(by_user, codes=recoded(by_user.codes, codes))
         try:
+            if OTHER_TIME in found:
+                raise ambiguous(table.source, "time", [table.names[found[role]] for role in ("time", OTHER_TIME)])
             times = read_times(table.columns[found["time"]], table.where)
             times = recoded(positions, times if rated is None else times[rated])
         except InputError as error:

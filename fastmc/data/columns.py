@@ -10,6 +10,7 @@ from fastmc.errors import InputError, shown
 
 PAIR = ("user", "item")
 TRIPLE = ("user", "item", "rating")
+OTHER_TIME = "other time"  # a second column that could hold the times: a fault only where the times matter
 
 # Without case, punctuation and "id". Where two columns fit a role, one with a name from _OWN_NAMES wins.
 _OWN_NAMES = "user", "item", "rating", "timestamp"
@@ -59,12 +60,9 @@ class Request:
         for role in [role for role in _SPELLINGS if role not in found]:
             fits = [at for at, its in enumerate(announced) if its == role and at not in found.values()]
             fits = [at for at in fits if _stem(names[at]) in _OWN_NAMES] or fits
-            if len(fits) > 1 and (role in self.roles or "rating" in self.roles):
-                raise InputError(
-                    f"{source}: {_listed([names[at] for at in fits])} could each be the {role} column. "
-                    f"Name one with {role}= (--{role})."
-                )
-            found |= {role: fits[0]} if fits else {}
+            if len(fits) > 1 and role in self.roles:
+                raise ambiguous(source, role, [names[at] for at in fits])
+            found |= dict(zip((role, OTHER_TIME) if role == "time" else (role,), fits, strict=False))
 
         open_roles = [role for role in self.roles if role not in found]
         spare = [at for at, name in enumerate(names) if at not in found.values() and not _is_filler(name)]
@@ -78,6 +76,10 @@ class Request:
                 f"with {', '.join(f'{role}= (--{role})' for role in open_roles)}.{wide}"
             )
         return found | dict(zip(open_roles, spare, strict=False))
+
+
+def ambiguous(source: str, role: str, names: Sequence[Hashable]) -> InputError:
+    return InputError(f"{source}: {_listed(names)} could each be the {role} column. Name one with {role}= (--{role}).")
 
 
 def _position(names: Sequence[Hashable], role: str, name: Hashable, source: str) -> int:

@@ -94,7 +94,8 @@ class IdMap:
 
 def text_index(texts: Any) -> "pd.Index[Any]":
     """An index of Python strings, whose hash table is built once; one of Arrow strings builds it for each query."""
-    return pd.Index(texts, dtype=np.dtype(object))
+    index: pd.Index[Any] = pd.Index(texts, dtype=np.dtype(object))
+    return index
 
 
 def spelled_integer(one: object) -> int | None:

@@ -10,7 +10,7 @@ import pandas as pd
 import scipy.sparse
 
 from fastmc.data.building import Cells, cells_of_table, table_of_dense, table_of_sparse
-from fastmc.data.columns import PAIR, TRIPLE, Request
+from fastmc.data.columns import OTHER_TIME, PAIR, TRIPLE, Request
 from fastmc.data.ids import IdMap
 from fastmc.data.meaning import Meaning
 from fastmc.data.rows import SparseRows, histogram
@@ -177,12 +177,9 @@ def rating_table(data: Any, y: Any, request: Request) -> Table:
     ratings, found = as_column(y), table.find(replace(request, roles=PAIR))
     if len(ratings) != len(table):
         raise InputError(f"There are {len(table):,} pairs but {len(ratings):,} ratings in y.")
-    kept = [found[role] for role in ("user", "item", "time") if role in found]
-    names = [
-        table.names[at] if isinstance(table.names[at], str) else role
-        for role, at in zip((*PAIR, "time"), kept, strict=False)
-    ]
-    return Table([*names, "rating"], [*(table.columns[at] for at in kept), ratings])
+    roles = [role for role in (*PAIR, "time", OTHER_TIME) if role in found]
+    names = [name if isinstance(name := table.names[found[role]], str) else role for role in roles]
+    return Table([*names, "rating"], [*(table.columns[found[role]] for role in roles), ratings])
 
 
 def counted(values: Array, counts: Array) -> str:

@@ -68,7 +68,9 @@ def find_layout(file: TextFile, request: Request, separator: str | None, header:
     """Read the layout off the first lines. Titles, comments and empty rows may stand above the table."""
     lines = list(itertools.islice(file.lines(), _HEAD_LINES))
     if any("\0" in line for line in lines):
-        raise InputError(f"{file.path} is not {file.encoding} text. Name its encoding with encoding= (--encoding).")
+        raise InputError(
+            f"{file.path} holds NUL bytes: it is no {file.encoding} text. Name its encoding with encoding=."
+        )
     if separator is not None:
         separator = separator.replace("\\t", "\t")
         if len(set(separator)) != 1 or not separator.isascii() or separator[0] in '"\r\n':

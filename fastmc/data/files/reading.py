@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet
 
 from fastmc.data.building import cells_of_table, id_column
-from fastmc.data.columns import TRIPLE, Request, role_of
+from fastmc.data.columns import OTHER_TIME, TRIPLE, Request, role_of
 from fastmc.data.files.layout import TextFile, find_layout
 from fastmc.data.files.text import read_columns
 from fastmc.data.ids import INTEGER_SPELLING
@@ -81,7 +81,8 @@ def read_table(path: FilePath, request: Request, dialect: Dialect, workers: Work
             columns, place = read_columns(layout, places[: len(request.roles)], places[len(request.roles) :])
             columns[:2] = [_ids(encode(column, workers)) for column in columns[:2]]
             table = Table([layout.names[at] for at in places], columns, str(path), place)
-    return table, Request(request.roles, dict(zip(found, table.names, strict=True)), request.meaning)
+    named = dict(zip(request.roles if OTHER_TIME in found else found, table.names, strict=False))
+    return table, Request(request.roles, named, request.meaning)
 
 
 def read_attributes(path: FilePath, kind: str, encoding: str = "utf-8") -> pd.DataFrame:
@@ -150,7 +151,11 @@ def _reading(path: FilePath, encoding: str) -> Iterator[Path]:
 def _needed(request: Request, names: Any, path: FilePath) -> dict[str, int]:
     """The positions of the request's roles, in order, and then of the times if they can matter."""
     found = request.find(names, str(path))
-    return {role: found[role] for role in (*request.roles, *["time"] * ("rating" in request.roles)) if role in found}
+    return {
+        role: found[role]
+        for role in (*request.roles, *["time", OTHER_TIME] * ("rating" in request.roles))
+        if role in found
+    }
 
 
 def _is_parquet(file: Path) -> bool:

@@ -1,0 +1,75 @@
+"""What every kind of list needs: its queries, batches of them, and the kernel on threads."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fastmc.completion.model import Model, locate
+from fastmc.completion.population import Population
+from fastmc.data.ids import checked_ids
+from fastmc.data.rows import SparseRows
+from fastmc.data.tables import Coded, as_column, encode
+from fastmc.errors import check_whole
+from fastmc.kernels import ranking
+from fastmc.kernels.compiler import Array
+from fastmc.kernels.ranking import Catalogue, Exclusions, Lists
+from fastmc.kernels.vector import LANES
+from fastmc.runtime.workers import Workers, spans
+
+_ROWS_A_BATCH = 1 << 20
+_SCORES_A_TASK = 1 << 24
+
+
+def queried(population: Population, ids: Any, allow_unknown: bool, workers: Workers) -> tuple[Array, Array]:
+    """The distinct ids of a query, in its order, and their rows. None asks for all."""
+    if ids is None:
+        return population.ids.ids, np.arange(len(population), dtype=np.uint32)
+    column = id_list(ids, population.side.kind, f"{population.side.kind}s", workers)
+    column = Coded(column.distinct, pd.unique(column.codes))
+    return column.distinct[column.codes], locate(population, column, allow_unknown)
+
+
+def batches(n_queries: int, n: int) -> list[slice]:
+    """Queries in batches whose lists take bounded memory. There is one even for no queries."""
+    return spans(n_queries, max(LANES, min(1 << 16, _ROWS_A_BATCH // n))) or [slice(0, 0)]
+
+
+def list_length(model: Model, n: Any) -> int:
+    return min(check_whole("n", n, 1), len(model.items))
+
+
+def id_list(ids: Any, kind: str, name: str, workers: Workers) -> Coded:
+    return checked_ids(encode(as_column(ids), workers), kind, lambda at: f"{name}, entry {at:,} (counting from 0)")
+
+
+def top_lists(
+    model: Model,
+    queries: Array,
+    rows: Array,
+    catalogue: Catalogue,
+    exclusions: tuple[tuple[SparseRows, Array], ...],
+    ranked_by: int,
+    n: int,
+    workers: Workers,
+) -> Lists:
+    """The best `n` items for each query. `exclusions` are two sets of sparse rows, with each query's row in them."""
+    lists = Lists.empty(len(queries), n)
+
+    def rank(at: slice) -> None:
+        first, second = (Exclusions(cells.indptr, cells.columns, its_rows[at]) for cells, its_rows in exclusions)
+        part = Lists(lists.items[at], lists.scores[at], lists.lengths[at])
+        scratch = ranking.Scratch.of(queries.shape[1], len(model.items))
+        factors = model.users.side.factors, model.items.side.factors
+        ranking.top_items(queries[at], rows[at], *factors, catalogue, first, second, ranked_by, part, scratch)
+
+    a_task = LANES * min(32, max(1, _SCORES_A_TASK // (LANES * max(1, len(catalogue.rows)))))
+    workers.map(rank, spans(len(queries), a_task))
+    return lists
+
+
+def flattened(lists: Lists) -> tuple[Array, Array, Array, Array]:
+    """Each entry's query, item, rank and score."""
+    filled = np.arange(lists.items.shape[1]) < lists.lengths[:, None]
+    queries, places = np.nonzero(filled)
+    return queries, lists.items[filled], places + 1, lists.scores[filled].astype(np.float64)
