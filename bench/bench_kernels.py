@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from fastmc import GS1MC, generate_ratings
-from fastmc.completion import algebra, seeding, side
+from fastmc.completion import algebra, side
 from fastmc.completion.ranking import Recommender
 from fastmc.data.rows import SparseRows
 from fastmc.kernels import priors, products
@@ -39,9 +39,7 @@ class Case:
 
     def residual_product(self):
         return (
-            lambda: seeding.residual_product(
-                self.users, self.items, self.rows, self.table[LIKED], self.x, self.workers
-            ),
+            lambda: side.residual_product(self.users, self.items, self.rows, self.table[LIKED], self.x, self.workers),
             lambda: reference.residual_product(self.users, self.items, self.mask, self.levels, self.x),
         )
 

@@ -1,4 +1,7 @@
-"""Find LIBMF's best settings on the reference split: python -m bench.tune_libmf ml-100k douban"""
+"""Find LIBMF's best settings on the reference split: python -m bench.tune_libmf ml-100k douban
+
+Its Python wrapper never frees a fit, so ten million ratings take about 20 GB.
+"""
 
 import itertools
 import sys

@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
-from fastmc.kernels.compiler import Array, kernel
+from fastmc.kernels.compiler import Array, inlined, kernel
 from fastmc.kernels.logits import sigmoid
 from fastmc.kernels.tiles import row_totals
 from fastmc.kernels.vector import (
     LANES,
+    Vector,
     exp,
     first_lanes,
     larger,
@@ -22,6 +23,7 @@ from fastmc.kernels.vector import (
 )
 
 _AHEAD = 16
+_ONE = np.uintp(1)
 
 
 @kernel
@@ -65,13 +67,22 @@ def centred_product(
 ) -> None:
     """out[row] = Σ (worth[level] − row_rates[row] − rates[column]) x[column], for x of width 16."""
     for row in range(len(out)):
-        weighted = plain = splat(0)
-        for cell in range(indptr[row], indptr[row + 1]):
-            column = columns[np.uintp(cell)]
-            partner = load(x, LANES * np.intp(column))
-            weighted += (worth[levels[np.uintp(cell)]] - rates[column]) * partner
-            plain += partner
-        store(out, row * LANES, weighted - row_rates[row] * plain)
+        rate, cell, stop = row_rates[row], np.uintp(indptr[row]), np.uintp(indptr[row + 1])
+        even = odd = splat(0)  # two sums, so that one addition need not wait for the last
+        while cell + _ONE < stop:
+            even += _centred_partner(columns, levels, cell, worth, rate, rates, x)
+            odd += _centred_partner(columns, levels, cell + _ONE, worth, rate, rates, x)
+            cell += _ONE + _ONE
+        if cell < stop:
+            even += _centred_partner(columns, levels, cell, worth, rate, rates, x)
+        store(out, row * LANES, even + odd)
+
+
+@inlined
+def _centred_partner(
+    columns: Array, levels: Array, cell: np.uintp, worth: Array, row_rate: float, rates: Array, x: Array
+) -> Vector:
+    return (worth[levels[cell]] - row_rate - rates[columns[cell]]) * load(x, LANES * np.intp(columns[cell]))
 
 
 @kernel

@@ -3,6 +3,9 @@
 import numpy as np
 
 from fastmc.kernels.compiler import Array, kernel
+from fastmc.kernels.vector import prefetch
+
+_AHEAD = 24
 
 
 @kernel
@@ -43,6 +46,9 @@ def spread_rows(indptr: Array, row: int, start: int, out: Array) -> None:
 def scatter(keys: Array, columns: Array, codes: Array, cursors: Array, out_columns: Array, out_codes: Array) -> None:
     """Append each (column, code) to the row that its key names, at that row's cursor."""
     for at in range(len(keys)):
+        upcoming = cursors[keys[np.uintp(min(at + _AHEAD, len(keys) - 1))]]
+        prefetch(out_columns, upcoming)
+        prefetch(out_codes, upcoming)
         place = np.uintp(cursors[keys[at]])
         cursors[keys[at]] += 1
         out_columns[place] = columns[at]

@@ -18,6 +18,7 @@ def run(capsysbinary, monkeypatch, tmp_path, train, model):
     """Runs a command in a folder that holds ratings.csv and model.fastmc."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("signal.signal", lambda *_: None)
+    monkeypatch.setattr("gc.freeze", lambda: None)
     train.assign(time=train.index).to_csv("ratings.csv", index=False)
     model.save("model.fastmc")
 

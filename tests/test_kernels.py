@@ -8,8 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 
 from fastmc.completion.algebra import inner, sum_partners, times
-from fastmc.completion.seeding import residual_product
-from fastmc.completion.side import half_sweep, logits
+from fastmc.completion.side import half_sweep, logits, residual_product
 from fastmc.data.rows import SparseRows
 from fastmc.kernels import priors, products, ranking
 from fastmc.kernels.compiler import aligned_copy, aligned_zeros, inlined

@@ -1,5 +1,7 @@
 """Products of tall matrices, in blocks on threads. Partial sums are added in block order."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from fastmc.data.rows import SparseRows
@@ -62,3 +64,22 @@ def whitening(tall: Array, workers: Workers) -> tuple[Array, Array]:
 def inverse_root(values: Array) -> Array:
     """1 / √values, and 0 for 0."""
     return np.asarray((values > 0) / np.sqrt(np.where(values > 0, values, 1)))
+
+
+def leading_subspace(
+    multiply: Callable[[Array], Array], basis: Array, steps: int, workers: Workers
+) -> tuple[Array, Array]:
+    """Estimates of the leading eigenvectors and eigenvalues of a positive semi-definite matrix, from a start.
+
+    This is subspace iteration with Chebyshev momentum, which damps the spectrum below the weakest direction kept.
+    """
+    earlier, floor = np.zeros_like(basis), np.float32(0)
+    for _ in range(steps):
+        orthonormal = whitening(basis, workers)[0]
+        basis, earlier = times(basis, orthonormal, workers), times(earlier, orthonormal, workers)
+        image = multiply(basis)
+        floor = np.float32(max(0.0, np.linalg.eigvalsh(inner(basis, image, workers))[0]))
+        image -= floor / 2 * basis + (floor / 4) ** 2 * earlier
+        basis, earlier = image, basis
+    orthonormal, values = whitening(basis, workers)
+    return times(basis, orthonormal, workers), np.sqrt(values) + floor / 2

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastmc.completion.algebra import inner, inverse_root, sum_partners, times, whitening
+from fastmc.completion.algebra import inverse_root, leading_subspace, sum_partners, times, whitening
 from fastmc.data.rows import SparseRows
 from fastmc.kernels.compiler import Array, aligned_copy, aligned_zeros
 from fastmc.runtime.workers import Workers
@@ -31,27 +31,22 @@ class Pattern:
     def of(
         cls, by_user: SparseRows, by_item: SparseRows, seed: int, workers: Workers, start: "Pattern | None" = None
     ) -> "Pattern":
-        """Subspace iteration with Chebyshev momentum, on the side that has fewer rows."""
+        """By subspace iteration on the side that has fewer rows."""
         if by_user.n_rows < by_item.n_rows:
             return cls.of(by_item, by_user, seed, workers, start and start.transposed()).transposed()
         item_scales, user_scales = damping(by_item.counts), damping(by_user.counts)
         basis = np.random.default_rng(seed).random((by_item.n_rows, PATTERN_RANK), np.float32) - 0.5
         if start is not None:
             basis = np.where(start.strengths > 0, start.items, basis).astype(np.float32)
-        earlier = np.zeros_like(basis)
 
         def through_users(basis: Array, scales: Array) -> Array:
             scaled = np.multiply(basis, item_scales, out=aligned_zeros(*basis.shape))
             return sum_partners(by_user, scaled, workers, scales)
 
-        for _ in range(ITERATIONS if start is None else WARM_ITERATIONS):
-            orthonormal = whitening(basis, workers)[0]
-            basis, earlier = times(basis, orthonormal, workers), times(earlier, orthonormal, workers)
-            image = sum_partners(by_item, through_users(basis, user_scales**2), workers, item_scales)
-            # Damp the spectrum below the weakest direction kept.
-            floor = np.float32(max(0.0, np.linalg.eigvalsh(inner(basis, image, workers))[0]))
-            basis, earlier = image - floor / 2 * basis - (floor / 4) ** 2 * earlier, basis
-        basis = times(basis, whitening(basis, workers)[0], workers)
+        def there_and_back(basis: Array) -> Array:
+            return sum_partners(by_item, through_users(basis, user_scales**2), workers, item_scales)
+
+        basis, _ = leading_subspace(there_and_back, basis, ITERATIONS if start is None else WARM_ITERATIONS, workers)
         users = through_users(basis, user_scales)
         orthonormal, squares = whitening(users, workers)
         items = times(basis, orthonormal * np.sqrt(squares), workers)

@@ -15,8 +15,8 @@ from fastmc.completion.algebra import sum_partners
 from fastmc.completion.grades import level_table
 from fastmc.completion.prior import predicted
 from fastmc.completion.problem import Problem, Sweep
-from fastmc.completion.seeding import residual_product, spectral_start
-from fastmc.completion.side import Side, blank_effect, half_sweep
+from fastmc.completion.seeding import spectral_start
+from fastmc.completion.side import Side, blank_effect, half_sweep, residual_product
 from fastmc.data.rows import SparseRows
 from fastmc.kernels.compiler import Array, aligned_copy
 from fastmc.runtime.workers import Workers

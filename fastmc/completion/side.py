@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from fastmc.data.rows import SparseRows
+from fastmc.kernels import products
 from fastmc.kernels.compiler import Array, aligned_copy, aligned_zeros
 from fastmc.kernels.evidence import Beliefs, Cells, Scratch
 from fastmc.kernels.likelihood import SLOPE
@@ -174,6 +175,19 @@ def half_sweep(
         )
 
     workers.map(update, rows.blocks)
+
+
+def residual_product(
+    own: Side, other: Side, rows: SparseRows, liked: Array, x: Array, workers: Workers
+) -> tuple[Array, float]:
+    """(y − σ(a·b) on the rated cells) @ x, and the logistic loss."""
+    out = aligned_zeros(len(own), x.shape[1])
+
+    def multiply(at: slice) -> float:
+        cells, scratch = (rows.bounds(at), rows.columns, rows.codes), aligned_zeros(LANES + 1, LANES)
+        return products.residual_product(*cells, liked, own.factors[at], other.factors, x, out[at], scratch)
+
+    return out, sum(workers.map(multiply, rows.blocks))
 
 
 def logits(users: Side, items: Side, user_rows: Array, item_rows: Array) -> Array:

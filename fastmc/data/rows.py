@@ -10,6 +10,8 @@ from fastmc.kernels import sorting
 from fastmc.kernels.compiler import Array
 from fastmc.runtime.workers import Workers, row_blocks, spans
 
+_FEW_CODES = 8
+
 
 @dataclass(frozen=True)
 class SparseRows:
@@ -130,7 +132,10 @@ def histogram(codes: Array, size: int) -> Array:
     """How often each code occurs."""
     counts = np.zeros(size, np.int64)
     for span in spans(len(codes)):
-        sorting.count_keys(codes[span], counts)
+        if size <= _FEW_CODES:  # a counter that is raised again and again stalls; comparing does not
+            counts += [np.count_nonzero(codes[span] == code) for code in range(size)]
+        else:
+            sorting.count_keys(codes[span], counts)
     return counts
 
 

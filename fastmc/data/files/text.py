@@ -12,7 +12,7 @@ from fastmc.data.files.layout import Layout
 from fastmc.errors import InputError
 from fastmc.runtime.memory import check_memory
 
-_BLOCK_BYTES = 1 << 23
+_BLOCK_BYTES = 1 << 24
 _CODED_TEXT = pa.dictionary(pa.int32(), pa.string())
 
 
@@ -28,7 +28,7 @@ def read_columns(layout: Layout, coded: Sequence[int], plain: Sequence[int]) -> 
         for batch in _batches(layout, types):
             spans_lines = spans_lines or any(map(_has_line_break, batch.columns))
             batches.append(_without_blank_rows(batch.select(wanted), len(coded)))
-            if len(batches) % 32 == 0:  # what is read needs as much again to be sorted
+            if len(batches) % 16 == 0:  # what is read needs as much again to be sorted
                 needed = 2 * sum(batch.nbytes for batch in batches)
                 check_memory(needed, f"Reading {layout.file.path}", "Use fewer ratings, or a larger machine.")
     except pa.ArrowInvalid as error:
