@@ -5,7 +5,7 @@ import pytest
 
 from bench.datasets import held_out_loss, reference_split
 from bench.peers import Libmf, MyFm
-from fastmc import GS1MC, evaluate
+from fastmc import GS1MC, evaluate, generate_ratings
 from fastmc.metrics import log_loss
 
 # From bench/tune_libmf.py.
@@ -25,15 +25,16 @@ def test_beside_myfm(race, report, name):
     ours, myfm = GS1MC(n_jobs=1), MyFm(split)
     # myFM takes minutes, so it runs once on the largest set.
     race(f"{name}: myFM over ours", lambda: ours.fit(split.train), myfm.fit, 1 if name == "ml-1m" else 3, False)
-    report(
-        f"{name}: log-loss", f"{held_out_loss(ours, split):.4f}", f"myFM {log_loss(split.liked, myfm.predict()):.4f}"
-    )
+    libmf = Libmf(split)
+    libmf.fit(*LIBMF_SETTINGS[name])
+    peers = [log_loss(split.liked, peer.predict()) for peer in (myfm, libmf)]
+    report(f"{name}: log-loss", f"{held_out_loss(ours, split):.4f}", "myFM {:.4f}, LIBMF {:.4f}".format(*peers))
 
 
 @pytest.mark.parametrize("name", LIBMF_SETTINGS)
 def test_other_seeds(report, name):
     losses = []
-    for seed in range(3 if name == "ml-1m" else 5):
+    for seed in range(1, 3 if name == "ml-1m" else 5):
         split = reference_split(name, seed)
         libmf, myfm = Libmf(split), MyFm(split)
         libmf.fit(*LIBMF_SETTINGS[name])
@@ -42,8 +43,8 @@ def test_other_seeds(report, name):
         losses.append([held_out_loss(GS1MC().fit(split.train), split), *peers])
     ours, myfm, libmf = np.mean(losses, axis=0)
     wins = sum(each[0] < min(each[1:]) for each in losses)
-    detail = f"myFM {myfm:.4f}, LIBMF {libmf:.4f} ({losses[0][2]:.4f} on seed 0); best of the three on {wins}"
-    report(f"{name}: mean log-loss over {len(losses)} seeds", f"{ours:.4f}", detail)
+    detail = f"myFM {myfm:.4f}, LIBMF {libmf:.4f}; best of the three on {wins}"
+    report(f"{name}: mean log-loss on seeds 1 to {len(losses)}", f"{ours:.4f}", detail)
 
 
 @pytest.mark.parametrize("name", ["ml-100k", "ml-1m", "douban", "amazon", "bowling-green-passes", "jester"])
@@ -67,3 +68,11 @@ def test_calibration(report, graded):
     split = reference_split("ml-1m", graded=graded)
     error = evaluate(GS1MC().fit(split.train), split.test)["calibration_error"]
     report(f"ml-1m{' graded' * graded}: calibration error", f"{error:.4f}")
+
+
+@pytest.mark.parametrize("ratings_a_user", [20, 100, 300])
+def test_interval_coverage(report, ratings_a_user):
+    data = generate_ratings(3000 * ratings_a_user + 20_000, 3000, 2000, with_truth=True)
+    bounds = GS1MC().fit(data[20_000:]).predict_frame(data[:20_000], interval=0.9)
+    covered = data.p_like[:20_000].between(bounds.p_low, bounds.p_high).mean()
+    report(f"generated, {ratings_a_user} ratings a user: coverage of 90% intervals", f"{covered:.1%}")

@@ -1,5 +1,6 @@
 """Threads, rank and size."""
 
+import signal
 import time
 
 import numpy as np
@@ -56,3 +57,20 @@ def test_memory(report, name, tmp_path):
     report(f"{name}: peak bytes a rating, above input and factors", f"{float(run_python(PEAK, tmp_path)):.1f}")
     for path in tmp_path.iterdir():
         path.unlink()
+
+
+def test_interrupts(report, tmp_path):
+    """Python runs a signal's handler only between calls, so the longest gap is the longest wait for Ctrl-C."""
+    data, moments = load("generated-100m"), []
+    GS1MC().fit(data[:100_000]).recommend()
+    before = signal.signal(signal.SIGALRM, lambda *_: moments.append(time.perf_counter()))
+    signal.setitimer(signal.ITIMER_REAL, 0.01, 0.01)
+    try:
+        model = GS1MC().fit(data)
+        model.recommend()
+        model.save(tmp_path / "model")
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
+    (tmp_path / "model").unlink()
+    report("generated-100m: longest wait for Ctrl-C in fit, recommend and save", f"{np.diff(moments).max():.2f} s")

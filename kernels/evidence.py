@@ -165,8 +165,15 @@ def _add_up(
             if top == 0:
                 gradient += floats[np.uintp(_RESIDUALS + j)] * b
                 doubt += weight * load(other, partner + width)
-                upcoming = 2 * width * np.intp(columns[np.uintp(min(first + count + j, last))]) + lane
-                prefetch(other, upcoming)
-                prefetch(other, upcoming + width)
+                # Fetch what the next chunk's passes will read.
+                upcoming = 2 * width * np.intp(columns[np.uintp(min(first + count + j, last))])
+                prefetch(other, upcoming + lane)
+                prefetch(other, upcoming + lane + width)
+                if lane:
+                    prefetch(other, upcoming + lane - LANES)
+                elif width > LANES:
+                    for further in range(LANES, width, LANES):
+                        prefetch(other, upcoming + further)
+                        prefetch(other, upcoming + further + width)
         store_tile(floats, CURVATURE + top * LANES, LANES, tile)
     return gradient, doubt

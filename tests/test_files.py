@@ -82,6 +82,10 @@ def test_late_rows_are_cast_as_strictly_as_early_ones(saved):
         read_ratings(saved(early.encode() + b"\xe9,1,1\n"))
 
 
+def test_ids_that_sound_like_column_names_cost_no_rows(saved):
+    assert len(read_ratings(saved("ann,tea,yes\nstudent,book,no\nbo,jam,no\n"))) == 3
+
+
 def test_columns_by_name_or_position(saved):
     path = saved("9,1,tea,good\n8,1,jam,bad\n")
     ratings = read_ratings(path, user=1, item="2", rating=3, likes=["good"], dislikes=["bad"])

@@ -1,8 +1,7 @@
 """Fold-in and warm starts."""
 
-import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 from fastmc import GS1MC, InputError
 from tests.helpers import frame, loss, p_like
@@ -29,8 +28,8 @@ def test_a_new_rating_replaces_the_old_one(model, train):
     own, others = train[train.user == "u1"], train[train.user != "u1"]
     before = p_like(model, train)
     folded = model.fold_in(own.assign(rating=1))
-    refit = GS1MC().fit(pd.concat([others, own.assign(rating=1)]))
-    assert p_like(folded, own).mean() == pytest.approx(p_like(refit, own).mean(), abs=0.03)
+    twin = own.assign(user="twin", rating=1)
+    assert_allclose(p_like(folded, own), p_like(model.fold_in(twin), twin), atol=0.01)
     assert p_like(folded, own).mean() < p_like(model, own).mean() - 0.2
     assert folded.model_.history.n_cells == len(train)
     assert_array_equal(p_like(folded, others), p_like(model, others))

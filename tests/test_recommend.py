@@ -47,6 +47,14 @@ def test_users_come_in_the_order_asked_and_batches_change_nothing(model, monkeyp
     pd.testing.assert_frame_equal(model.recommend(n=3), everyone)
 
 
+@pytest.mark.parametrize(
+    "user", [3, np.int64(3), 3.0, "3", {3}, pl.Series([3]), np.array([3]), pd.Index([3])], ids=repr
+)
+def test_one_user_in_any_wrapping(thumbs, user):
+    model = GS1MC(max_iter=1).fit(thumbs[thumbs.user < 20])
+    assert model.recommend(user, 2).item.tolist() == model.recommend(n=2).query("user == 3").item.tolist()
+
+
 def test_too_few_items_make_a_shorter_list(model, train):
     rated = set(train.item[train.user == "u1"])
     assert sorted(model.recommend("u1", 10**9).item) == sorted(set(train.item) - rated)

@@ -22,7 +22,7 @@ def with_unrated(model: Model, attributes: tuple[list[Attributes], list[Attribut
     if not any(attributes):
         return model
     grown = _grown(model, attributes, None)
-    for old, new, tables in ((model.users, grown.users, attributes[0]), (model.items, grown.items, attributes[1])):
+    for old, new, tables in (model.users, grown.users, attributes[0]), (model.items, grown.items, attributes[1]):
         if len(new) > len(old):
             new.describe(tables, np.arange(len(old), len(new)), workers)
     return grown
@@ -75,7 +75,7 @@ def fold_in(
 def _grown(model: Model, attributes: tuple[list[Attributes], list[Attributes]], ratings: Ratings | None) -> Model:
     """A copy with room for every id that the tables and the ratings name."""
     populations = []
-    for population, tables, kind in ((model.users, attributes[0], "users"), (model.items, attributes[1], "items")):
+    for population, tables, kind in (model.users, attributes[0], "users"), (model.items, attributes[1], "items"):
         ids = population.ids if ratings is None else population.ids.extended(getattr(ratings, kind).ids)
         for table in tables:
             ids = ids.extended(table.ids)

@@ -31,7 +31,7 @@ def refit_grades(
     """A Newton step for the cuts and slopes, on each cut's above-or-below loss over a sample of ratings."""
     for low, high in _graded_ranges(first_like, n_levels):
         among = np.flatnonzero((levels >= low) & (levels < high))
-        z, s, slope, cuts = (means[among], variances[among], table[SLOPE, low], table[CUT_ABOVE, low : high - 1])
+        z, s, slope, cuts = means[among], variances[among], table[SLOPE, low], table[CUT_ABOVE, low : high - 1]
         kappa = moderation(slope * slope * s)
         above = sigmoid(kappa * (slope * z + shifts[among] - cuts[:, None]))
         residuals: Array = (levels[among] > np.arange(low, high - 1, dtype=np.uint8)[:, None]) - above

@@ -225,7 +225,7 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         allow_unknown: bool = False,
     ) -> Iterator[pd.DataFrame]:
         """The rows of `recommend`, in frames of about a million rows at most."""
-        model, allow, n = (self.model_, allow_unknown or self.allow_unknown, lists.list_length(self.model_, n))
+        model, allow, n = self.model_, allow_unknown or self.allow_unknown, lists.list_length(self.model_, n)
         with Workers(self.n_jobs) as workers:
             ids, rows = lists.queried(model.users, users, allow, workers)
             recommender = ranking.Recommender(model, by, candidates, exclude, allow, workers)

@@ -23,7 +23,7 @@ from fastmc.runtime.workers import Workers
 
 DEFAULT_RANK, DEFAULT_PENALTY = 3, 2.0
 
-_STRIDES = 1.5, 1.0, 0.25, 0.05  # tried in turn until the objective does not rise
+_STRIDES = 1.5, 1.0, 0.25, 0.05  # tried in turn until the objective does not rise; the first sweep starts at 1
 _TOLERANCE = 1e-6  # of the objective: what a further sweep could still gain
 
 
@@ -80,7 +80,7 @@ class PenalisedSolver:
         else:
             self.users.means[:], self.items.means[:] = start[0].means, start[1].means
         self.blocks = []
-        for side, rows, its in ((self.users, problem.by_user, groups[0]), (self.items, problem.by_item, groups[1])):
+        for side, rows, its in (self.users, problem.by_user, groups[0]), (self.items, problem.by_item, groups[1]):
             ((name, memberships),) = its.items()
             side.precision[side.factor_columns] = 2 * penalty
             side.effects[name] = blank_effect(memberships.n_columns, side.width)
@@ -92,7 +92,7 @@ class PenalisedSolver:
         objective, _, _ = self.gradients(0)
         for number in itertools.count(1):
             saved = [array.copy() for array in self._state()]
-            for stride in _STRIDES[number == 1 :]:
+            for stride in _STRIDES if number > 1 else _STRIDES[1:]:
                 self._sweep(stride)
                 reached, own_gradient, _ = self.gradients(0)
                 if reached <= objective:

@@ -20,7 +20,7 @@ Covariates = SparseRows | Array
 
 # A column's precision leans on a Gamma prior worth this many rows, which makes it slow to switch off. Later
 # columns are expected to be weaker, so that the doubt from hundreds of spare ones stays small.
-HYPER_ROWS, HYPER_PRECISION = 50.0, 4.0
+HYPER_ROWS, HYPER_PRECISION = 15.0, 3.0
 _PRECISION_BOUNDS = 0.01, 1e4
 
 

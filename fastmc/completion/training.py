@@ -128,7 +128,7 @@ def biases_only(model: Model, workers: Workers) -> Model:
     liked = (np.arange(model.scale.n_levels) >= model.scale.first_like).astype(np.uint8)
     by_user = replace(model.history, codes=recoded(model.history.codes, liked))
     problem = Problem(by_user, by_user.transposed(workers), 1, histogram(by_user.codes, 2), model.seed)
-    users, items = (Cast(model.users.ids, by_user, [], False), Cast(model.items.ids, problem.by_item, [], False))
+    users, items = Cast(model.users.ids, by_user, [], False), Cast(model.items.ids, problem.by_item, [], False)
     # One group a side carries the overall like rate.
     users.edges = items.edges = np.empty(0, np.int64)
     solver = VariationalSolver(problem, (users.covariates, items.covariates), 0, False, None, workers)
@@ -158,7 +158,7 @@ def _carried_over(older: Model, ratings: Ratings, scale: Scale, settings: Settin
     if older.solver != settings.solver:
         raise InputError(f'init was fitted with solver="{older.solver}", and this fit uses "{settings.solver}".')
     user_rows, item_rows = older.users.rows_of(ratings.users.ids), older.items.rows_of(ratings.items.ids)
-    for population, rows, ids in ((older.users, user_rows, ratings.users), (older.items, item_rows, ratings.items)):
+    for population, rows, ids in (older.users, user_rows, ratings.users), (older.items, item_rows, ratings.items):
         if not settings.allow_unknown and len(ids) >= MANY_IDS and not population.counts[rows].any():
             raise mismatch("these ratings", population.side.kind, ids.ids, population.ids.ids)
     users, items = older.users.side.take(user_rows), older.items.side.take(item_rows)

@@ -106,7 +106,7 @@ class SparseRows:
         counts[rows] = replacement.counts
         incoming = np.repeat(replaced, counts)
         columns, codes = np.empty(len(incoming), np.uint32), np.empty(len(incoming), self.codes.dtype)
-        for out, old, new in ((columns, self.columns, replacement.columns), (codes, self.codes, replacement.codes)):
+        for out, old, new in (columns, self.columns, replacement.columns), (codes, self.codes, replacement.codes):
             out[incoming], out[~incoming] = new, old[kept]
         return SparseRows(offsets(counts), columns, codes, replacement.n_columns)
 

@@ -1,6 +1,6 @@
 """Any frame or array as a table, whose columns are read as distinct values and a code for each row."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -90,8 +90,9 @@ def as_column(values: Any) -> Any:
         series = nw.from_native(values, series_only=True, pass_through=True)
         if isinstance(series, nw.Series):
             return series
-        several = hasattr(values, "__iter__") and not isinstance(values, str | bytes)
-        values = np.array(values if hasattr(values, "__array__") else [*values] if several else [values], object)
+        if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+            values = [values]
+        values = np.array(values if hasattr(values, "__array__") else list(values), object)
     if values.ndim != 1 and values.shape[1:] != (1,):
         raise InputError(f"Expected one column of values, but the shape is {values.shape}.")
     return values.reshape(-1)

@@ -18,6 +18,7 @@ LONGEST_LINE = 1 << 17  # characters
 
 _SEPARATORS = "\t", ";", "|", "::", ",", " "  # of two that fit equally well, the one rarer inside cells wins
 _HEAD_LINES = 200
+_TITLE_ROWS = 5  # that are as full as a row of the table
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,7 @@ def find_layout(file: TextFile, request: Request, separator: str | None, header:
 
 def _split(lines: list[str], separator: str) -> list[tuple[int, list[str]]]:
     """Each row's last line and trimmed cells."""
-    reader, step = (csv.reader((line.removeprefix("\ufeff") for line in lines), delimiter=separator[0]), len(separator))
+    reader, step = csv.reader((line.removeprefix("\ufeff") for line in lines), delimiter=separator[0]), len(separator)
     rows = []
     try:
         for fields in reader:
@@ -146,7 +147,8 @@ def _first_row(
     if header is not False and named is not None:
         # Rows of data above a header are no title: that header starts a second table, and will be reported.
         above = [cells for cells in rows[:named] if len(cells) == width and _filled(cells) >= len(request.roles)]
-        if not any(_has_number(cells[len(request.roles) - 1 :]) for cells in above):
+        last_cells = [cell for cells in above for cell in cells[len(request.roles) - 1 :]]
+        if len(above) <= _TITLE_ROWS and not any(map(request.meaning.covers, last_cells)):
             return named, True
     if header is not None:
         return full, header
