@@ -65,9 +65,9 @@ def test_accuracy_as_in_the_paper(report, share):
 
 @pytest.mark.parametrize("graded", [False, True])
 def test_calibration(report, graded):
-    split = reference_split("ml-1m", graded=graded)
-    error = evaluate(GS1MC().fit(split.train), split.test)["calibration_error"]
-    report(f"ml-1m{' graded' * graded}: calibration error", f"{error:.4f}")
+    splits = (reference_split("ml-1m", seed, graded=graded) for seed in range(5))
+    errors = [evaluate(GS1MC().fit(split.train), split.test)["calibration_error"] for split in splits]
+    report(f"ml-1m{' graded' * graded}: calibration error", f"{errors[0]:.4f}", f"at most {max(errors):.4f} on 5 seeds")
 
 
 @pytest.mark.parametrize("ratings_a_user", [20, 100, 300])

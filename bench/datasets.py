@@ -15,7 +15,7 @@ COLUMNS = ["user", "item", "rating"]
 GENERATED = {
     "generated-10m": (10_000_000, 70_000, 11_000),
     "generated-100m": (100_000_000, 500_000, 20_000),
-    "generated-100k-items": (6_000_000, 20_000, 103_000),
+    "generated-100k-items": (6_000_000, 20_000, 110_000),
 }
 
 

@@ -13,6 +13,10 @@ from fastmc.kernels.likelihood import CUT_ABOVE, CUT_BELOW, LIKED, SLOPE, grade_
 from fastmc.kernels.tiles import HEIGHT, add_outer, load_tile, row_totals, store_tile
 from fastmc.kernels.vector import LANES, Vector, add_to, first_lanes, load, look_up, prefetch, splat, store, total
 
+# What a grade's evidence counts for. A grade follows the same factors as a like only roughly, and at full
+# weight it makes P(like) overconfident.
+GRADE_TRUST = 0.5
+
 _CHUNK = 64
 
 # Where things lie in `Scratch.floats`.
@@ -144,7 +148,7 @@ def _weigh(cells: Cells, count: int, dislike_shift: float, like_shift: float, sc
                 look_up(load(table, CUT_BELOW * LANES), scratch.levels, j),
                 look_up(load(table, CUT_ABOVE * LANES), scratch.levels, j),
             )
-            residual, weight = residual + slope * r, weight + slope * slope * w
+            residual, weight = residual + GRADE_TRUST * slope * r, weight + GRADE_TRUST * slope * slope * w
             for sums, terms in (GRADE_PULL, r), (GRADE_WEIGHT, w), (LIKE_PULL, liked * r), (LIKE_WEIGHT, liked * w):
                 add_to(floats, sums, first_lanes(terms, count - j))
         store(floats, _RESIDUALS + j, residual)

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import expit
 
 from fastmc.kernels import priors, sweep
+from fastmc.kernels.evidence import GRADE_TRUST
 from fastmc.kernels.likelihood import CUT_ABOVE, CUT_BELOW, LIKED, SLOPE
 from fastmc.kernels.ranking import LEAST_PICK
 
@@ -48,8 +49,8 @@ def half_sweep(own, other, mask, levels, table, stride=1.0):
         below, above = (expit(grade_kappa * (table[cut][levels] - grade)) for cut in (CUT_BELOW, CUT_ABOVE))
         grade_r = mask * (below + above - 1)
         grade_w = mask * grade_kappa * (below * (1 - below) + above * (1 - above))
-        r = mask * (liked - p) + slope * grade_r
-        w = mask * kappa * p * (1 - p) * (1 + (1 - kappa**2) * abs(kappa * z) / 4) + slope**2 * grade_w
+        r = mask * (liked - p) + GRADE_TRUST * slope * grade_r
+        w = mask * kappa * p * (1 - p) * (1 + (1 - kappa**2) * abs(kappa * z) / 4) + GRADE_TRUST * slope**2 * grade_w
 
         part, doubt, lam, free = b[:, block], w @ c[:, block], precision[:, block], own.free[block]
         curvature = (w @ (part[:, :, None] * part[:, None, :]).reshape(-1, 256)).reshape(-1, 16, 16)

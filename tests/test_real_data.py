@@ -32,11 +32,12 @@ def test_grades_do_no_harm(name):
     assert log_loss(name, graded=True) <= log_loss(name) + 0.002
 
 
-def test_lists_and_calibration():
-    split = reference_split("ml-1m", share=0.8, graded=True)
-    result = evaluate(GS1MC().fit(split.train), split.test)
-    assert result["ndcg"] >= 0.38
-    assert result["calibration_error"] < 0.01
+@pytest.mark.parametrize("graded", [False, True])
+def test_lists_and_calibration(graded):
+    splits = (reference_split("ml-1m", share=share, graded=graded) for share in (0.8, 0.95))
+    lists, predictions = (evaluate(GS1MC().fit(split.train), split.test) for split in splits)
+    assert lists["ndcg"] >= 0.38
+    assert predictions["calibration_error"] < 0.01
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from fastmc.errors import InputError, shown
 from fastmc.kernels.compiler import Array
 from fastmc.runtime.workers import Workers
 
-_ROUNDS, _STEPS_A_ROUND = 3, 3
+_ROUNDS, _STEPS_A_ROUND = 3, 4
 _NOTABLE_GROWTH = 0.1  # an item is refitted once its ratings grow by this share, which bounds the work
 
 
