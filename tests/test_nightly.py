@@ -1,5 +1,7 @@
 """Fold-in and warm starts."""
 
+import copy
+
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -28,8 +30,11 @@ def test_a_new_rating_replaces_the_old_one(model, train):
     own, others = train[train.user == "u1"], train[train.user != "u1"]
     before = p_like(model, train)
     folded = model.fold_in(own.assign(rating=1))
-    twin = own.assign(user="twin", rating=1)
-    assert_allclose(p_like(folded, own), p_like(model.fold_in(twin), twin), atol=0.01)
+    # A newcomer with these ratings and the same tightness has the same prior, and must end up in the same place.
+    twin, alike = own.assign(user="twin", rating=1), copy.deepcopy(model)
+    users = alike.model_.users
+    users.side.tightness[-1] = users.side.tightness[:-1][users.ids.ids == "u1"][0]
+    assert_allclose(p_like(folded, own), p_like(alike.fold_in(twin), twin), atol=0.002)
     assert p_like(folded, own).mean() < p_like(model, own).mean() - 0.2
     assert folded.model_.history.n_cells == len(train)
     assert_array_equal(p_like(folded, others), p_like(model, others))
