@@ -38,7 +38,7 @@ def progress_bar(doing: str) -> Iterator[Progress | None]:
         task = bar.add_task(doing, total=None)
         yield lambda sweep: bar.update(
             task,
-            description=f"{doing}: sweep {sweep.number}, loss {sweep.loss:,.4f}",
+            description=f"{doing}: sweep {sweep.number}, training loss {sweep.loss:,.4f}",
             completed=sweep.number,
             total=sweep.number if sweep.converged else max(_USUAL_SWEEPS, sweep.number + 1),
         )
