@@ -35,6 +35,11 @@ register_model(_VectorType)(lambda manager, kind: models.PrimitiveModel(manager,
 vector = _VectorType()
 
 
+def in_whole_vectors(count: int) -> int:
+    """`count`, rounded up to a multiple of 16."""
+    return -(-count // LANES) * LANES
+
+
 def has_wide_registers() -> bool:
     """Whether Numba's target holds a vector in one register."""
     features = config.CPU_FEATURES

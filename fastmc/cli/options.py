@@ -88,7 +88,7 @@ class FitOptions:
     item_features: Annotated[Path | None, _fitting("A file of items and their features.")] = None
 
     def estimator(self, threads: int | None) -> GS1MC:
-        parameters = {name: value for name, value in vars(self).items() if name in GS1MC().get_params()}
+        parameters = {name: vars(self)[name] for name in GS1MC().get_params() if name in vars(self)}
         if self.like_at not in (None, "mean"):
             try:
                 parameters["like_at"] = float(self.like_at)

@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
 from fastmc.completion import folding, lists, ranking, similarity, storage
-from fastmc.completion.model import Model, locate
+from fastmc.completion.model import Model
 from fastmc.completion.problem import Progress
 from fastmc.completion.side import MAX_RANK, logits, sigmoid
 from fastmc.completion.training import Settings, train
@@ -147,7 +147,7 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict_proba(self, X: Any, *, allow_unknown: bool = False) -> Array:
         """P(dislike) and P(like) of each pair of user and item, in the shape (n, 2)."""
         with Workers(self.n_jobs) as workers:
-            rows = self.model_.pair_rows(X, allow_unknown or self.allow_unknown, workers)
+            rows = self.model_.pair_rows(*self.model_.pair_ids(X, workers), allow_unknown or self.allow_unknown)
             p_like = self.model_.probabilities(*rows, workers)
         return np.column_stack([1 - p_like, p_like])
 
@@ -169,7 +169,7 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise InputError('solver="map" keeps no uncertainty. Fit with the default solver.')
         with Workers(self.n_jobs) as workers:
             users, items = model.pair_ids(X, workers)
-            rows = locate(model.users, users, allow), locate(model.items, items, allow)
+            rows = model.pair_rows(users, items, allow)
             columns = {"user": users.distinct[users.codes], "item": items.distinct[items.codes]}
             columns["p_like"] = model.probabilities(*rows, workers)
             if interval is not None:
@@ -207,8 +207,7 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         An unknown user gets what most people pick and like.
         """
         if users is None:
-            rows = len(self.model_.users) * lists.list_length(self.model_, n)
-            check_memory(_BYTES_A_LISTED_ITEM * rows, f"A frame of {rows:,} rows", "Use recommend_batches.")
+            _check_frame(len(self.model_.users) * lists.list_length(self.model_, n), "Use recommend_batches.")
         frames = self.recommend_batches(
             users, n, by=by, candidates=candidates, exclude=exclude, allow_unknown=allow_unknown
         )
@@ -239,7 +238,7 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         model, n = self.model_, lists.list_length(self.model_, n)
         with Workers(self.n_jobs) as workers:
             ids, rows = lists.queried(model.items, items, allow_unknown or self.allow_unknown, workers)
-            check_memory(_BYTES_A_LISTED_ITEM * len(rows) * n, f"A frame of {len(rows) * n:,} rows", "Ask for fewer.")
+            _check_frame(len(rows) * n, "Ask for fewer.")
             return pd.concat(similarity.similar_items(model, ids, rows, n, workers), ignore_index=True)
 
     def save(self, path: FilePath, *, history: bool = True) -> None:
@@ -334,9 +333,12 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return scale.for_training(values, counts, graded=self.graded and self.solver != "map")
 
 
+def _check_frame(n_rows: int, way_out: str) -> None:
+    check_memory(_BYTES_A_LISTED_ITEM * n_rows, f"A frame of {n_rows:,} rows", way_out)
+
+
 def _attributes(
     user_groups: Any, item_groups: Any, user_features: Any, item_features: Any, workers: Workers
 ) -> tuple[list[Attributes], list[Attributes]]:
-    return Attributes.of("user", user_groups, user_features, workers), Attributes.of(
-        "item", item_groups, item_features, workers
-    )
+    of_users = Attributes.of("user", user_groups, user_features, workers)
+    return of_users, Attributes.of("item", item_groups, item_features, workers)

@@ -37,7 +37,7 @@ class HeldOut(NamedTuple):
 
 @dataclass
 class Model:
-    """Everything that a fit leaves behind. Nothing changes it afterwards, so threads can share it."""
+    """Everything that a fit leaves behind. Queries only fill its caches, so threads can share it."""
 
     solver: str
     scale: Scale
@@ -86,8 +86,7 @@ class Model:
         users, items = (id_column(table, found, kind, None, workers) for kind in PAIR)
         return users, items
 
-    def pair_rows(self, pairs: Any, allow_unknown: bool, workers: Workers) -> tuple[Array, Array]:
-        users, items = self.pair_ids(pairs, workers)
+    def pair_rows(self, users: Coded, items: Coded, allow_unknown: bool) -> tuple[Array, Array]:
         return locate(self.users, users, allow_unknown), locate(self.items, items, allow_unknown)
 
     def held_out(self, data: Any, y: Any, allow_unknown: bool, workers: Workers) -> HeldOut:
@@ -104,7 +103,7 @@ class Model:
             if not rated.any():
                 raise InputError(f"There are no ratings in {table.source}.")
             users, items = (id_column(table, found, kind, rated, workers) for kind in PAIR)
-        rows = locate(self.users, users, allow_unknown), locate(self.items, items, allow_unknown)
+        rows = self.pair_rows(users, items, allow_unknown)
         return HeldOut(users, items, *rows, self.scale.liked(values)[codes[rated]], rated)
 
     def probabilities(self, user_rows: Array, item_rows: Array, workers: Workers) -> Array:

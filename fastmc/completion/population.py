@@ -11,7 +11,6 @@ from fastmc.completion.prior import Covariates, PriorLearner, count_groups, pred
 from fastmc.completion.side import BIAS_COLUMN, Effect, Side
 from fastmc.data.attributes import Attributes, Encoding, aligned
 from fastmc.data.ids import IdMap
-from fastmc.data.rows import SparseRows
 from fastmc.errors import InputError
 from fastmc.kernels.compiler import Array, aligned_zeros
 from fastmc.runtime.workers import Workers
@@ -45,12 +44,12 @@ class Population:
         """From the rated rows. A stranger is believed to be any one of them, before its ratings."""
         whole = side.take(np.arange(-len(side), 1))
         centre = side.prior_means.mean(axis=0, dtype=np.float64).astype(np.float32)
-        centred = side.prior_means - centre
+        centred, tightness = side.prior_means - centre, np.median(side.tightness)
         whole.means[-1] = whole.prior_means[-1] = centre
         if side.variances[0].any():
             spread = np.einsum("ij,ij->j", centred, centred) / len(side)
-            whole.variances[-1] = side.free * (1 / (side.precision * np.median(side.tightness)) + spread)
-        whole.tightness[-1], whole.shifts[-1] = np.median(side.tightness), 0
+            whole.variances[-1] = side.free * (1 / (side.precision * tightness) + spread)
+        whole.tightness[-1], whole.shifts[-1] = tightness, 0
         parts, cold = None, replace(side, prior_means=centred, effects={})
         if attributes:
             parts = np.vstack([_sum_of(side.effects, attributes, side, len(side), workers), np.zeros_like(centre)])
@@ -107,7 +106,7 @@ class Population:
 
 
 def _sum_of(
-    effects: dict[str, Effect], covariates: dict[str, SparseRows | Array], side: Side, n_rows: int, workers: Workers
+    effects: dict[str, Effect], covariates: dict[str, Covariates], side: Side, n_rows: int, workers: Workers
 ) -> Array:
     out = aligned_zeros(n_rows, side.width)
     for name, its in covariates.items():

@@ -105,9 +105,10 @@ class PriorLearner:
         forces[:, 0] = forces[:, 1] * side.prior_means * side.free
         side.prior_means *= ~side.free
         older, side.effects = side.effects, {}
-        for name in self._terms.keys() & older.keys():
-            self._effect(name, side).ridge = older[name].ridge
-        side.effects = {name: self._effect(name, side) for name in self._terms}
+        for name in self._terms:
+            effect = self._effect(name, side)
+            if name in older:
+                effect.ridge = older[name].ridge
         for name in [*self._terms] * 4:
             self._step(name, side, forces, learn_ridge=False)
 

@@ -13,7 +13,7 @@ from fastmc.kernels.likelihood import SLOPE
 from fastmc.kernels.logits import pair_logits
 from fastmc.kernels.priors import FACTOR, FREE, PRECISION
 from fastmc.kernels.sweep import Prior, update_rows
-from fastmc.kernels.vector import LANES
+from fastmc.kernels.vector import LANES, in_whole_vectors
 from fastmc.runtime.workers import Workers, spans
 
 Kind = Literal["user", "item"]
@@ -143,7 +143,7 @@ class Side:
 
 def width_for(rank: int) -> int:
     """The columns that hold `rank` factors and the biases, in whole vectors."""
-    return -(-(rank + FIRST_FACTOR) // LANES) * LANES
+    return in_whole_vectors(rank + FIRST_FACTOR)
 
 
 def blank_effect(n_covariates: int, width: int) -> Effect:

@@ -32,13 +32,13 @@ _SMALL_CHANGE = 0.1  # of the ratings
 class Settings:
     """The checked parameters of `GS1MC`."""
 
-    solver: str = "variational"
-    rank: int | None = None
-    penalty: float | None = None
-    who_rated_what: bool = True
-    max_iter: int = 100
-    seed: int = 0
-    allow_unknown: bool = False
+    solver: str
+    rank: int | None
+    penalty: float | None
+    who_rated_what: bool
+    max_iter: int
+    seed: int
+    allow_unknown: bool
 
 
 class Cast:

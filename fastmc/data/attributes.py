@@ -8,13 +8,13 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
-from fastmc.data.columns import role_of
+from fastmc.data.columns import holds_ids
 from fastmc.data.ids import IdMap, checked_ids, text_index
 from fastmc.data.rows import SparseRows, offsets
 from fastmc.data.tables import as_column, encode
 from fastmc.errors import InputError, shown
 from fastmc.kernels.compiler import Array, aligned_zeros
-from fastmc.kernels.vector import LANES
+from fastmc.kernels.vector import in_whole_vectors
 from fastmc.runtime.workers import Workers
 
 GROUPS, NUMBERS = "groups", "numbers"
@@ -93,7 +93,7 @@ class Encoding:
     @property
     def width(self) -> int:
         """The columns that hold the numbers, in whole vectors."""
-        return -(-len(self.numbers) // LANES) * LANES
+        return in_whole_vectors(len(self.numbers))
 
     def covariates(self, table: pd.DataFrame) -> dict[str, SparseRows | Array]:
         """An empty number counts as the mean, and an empty or new label as none."""
@@ -122,7 +122,7 @@ def _by_id(source: Any, kind: str, name: str, workers: Workers) -> tuple[Array, 
         ids, table = as_column(source.index), source.to_frame("value")
     elif isinstance(frame := nw.from_native(source, eager_only=True, pass_through=True), nw.DataFrame):
         table = frame.to_pandas()
-        named = [column for column in table if role_of(column) == kind or str(column).casefold() == "id"]
+        named = [column for column in table if holds_ids(column, kind)]
         indexed = table.index.name is not None or not pd.api.types.is_integer_dtype(table.index)
         if named and not (indexed and table.index.name not in named):
             ids, table = as_column(table[named[0]]), table.drop(columns=named[0])

@@ -33,6 +33,11 @@ def role_of(name: Hashable) -> str | None:
     return known or ("rating" if stem.endswith("rating") else None)
 
 
+def holds_ids(name: Hashable, kind: str) -> bool:
+    """Whether a column of a table about users, or about items, is named for their ids."""
+    return role_of(name) == kind or str(name).casefold() == "id"
+
+
 @dataclass(frozen=True)
 class Request:
     """The columns that a caller needs from a table, and what it has said about them."""

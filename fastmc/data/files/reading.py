@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet
 
 from fastmc.data.building import cells_of_table, id_column
-from fastmc.data.columns import OTHER_TIME, TRIPLE, Request, role_of
+from fastmc.data.columns import OTHER_TIME, TRIPLE, Request, holds_ids
 from fastmc.data.files.layout import TextFile, find_layout
 from fastmc.data.files.text import read_columns
 from fastmc.data.ids import INTEGER_SPELLING
@@ -96,18 +96,16 @@ def read_attributes(path: FilePath, kind: str, encoding: str = "utf-8") -> pd.Da
             names = pyarrow.parquet.read_schema(file).names
             at = _id_position(names, kind)
             table = Table(names, _parquet_columns(file, range(len(names))), str(path))
-            features = [column.to_pandas() for column in table.columns]
+            as_feature = pa.ChunkedArray.to_pandas
         else:
             layout = find_layout(TextFile(file, encoding), Request((kind,)), None, True)
             names, at = list(layout.names), _id_position(layout.names, kind)
             columns, place = read_columns(layout, range(len(names)), [])
             coded = [encode(column, workers) for column in columns]
-            table = Table(names, [*coded[:at], _ids(coded[at]), *coded[at + 1 :]], str(path), place)
-            features = list(map(_feature, coded))
+            coded[at] = _ids(coded[at])
+            table, as_feature = Table(names, coded, str(path), place), _feature
         ids = id_column(table, {kind: at}, kind, None, workers)
-    frame = pd.DataFrame(
-        {name: its for place, (name, its) in enumerate(zip(names, features, strict=True)) if place != at and name}
-    )
+    frame = pd.DataFrame({name: as_feature(table.columns[k]) for k, name in enumerate(names) if k != at and name})
     return frame.set_axis(pd.Index(ids.distinct[ids.codes], name=kind))
 
 
@@ -188,7 +186,7 @@ def _ids(column: Coded) -> Coded:
 
 
 def _id_position(names: Any, kind: str) -> int:
-    return next((at for at, name in enumerate(names) if role_of(name) == kind or str(name).casefold() == "id"), 0)
+    return next((at for at, name in enumerate(names) if holds_ids(name, kind)), 0)
 
 
 def _feature(column: Coded) -> Any:
