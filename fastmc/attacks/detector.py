@@ -1,10 +1,11 @@
 """The detector."""
 
 import logging
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import numpy as np
 from scipy.special import expit, logit
+from typing_extensions import Self
 
 from fastmc.attacks.bursts import Bursts
 from fastmc.attacks.coherence import Coherence

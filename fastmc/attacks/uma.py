@@ -4,11 +4,12 @@ import logging
 import math
 from collections.abc import Callable
 from numbers import Real
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 import scipy.sparse
+from typing_extensions import Self
 
 from fastmc.attacks.findings import NOTHING_FOUND, Findings, ItemMeans, Suspects, worded
 from fastmc.attacks.inputs import centre_and_range

@@ -3,13 +3,14 @@
 import math
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
 from scipy.sparse.csgraph import connected_components
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import validate_data
+from typing_extensions import Self
 
 from fastmc.clustering.expression import MAX_ATOMS, Matrix, Sparse, express, unit_rows
 from fastmc.clustering.kmeans import by_size, k_means, sample_rows

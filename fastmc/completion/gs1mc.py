@@ -3,12 +3,13 @@
 import copy
 from collections.abc import Iterator
 from numbers import Real
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
+from typing_extensions import Self
 
 from fastmc.completion import bulk, folding, lists, ranking, similarity, storage
 from fastmc.completion.model import Model

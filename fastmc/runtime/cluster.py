@@ -14,10 +14,11 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass
 from importlib import metadata
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import psutil
+from typing_extensions import Self
 
 from fastmc.errors import InputError
 from fastmc.kernels.compiler import Array, aligned_copy, aligned_zeros

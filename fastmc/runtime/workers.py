@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from numbers import Integral
-from typing import Any, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import joblib
 import numpy as np
+from typing_extensions import Self
 
 from fastmc.errors import InputError, shown
 from fastmc.kernels.compiler import Array

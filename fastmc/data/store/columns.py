@@ -4,9 +4,9 @@ import mmap
 import os
 import zlib
 from pathlib import Path
-from typing import Self
 
 import numpy as np
+from typing_extensions import Self
 
 from fastmc.data.rows import BLOCK, checksums
 from fastmc.errors import InputError
