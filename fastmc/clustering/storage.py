@@ -1,4 +1,4 @@
-"""A model's clusters as a JSON document and named arrays, and back. docs/model-file.md describes the format."""
+"""A model's clusters as a JSON document and named arrays, and back. docs/file-formats.md describes the format."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,4 +1,4 @@
-"""A model as a JSON document and named arrays, and back. docs/model-file.md describes the format.
+"""A model as a JSON document and named arrays, and back. docs/file-formats.md describes the format.
 
 The names here are the format: they stay when the code's own change. Kernels check no bounds, so loading does.
 """
