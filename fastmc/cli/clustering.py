@@ -1,10 +1,9 @@
 """The `cluster` command."""
 
-import enum
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -18,17 +17,10 @@ from fastmc.cli.reporting import MapOptions, namers
 if TYPE_CHECKING:
     import pandas as pd
 
+Basis = Literal["opinion", "choice"]
+Method = Literal["mixture", "ssc"]
+
 _NAMED = 3
-
-
-class Basis(enum.StrEnum):
-    OPINION = "opinion"
-    CHOICE = "choice"
-
-
-class Method(enum.StrEnum):
-    MIXTURE = "mixture"
-    SSC = "ssc"
 
 
 def _clustering(text: str, **bounds: Any) -> Any:
@@ -41,14 +33,14 @@ class ClusterOptions:
 
     user_clusters: Annotated[int | None, _clustering("How many; by default found from the data.", min=1)] = None
     item_clusters: Annotated[int | None, _clustering("The same for items.", min=1)] = None
-    by: Annotated[Basis, _clustering("Group by how people rate, or by what they choose to rate.")] = Basis.OPINION
-    method: Annotated[Method, _clustering("The mixture, or the paper's loop.")] = Method.MIXTURE
+    by: Annotated[Basis, _clustering("Group by how people rate, or by what they choose to rate.")] = "opinion"
+    method: Annotated[Method, _clustering("The mixture, or the paper's loop.")] = "mixture"
 
     def estimator(self, fitting: FitOptions, threads: int | None) -> "fastmc.CDMC":
         parameters = fitting.estimator(threads).get_params()
         if parameters.pop("solver") != FitOptions.solver:
             raise fastmc.InputError("cluster takes no --solver. For the paper's method, use --method ssc.")
-        parameters |= {"by": self.by.value, "method": self.method.value}
+        parameters |= {"by": self.by, "method": self.method}
         return fastmc.CDMC(self.user_clusters, self.item_clusters, **parameters)
 
 

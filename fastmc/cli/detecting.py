@@ -1,9 +1,8 @@
 """The `detect` and `simulate` commands."""
 
-import enum
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 
 import typer
 
@@ -20,18 +19,14 @@ if TYPE_CHECKING:
 _LISTED = 10
 
 
-class Method(enum.StrEnum):
-    DETECTOR = "detector"
-    UMA = "uma"
-
-
 @dataclass
 class DetectOptions:
     """Which estimator looks for fakes, and its parameters."""
 
     method: Annotated[
-        Method, typer.Option(help="The detector, or the UMA paper's method.", rich_help_panel="Fitting")
-    ] = Method.DETECTOR
+        Literal["detector", "uma"],
+        typer.Option(help="The detector, or the UMA paper's method.", rich_help_panel="Fitting"),
+    ] = "detector"
     like_at: LikeAt = None
     scale: ScaleEnds = None
     seed: Seed = 0
@@ -46,11 +41,11 @@ class DetectOptions:
         scale = Scale.of(ratings.values, ratings.value_counts, parse_like_at(self.like_at), self.scale)
         output.note(f"scale: {scale}")
         output.record(scale=scale_facts(scale))
-        estimator = fastmc.AttackDetector if self.method is Method.DETECTOR else fastmc.UMA
+        estimator = fastmc.AttackDetector if self.method == "detector" else fastmc.UMA
         with output.progress("Looking for fakes"):
             found = estimator(**self.parameters(), n_jobs=threads).fit(ratings)
         output.say(found.summary())
-        output.record(method=self.method.value, summary=found.summary(), n_flagged=found.users_["flagged"].sum())
+        output.record(method=self.method, summary=found.summary(), n_flagged=found.users_["flagged"].sum())
         output.record(n_unjudged=(~found.users_["judged"]).sum(), n_suspect_ratings=len(found.ratings_))
         output.record(n_attacked_items=len(found.items_))
         return found

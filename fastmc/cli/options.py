@@ -1,10 +1,9 @@
 """Options that several commands share, declared once as the fields of a class."""
 
 import dataclasses
-import enum
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -36,11 +35,6 @@ RatingsFiles = Annotated[
     list[Path],
     typer.Argument(metavar="RATINGS...", help="Files of ratings, patterns, - for standard input, or a store."),
 ]
-
-
-class Layout(enum.StrEnum):
-    LONG = "long"
-    WIDE = "wide"
 
 
 @dataclass
@@ -82,7 +76,7 @@ class RatingOptions(PairOptions):
 
     rating: Annotated[str | None, _reading("The rating column.", metavar="COLUMN")] = None
     time: Annotated[str | None, _reading("The time column.", metavar="COLUMN")] = None
-    layout: Annotated[Layout, _reading("A row a rating, or a row a user and a column an item.")] = Layout.LONG
+    layout: Annotated[Literal["long", "wide"], _reading("A row a rating, or a row a user and a column an item.")] = "long"
     skip: Annotated[str | None, _reading("Columns to leave out, such as age,city.", metavar="COLUMNS")] = None
     likes: Annotated[str | None, _reading("The codes that are likes, such as 1,2,3.", metavar="CODES")] = None
     dislikes: Annotated[str | None, _reading("The codes that are dislikes.", metavar="CODES")] = None

@@ -1,7 +1,6 @@
 """Where a command's words and tables go: results to standard output, and everything else to standard error."""
 
 import contextlib
-import enum
 import json
 import math
 import re
@@ -9,7 +8,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TextIO
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TextIO
 
 import typer
 
@@ -22,11 +21,6 @@ if TYPE_CHECKING:
 
 _USUAL_SWEEPS = 15
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-
-
-class CsvIds(enum.StrEnum):
-    EXACT = "exact"
-    SPREADSHEET = "spreadsheet"
 
 
 def output_option(text: str, *names: str) -> Any:
@@ -117,7 +111,7 @@ class TableOutput(Output):
 
     out: Annotated[Path | None, output_option("The table to write: .csv, .tsv, .parquet or .jsonl."), Role.TABLE] = None
     csv_ids: Annotated[
-        CsvIds | None,
+        Literal["exact", "spreadsheet"] | None,
         output_option("For text that starts like a formula: keep it exact, or put ' in front.", "--csv-ids"),
     ] = None
     _printed: "Iterable[pd.DataFrame] | None" = field(default=None, init=False)

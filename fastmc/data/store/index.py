@@ -56,8 +56,7 @@ def write_index(
 
 
 def file_digest(file: Path) -> str:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+    return hashlib.sha256(file.read_bytes()).hexdigest()
 
 
 def is_store(path: Path) -> bool:
