@@ -4,21 +4,36 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 SUITE ?= bench
 
-.PHONY: demo test lint bench papers clean
+.PHONY: demo test lint dist check-wheel check-git bench papers clean
 
 demo: .venv/installed-plot
 	$(BIN)/fastmc demo --pages demo $(if $(DATA),"$(DATA)")
 
-test: lint
+test:
+	$(MAKE) -j2 lint check-wheel
 	$(BIN)/python -m pytest $(ARGS)
 
-# mypy cannot follow kernels/ to fastmc.kernels, so it checks an installed copy.
-lint: .venv/installed-test
+# mypy and import-linter cannot follow kernels/ to fastmc.kernels, so they check the wheel.
+MYPY := ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache
+lint: dist
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	rm -rf build
-	$(PIP) install --no-deps --target build/installed .
-	cd build/installed && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p fastmc
+	$(PIP) install --no-deps --no-compile --target build/installed dist/*.whl
+	cd build/installed && ../../$(BIN)/lint-imports --no-cache --no-logo ../../pyproject.toml
+	cd build/installed && $(MYPY) -p fastmc
+	cd build/installed && $(MYPY) ../../tests/installed/user.py ../../examples
+
+# The source distribution, and the wheel from that. An old egg-info would add the files that it lists.
+dist: .venv/installed-test
+	rm -rf build dist *.egg-info
+	$(BIN)/python -m build --quiet
+
+check-wheel: dist
+	sh tests/installed/check.sh $(BIN)/python dist/*.whl
+
+# This installs the last commit.
+check-git: | $(BIN)/python
+	sh tests/installed/check.sh $(BIN)/python "git+file://$(CURDIR)@$$(git rev-parse HEAD)"
 
 bench: .venv/installed-bench .venv/libmf
 	$(BIN)/python -m pytest $(SUITE) $(ARGS)
@@ -27,7 +42,7 @@ papers: .venv/installed-test
 	$(BIN)/python -m bench.papers $(ARGS)
 
 clean:
-	rm -rf .venv build demo .papers *.egg-info .*_cache .hypothesis
+	rm -rf .venv build dist demo .papers *.egg-info .*_cache .hypothesis
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

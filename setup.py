@@ -14,6 +14,7 @@ _LASSO = Extension(
 
 setup(
     packages=[*find_packages(include=["fastmc*"]), "fastmc.kernels"],
+    include_package_data=False,  # the wheel holds package_data, and nothing else that the source distribution has
     package_dir={"fastmc": "fastmc", "fastmc.kernels": "kernels"},
     package_data={"fastmc": ["py.typed", "report/templates/*"], "fastmc.kernels": ["*.pyi", "*.pyx"]},
     ext_modules=cythonize([_LASSO], build_dir="build/cython"),

@@ -28,6 +28,9 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:  # the same names, for mypy and editors
+    from fastmc import datasets as datasets
+    from fastmc import metrics as metrics
+    from fastmc import report as report
     from fastmc.attacks.detector import AttackDetector as AttackDetector
     from fastmc.attacks.simulation import Attack as Attack
     from fastmc.attacks.simulation import simulate_attack as simulate_attack

@@ -101,13 +101,3 @@ def test_the_kernels_on_other_processors(cpu, features, tmp_path):
     """
     tests = ROOT / "tests/test_kernels.py", f"{ROOT}/tests/test_gs1mc.py::test_predictions_come_close_to_the_truth"
     assert " passed" in run_python(code, *tests, env=os.environ | target)
-
-
-def test_a_module_imports_only_those_before_it():
-    layers = ["errors", "kernels", "runtime", "metrics", "data", "datasets", "completion", "clustering", "attacks"]
-    layers += ["evaluation", "loading", "report", "cli"]
-    for path in [*(ROOT / "fastmc").rglob("*.py"), *(ROOT / "kernels").glob("*.py")]:
-        layer = path.relative_to(ROOT).as_posix().removeprefix("fastmc/").removesuffix(".py").split("/")[0]
-        if layer in layers:
-            later = layers[layers.index(layer) + 1 :]
-            assert not [name for name in later if f"from fastmc.{name}" in path.read_text()], path
