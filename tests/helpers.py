@@ -30,7 +30,8 @@ def loss(model, test, like_at=4):
 
 def run_python(code, *arguments, timeout=300, **options):
     """The output of a fresh interpreter."""
-    command = [sys.executable, "-P", "-c", textwrap.dedent(code), *map(str, arguments)]
+    code = "import sys; del sys.path[0]\n" + textwrap.dedent(code)  # as -P does, from Python 3.11
+    command = [sys.executable, "-c", code, *map(str, arguments)]
     result = subprocess.run(command, capture_output=True, text=True, timeout=timeout, check=False, **options)
     assert result.returncode == 0, result.stderr
     return result.stdout

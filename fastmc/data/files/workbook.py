@@ -3,6 +3,7 @@
 import csv
 import functools
 import io
+import sys
 from typing import Any
 
 import pyarrow as pa
@@ -14,6 +15,8 @@ from fastmc.errors import InputError, shown
 from fastmc.runtime.memory import check_memory
 
 _TOP_ROWS = 20
+# The last python-calamine for Python 3.10 lacks this option, and later ones warn unless they get it.
+_SHEET_OPTIONS = {"load_merged_cells": False} if sys.version_info >= (3, 11) else {}
 _BYTES_A_CELL = 100
 
 
@@ -30,7 +33,7 @@ def sheet_as_text(file: InputFile, sheet: str | int | None, request: Request) ->
     try:
         with calamine.CalamineWorkbook.from_filelike(content) as book:
             tabs = [tab for tab in book.sheets_metadata if tab.typ == calamine.SheetTypeEnum.WorkSheet]
-            load = functools.partial(book.get_sheet_by_name, load_merged_cells=False)
+            load = functools.partial(book.get_sheet_by_name, **_SHEET_OPTIONS)
             if sheet is None:
                 names = [tab.name for tab in tabs if tab.visible == calamine.SheetVisibleEnum.Visible]
                 chosen = _only_table(file, list(map(load, names)), request)
