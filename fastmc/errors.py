@@ -1,5 +1,6 @@
 """The error that bad input raises, and the checks of plain arguments."""
 
+from collections.abc import Hashable
 from numbers import Integral
 from typing import Any
 
@@ -30,7 +31,7 @@ def check_whole(name: str, value: Any, low: int, high: int | None = None) -> int
 
 def check_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
     """Refuse a value that is none of `choices`."""
-    if value not in choices:
+    if not isinstance(value, Hashable) or value not in choices:  # comparing an array would raise
         raise InputError(f"{name} must be {' or '.join(map(shown, choices))}, not {shown(value)}.")
 
 

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from fastmc.completion.lists import batches, list_length
 from fastmc.completion.model import HeldOut, Model
 from fastmc.completion.training import biases_only
 from fastmc.data.columns import TRIPLE, Request
-from fastmc.data.ratings import as_ratings
+from fastmc.data.ratings import Ratings, as_ratings
 from fastmc.errors import check_whole
 from fastmc.kernels.compiler import Array
 from fastmc.runtime.workers import Workers
@@ -24,7 +24,8 @@ from fastmc.runtime.workers import Workers
 _PREDICTION_SCORES = metrics.accuracy, metrics.log_loss, metrics.auc, metrics.calibration_error
 FIGURES = *(score.__name__ for score in _PREDICTION_SCORES), "ndcg", "recall"
 
-_ACTIVITY_FLOORS = 0, 1, 5, 20, 100, 500  # training ratings of the user
+# Each band's name, and the fewest training ratings of its users.
+_ACTIVITY_FLOORS = {"0": 0, "1-4": 1, "5-19": 5, "20-99": 20, "100-499": 100, "500+": 500}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -78,10 +79,12 @@ def evaluate(model: GS1MC, test: Any, y: Any = None, *, top: int = 10, allow_unk
     fitted, top = model.model_, check_whole("top", top, 1)
     with Workers(model.n_jobs) as workers:
         held_out = fitted.held_out(test, y, allow_unknown or model.allow_unknown, workers)
-        ours, p_like = _figures(fitted, held_out, top, workers)
+        likes = _Likes.of(held_out)
+        bands = _bands(fitted.users.counts, held_out.user_rows, likes.user_rows)
+        ours, p_like = _figures(fitted, held_out, likes, bands, top, workers)
         baseline, gain_error = ours * np.nan, np.nan
         if fitted.history is not None:
-            baseline, p_baseline = _figures(biases_only(fitted, workers), held_out, top, workers)
+            baseline, p_baseline = _figures(biases_only(fitted, workers), held_out, likes, bands, top, workers)
             gains = metrics.losses(held_out.liked, p_baseline) - metrics.losses(held_out.liked, p_like)
             gain_error = float(gains.std() / np.sqrt(len(gains) - 1)) if len(gains) > 1 else np.nan
     by_activity = ours.join(baseline[list(FIGURES)].add_prefix("baseline_")).drop("all")
@@ -105,51 +108,95 @@ def cross_validate(
     model: GS1MC, ratings: Any, folds: int = 5, *, random_state: int | None = 0, top: int = 10, **fit_options: Any
 ) -> pd.DataFrame:
     """Fit a copy of `model` for each of `folds` random folds. A row a fold: each figure, and the baseline's."""
+    check_whole("top", top, 1)
     with Workers(model.n_jobs) as workers:
         whole = as_ratings(ratings, None, Request(TRIPLE), workers)
-    rows = []
-    for train, test in whole.folds(folds, random_state):
+
+    def figures_of(train: Ratings, test: Ratings) -> dict[str, float]:
         result = evaluate(clone(model).fit(train, **fit_options), test, top=top)
-        rows.append(result.figures | {f"baseline_{name}": value for name, value in result.baseline.items()})
+        return result.figures | {f"baseline_{name}": value for name, value in result.baseline.items()}
+
+    # A loop's variables would hold one fold's copy of the ratings while the next is made.
+    rows = list(itertools.starmap(figures_of, whole.folds(folds, random_state)))
     return pd.DataFrame(rows, index=pd.RangeIndex(1, folds + 1, name="fold"))
 
 
-def _figures(model: Model, held_out: HeldOut, top: int, workers: Workers) -> tuple[pd.DataFrame, Array]:
-    """Every figure for all users, and for each band of activity that has test ratings; and the predictions."""
+class _Likes(NamedTuple):
+    """The held-out likes, each pair once: what the lists should hold."""
+
+    user_ids: Array  # of those with a like
+    user_rows: Array
+    counts: Array
+    keys: Array  # ascending: `_paired` places in `user_ids` and item rows
+
+    @classmethod
+    def of(cls, held_out: HeldOut) -> "_Likes":
+        # Strangers share a row in the model, so pairs are told apart by their codes in the test.
+        liked = np.flatnonzero(held_out.liked)
+        pairs = _paired(held_out.users.codes[liked], held_out.items.codes[liked])
+        order = np.argsort(pairs)
+        liked = liked[order[_starts_of_runs(pairs[order])]]
+        users = held_out.users.codes[liked]
+        starts = _starts_of_runs(users)
+        counts = np.diff(starts, append=len(users))
+        keys = np.sort(_paired(np.arange(len(starts)).repeat(counts), held_out.item_rows[liked]))
+        return cls(held_out.users.distinct[users[starts]], held_out.user_rows[liked[starts]], counts, keys)
+
+
+class _Band(NamedTuple):
+    """The users of one range of activity."""
+
+    ratings: Array | slice  # places among the held-out ratings
+    lists: Array | slice  # places among the users with a like
+
+
+def _bands(training_counts: Array, tested_rows: Array, listed_rows: Array) -> dict[str, _Band]:
+    """All users, and each band of activity that has test ratings."""
+    numbers = (np.searchsorted([*_ACTIVITY_FLOORS.values()], training_counts, "right") - 1).astype(np.uint8)
+    tested, listed = numbers[tested_rows], numbers[listed_rows]
+    bands = {"all": _Band(slice(None), slice(None))}
+    for number, name in enumerate(_ACTIVITY_FLOORS):
+        if len(ratings := np.flatnonzero(tested == number)):
+            bands[name] = _Band(ratings, np.flatnonzero(listed == number))
+    return bands
+
+
+def _figures(
+    model: Model, held_out: HeldOut, likes: _Likes, bands: dict[str, _Band], top: int, workers: Workers
+) -> tuple[pd.DataFrame, Array]:
+    """A row of figures for each band; and the predictions."""
     p_like = model.probabilities(held_out.user_rows, held_out.item_rows, workers)
-    listed, ndcg, recall = _list_figures(model, held_out, top, workers)
-    counts, listed_counts = model.users.counts[held_out.user_rows], model.users.counts[listed]
-    bands: dict[str, tuple[float, float]] = {"all": (0, np.inf)}
-    for low, high in itertools.pairwise((*_ACTIVITY_FLOORS, np.inf)):
-        bands["0" if high == 1 else f"{low}+" if high == np.inf else f"{low}-{high - 1}"] = low, high
-    rows = {}
-    for name, (low, high) in bands.items():
-        among, lists = (low <= counts) & (counts < high), (low <= listed_counts) & (listed_counts < high)
-        if among.any():
-            scores = [score(held_out.liked[among], p_like[among]) for score in _PREDICTION_SCORES]
-            scores += [per_list[lists].mean() if lists.any() else np.nan for per_list in (ndcg, recall)]
-            rows[name] = {"ratings": int(among.sum()), **dict(zip(FIGURES, scores, strict=True))}
-    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("training_ratings"), p_like
+    list_scores = _list_scores(model, likes, top, workers)
+
+    def row_of(band: _Band) -> list[float]:
+        liked, predicted = held_out.liked[band.ratings], p_like[band.ratings]
+        means = [its.mean() if len(its) else np.nan for its in list_scores[:, band.lists]]
+        return [len(liked), *(score(liked, predicted) for score in _PREDICTION_SCORES), *means]
+
+    rows = workers.map(row_of, list(bands.values()))
+    return pd.DataFrame(rows, pd.Index(list(bands), name="training_ratings"), ["ratings", *FIGURES]), p_like
 
 
-def _list_figures(model: Model, held_out: HeldOut, top: int, workers: Workers) -> tuple[Array, Array, Array]:
-    """The row, NDCG and recall of each user with a held-out like."""
-    if model.history is None or not held_out.liked.any():
-        return np.empty(0, np.intp), np.empty(0), np.empty(0)
-    # Strangers share a row in the model, so users and likes are told apart by their codes in the test.
-    users, items = held_out.users.codes[held_out.liked], held_out.items.codes[held_out.liked]
-    _, distinct = np.unique(users.astype(np.uint64) << 32 | items, return_index=True)
-    likers, first, n_likes = np.unique(users[distinct], return_index=True, return_counts=True)
-    rows = held_out.user_rows[held_out.liked][distinct[first]]
-    likes = np.sort(np.repeat(np.arange(len(likers)), n_likes) << 32 | held_out.item_rows[held_out.liked][distinct])
-
-    recommender = ranking.Recommender(model, "pick_and_like", None, None, False, workers)
-    n, ndcg, recall = list_length(model, top), [], []
-    for batch in batches(len(rows), n):
-        lists = recommender.lists(held_out.users.distinct[likers[batch]], rows[batch], n, workers)
-        offered = np.arange(batch.start, batch.stop)[:, None] << 32 | lists.items
-        hits = likes.take(likes.searchsorted(offered), mode="clip") == offered
+def _list_scores(model: Model, likes: _Likes, top: int, workers: Workers) -> Array:
+    """Two rows, NDCG and recall, with a column for each user who has a held-out like."""
+    scores = np.full((2, len(likes.counts)), np.nan)
+    if model.history is None or not len(likes.counts):
+        return scores
+    recommender, n = ranking.Recommender(model, "pick_and_like", None, None, False, workers), list_length(model, top)
+    for batch in batches(len(likes.counts), n):
+        lists = recommender.lists(likes.user_ids[batch], likes.user_rows[batch], n, workers)
+        offered = _paired(np.arange(batch.start, batch.stop)[:, None], lists.items)
+        keys = likes.keys[slice(*likes.keys.searchsorted(_paired(np.array([batch.start, batch.stop]), 0)))]
+        hits = keys.take(keys.searchsorted(offered), mode="clip") == offered
         hits &= np.arange(n) < lists.lengths[:, None]
-        ndcg.append(metrics.ndcg(hits, n_likes[batch]))
-        recall.append(metrics.recall(hits, n_likes[batch]))
-    return rows, np.concatenate(ndcg), np.concatenate(recall)
+        scores[:, batch] = metrics.ndcg(hits, likes.counts[batch]), metrics.recall(hits, likes.counts[batch])
+    return scores
+
+
+def _paired(users: Array, items: Array | int) -> Array:
+    """One number a pair, which sorts by user and then by item."""
+    return np.asarray(users.astype(np.int64) << 32 | items)
+
+
+def _starts_of_runs(ascending: Array) -> Array:
+    return np.flatnonzero(np.diff(ascending, prepend=-1))

@@ -3,12 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from fastmc.clustering import storage as cluster_storage
-from fastmc.clustering.cdmc import CDMC
 from fastmc.completion import storage
 from fastmc.completion.gs1mc import GS1MC
 from fastmc.errors import InputError
-from fastmc.runtime.archive import damaged, read_archive
+from fastmc.runtime.archive import damaged, read_archive, require
 from fastmc.runtime.atomic import FilePath
 
 
@@ -27,10 +25,17 @@ def load(path: FilePath, *, store: FilePath | None = None) -> GS1MC:
         }
         if store is not None and "store" in document["model"]:
             document["model"]["store"]["folder"] = str(Path(store).expanduser().resolve())
-        estimator: GS1MC = {"GS1MC": GS1MC, "CDMC": CDMC}[document["estimator"]](**parameters)
-        estimator.model_ = storage.unpacked(document["model"], arrays)
-        if isinstance(estimator, CDMC):
-            estimator.model_ = cluster_storage.unpacked(estimator.model_, document["clusters"], arrays)
+        model = storage.unpacked(document["model"], arrays)
+        if document["estimator"] == "CDMC":  # only then is it worth the wait for these imports
+            from fastmc.clustering import storage as cluster_storage
+            from fastmc.clustering.cdmc import CDMC
+
+            estimator: GS1MC = CDMC(**parameters)
+            model = cluster_storage.unpacked(model, document["clusters"], arrays)
+        else:
+            require(document["estimator"] == "GS1MC", "the estimator is unknown")
+            estimator = GS1MC(**parameters)
+        estimator.model_ = model
         return estimator
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise damaged(path, repr(error)) from error

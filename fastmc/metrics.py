@@ -18,16 +18,19 @@ def log_loss(liked: Array, p_like: Array) -> float:
 
 def losses(liked: Array, p_like: Array) -> Array:
     """Each rating's log-loss."""
-    return np.asarray(-np.log(np.where(liked, p_like, 1 - p_like).clip(1e-15)))
+    p_answer = np.abs(p_like - np.logical_not(liked))  # p or 1 - p, without the branch of `np.where`
+    return np.asarray(-np.log(p_answer.clip(1e-15)))
 
 
 def auc(liked: Array, p_like: Array) -> float:
     """The chance that a like scores above a dislike, ties counting half. NaN unless there are both."""
-    likes, dislikes = np.sort(p_like[liked]), np.sort(p_like[~liked])
+    likes, dislikes = (np.sort(np.compress(among, np.asarray(p_like))) for among in (liked, np.logical_not(liked)))
     if not len(likes) or not len(dislikes):
         return math.nan
-    beaten = dislikes.searchsorted(likes, "left").mean() + dislikes.searchsorted(likes, "right").mean()
-    return float(beaten / (2 * len(dislikes)))
+    n_below = dislikes.searchsorted(likes)
+    tied = np.flatnonzero(dislikes.take(n_below, mode="clip") == likes)
+    n_ties = (dislikes.searchsorted(likes[tied], "right") - n_below[tied]).sum(dtype=float)
+    return float((n_below.sum(dtype=float) + n_ties / 2) / (len(likes) * len(dislikes)))
 
 
 def calibration_error(liked: Array, p_like: Array, n_bins: int = 10) -> float:

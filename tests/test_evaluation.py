@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastmc import GS1MC, Ratings, cross_validate, evaluate, metrics
+from fastmc.runtime.workers import spans
 from tests.helpers import frame, loss, p_like
 
 
@@ -72,3 +73,15 @@ def test_cross_validation(train):
     first_train, first_test = next(Ratings.from_frame(train).folds(3))
     assert folds.log_loss[1] == evaluate(GS1MC(rank=2).fit(first_train), first_test)["log_loss"]
     assert (folds.log_loss < folds.baseline_log_loss).tolist() == [True] * 3
+
+
+def test_auc_and_log_loss_take_likes_as_ones_and_zeros():
+    liked, p = np.array([1, 0, 0, 1, 0]), np.array([0.9, 0.2, 0.6, 0.6, 0.7])
+    assert metrics.auc(liked, p) == 4.5 / 6
+    assert metrics.log_loss(liked, p) == pytest.approx(sklearn.metrics.log_loss(liked, p))
+
+
+def test_lists_in_several_batches_give_the_same_figures(model, held_out, monkeypatch):
+    whole = evaluate(model, held_out)
+    monkeypatch.setattr("fastmc.evaluation.batches", lambda size, _: spans(size, 37))
+    pd.testing.assert_frame_equal(evaluate(model, held_out).by_activity, whole.by_activity)

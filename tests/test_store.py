@@ -214,3 +214,27 @@ def test_a_store_of_format_1_opens(monkeypatch):
     assert_array_equal(stored.users.ids[stored.by_item.columns], table.sort_values(["book", "reader"]).reader)
     assert (stored.cells.names, stored.cells.n_repeated, stored.cells.n_empty) == (("reader", "book"), 1, 1)
     assert str(stored.cells.meaning) == "likes = good; dislikes = bad; missing = ?"
+
+
+@pytest.mark.parametrize(
+    "split", [lambda its: its.split(), lambda its: its.split(by="time"), lambda its: [*its.folds()]]
+)
+def test_a_split_that_cannot_fit_is_refused_before_a_block_is_read(store, timed, monkeypatch, split):
+    ratings, needed = fastmc.open_store(store), 20 * len(timed)
+    monkeypatch.setattr("fastmc.runtime.memory._ALWAYS_FITS", 0)
+    monkeypatch.setattr("fastmc.runtime.memory.available_memory", lambda: needed - 1)
+    with (
+        mock.patch.object(MappedColumn, "__getitem__", side_effect=AssertionError),
+        pytest.raises(fastmc.InputError, match=rf"Splitting {len(timed):,} ratings needs about .* GB.* one store of"),
+    ):
+        split(ratings)
+    monkeypatch.setattr("fastmc.runtime.memory.available_memory", lambda: needed)
+    assert split(ratings)
+
+
+def test_a_split_is_that_of_earlier_releases():
+    """Models are compared over months on the same held-out pairs."""
+    held_out = [(3, "i4"), (4, "i2"), (4, "i4"), (5, "i1"), (5, "i5")]
+    users, items = np.divmod(np.arange(36), 6)
+    table = pd.DataFrame({"user": users, "item": [f"i{item}" for item in items], "rating": users % 2})
+    assert [row[:2] for row in triples(fastmc.Ratings.from_frame(table).split(0.15, 7)[1])] == held_out

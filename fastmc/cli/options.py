@@ -76,7 +76,9 @@ class RatingOptions(PairOptions):
 
     rating: Annotated[str | None, _reading("The rating column.", metavar="COLUMN")] = None
     time: Annotated[str | None, _reading("The time column.", metavar="COLUMN")] = None
-    layout: Annotated[Literal["long", "wide"], _reading("A row a rating, or a row a user and a column an item.")] = "long"
+    layout: Annotated[Literal["long", "wide"], _reading("A row a rating, or a row a user and a column an item.")] = (
+        "long"
+    )
     skip: Annotated[str | None, _reading("Columns to leave out, such as age,city.", metavar="COLUMNS")] = None
     likes: Annotated[str | None, _reading("The codes that are likes, such as 1,2,3.", metavar="CODES")] = None
     dislikes: Annotated[str | None, _reading("The codes that are dislikes.", metavar="CODES")] = None

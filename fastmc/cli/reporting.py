@@ -15,6 +15,7 @@ from fastmc.cli.paths import STANDARD_STREAM, Role
 if TYPE_CHECKING:
     import pandas as pd
 
+    from fastmc.data.labels import Labels
     from fastmc.report import Page
 
 Column = tuple[Path, str] | None
@@ -93,15 +94,14 @@ def namers(labels: Mapping[str, Any]) -> dict[str, Callable[[Any], str]]:
     return {"user": namer(labels.get("names"), "user"), "item": namer(labels.get("titles"), "item")}
 
 
-def _read_labels(option: str, given: Any, ratings: "fastmc.Ratings", encoding: str) -> "pd.Series[Any]":
+def _read_labels(option: str, given: Any, ratings: "fastmc.Ratings", encoding: str) -> "Labels":
     from fastmc.data.files.reading import read_titles
     from fastmc.data.labels import Labels
 
     kind, ids = ("item", ratings.items) if option in ("titles", "colour_items") else ("user", ratings.users)
     id_column = ratings.cells.names[kind == "item"]
     labels = read_titles(given, encoding) if option == "titles" else _column(given, kind, id_column, encoding)
-    Labels(labels, kind, ids.ids)  # refuses them if no id matches
-    return labels
+    return Labels(labels, kind, ids.ids)
 
 
 def _column(given: tuple[Path, str], kind: str, id_column: Any, encoding: str) -> "pd.Series[Any]":

@@ -19,6 +19,8 @@ from fastmc.runtime.workers import Workers
 
 GROUPS, NUMBERS = "groups", "numbers"
 MAX_NUMBERS = 2048
+_PLAIN_KINDS = "string", "integer", "floating", "boolean", "categorical"
+_LARGEST = 1e150  # the square of much more would overflow
 _FARTHEST = 5.0  # standard deviations: beyond them a linear effect is not to be trusted
 
 
@@ -79,9 +81,10 @@ class Encoding:
                 is_flag = np.isin(values, (0, 1)).all()  # a rare flag must not be blown up
                 numbers[str(name)] = float(values.mean()), 0.5 if is_flag else float(values.std()) or 1.0
             else:
-                sizes = _as_labels(column).value_counts()
+                _, places, texts = _as_labels(column)
+                sizes = np.bincount(places, minlength=len(texts))
                 # A label with a single bearer says nothing of any other row.
-                labels[str(name)] = sorted(sizes.index[sizes >= (1 if name == GROUPS else 2)])
+                labels[str(name)] = sorted(texts[sizes >= (1 if name == GROUPS else 2)])
         if len(numbers) > MAX_NUMBERS:
             raise InputError(f"There are {len(numbers):,} numeric features; the limit is {MAX_NUMBERS:,}.")
         return cls(labels, numbers)
@@ -99,9 +102,9 @@ class Encoding:
         """An empty number counts as the mean, and an empty or new label as none."""
         covariates: dict[str, SparseRows | Array] = {}
         for name, known in self.labels.items():
-            labels = _as_labels(table[name])
-            columns = text_index(known).get_indexer(text_index(labels))
-            rows = labels.index.to_numpy(np.int64)[columns >= 0]
+            rows, places, texts = _as_labels(table[name])
+            columns = text_index(known).get_indexer(text_index(texts))[places]
+            rows = rows[columns >= 0]
             indptr, columns = offsets(np.bincount(rows, minlength=len(table))), columns[columns >= 0]
             covariates[name] = SparseRows(indptr, columns.astype(np.uint32), np.zeros(len(rows), np.uint8), len(known))
         if self.numbers:
@@ -151,13 +154,29 @@ def _as_numbers(column: "pd.Series[Any]", name: str) -> Array:
         values = column.astype("Float64").to_numpy(np.float64, na_value=np.nan)
     except (TypeError, ValueError):
         raise InputError(f"The {name} held numbers when the model was fitted, and now holds other values.") from None
-    if (np.abs(values) > 1e150).any():
+    if (np.abs(values) > _LARGEST).any():
         raise InputError(f"The {name} has an infinite value. Fix it, or leave it empty.")
     return values
 
 
-def _as_labels(column: "pd.Series[Any]") -> "pd.Series[Any]":
-    """The labels as text, indexed by row, with an entry for each tag of a list."""
-    cells = column.astype(object).map(lambda cell: sorted(cell, key=str) if isinstance(cell, set | frozenset) else cell)
-    labels = cells.explode().dropna()
-    return labels.map(lambda label: str(int(label) if isinstance(label, float) and label.is_integer() else label))
+def _as_labels(column: "pd.Series[Any]") -> tuple[Array, Array, Array]:
+    """Each label's row and its place among the distinct labels, and those as text. Each tag of a list is a label."""
+    labels = column.dropna()
+    if _is_mixed(labels):
+        if any(issubclass(kind, set | frozenset) for kind in set(map(type, labels.to_numpy()))):  # in no fixed order
+            labels = labels.map(lambda cell: sorted(cell, key=str) if isinstance(cell, set | frozenset) else cell)
+        labels = labels.explode().dropna()
+    if _is_mixed(labels):  # hashing would take True for 1, and refuse a list
+        labels = labels.astype(object).map(_spelled)
+    places, distinct = pd.factorize(labels)
+    merged, texts = pd.factorize(np.fromiter(map(_spelled, distinct.astype(object)), object))
+    return labels.index.to_numpy(np.int64), merged[places], texts
+
+
+def _is_mixed(cells: "pd.Series[Any]") -> bool:
+    """Whether they are anything but plain values of one kind."""
+    return cells.dtype.kind == "O" and pd.api.types.infer_dtype(cells) not in _PLAIN_KINDS
+
+
+def _spelled(label: object) -> str:
+    return str(int(label) if isinstance(label, float) and label.is_integer() else label)

@@ -6,7 +6,7 @@ import pandas as pd
 from fastmc.errors import InputError, check_seed, check_whole
 from fastmc.kernels.compiler import Array
 from fastmc.runtime.memory import check_memory
-from fastmc.runtime.workers import spans
+from fastmc.runtime.workers import Workers, spans
 
 _LARGEST_SHARE = 0.003  # of all draws, for one item
 _PAIRS_IN_CACHE = 1 << 13
@@ -29,13 +29,20 @@ def generate_ratings(
     cells = check_whole("n_users", n_users, 1) * check_whole("n_items", n_items, 1)
     if check_whole("n_ratings", n_ratings, 1) > cells // 2:
         raise InputError(f"{n_ratings:,} ratings would fill over half of {n_users:,} × {n_items:,}. Ask for fewer.")
-    check_memory(48 * n_ratings, f"Generating {n_ratings:,} ratings", "Ask for fewer.")
+    rank = check_whole("rank", rank, 0)
+    check_room(48 * int(n_ratings), n_ratings, n_users, n_items, rank)
     random = np.random.default_rng(check_seed(random_state))
     activity, popularity = draw_weights(n_users, n_items, random)
     users, items = np.divmod(distinct_cells(n_ratings, activity, popularity, random), n_items)
-    p_like = Tastes(n_users, n_items, check_whole("rank", rank, 0), random).p_like(users, items)
+    p_like = Tastes(n_users, n_items, rank, random).p_like(users, items)
     columns = {"user": users, "item": items, "rating": (random.random(n_ratings) < p_like).astype(np.int8)}
     return pd.DataFrame(columns | ({"p_like": p_like} if with_truth else {}), copy=False)
+
+
+def check_room(for_ratings: int, n_ratings: int, n_users: int, n_items: int, rank: int) -> None:
+    """Beside the bytes for the ratings, each id needs its factors twice over, and a few more numbers."""
+    job = f"Generating {n_ratings:,} ratings by {n_users:,} users of {n_items:,} items"
+    check_memory(for_ratings + 16 * (rank + 2) * (int(n_users) + int(n_items)), job, "Ask for fewer.")
 
 
 class Tastes:
@@ -48,17 +55,21 @@ class Tastes:
 
     def p_like(self, users: Array, items: Array) -> Array:
         p_like = np.empty(len(users))
-        for span in spans(len(users), _PAIRS_IN_CACHE):
+
+        def fill(span: slice) -> None:
             u, i = users[span], items[span]
             products = np.einsum("ij,ij->i", self._user_factors.take(u, 0), self._item_factors.take(i, 0))
             p_like[span] = 1 / (1 + np.exp(-(self._user_biases[u] + self._item_biases[i] + products)))
+
+        with Workers() as workers:
+            workers.map(fill, spans(len(users), _PAIRS_IN_CACHE))
         return p_like
 
 
 def draw_weights(n_users: int, n_items: int, random: np.random.Generator) -> tuple[Array, Array]:
     """The users' activity and the items' popularity."""
     activity, popularity = random.lognormal(0, 1.1, n_users), random.lognormal(0, 1.8, n_items)
-    for _ in range(10):
+    for _ in range(10):  # each cut lowers the sum, and with it the cap
         popularity = np.minimum(popularity, max(_LARGEST_SHARE, 3 / n_items) * popularity.sum())
     return activity, popularity
 

@@ -9,7 +9,9 @@ import pandas as pd
 from fastmc.data.ids import IdMap, id_list
 from fastmc.errors import InputError, shown
 from fastmc.kernels.compiler import Array
-from fastmc.runtime.workers import Workers
+from fastmc.runtime.workers import Workers, spans
+
+_TRIED = 1 << 12  # ids at a time, until one has a label
 
 
 class Labels:
@@ -24,8 +26,10 @@ class Labels:
         with Workers(1) as workers:
             given = id_list(labels.index, kind, f"The {kind}s' labels", workers)
         self._ids, rows = IdMap.of(given.distinct[given.codes])
-        self._labels: pd.Series[Any] = labels.set_axis(rows).groupby(level=0).tail(1)
-        if ids is not None and not (self._ids.rows_of(ids) >= 0).any():
+        last = np.zeros(len(self._ids), np.intp)
+        np.maximum.at(last, rows, np.arange(len(rows)))
+        self._labels: pd.Series[Any] = labels.iloc[last].reset_index(drop=True)
+        if ids is not None and not any((self._ids.rows_of(ids[some]) >= 0).any() for some in spans(len(ids), _TRIED)):
             named = f" in {shown(self.name)}" if self.name else ""
             raise InputError(
                 f"None of the {len(labels):,} labels{named} is for one of these {kind}s, whose ids look like "
@@ -37,11 +41,16 @@ class Labels:
         return self._labels.reindex(self._ids.rows_of(ids))
 
 
+def as_labels(labels: Any, kind: str, ids: Array | None = None) -> Labels:
+    """Matching millions of labels takes seconds, so those that have been matched pass as they are."""
+    return labels if isinstance(labels, Labels) else Labels(labels, kind, ids)
+
+
 def namer(labels: Any, kind: str, ids: Array | None = None) -> Callable[[Any], str]:
     """A function that gives an id's title or name, or else the id."""
     if labels is None:
         return str
-    known = Labels(labels, kind, ids)
+    known = as_labels(labels, kind, ids)
 
     def name(one: Any) -> str:
         found = known.of(np.array([one], object if isinstance(one, str) else None)).dropna()

@@ -63,7 +63,7 @@ class Meaning:
 
 def cell_key(cell: object) -> float | str | None:
     """A cell as a number, a word in lower case, or None if it is empty. So 1, "1" and " 1.0" are one code."""
-    if isinstance(cell, Real | Decimal | np.bool_):
+    if not isinstance(cell, str) and isinstance(cell, Real | Decimal | np.bool_):  # `Real` is slow to rule out
         return None if math.isnan(cell) else float(cell)
     if cell is None or cell is pd.NA or (text := str(cell).strip().casefold().replace("−", "-")) in _EMPTY:
         return None

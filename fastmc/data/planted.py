@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
+from fastmc.data.generators import check_room
 from fastmc.errors import InputError, check_choice, check_seed, check_whole, shown
 from fastmc.kernels.compiler import Array
 from fastmc.runtime.memory import check_memory
@@ -43,9 +44,8 @@ def generate_clustered_ratings(
         raise InputError(f"observed must be a share above 0 and up to 1, not {shown(observed)}.")
     count = _USUAL_CLUSTERS[case] if n_clusters is None else check_whole("n_clusters", n_clusters, 1)
     n_ratings = max(1, round(observed * n_cells))
-    check_memory(
-        8 * min(n_cells, 50 * n_ratings) + 40 * n_ratings, f"Generating {n_ratings:,} ratings", "Ask for fewer."
-    )
+    n_shuffled = min(n_cells, 50 * n_ratings)  # to draw over a fiftieth of the cells, NumPy shuffles them all
+    check_room(8 * n_shuffled + 40 * n_ratings, n_ratings, n_users, n_items, _SUBSPACE_RANK)
     random = np.random.default_rng(check_seed(random_state))
     user_clusters = _balanced(n_users, 1 if case == "none" else count, random)
     item_clusters = _balanced(n_items, count if case == "blobs" else 1, random)
@@ -82,6 +82,8 @@ def generate_subspace_points(
 ) -> tuple[Array, Array]:
     """Points of unit length on random subspaces, each moved by noise of length `noise`; and each one's subspace."""
     check_whole("dimension", dimension, 1, check_whole("n_features", n_features, 1))
+    if not isinstance(noise, Real) or not 0 <= noise < np.inf:
+        raise InputError(f"noise must be a length of 0 or more, not {shown(noise)}.")
     n_entries = check_whole("n_points", n_points, 1) * n_features
     check_memory(32 * n_entries, f"Generating {n_points:,} points", "Ask for fewer.")
     random = np.random.default_rng(check_seed(random_state))

@@ -48,7 +48,7 @@ def _has_fractions(column: Coded) -> bool:
 
 def _looks_like(column: Coded, ratings: Coded) -> bool:
     """Whether the cells are words for ratings, or numbers near those of the ratings."""
-    low, high = reach_of(_keys(ratings))
-    words, keys = {*_keys(ratings), *WORDS}, _keys(column)
+    keys, rating_keys = _keys(column), _keys(ratings)
+    (low, high), words = reach_of(rating_keys), {*rating_keys, *WORDS}
     strangers = [key for key in keys if not (low <= key <= high if isinstance(key, float) else key in words)]
     return len(strangers) <= max(len(keys) // 10, len(keys) > 2)  # a header or a slip may stand among them

@@ -1,36 +1,63 @@
 """Which cells a split holds out."""
 
+import math
+
 import numpy as np
 
 from fastmc.data.building import Cells
 from fastmc.errors import InputError
 from fastmc.kernels.compiler import Array
-from fastmc.runtime.workers import spans
+from fastmc.runtime.memory import check_memory
+from fastmc.runtime.workers import Workers, spans
+
+_LOT_BITS = 53  # as in a float
+_LOTS_IN_CACHE = 1 << 16
 
 
 def pairs_between(cells: Cells, low: float, high: float, seed: int) -> Array:
     """Marks the cells whose lot lies in [low, high). A lot is uniform on [0, 1), drawn by pair and seed alone."""
+    _check_room(cells)
     salts = np.random.SeedSequence(seed).generate_state(2, np.uint64)
     users, items = _mixed(cells.users.hashes ^ salts[0]), _mixed(cells.items.hashes ^ salts[1])
+    first, stop = (math.ceil(float(end) * 2**_LOT_BITS) for end in (low, high))
     rows, marked = cells.by_user, np.empty(cells.by_user.n_cells, bool)
-    for span in spans(rows.n_cells):
-        lots = (_mixed(users[rows.row_numbers(span)] + items[rows.columns[span]]) >> 11) / 2.0**53
-        marked[span] = (low <= lots) & (lots < high)
+
+    def mark(span: slice) -> None:
+        lots = _mixed(users.take(rows.row_numbers(span)) + items.take(rows.cells(span)[0])) >> (64 - _LOT_BITS)
+        marked[span] = (first <= lots) & (lots < stop)
+
+    with Workers() as workers:
+        workers.map(mark, spans(rows.n_cells, _LOTS_IN_CACHE))
     return marked
 
 
 def latest_share(cells: Cells, share: float) -> Array:
     """Marks the newest cells. Cells of one moment stay together, so every marked one is newer than the rest."""
-    if cells.times is None:
+    _check_room(cells)
+    if (times := cells.times) is None:
         raise InputError(f"Cannot split by time. {cells.no_times}")
-    last_kept = max(0, round((1 - share) * len(cells.times)) - 1)
-    moment = np.partition(cells.times, last_kept)[last_kept]
-    newer = cells.times > moment
-    return np.asarray(newer if newer.any() else cells.times == moment)
+    last_kept = max(0, round((1 - share) * len(times)) - 1)
+    moment = np.partition(times, last_kept)[last_kept]
+    newer = times > moment
+    return np.asarray(newer if newer.any() else times == moment)
+
+
+def _check_room(cells: Cells) -> None:
+    """The parts lie in memory, also those of a store. That is left unread: `cells.times` would read its times."""
+    n_ratings, has_times = cells.by_user.n_cells, vars(cells)["times"] is not None
+    masks, by_user_and_by_item = 2, 2 * (4 + np.min_scalar_type(len(cells.values)).itemsize)
+    check_memory(
+        n_ratings * (masks + by_user_and_by_item + 8 * has_times),
+        f"Splitting {n_ratings:,} ratings",
+        "Make one store of the training ratings and one of the test ratings with fastmc.prepare (fastmc prepare), "
+        "or use a larger machine.",
+    )
 
 
 def _mixed(bits: Array) -> Array:
-    """SplitMix64's finaliser: each input bit reaches every output bit."""
-    bits = (bits ^ (bits >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> 27)) * np.uint64(0x94D049BB133111EB)
-    return np.asarray(bits ^ (bits >> 31))
+    """SplitMix64's finaliser, in place: each input bit reaches every output bit."""
+    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+        bits ^= bits >> shift
+        bits *= np.uint64(factor)
+    bits ^= bits >> 31
+    return bits

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from fastmc.clustering.cdmc import CDMC
 from fastmc.clustering.model import ClusteredModel
 from fastmc.completion.side import Kind
-from fastmc.data.labels import Labels, namer
+from fastmc.data.labels import as_labels, namer
 from fastmc.data.ratings import Ratings
 from fastmc.report.maps import (
     LIKE_RATES,
@@ -55,8 +55,8 @@ class Section:
         cards["typical"] = groups.typical_members(kind).groupby("cluster")[kind].agg(list)
         maps, column = [cluster_map(groups, kind, dimensions) for dimensions in (2, 3)], None
         if colour_by is not None:
-            labels = Labels(colour_by, kind)
-            maps += [cluster_map(groups, kind, dimensions, colour_by=colour_by) for dimensions in (2, 3)]
+            labels = as_labels(colour_by, kind, table.index.to_numpy())
+            maps += [cluster_map(groups, kind, dimensions, colour_by=labels) for dimensions in (2, 3)]
             column = "your labels" if labels.name is None else labels.name
             cards = cards.join(_make_up(labels.of(table.index.to_numpy()), table["cluster"].to_numpy()))
         clusters = cast(ClusteredModel, groups.model_).clusters[kind]

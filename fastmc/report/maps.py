@@ -11,7 +11,7 @@ from matplotlib.ticker import PercentFormatter
 
 from fastmc.clustering.cdmc import CDMC
 from fastmc.completion.side import Kind
-from fastmc.data.labels import Labels
+from fastmc.data.labels import as_labels
 from fastmc.errors import InputError, check_choice
 from fastmc.kernels.compiler import Array
 from fastmc.report.drawing import HALF_PAGE, INK, ORANGE, PALE, WHOLE_PAGE, canvas, shortened, styled
@@ -44,7 +44,7 @@ def cluster_map(groups: CDMC, kind: Kind = "user", dimensions: int = 2, *, colou
     """
     check_choice("dimensions", dimensions, (2, 3))
     places = groups.coordinates(kind, dimensions)
-    labels = None if colour_by is None else Labels(colour_by, kind, places.index.to_numpy())
+    labels = None if colour_by is None else as_labels(colour_by, kind, places.index.to_numpy())
     # The random order also keeps any one colour from covering the rest.
     places = places.sample(min(len(places), MOST_POINTS), random_state=0)
     figure, axes = canvas(HALF_PAGE, 4.3, projection="3d" if dimensions == 3 else None)

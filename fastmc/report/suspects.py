@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullLocator, StrMethodFormatter
 
 from fastmc.attacks.findings import Findings
-from fastmc.data.labels import namer
+from fastmc.data.labels import as_labels, namer
 from fastmc.data.ratings import Ratings
 from fastmc.report.drawing import ABOVE, BLUE, GREY, ORANGE, PALE, RED, WHOLE_PAGE, canvas, shortened, styled
 from fastmc.report.page import Page, rendered
@@ -35,6 +35,8 @@ def detection_page(
     notes, users = found.summary().splitlines(), found.users_
     if ratings is not None:  # why there are no times may name a file's path
         notes = [note.removesuffix(ratings.cells.no_times).strip() for note in notes]
+    if titles is not None:
+        titles = as_labels(titles, "item", None if ratings is None else ratings.items.ids)
     flagged = users[users["flagged"]]
     listed = (flagged if len(flagged) else users[users["judged"]])[: _LISTED_USERS if len(flagged) else 5]
     targets = found.ratings_[found.ratings_["user"].isin(listed.index)]
@@ -43,7 +45,7 @@ def detection_page(
         found=found,
         ratings=ratings,
         source=source,
-        title=namer(titles, "item", None if ratings is None else ratings.items.ids),
+        title=namer(titles, "item"),
         name=namer(names, "user", users.index.to_numpy()),
         notes=[note for note in notes if not note.endswith(".")],
         cautions=[note for note in notes if note.endswith(".")],

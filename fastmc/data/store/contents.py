@@ -49,10 +49,10 @@ def write_contents(folder: Path, cells: Cells, value_counts: Array) -> None:
     document["synonyms"] = list(zip(_plain(cells.meaning.synonyms) or (), cells.meaning.synonyms.values(), strict=True))
     arrays = {"values": cells.values, "value_counts": value_counts}
     for name, entries in ("users", cells.users.ids), ("items", cells.items.ids), ("labels", cells.labels):
-        if entries is None or entries.dtype == object:
-            document[name] = _plain(entries)
-        else:
+        if entries is not None and entries.dtype != object:
             arrays[name] = entries
+        else:  # ids are plain already, and may be millions
+            document[name] = _plain(entries) if entries is None or name == "labels" else entries.tolist()
     write_archive(folder / CONTENTS, document, arrays)
 
 
