@@ -17,8 +17,8 @@ from numpy.testing import assert_array_equal
 
 from fastmc import GS1MC, InputError, Ratings, read_ratings
 from fastmc.data.files import inputs
+from fastmc.data.files.by_id import read_attributes, read_titles
 from fastmc.data.files.layout import Layout
-from fastmc.data.files.reading import read_attributes, read_titles
 from fastmc.runtime import memory
 from tests.helpers import frame, p_like, triples
 
@@ -257,3 +257,38 @@ def test_attributes(saved):
     assert table.index.tolist() == [1, 2]
     assert (table.year[1], pd.isna(table.year[2])) == (1995, True)
     assert (table.genres.tolist(), table.zip.tolist()) == ([["A", "B"], "B"], ["01", "02"])
+
+
+def test_numbers_and_labels_among_features(saved):
+    table = read_attributes(saved("item;size;kind\n1; 2.5 ;a\n2;3,5;\n3;NA;7\n4;-1e2; b|c\n5;;a\n"), "item")
+    assert table["size"].fillna(99).tolist() == [2.5, 3.5, 99, -100, 99]
+    assert table["kind"].dropna().to_dict() == {1: "a", 3: "7", 4: ["b", "c"], 5: "a"}
+
+
+def test_no_feature_is_lost_to_another_of_its_name(saved):
+    with pytest.raises(InputError, match='2 columns are called "genre"'):
+        read_attributes(saved("item,genre,genre\n1,a,b\n2,c,d\n"), "item")
+
+
+def test_a_saved_row_index_is_no_feature(saved, tmp_path):
+    pd.DataFrame({"item": [7, 3, 5], "year": [1, 2, 3]}, index=[4, 9, 2]).to_parquet(tmp_path / "items.parquet")
+    for path in tmp_path / "items.parquet", saved("Unnamed: 0,item,year\n4,7,1\n9,3,2\n2,5,3\n"):
+        assert read_attributes(path, "item").to_dict() == {"year": {7: 1, 3: 2, 5: 3}}
+
+
+def test_features_without_any_column(saved):
+    with pytest.raises(InputError, match="has no columns"):
+        read_attributes(saved("[{}]", "items.json"), "item")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize(("fault", "cause"), [("é,b,five", ": the rating"), ("é,b", " has 2 cells")])
+def test_finding_a_late_fault_walks_only_its_block(saved, monkeypatch, encoding, end, fault, cause):
+    lines = ["Títle", "user,item,rating", *(f"é{row},b,1" if row % 9 else "" for row in range(3000)), fault, "a,b,1"]
+    records, walked = Layout.records, []
+    monkeypatch.setattr(inputs, "BLOCK_BYTES", 101)
+    monkeypatch.setattr(Layout, "records", lambda layout: (walked.append(its) or its for its in records(layout)))
+    with pytest.raises(InputError, match=f"line 3,003{cause}"):
+        read_ratings(saved(end.join(lines).encode(encoding)), encoding=encoding)
+    assert len(walked) < 40

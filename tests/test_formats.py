@@ -16,8 +16,8 @@ import scipy.sparse
 
 from fastmc import InputError, read_ratings
 from fastmc.data.files import inputs
+from fastmc.data.files.by_id import read_attributes, read_titles
 from fastmc.data.files.inputs import input_files
-from fastmc.data.files.reading import read_attributes, read_titles
 from tests.helpers import frame, triples
 
 EXPECTED = [(1, "jam", 0), (1, "tea", 3.5), (2, "tea", 5)]

@@ -56,7 +56,7 @@ def test_any_text_gives_the_same_ratings_or_the_same_error(tmp_path_factory, row
     ],
 )
 def test_each_format_in_many_runs_and_buckets(tmp_path, stars, name, write, monkeypatch):
-    monkeypatch.setattr("fastmc.data.files.binary._CELLS_A_BATCH", 2000)
+    monkeypatch.setattr("fastmc.data.files.parquet._CELLS_A_BATCH", 2000)
     table = pd.concat([stars, stars[:900].assign(rating=1), stars[:50].assign(rating=np.nan)], ignore_index=True)
     days = np.random.default_rng(0).integers(30, size=len(table))
     write(table.assign(time=pd.Timestamp("2024-01-01") + pd.to_timedelta(days, "D")), tmp_path / name)

@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -63,3 +64,20 @@ def test_an_old_table_survives_a_crash(tmp_path, suffix):
     with pytest.raises(KeyboardInterrupt):
         write_table(frames(), path)
     assert (path.read_text(), list(tmp_path.iterdir())) == ("old", [path])
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_text_from_beyond_two_gigabytes_of_a_column(tmp_path, suffix):
+    letters = np.zeros(2**31 + 5, np.uint8)  # untouched, and so without memory
+    letters[-5:] = list(b"annbo")
+    ends = np.array([0, 2**31, 2**31 + 3, 2**31 + 5])
+    users = pa.LargeStringArray.from_buffers(3, pa.py_buffer(ends), pa.py_buffer(letters))[1:]
+    write_table([pd.DataFrame({"user": pd.arrays.ArrowStringArray(users), "p": 1})], path := tmp_path / f"out{suffix}")
+    assert read(path) == [{"user": "ann", "p": 1}, {"user": "bo", "p": 1}]
+
+
+def test_threads_keep_the_order_of_rows(tmp_path, monkeypatch):
+    monkeypatch.setattr("fastmc.data.files.writing._ROWS_A_WRITE", 7)
+    table = pd.DataFrame({"user": [f"u{row}" for row in range(200)], "p": np.arange(200) / 8})
+    assert write_table([table[:90], table[90:]], path := tmp_path / "out.csv", n_jobs=2) == 200
+    assert read(path) == table.to_dict("records")

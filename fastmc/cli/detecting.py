@@ -83,7 +83,7 @@ def detect(
         if path:
             output.table([frame.reset_index(drop=frame.index.name is None)], path)
     if clean:
-        output.table([timed_frame(data.without(users=found.users_.query("flagged").index))], clean)
+        output.table([timed_frame(data.without(users=found.users_.query("flagged").index))], clean, threads)
     if page.report:
         page.write(fastmc.report.detection_page, ratings, output, found, data, **labels)
 
@@ -162,7 +162,7 @@ def simulate(
     if run_detector:
         _tell_score(attack, detecting.examine(attack.ratings, threads, output), output)
     if output.out:
-        output.table([timed_frame(attack.ratings)])
+        output.table([timed_frame(attack.ratings)], threads=threads)
     if labels:
         output.table([attack.labels.to_frame().join(attack.attackers.convert_dtypes()).reset_index()], labels)
 

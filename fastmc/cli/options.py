@@ -51,7 +51,7 @@ class PairOptions:
     def pairs(self, path: Path) -> "PairFiles | fastmc.Ratings":
         """A store, or files that are yet to be read."""
         from fastmc.completion.bulk import PairFiles
-        from fastmc.data.files.reading import Dialect
+        from fastmc.data.files.source import Dialect
         from fastmc.data.store.index import is_store
 
         if is_store(path):
@@ -129,7 +129,7 @@ class FitOptions:
 
     def attributes(self, encoding: str) -> dict[str, Any]:
         """The groups and features, as `fit` takes them."""
-        from fastmc.data.files.reading import read_attributes
+        from fastmc.data.files.by_id import read_attributes
 
         files = {name: value for name, value in vars(self).items() if isinstance(value, Path)}
         return {name: read_attributes(path, name.split("_")[0], encoding) for name, path in files.items()}

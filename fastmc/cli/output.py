@@ -128,18 +128,18 @@ class TableOutput(Output):
             for column in columns:
                 check_no_formula(column)
 
-    def table(self, frames: "Iterable[pd.DataFrame]", path: Path | None = None) -> None:
+    def table(self, frames: "Iterable[pd.DataFrame]", path: Path | None = None, threads: int | None = 1) -> None:
         """Write batches of rows, without their index, to `path`, or else to `--out`, or else to standard output."""
         from fastmc.data.files.writing import write_csv, write_table
 
         if path := path or self.out:
             with self.progress(f"Writing {path}"):
-                n_rows = write_table(frames, path, self.csv_ids)
+                n_rows = write_table(frames, path, self.csv_ids, threads)
             self.wrote(path, n_rows)
         elif self.as_json:
             self._printed = frames
         else:
-            write_csv(frames, sys.stdout.buffer, ",", self.csv_ids)
+            write_csv(frames, sys.stdout.buffer, ",", self.csv_ids, threads)
 
     def _print_json(self) -> None:
         from fastmc.data.files.writing import json_lines

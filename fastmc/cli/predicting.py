@@ -57,7 +57,7 @@ def predict(
     output.check_texts(*(column.distinct for column in table.columns))
     with output.progress("Predicting"):
         frame = model.predict_frame(table, interval=interval, allow_unknown=allow_unknown)
-    output.table([frame])
+    output.table([frame], threads=threads)
 
 
 def recommend(
@@ -84,7 +84,7 @@ def recommend(
     fastmc recommend model.fastmc --users ann,bo --candidates in-stock.txt
     fastmc recommend model.fastmc --parts lists/ --scheduler tcp://head:8786
     """
-    from fastmc.data.files.reading import read_ids
+    from fastmc.data.files.by_id import read_ids
 
     bulk.check(output)
     model = fastmc.load(model_file, store=store).set_params(n_jobs=threads)
@@ -98,7 +98,7 @@ def recommend(
         output.wrote(Path(bulk.parts), n_rows)
         return
     output.check_texts(asked or model.model_.users.ids.ids, offered or model.model_.items.ids.ids)
-    output.table(model.recommend_batches(asked, top, **options))
+    output.table(model.recommend_batches(asked, top, **options), threads=threads)
 
 
 def _ids(users: str, model: "fastmc.GS1MC") -> list[Any]:

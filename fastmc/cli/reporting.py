@@ -95,7 +95,7 @@ def namers(labels: Mapping[str, Any]) -> dict[str, Callable[[Any], str]]:
 
 
 def _read_labels(option: str, given: Any, ratings: "fastmc.Ratings", encoding: str) -> "Labels":
-    from fastmc.data.files.reading import read_titles
+    from fastmc.data.files.by_id import read_titles
     from fastmc.data.labels import Labels
 
     kind, ids = ("item", ratings.items) if option in ("titles", "colour_items") else ("user", ratings.users)
@@ -107,7 +107,7 @@ def _read_labels(option: str, given: Any, ratings: "fastmc.Ratings", encoding: s
 def _column(given: tuple[Path, str], kind: str, id_column: Any, encoding: str) -> "pd.Series[Any]":
     """One column of a file about users or items. Its ids may go by the name that they have in the ratings."""
     from fastmc.data.columns import listed
-    from fastmc.data.files.reading import read_attributes
+    from fastmc.data.files.by_id import read_attributes
 
     path, name = given
     table = read_attributes(path, kind, encoding)

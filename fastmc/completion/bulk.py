@@ -14,7 +14,8 @@ from fastmc.completion.predictions import prediction_frame
 from fastmc.completion.ranking import Recommender
 from fastmc.data.columns import PAIR
 from fastmc.data.files.inputs import STANDARD_INPUT, Paths, expanded
-from fastmc.data.files.reading import Dialect, read_table
+from fastmc.data.files.reading import read_table
+from fastmc.data.files.source import Dialect
 from fastmc.data.files.writing import write_table
 from fastmc.data.ratings import Ratings
 from fastmc.data.rows import SparseRows

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from fastmc.data.columns import OTHER_TIME, Request, listed
-from fastmc.data.files.binary import MatrixSource
 from fastmc.data.files.formats import open_source
 from fastmc.data.files.inputs import Columns, InputFile, Paths, expanded
 from fastmc.data.files.long import Part, read_long
+from fastmc.data.files.matrices import MatrixSource
 from fastmc.data.files.source import Dialect, Source
 from fastmc.data.files.spelled_ids import spelled_ids
 from fastmc.data.files.wide import read_wide
@@ -67,23 +67,24 @@ class Batches:
 
         source = parts[0].source.name if len(parts) == 1 else f"{len(parts):,} files"
         table = Table(list(names.values()), columns, source, place, f"{source}: {parts[0].taken}")
+        # The table holds this list. Arrow hashes a column of text on one thread, so the two go side by side.
+        columns[:2] = workers.map(lambda column: encode(column, workers), columns[:2])
         for at, kind in enumerate(request.roles[:2]):
             if any(part.source.is_text for part in parts) or (kind == "item" and self._dialect.layout == "wide"):
-                columns[at] = spelled_ids(encode(columns[at], workers), kind, table.where)
+                columns[at] = spelled_ids(columns[at], kind, table.where)
         if "rating" in request.roles and request.is_guess(names):
-            columns[:3] = [encode(column, workers) for column in columns[:3]]
+            columns[2] = encode(columns[2], workers)
             check_long(source, table.names, *columns[:3])
         named = {role: name for role, name in names.items() if role in request.roles or OTHER_TIME not in names}
         return table, Request(request.roles, named, request.meaning)
 
     def _part(self, source: Source, request: Request) -> Part:
-        if isinstance(source, MatrixSource):
-            part = read_long(source, request, self._dialect, self._workers)
-            return replace(part, taken="a matrix; user = the row, item = the column")
-        if self._dialect.layout == "wide":
+        is_matrix = isinstance(source, MatrixSource)
+        if self._dialect.layout == "wide" and not is_matrix:
             first_number = sum(part.n_numbered for part in self._parts)
             return read_wide(source, request, self._dialect, first_number, self._workers)
-        return read_long(source, request, self._dialect, self._workers)
+        part = read_long(source, request, self._dialect, self._workers)
+        return replace(part, taken="a matrix; user = the row, item = the column") if is_matrix else part
 
 
 def _check_alike(first: Part, other: Part) -> None:

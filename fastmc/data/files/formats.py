@@ -5,10 +5,11 @@ import zipfile
 from dataclasses import replace
 
 from fastmc.data.columns import Request
-from fastmc.data.files.binary import MatrixSource, ParquetSource
 from fastmc.data.files.inputs import InputFile
 from fastmc.data.files.json_lines import JsonLinesSource, array_as_lines
 from fastmc.data.files.layout import find_layout
+from fastmc.data.files.matrices import MatrixSource
+from fastmc.data.files.parquet import ParquetSource
 from fastmc.data.files.source import Dialect, Source
 from fastmc.data.files.text import TextSource
 from fastmc.data.files.workbook import sheet_as_text

@@ -22,7 +22,7 @@ from fastmc.data.store.index import is_store
 from fastmc.errors import InputError, shown
 from fastmc.runtime.atomic import FilePath
 from fastmc.runtime.memory import check_memory
-from fastmc.runtime.workers import Workers
+from fastmc.runtime.workers import Workers, spans
 
 Paths = FilePath | Iterable[FilePath]
 Columns = list[Any]  # Arrow arrays
@@ -162,9 +162,8 @@ class InputFile:
         """The bytes, unpacked."""
         with pa.input_stream(self.content, None) as raw:
             start = raw.read(10)
-        return pa.input_stream(
-            self.content, next((its for its, m in _COMPRESSIONS.items() if re.match(m, start)), None)
-        )
+        compression = next((name for name, signature in _COMPRESSIONS.items() if re.match(signature, start)), None)
+        return pa.input_stream(self.content, compression)
 
     def seekable(self) -> Any:
         """The bytes, unpacked, for a reader that jumps about in them."""
@@ -177,9 +176,10 @@ class InputFile:
         with self.stream() as stream:
             return bytes(stream.read(64))
 
-    def lines(self) -> Iterator[str]:
-        with io.TextIOWrapper(self.stream(), self.encoding, newline="") as text:
-            for number, line in enumerate(iter(lambda: text.readline(LONGEST_LINE + 1), ""), 1):
+    def lines(self, skipped_bytes: int = 0, skipped_lines: int = 0) -> Iterator[str]:
+        """The lines that follow some bytes of UTF-8, which hold `skipped_lines`."""
+        with self._utf8(skipped_bytes) as stream, io.TextIOWrapper(stream, "utf-8", newline="") as text:
+            for number, line in enumerate(iter(lambda: text.readline(LONGEST_LINE + 1), ""), skipped_lines + 1):
                 if len(line) > LONGEST_LINE:
                     raise InputError(f"{self.where(number)} is over the limit of {LONGEST_LINE:,} characters.")
                 yield line
@@ -200,12 +200,11 @@ class InputFile:
 
     def blocks(self, skipped_bytes: int = 0) -> Iterator[memoryview]:
         """The text in UTF-8, in blocks of whole lines."""
-        with self.stream() as raw:
-            stream, rest = pa.transcoding_input_stream(raw, self.encoding, "utf-8"), b""
-            stream.read(skipped_bytes)
+        with self._utf8(skipped_bytes) as stream:
+            rest = b""
             while more := stream.read(BLOCK_BYTES):
                 block = rest + more
-                end = block.rfind(b"\n") + 1 or block.rfind(b"\r") + 1
+                end = block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1  # never between the two
                 if len(rest := block[end:]) > LONGEST_LINE:
                     raise InputError(f"{self.name} has a line that is over the limit of {LONGEST_LINE:,} characters.")
                 if end:
@@ -236,8 +235,25 @@ class InputFile:
                 if columns is None:
                     return
 
+    def n_lines(self, start: int, stop: int) -> int:
+        """The number of lines in the first blocks of `blocks(start)`, of which one ends at `stop`."""
+        count, blocks = 0, self.blocks(start)
+        while start < stop:
+            block = bytes(next(blocks))
+            count += block.count(b"\n") + (block.count(b"\r") - block.count(b"\r\n") if b"\r" in block else 0)
+            start += len(block)
+        return count
+
     def where(self, line: int) -> str:
         return f"{self.name}, {self.unit} {line:,}"
+
+    @contextlib.contextmanager
+    def _utf8(self, skipped_bytes: int) -> Iterator[Any]:
+        with self.stream() as raw:
+            stream = pa.transcoding_input_stream(raw, self.encoding, "utf-8")
+            for span in spans(skipped_bytes, BLOCK_BYTES):
+                stream.read(span.stop - span.start)
+            yield stream
 
 
 def _held(stream: BinaryIO, name: str) -> Any:

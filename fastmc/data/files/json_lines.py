@@ -28,7 +28,7 @@ class JsonLinesSource:
     def __init__(self, file: InputFile) -> None:
         self.file, self.name = file, file.name
         self._kinds: dict[str, set[type]] = {}
-        for _, record in self._records(file.head()):
+        for _, record in self._records(_filled(file.head())):
             for key, value in record.items():
                 self._kinds.setdefault(key, set()).update([] if value is None else [type(value)])
         self.names = list(self._kinds)
@@ -36,35 +36,36 @@ class JsonLinesSource:
     def read(self, positions: Sequence[int], convert: Convert, workers: Workers) -> Iterator[Columns]:
         schema = pa.schema([(self.names[at], _arrow_type(self._kinds[self.names[at]])) for at in positions])
 
-        def parse(block: memoryview) -> Columns | None:
+        def parse(block: memoryview) -> tuple[int, Columns] | None:
             columns = _typed(block, schema) or _untyped(block, schema.names)
-            return None if columns is None else convert(columns)
+            return None if columns is None else (len(columns[0]), convert(columns))
 
-        for columns in self.file.parsed(parse, 0, workers):
-            if columns is None:
-                raise self._fault(schema.names)
-            yield columns
+        n_rows = 0
+        for parsed in self.file.parsed(parse, 0, workers):
+            if parsed is None:
+                raise self._fault(schema.names, n_rows)
+            n_rows += parsed[0]
+            yield parsed[1]
 
     def place(self, row: int) -> str:
-        line, _ = next(itertools.islice(self._records(self.file.lines()), row, None))
+        line, _ = next(itertools.islice(_filled(self.file.lines()), row, None))
         return f"{self.file.unit} {line:,}"
 
-    def _fault(self, keys: Sequence[str]) -> InputError:
-        for line, record in self._records(self.file.lines()):
+    def _fault(self, keys: Sequence[str], n_sound: int) -> InputError:
+        for line, record in self._records(itertools.islice(_filled(self.file.lines()), n_sound, None)):
             if nested := [key for key in keys if isinstance(record.get(key), list | dict)]:
                 return InputError(f"{self.file.where(line)}: {nested[0]} holds several values. It must hold one.")
         return InputError(f"{self.name} holds text that is not valid Unicode. Save it again in UTF-8.")
 
-    def _records(self, lines: Iterable[str]) -> Iterator[tuple[int, dict[str, Any]]]:
-        for number, line in enumerate(lines, 1):
-            if line := line.removeprefix(_MARK).strip():
-                try:
-                    yield number, _record(line)
-                except (ValueError, RecursionError) as error:
-                    raise InputError(
-                        f"{self.file.where(number)} is not a JSON object ({getattr(error, 'msg', error)}). "
-                        "JSON Lines has one whole object on each line."
-                    ) from None
+    def _records(self, lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, dict[str, Any]]]:
+        for number, line in lines:
+            try:
+                yield number, _record(line)
+            except (ValueError, RecursionError) as error:
+                raise InputError(
+                    f"{self.file.where(number)} is not a JSON object ({getattr(error, 'msg', error)}). "
+                    "JSON Lines has one whole object on each line."
+                ) from None
 
 
 def array_as_lines(file: InputFile) -> InputFile:
@@ -77,6 +78,11 @@ def array_as_lines(file: InputFile) -> InputFile:
     except (ValueError, RecursionError) as error:
         raise InputError(f"{file.name} is neither one JSON array nor JSON Lines, an object a line ({error}).") from None
     return replace(file, encoding="utf-8", unit="record").holding(io.BytesIO(lines.encode()))
+
+
+def _filled(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
+    """The number and text of each line that is not blank."""
+    return ((number, text) for number, line in enumerate(lines, 1) if (text := line.removeprefix(_MARK).strip()))
 
 
 def _record(line: str) -> dict[str, Any]:
@@ -106,8 +112,7 @@ def _typed(block: memoryview, schema: Any) -> Columns | None:
 def _untyped(block: memoryview, keys: Sequence[str]) -> Columns | None:
     """Arrow refuses a key whose type changes from line to line. As text, its values can stand together."""
     try:
-        lines = (line.removeprefix(_MARK).strip() for line in io.StringIO(str(block, "utf-8"), newline=None))
-        records = [_record(line) for line in lines if line]
+        records = [_record(line) for _, line in _filled(io.StringIO(str(block, "utf-8"), newline=None))]
         return [pa.array([_as_text(record.get(key)) for record in records], pa.string()) for key in keys]
     except (ValueError, TypeError, RecursionError):
         return None

@@ -4,7 +4,7 @@ import csv
 import itertools
 import re
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from fastmc.data.columns import Request
@@ -28,9 +28,16 @@ class Layout:
     lines_above: int
     bytes_above: int  # in UTF-8
 
+    def after(self, n_bytes: int) -> "Layout":
+        """Of the rest of the table, below its first blocks."""
+        start = self.bytes_above + n_bytes
+        return replace(
+            self, lines_above=self.lines_above + self.file.n_lines(self.bytes_above, start), bytes_above=start
+        )
+
     def records(self) -> Iterator[tuple[int, list[str]]]:
         """Each row's line number and cells."""
-        lines, copies = itertools.tee(itertools.islice(self.file.lines(), self.lines_above, None))
+        lines, copies = itertools.tee(self.file.lines(self.bytes_above, self.lines_above))
         reader, n_read = _reader(lines, self.separator), 0
         try:
             for cells in reader:

@@ -53,18 +53,29 @@ def narrowed(column: Any, coded: bool) -> Any:
     """Text in a cheaper form that loses nothing: as integers where all of it plainly spells them, or else coded."""
     if not pa.types.is_string(column.type):
         return column
-    if len(column) and not column.null_count:
-        _, offsets, text = column.buffers()
-        ends = np.frombuffer(offsets, np.int32, len(column) + 1, 4 * column.offset)
-        digits = np.frombuffer(text or b"", np.uint8, ends[-1])
-        stretches = digits[ends[0] :][:100], digits[ends[0] :]  # other text mostly shows at once
-        if ends[0] < ends[-1] and all(ord("0") <= its.min() and its.max() <= ord("9") for its in stretches):
-            lengths = np.diff(ends)
-            longest = lengths.max()
-            fits = lengths.min() > 0 and longest <= 18
-            if fits and (longest == 1 or not ((digits.take(ends[:-1]) == ord("0")) & (lengths > 1)).any()):
-                return column.cast(pa.int8() if longest <= 2 else pa.int32() if longest <= 9 else pa.int64())
+    if (n_digits := _most_digits(column)) is not None and n_digits <= 18:
+        return column.cast(pa.int8() if n_digits <= 2 else pa.int32() if n_digits <= 9 else pa.int64())
     return column.dictionary_encode() if coded else column
+
+
+def _most_digits(texts: Any) -> int | None:
+    """The length of the longest text, if each is a run of digits without a leading zero.
+
+    A regular expression says the same, and takes longer than parsing the file.
+    """
+    if not len(texts) or texts.null_count:
+        return None
+    _, offsets, content = texts.buffers()
+    ends = np.frombuffer(offsets, np.int32, len(texts) + 1, 4 * texts.offset)
+    letters = np.frombuffer(content or b"", np.uint8, ends[-1])
+    stretches = letters[ends[0] :][:100], letters[ends[0] :]  # other text mostly shows at once
+    if ends[0] == ends[-1] or any(its.min() < ord("0") or its.max() > ord("9") for its in stretches):
+        return None
+    lengths = np.diff(ends)
+    longest = int(lengths.max())
+    if lengths.min() == 0 or (longest > 1 and ((letters.take(ends[:-1]) == ord("0")) & (lengths > 1)).any()):
+        return None
+    return longest
 
 
 def joined(chunks: Sequence[Any]) -> Any:
@@ -82,8 +93,14 @@ def joined(chunks: Sequence[Any]) -> Any:
     return pa.chunked_array([_as_text(chunk, pa.string()) for chunk in chunks])
 
 
+def whole_columns(batches: Sequence[Columns], count: int) -> Columns:
+    return [joined([batch[at] for batch in batches]) for at in range(count)]
+
+
 def is_blank(column: Any) -> Any:
     """Marks the cells that hold nothing, or only spaces."""
+    if isinstance(column, pa.ChunkedArray):
+        return pa.chunked_array(map(is_blank, column.chunks), pa.bool_())
     if pa.types.is_dictionary(column.type):
         return is_blank(column.dictionary).take(column.indices).fill_null(True)
     if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):

@@ -20,9 +20,10 @@ def spelled_ids(column: Coded, kind: str, where: Callable[[int], str]) -> Coded:
     """Ids without the spaces around them; as integers, if every one plainly spells one."""
     if column.distinct.dtype != object:
         return column
-    text = pc.utf8_trim_whitespace(pa.array(column.distinct).cast(pa.string()).fill_null(""))
+    given = pa.array(column.distinct).cast(pa.string())
+    text = pc.utf8_trim_whitespace(given.fill_null(""))
     spelled, filled = _without_groups(_without_exponents(text, column, kind, where)), pc.not_equal(text, "")
-    if filled.true_count and pc.all(pc.match_substring_regex(spelled.filter(filled), f"^{INTEGER_SPELLING}$")).as_py():
+    if filled.true_count and _all_match(spelled, f"^({INTEGER_SPELLING}|)$"):
         digits = pc.if_else(filled, pc.replace_substring_regex(spelled, r"\..*", ""), None)
         for integers in pa.int64(), pa.uint64():
             with contextlib.suppress(pa.ArrowInvalid):  # out of its range
@@ -30,14 +31,18 @@ def spelled_ids(column: Coded, kind: str, where: Callable[[int], str]) -> Coded:
                 return Coded(
                     np.array(numbers.to_pylist(), object) if numbers.null_count else numbers.to_numpy(), column.codes
                 )
-    return Coded(text.to_numpy(zero_copy_only=False), column.codes)
+    return column if text.equals(given) else Coded(text.to_numpy(zero_copy_only=False), column.codes)
+
+
+def _all_match(text: pa.Array, pattern: str) -> bool:
+    """Where some do not, that mostly shows in the first few."""
+    return not any(pc.match_substring_regex(some, pattern).false_count for some in (text[:100], text))
 
 
 def _without_groups(text: pa.Array) -> pa.Array:
     """Among 7 and 998, the id 1,204 or 1.204 is a number that a spreadsheet has formatted. 7.000 alone is 7."""
     for mark in ",", r"\.", "[ \u00a0\u202f']":
-        grouped = f"^([1-9][0-9]{{0,2}}({mark}[0-9]{{3}})*|0|)$"
-        fits = all(not pc.match_substring_regex(some, grouped).false_count for some in (text[:100], text))
+        fits = _all_match(text, f"^([1-9][0-9]{{0,2}}({mark}[0-9]{{3}})*|0|)$")
         if fits and all(pc.match_substring_regex(text, some).true_count for some in ("^[0-9]+$", f"{mark}0*[1-9]|,")):
             return pc.replace_substring_regex(text, mark, "")
     return text
@@ -45,9 +50,9 @@ def _without_groups(text: pa.Array) -> pa.Array:
 
 def _without_exponents(text: pa.Array, column: Coded, kind: str, where: Callable[[int], str]) -> pa.Array:
     """R writes 1e+05 and NumPy 7.000e+00, and both are exact. A spreadsheet's 9.78031E+12 has merged many ids."""
-    is_scientific = pc.match_substring_regex(text, _SCIENTIFIC)
-    if not is_scientific.true_count:
+    if not pc.match_substring(text, "+").true_count:  # several times faster than the pattern
         return text
+    is_scientific = pc.match_substring_regex(text, _SCIENTIFIC)
     numbers = [Decimal(cell.replace(",", ".")) for cell in text.filter(is_scientific).to_pylist()]
     is_shortened = np.zeros(len(text), bool)
     is_shortened[is_scientific.to_numpy(zero_copy_only=False)] = [
@@ -58,4 +63,4 @@ def _without_exponents(text: pa.Array, column: Coded, kind: str, where: Callable
             f"{where(row)}: the {kind} id {shown(column.distinct[column.codes[row]])} has lost digits, as long "
             "numbers do in a spreadsheet. Export the ids again, as text."
         )
-    return pc.replace_with_mask(text, is_scientific, pa.array([f"{number:f}" for number in numbers]))
+    return pc.replace_with_mask(text, is_scientific, pa.array([f"{number:f}" for number in numbers], pa.string()))

@@ -1,8 +1,7 @@
 """Delimited text. Arrow parses it on several threads, and every cell stays text until fastmc casts it."""
 
 import itertools
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,42 +18,38 @@ from fastmc.runtime.workers import Workers
 _CELLS_A_BATCH = 1 << 19
 
 
-@dataclass(frozen=True)
 class TextSource:
-    layout: Layout
     is_text = True
 
-    @property
-    def name(self) -> str:
-        return self.layout.file.name
-
-    @property
-    def names(self) -> Sequence[Hashable]:
-        return self.layout.names
+    def __init__(self, layout: Layout) -> None:
+        self.layout, self.name, self.names = layout, layout.file.name, layout.names
+        # The rows before each block, and their bytes. Going row by row is slow, so it starts at the nearest of these.
+        self._block_starts = {0: 0}
 
     def read(self, positions: Sequence[int], convert: Convert, workers: Workers) -> Iterator[Columns]:
         """Blocks can be parsed apart only while each line is a row. From the first where it is not, go row by row."""
 
-        def parse(block: memoryview) -> tuple[int, Columns] | None:
+        def parse(block: memoryview) -> tuple[int, int, Columns] | None:
             columns = self._parse(block, positions)
-            return None if columns is None else (len(columns[0]), convert(columns))
+            return None if columns is None else (len(columns[0]), len(block), convert(columns))
 
-        n_read = 0
+        n_rows = n_bytes = 0
         if self.layout.separator != ALIGNED:
             for parsed in self.layout.file.parsed(parse, self.layout.bytes_above, workers):
                 if parsed is None:
                     break
-                n_read += parsed[0]
-                yield parsed[1]
+                self._block_starts[n_rows] = n_bytes
+                n_rows, n_bytes = n_rows + parsed[0], n_bytes + parsed[1]
+                yield parsed[2]
             else:
                 return
-        rows, size = itertools.islice(self._rows(), n_read, None), max(64, _CELLS_A_BATCH // len(self.names))
+        rows, size = self._rows_from(n_rows), max(64, _CELLS_A_BATCH // len(self.names))
         while batch := [cells for _, cells in itertools.islice(rows, size)]:
             columns = list(zip(*batch, strict=True))
             yield convert([pa.array(columns[at], pa.string()) for at in positions])
 
     def place(self, row: int) -> str:
-        line, _ = next(itertools.islice(self._rows(), row, None))
+        line, _ = next(self._rows_from(row))
         return f"{self.layout.file.unit} {line:,}"
 
     def _parse(self, block: memoryview, positions: Sequence[int]) -> Columns | None:
@@ -87,15 +82,19 @@ class TextSource:
             return None
         return [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
 
-    def _rows(self) -> Iterator[tuple[int, list[str]]]:
+    def _rows_from(self, row: int) -> Iterator[tuple[int, list[str]]]:
+        start = max(start for start in self._block_starts if start <= row)
+        return itertools.islice(self._rows(self.layout.after(self._block_starts[start])), row - start, None)
+
+    def _rows(self, layout: Layout) -> Iterator[tuple[int, list[str]]]:
         """The line number and cells of each row that is as wide as the table. Any other must be blank."""
         width = len(self.names)
-        for line, cells in self.layout.records():
+        for line, cells in layout.records():
             if len(cells) == width:
                 yield line, cells
             elif "".join(cells).strip():
                 raise InputError(
-                    f"{self.layout.file.where(line)} has {len(cells)} cell{'s' * (len(cells) > 1)}, and the table has "
+                    f"{layout.file.where(line)} has {len(cells)} cell{'s' * (len(cells) > 1)}, and the table has "
                     f"{width} columns. Fix that line, or name the separator with sep= (--sep)."
                 )
 
