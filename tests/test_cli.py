@@ -246,3 +246,18 @@ def test_a_closed_pipe_does_not_cost_the_files(run):
     assert subprocess.run(command, stdout=writer, stderr=writer).returncode == 141
     os.close(writer)
     assert len(pd.read_csv("users.csv")) == 300
+
+
+@pytest.mark.parametrize(
+    ("command", "unused"),
+    [
+        ("info ratings.csv", {"sklearn", "scipy.io", "fastmc.completion"}),
+        ("prepare ratings.csv --out store", {"sklearn", "scipy.io", "fastmc.completion"}),
+        ("predict model.fastmc ratings.csv --out scores.csv", {"sklearn.cluster", "fastmc.clustering", "matplotlib"}),
+    ],
+)
+def test_a_command_imports_only_what_it_needs(run, command, unused):
+    code = "import sys; from fastmc.cli import app; app(sys.argv[1:], standalone_mode=False); print(*sys.modules)"
+    loaded = set(run_python(code, *command.split(), "--quiet").split())
+    assert "pandas" in loaded
+    assert not loaded & unused

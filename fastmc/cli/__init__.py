@@ -7,7 +7,7 @@ package through the lazy names of `fastmc`, or by an import inside a function.
 import gc
 import signal
 import sys
-from importlib import metadata
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -15,19 +15,20 @@ import typer
 from fastmc.cli import clustering, demo, detecting, evaluating, fitting, inspecting, predicting, preparing
 from fastmc.cli.command import examples, register
 
-COMMANDS = (
-    demo.demo,
-    evaluating.evaluate,
-    fitting.fit,
-    predicting.predict,
-    predicting.recommend,
-    clustering.cluster,
-    detecting.detect,
-    detecting.simulate,
-    preparing.prepare,
-    inspecting.info,
-    inspecting.doctor,
-)
+# Each with the public names that it always uses. No command waits for another's libraries.
+COMMANDS: dict[Callable[..., None], tuple[str, ...]] = {
+    demo.demo: ("AttackDetector", "evaluate", "CDMC"),
+    evaluating.evaluate: ("evaluate",),
+    fitting.fit: ("GS1MC",),
+    predicting.predict: ("load",),
+    predicting.recommend: ("load",),
+    clustering.cluster: ("CDMC",),
+    detecting.detect: ("read_ratings", "AttackDetector"),
+    detecting.simulate: ("read_ratings", "simulate_attack"),
+    preparing.prepare: ("prepare",),
+    inspecting.info: ("read_ratings",),
+    inspecting.doctor: ("Ratings",),
+}
 
 _EXIT_CODES = "Exit codes: 0 done, 1 the disk or memory failed, 2 bad input, 130 or 143 stopped, 141 pipe closed."
 
@@ -39,12 +40,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["--help", "-h"]},
 )
-for command in COMMANDS:
-    register(app, command)
+for command, needs in COMMANDS.items():
+    register(app, command, needs)
 
 
 def _print_version(asked: bool) -> None:
     if asked:
+        from importlib import metadata
+
         print(f"fastmc {metadata.version('fastmc')}")
         raise typer.Exit
 

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 import fastmc
-from fastmc.cli.fitting import LargeFitOptions, fit_and_tell
-from fastmc.cli.options import AllowUnknown, FitOptions, RatingOptions, RatingsFiles, Threads
-from fastmc.cli.output import Output, TableOutput, output_option
+from fastmc.cli.fitting import fit_and_tell, save_and_tell
+from fastmc.cli.options import AllowUnknown, FitOptions, History, LargeFitOptions, RatingOptions, RatingsFiles, Threads
+from fastmc.cli.output import Output, TableOutput
+from fastmc.cli.panels import CLUSTERING, OUTPUT
 from fastmc.cli.paths import Role
 from fastmc.cli.reporting import MapOptions, namers
 
@@ -20,21 +21,17 @@ if TYPE_CHECKING:
 Basis = Literal["opinion", "choice"]
 Method = Literal["mixture", "ssc"]
 
-_NAMED = 3
-
-
-def _clustering(text: str, **bounds: Any) -> Any:
-    return typer.Option(help=text, rich_help_panel="Clustering", **bounds)
+_NAMED = 3  # typical members, and distinctive items, of each cluster
 
 
 @dataclass
 class ClusterOptions:
     """The parameters that CDMC adds to those of a fit."""
 
-    user_clusters: Annotated[int | None, _clustering("How many; by default found from the data.", min=1)] = None
-    item_clusters: Annotated[int | None, _clustering("The same for items.", min=1)] = None
-    by: Annotated[Basis, _clustering("Group by how people rate, or by what they choose to rate.")] = "opinion"
-    method: Annotated[Method, _clustering("The mixture, or the paper's loop.")] = "mixture"
+    user_clusters: Annotated[int | None, CLUSTERING.option("How many; by default found from the data.", min=1)] = None
+    item_clusters: Annotated[int | None, CLUSTERING.option("The same for items.", min=1)] = None
+    by: Annotated[Basis, CLUSTERING.option("Group by how people rate, or by what they choose to rate.")] = "opinion"
+    method: Annotated[Method, CLUSTERING.option("The mixture, or the paper's loop.")] = "mixture"
 
     def estimator(self, fitting: FitOptions, threads: int | None) -> "fastmc.CDMC":
         parameters = fitting.estimator(threads).get_params()
@@ -52,14 +49,14 @@ def cluster(
     clustering: ClusterOptions,
     fitting: FitOptions,
     large: LargeFitOptions,
-    items_out: Annotated[Path | None, output_option("A table of the items' clusters."), Role.TABLE] = None,
-    model_out: Annotated[Path | None, output_option("The model, which also predicts."), Role.MODEL] = None,
+    items_out: Annotated[Path | None, OUTPUT.file("A table of the items' clusters."), Role.TABLE] = None,
+    model_out: Annotated[Path | None, OUTPUT.file("The model, which also predicts."), Role.MODEL] = None,
     init: Annotated[
         Path | None,
         typer.Option(metavar="MODEL", help="An older model: clusters keep its numbers."),
         Role.OLD_MODEL,
     ] = None,
-    history: Annotated[bool, typer.Option(help="Keep who rated what in the model file.")] = True,
+    history: History = True,
     allow_unknown: AllowUnknown = False,
     threads: Threads = None,
 ) -> None:
@@ -85,8 +82,7 @@ def cluster(
         if path:
             output.table([frame.reset_index()], path)
     if model_out:
-        model.set_params(n_jobs=None).save(model_out, history=history)
-        output.wrote(model_out)
+        save_and_tell(model, model_out, history, output)
     if page.report:
         page.write(fastmc.report.cluster_page, ratings, output, model, data, **labels)
 

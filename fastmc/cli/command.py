@@ -2,8 +2,6 @@
 
 import contextlib
 import dataclasses
-import gc
-import importlib
 import inspect
 import os
 import sys
@@ -15,6 +13,7 @@ import typer
 import fastmc
 from fastmc.cli.output import Output, printable
 from fastmc.cli.paths import check_paths
+from fastmc.cli.startup import preload
 
 _CLOSED_PIPE = 141  # as a shell reports SIGPIPE
 _OPTION_NAMES = {
@@ -25,8 +24,8 @@ _OPTION_NAMES = {
 }
 
 
-def register(app: typer.Typer, command: Callable[..., None]) -> None:
-    """Add a function to the app.
+def register(app: typer.Typer, command: Callable[..., None], needs: Collection[str]) -> None:
+    """Add a function to the app. `needs` are the public names that are worth loading before it runs.
 
     The lines of its docstring that begin with "fastmc " become the examples. Where it takes a dataclass, Typer
     sees the fields and the function gets the instance. One of those must be an `Output`.
@@ -42,7 +41,7 @@ def register(app: typer.Typer, command: Callable[..., None]) -> None:
 
     def run(**options: Any) -> None:
         with _exit_codes(annotations):
-            _import_libraries()
+            preload(*needs)
             check_paths(options, annotations)
             built = {name: groups[name](**{field: options.pop(field) for field in its}) for name, its in fields.items()}
             command(**built, **options)
@@ -56,14 +55,6 @@ def register(app: typer.Typer, command: Callable[..., None]) -> None:
 
 def examples(*usages: str) -> str:
     return "\n".join(["Examples:", *(f"  fastmc {usage}" for usage in usages)])
-
-
-def _import_libraries() -> None:
-    """Their objects live to the end. Searching them for cycles, while they load and later, takes half a second."""
-    gc.disable()
-    importlib.import_module("fastmc.loading")
-    gc.freeze()
-    gc.enable()
 
 
 @contextlib.contextmanager

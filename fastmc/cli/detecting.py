@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 import fastmc
 from fastmc.cli.describing import scale_facts
 from fastmc.cli.options import LikeAt, RatingOptions, RatingsFiles, ScaleEnds, Seed, Threads, parse_like_at, split_list
-from fastmc.cli.output import Output, TableOutput, output_option
+from fastmc.cli.output import Output, TableOutput
+from fastmc.cli.panels import ATTACK, FITTING, OUTPUT
 from fastmc.cli.paths import Role
 from fastmc.cli.reporting import LabelOptions, namers
 
@@ -25,7 +26,7 @@ class DetectOptions:
 
     method: Annotated[
         Literal["detector", "uma"],
-        typer.Option(help="The detector, or the UMA paper's method.", rich_help_panel="Fitting"),
+        FITTING.option("The detector, or the UMA paper's method."),
     ] = "detector"
     like_at: LikeAt = None
     scale: ScaleEnds = None
@@ -57,9 +58,9 @@ def detect(
     page: LabelOptions,
     reading: RatingOptions,
     detecting: DetectOptions,
-    ratings_out: Annotated[Path | None, output_option("A table of the suspect ratings."), Role.TABLE] = None,
-    items_out: Annotated[Path | None, output_option("A table of the items under attack."), Role.TABLE] = None,
-    clean: Annotated[Path | None, output_option("The ratings without the flagged users."), Role.TABLE] = None,
+    ratings_out: Annotated[Path | None, OUTPUT.file("A table of the suspect ratings."), Role.TABLE] = None,
+    items_out: Annotated[Path | None, OUTPUT.file("A table of the items under attack."), Role.TABLE] = None,
+    clean: Annotated[Path | None, OUTPUT.file("The ratings without the flagged users."), Role.TABLE] = None,
     threads: Threads = None,
 ) -> None:
     """Find fake ratings.
@@ -104,10 +105,6 @@ def _out_of(count: int) -> str:
     return f" ({_LISTED} of {count:,})" if count > _LISTED else ""
 
 
-def _attacking(text: str, *names: str, metavar: str | None = None) -> Any:
-    return typer.Option(*names, help=text, metavar=metavar, rich_help_panel="Attack")
-
-
 def simulate(
     ratings: RatingsFiles,
     output: TableOutput,
@@ -115,16 +112,16 @@ def simulate(
     detecting: DetectOptions,
     kinds: Annotated[
         str,
-        _attacking(
+        ATTACK.option(
             "Of random, average, bandwagon, camouflaged, copied and hired; weights go as hired=3.", metavar="KINDS"
         ),
     ] = "random,average,bandwagon",
-    direction: Annotated[str, _attacking("push, nuke or both.")] = "push",
-    spam_ratio: Annotated[float, _attacking("The attackers' share of all users.")] = 0.2,
-    per_target: Annotated[int, _attacking("How many attackers share a target.")] = 1,
-    filler_ratio: Annotated[float, _attacking("The share of all items that a plain profile rates.")] = 0.01,
-    burst: Annotated[float | None, _attacking("Strike each target within this share of the time span.")] = None,
-    labels: Annotated[Path | None, output_option("A table of the truth about each user."), Role.TABLE] = None,
+    direction: Annotated[Literal["push", "nuke", "both"], ATTACK.option("Raise the targets, or sink them.")] = "push",
+    spam_ratio: Annotated[float, ATTACK.option("The attackers' share of all users.")] = 0.2,
+    per_target: Annotated[int, ATTACK.option("How many attackers share a target.")] = 1,
+    filler_ratio: Annotated[float, ATTACK.option("The share of all items that a plain profile rates.")] = 0.01,
+    burst: Annotated[float | None, ATTACK.option("Strike each target within this share of the time span.")] = None,
+    labels: Annotated[Path | None, OUTPUT.file("A table of the truth about each user."), Role.TABLE] = None,
     run_detector: Annotated[bool, typer.Option("--detect/--no-detect", help="Show what would be caught.")] = True,
     threads: Threads = None,
 ) -> None:
@@ -147,7 +144,7 @@ def simulate(
         attack = fastmc.simulate_attack(
             data,
             kinds=weights,
-            direction=cast(Any, direction),
+            direction=direction,
             spam_ratio=spam_ratio,
             per_target=per_target,
             filler_ratio=filler_ratio,

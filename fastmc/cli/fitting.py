@@ -1,7 +1,6 @@
 """The `fit` command."""
 
 import time
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,30 +8,15 @@ import typer
 
 import fastmc
 from fastmc.cli.describing import fit_in_words, model_facts
-from fastmc.cli.options import AllowUnknown, FitOptions, RatingOptions, RatingsFiles, Threads
-from fastmc.cli.output import Output, output_option
+from fastmc.cli.options import AllowUnknown, FitOptions, History, LargeFitOptions, RatingOptions, RatingsFiles, Threads
+from fastmc.cli.output import Output
+from fastmc.cli.panels import OUTPUT
 from fastmc.cli.paths import Role
-
-
-def large_option(text: str, metavar: str) -> Any:
-    return typer.Option(help=text, metavar=metavar, rich_help_panel="Large jobs")
-
-
-Scheduler = Annotated[str | None, large_option("A Dask scheduler, whose workers do the work.", "ADDRESS")]
-
-
-@dataclass
-class LargeFitOptions:
-    scheduler: Scheduler = None
-    checkpoint: Annotated[str | None, large_option("Keep each sweep here; run again to resume.", "FOLDER")] = None
-
-    def arguments(self) -> dict[str, Any]:
-        return {"client": self.scheduler, "checkpoint": self.checkpoint}
 
 
 def fit(
     ratings: RatingsFiles,
-    out: Annotated[Path, output_option("The model file to write."), Role.MODEL],
+    out: Annotated[Path, OUTPUT.file("The model file to write."), Role.MODEL],
     output: Output,
     reading: RatingOptions,
     fitting: FitOptions,
@@ -40,7 +24,7 @@ def fit(
     init: Annotated[
         Path | None, typer.Option(metavar="MODEL", help="An older model to start from."), Role.OLD_MODEL
     ] = None,
-    history: Annotated[bool, typer.Option(help="Keep who rated what in the model file.")] = True,
+    history: History = True,
     allow_unknown: AllowUnknown = False,
     threads: Threads = None,
 ) -> None:
@@ -57,8 +41,7 @@ def fit(
     attributes = fitting.attributes(reading.encoding)
     data = reading.read(ratings, threads, output, older)
     fit_and_tell(model, data, output, init=older, allow_unknown=allow_unknown, **large.arguments(), **attributes)
-    model.set_params(n_jobs=None).save(out, history=history)
-    output.wrote(out)
+    save_and_tell(model, out, history, output)
 
 
 def fit_and_tell(model: "fastmc.GS1MC", ratings: "fastmc.Ratings", output: Output, **options: Any) -> None:
@@ -68,3 +51,8 @@ def fit_and_tell(model: "fastmc.GS1MC", ratings: "fastmc.Ratings", output: Outpu
         model.fit(ratings, progress=progress, **options)
     output.note(f"scale: {model.scale_}\n{fit_in_words(model)}, {time.perf_counter() - started:.2f} s")
     output.record(model=model_facts(model))
+
+
+def save_and_tell(model: "fastmc.GS1MC", path: Path, history: bool, output: Output) -> None:
+    model.set_params(n_jobs=None).save(path, history=history)  # --threads is about this run, not the model
+    output.wrote(path)

@@ -12,6 +12,7 @@ import fastmc
 from fastmc.cli.describing import fit_in_words, model_facts, ratings_facts, scale_facts
 from fastmc.cli.options import LikeAt, RatingOptions, ScaleEnds, Threads, parse_like_at
 from fastmc.cli.output import Output
+from fastmc.cli.startup import preload
 
 _LIBRARIES = "fastmc", "numpy", "scipy", "pandas", "pyarrow", "numba", "scikit-learn"
 
@@ -32,6 +33,7 @@ def info(
     fastmc info model.fastmc --json
     """
     if len(files) == 1 and _is_model(files[0]):
+        preload("load")
         _tell_model(fastmc.load(files[0]), output)
     else:
         ratings = reading.read(files, threads, Output(quiet=True))
@@ -88,7 +90,7 @@ def _tell_model(model: "fastmc.GS1MC", output: Output) -> None:
     output.record(model=facts | {"history": has_history, "parameters": model.get_params()})
     output.say("A {estimator} model of {n_ratings:,} ratings by {n_users:,} users of {n_items:,} items".format(**facts))
     output.say(f"parameters: {model!r}\nscale: {model.scale_}\n{fit_in_words(model)}")
-    if isinstance(model, fastmc.CDMC):
+    if type(model) is not fastmc.GS1MC and isinstance(model, fastmc.CDMC):  # naming CDMC imports it
         output.say(model.summary())
         output.record(user_clusters=model.cluster_sizes("user"), item_clusters=model.cluster_sizes("item"))
     output.say(f"It {'holds' if has_history else 'does not hold'} who rated what.")

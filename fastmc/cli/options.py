@@ -10,26 +10,23 @@ import typer
 import fastmc
 from fastmc.cli.describing import describe_ratings
 from fastmc.cli.output import Output
+from fastmc.cli.panels import FITTING, LARGE_JOBS, READING
 
 if TYPE_CHECKING:
     from fastmc.completion.bulk import PairFiles
     from fastmc.data.tables import Table
 
 
-def _reading(text: str, *names: str, metavar: str | None = None) -> Any:
-    return typer.Option(*names, help=text, metavar=metavar, rich_help_panel="Reading")
-
-
-def _fitting(text: str, metavar: str | None = None) -> Any:
-    return typer.Option(help=text, metavar=metavar, rich_help_panel="Fitting")
-
-
 Threads = Annotated[int | None, typer.Option(help="The number of threads; by default one a core.")]
-LikeAt = Annotated[str | None, _fitting('The lowest like, or "mean"; by default above the midpoint.', "RATING")]
-ScaleEnds = Annotated[tuple[float, float] | None, _fitting("The ends of the scale.", "LOW HIGH")]
-Seed = Annotated[int, _fitting("The seed of every random choice.")]
+LikeAt = Annotated[
+    str | None, FITTING.option('The lowest like, or "mean"; by default above the midpoint.', metavar="RATING")
+]
+ScaleEnds = Annotated[tuple[float, float] | None, FITTING.option("The ends of the scale.", metavar="LOW HIGH")]
+Seed = Annotated[int, FITTING.option("The seed of every random choice.")]
 AllowUnknown = Annotated[bool, typer.Option("--allow-unknown", help="Go on even if none of the ids is known.")]
 Store = Annotated[Path | None, typer.Option(metavar="FOLDER", help="Where the model's store is, if it has moved.")]
+Scheduler = Annotated[str | None, LARGE_JOBS.option("A Dask scheduler, whose workers do the work.", metavar="ADDRESS")]
+History = Annotated[bool, typer.Option(help="Keep who rated what in the model file.")]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model that `fit` wrote.")]
 RatingsFiles = Annotated[
     list[Path],
@@ -41,21 +38,27 @@ RatingsFiles = Annotated[
 class PairOptions:
     """How to read a file of users and items."""
 
-    user: Annotated[str | None, _reading("The user column: its name, or position from 0.", metavar="COLUMN")] = None
-    item: Annotated[str | None, _reading("The item column.", metavar="COLUMN")] = None
-    sep: Annotated[str | None, _reading("The separator; by default it is found from the file.")] = None
-    encoding: Annotated[str, _reading("The encoding of text files.")] = "utf-8"
-    header: Annotated[bool | None, _reading("Whether the first row names the columns.", "--header/--no-header")] = None
-    sheet: Annotated[str | None, _reading("A workbook's sheet: its name, or position from 0.", metavar="NAME")] = None
+    user: Annotated[str | None, READING.option("The user column: its name, or position from 0.", metavar="COLUMN")] = (
+        None
+    )
+    item: Annotated[str | None, READING.option("The item column.", metavar="COLUMN")] = None
+    sep: Annotated[str | None, READING.option("The separator; by default it is found from the file.")] = None
+    encoding: Annotated[str, READING.option("The encoding of text files.")] = "utf-8"
+    header: Annotated[
+        bool | None, READING.option("Whether the first row names the columns.", "--header/--no-header")
+    ] = None
+    sheet: Annotated[
+        str | None, READING.option("A workbook's sheet: its name, or position from 0.", metavar="NAME")
+    ] = None
 
     def pairs(self, path: Path) -> "PairFiles | fastmc.Ratings":
         """A store, or files that are yet to be read."""
         from fastmc.completion.bulk import PairFiles
+        from fastmc.data.files.inputs import named_store
         from fastmc.data.files.source import Dialect
-        from fastmc.data.store.index import is_store
 
-        if is_store(path):
-            return fastmc.open_store(path)
+        if store := named_store(path):
+            return fastmc.open_store(store)
         dialect = Dialect(self.sep, self.encoding, self.header, self.sheet)
         return PairFiles(path, {"user": self.user, "item": self.item}, dialect)
 
@@ -74,15 +77,15 @@ class PairOptions:
 class RatingOptions(PairOptions):
     """How to read a file of ratings."""
 
-    rating: Annotated[str | None, _reading("The rating column.", metavar="COLUMN")] = None
-    time: Annotated[str | None, _reading("The time column.", metavar="COLUMN")] = None
-    layout: Annotated[Literal["long", "wide"], _reading("A row a rating, or a row a user and a column an item.")] = (
-        "long"
-    )
-    skip: Annotated[str | None, _reading("Columns to leave out, such as age,city.", metavar="COLUMNS")] = None
-    likes: Annotated[str | None, _reading("The codes that are likes, such as 1,2,3.", metavar="CODES")] = None
-    dislikes: Annotated[str | None, _reading("The codes that are dislikes.", metavar="CODES")] = None
-    missing: Annotated[str | None, _reading("The codes that are no rating.", metavar="CODES")] = None
+    rating: Annotated[str | None, READING.option("The rating column.", metavar="COLUMN")] = None
+    time: Annotated[str | None, READING.option("The time column.", metavar="COLUMN")] = None
+    layout: Annotated[
+        Literal["long", "wide"], READING.option("A row a rating, or a row a user and a column an item.")
+    ] = "long"
+    skip: Annotated[str | None, READING.option("Columns to leave out, such as age,city.", metavar="COLUMNS")] = None
+    likes: Annotated[str | None, READING.option("The codes that are likes, such as 1,2,3.", metavar="CODES")] = None
+    dislikes: Annotated[str | None, READING.option("The codes that are dislikes.", metavar="CODES")] = None
+    missing: Annotated[str | None, READING.option("The codes that are no rating.", metavar="CODES")] = None
 
     def parameters(self) -> dict[str, Any]:
         """As `read_ratings` takes them."""
@@ -110,17 +113,17 @@ class FitOptions:
 
     like_at: LikeAt = None
     scale: ScaleEnds = None
-    rank: Annotated[int | None, _fitting("The number of factors; by default it is chosen for you.")] = None
-    who_rated_what: Annotated[bool, _fitting("Learn from which items people chose to rate.")] = True
-    graded: Annotated[bool, _fitting("Learn from the grades among likes and dislikes.")] = True
-    solver: Annotated[str, _fitting("variational, or map for the paper's objective.")] = "variational"
-    penalty: Annotated[float | None, _fitting("The map solver's λ.")] = None
-    max_iter: Annotated[int | None, _fitting("Stop after this many sweeps.")] = None
+    rank: Annotated[int | None, FITTING.option("The number of factors; by default it is chosen for you.")] = None
+    who_rated_what: Annotated[bool, FITTING.option("Learn from which items people chose to rate.")] = True
+    graded: Annotated[bool, FITTING.option("Learn from the grades among likes and dislikes.")] = True
+    solver: Annotated[str, FITTING.option("variational, or map for the paper's objective.")] = "variational"
+    penalty: Annotated[float | None, FITTING.option("The map solver's λ.")] = None
+    max_iter: Annotated[int | None, FITTING.option("Stop after this many sweeps.")] = None
     seed: Seed = 0
-    user_groups: Annotated[Path | None, _fitting("A file of users and their groups.")] = None
-    item_groups: Annotated[Path | None, _fitting("A file of items and their groups.")] = None
-    user_features: Annotated[Path | None, _fitting("A file of users and their features.")] = None
-    item_features: Annotated[Path | None, _fitting("A file of items and their features.")] = None
+    user_groups: Annotated[Path | None, FITTING.option("A file of users and their groups.")] = None
+    item_groups: Annotated[Path | None, FITTING.option("A file of items and their groups.")] = None
+    user_features: Annotated[Path | None, FITTING.option("A file of users and their features.")] = None
+    item_features: Annotated[Path | None, FITTING.option("A file of items and their features.")] = None
 
     def estimator(self, threads: int | None) -> "fastmc.GS1MC":
         parameters = {name: vars(self)[name] for name in fastmc.GS1MC().get_params() if name in vars(self)}
@@ -133,6 +136,17 @@ class FitOptions:
 
         files = {name: value for name, value in vars(self).items() if isinstance(value, Path)}
         return {name: read_attributes(path, name.split("_")[0], encoding) for name, path in files.items()}
+
+
+@dataclass
+class LargeFitOptions:
+    scheduler: Scheduler = None
+    checkpoint: Annotated[
+        str | None, LARGE_JOBS.option("Keep each sweep here; run again to resume.", metavar="FOLDER")
+    ] = None
+
+    def arguments(self) -> dict[str, Any]:
+        return {"client": self.scheduler, "checkpoint": self.checkpoint}
 
 
 def parse_like_at(text: str | None) -> Any:

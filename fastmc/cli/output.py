@@ -10,8 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TextIO
 
-import typer
-
+from fastmc.cli.panels import OUTPUT
 from fastmc.cli.paths import Role
 
 if TYPE_CHECKING:
@@ -23,16 +22,12 @@ _USUAL_SWEEPS = 15
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-def output_option(text: str, *names: str) -> Any:
-    return typer.Option(*names, help=text, metavar=None if names else "FILE", rich_help_panel="Output")
-
-
 @dataclass
 class Output:
     """A command tells its result twice: in words with `say`, and as data with `record`. `--json` picks one."""
 
-    as_json: Annotated[bool, output_option("Print the result as one JSON object.", "--json")] = False
-    quiet: Annotated[bool, output_option("Print nothing but errors to standard error.", "--quiet", "-q")] = False
+    as_json: Annotated[bool, OUTPUT.option("Print the result as one JSON object.", "--json")] = False
+    quiet: Annotated[bool, OUTPUT.option("Print nothing but errors to standard error.", "--quiet", "-q")] = False
     _facts: dict[str, Any] = field(default_factory=dict, init=False)
     _closed_pipe: BrokenPipeError | None = field(default=None, init=False)
 
@@ -109,10 +104,10 @@ class Output:
 class TableOutput(Output):
     """For a command that makes tables."""
 
-    out: Annotated[Path | None, output_option("The table to write: .csv, .tsv, .parquet or .jsonl."), Role.TABLE] = None
+    out: Annotated[Path | None, OUTPUT.file("The table to write: .csv, .tsv, .parquet or .jsonl."), Role.TABLE] = None
     csv_ids: Annotated[
         Literal["exact", "spreadsheet"] | None,
-        output_option("For text that starts like a formula: keep it exact, or put ' in front.", "--csv-ids"),
+        OUTPUT.option("For text that starts like a formula: keep it exact, or put ' in front.", "--csv-ids"),
     ] = None
     _printed: "Iterable[pd.DataFrame] | None" = field(default=None, init=False)
 

@@ -54,7 +54,6 @@ def check_paths(options: Mapping[str, Any], annotations: Mapping[str, Any]) -> N
 def _target(option: str, path: Path, role: Role) -> Path:
     from fastmc.data.files.writing import table_format
     from fastmc.data.store.index import check_outside_stores
-    from fastmc.data.store.preparing import check_store_destination
     from fastmc.runtime.atomic import check_destination
 
     if path == STANDARD_STREAM:
@@ -62,6 +61,8 @@ def _target(option: str, path: Path, role: Role) -> Path:
     if str(path).startswith("~") and os.path.expanduser(path) == str(path):  # noqa: PTH111 (Path's would raise)
         raise fastmc.InputError(f"{option} {path}: {path.parts[0]} is nobody's home folder. Name another file.")
     if role is Role.STORE:
+        from fastmc.data.store.preparing import check_store_destination
+
         return check_store_destination(path)
     check_outside_stores(path)
     target = check_destination(path)

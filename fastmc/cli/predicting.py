@@ -7,14 +7,16 @@ from typing import Annotated, Any
 import typer
 
 import fastmc
-from fastmc.cli.fitting import Scheduler, large_option
-from fastmc.cli.options import AllowUnknown, ModelFile, PairOptions, Store, Threads, split_list
+from fastmc.cli.options import AllowUnknown, ModelFile, PairOptions, Scheduler, Store, Threads, split_list
 from fastmc.cli.output import TableOutput
+from fastmc.cli.panels import LARGE_JOBS
 
 
 @dataclass
 class BulkOptions:
-    parts: Annotated[str | None, large_option("Write a folder of Parquet files, in place of --out.", "FOLDER")] = None
+    parts: Annotated[
+        str | None, LARGE_JOBS.option("Write a folder of Parquet files, in place of --out.", metavar="FOLDER")
+    ] = None
     scheduler: Scheduler = None
 
     def check(self, output: TableOutput) -> None:

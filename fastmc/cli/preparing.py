@@ -6,13 +6,14 @@ from typing import Annotated
 import fastmc
 from fastmc.cli.describing import describe_ratings
 from fastmc.cli.options import RatingOptions, RatingsFiles, Threads
-from fastmc.cli.output import Output, output_option
+from fastmc.cli.output import Output
+from fastmc.cli.panels import OUTPUT
 from fastmc.cli.paths import Role
 
 
 def prepare(
     ratings: RatingsFiles,
-    out: Annotated[Path, output_option("The folder to write: a new one, or an older store.", "--out"), Role.STORE],
+    out: Annotated[Path, OUTPUT.option("The folder to write: a new one, or an older store.", "--out"), Role.STORE],
     output: Output,
     reading: RatingOptions,
     threads: Threads = None,

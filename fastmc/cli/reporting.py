@@ -1,16 +1,15 @@
 """The options that ask for an HTML page, and those that bring titles, names and colours."""
 
-import importlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-
 import fastmc
 from fastmc.cli.output import Output
+from fastmc.cli.panels import REPORT
 from fastmc.cli.paths import STANDARD_STREAM, Role
+from fastmc.cli.startup import preload
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,27 +20,18 @@ if TYPE_CHECKING:
 Column = tuple[Path, str] | None
 
 
-def _reporting(text: str, *names: str, metavar: str = "FILE") -> Any:
-    return typer.Option(*names, help=text, metavar=metavar, rich_help_panel="Report")
-
-
-def why_no_pages() -> str | None:
-    try:
-        importlib.import_module("fastmc.report")
-    except ImportError as error:
-        return str(error)
-    return None
-
-
 @dataclass
 class ReportOptions:
     """For a command that can write a page."""
 
-    report: Annotated[Path | None, _reporting("An .html page to write, with findings and pictures."), Role.PAGE] = None
+    report: Annotated[Path | None, REPORT.file("An .html page to write, with findings and pictures."), Role.PAGE] = None
 
     def __post_init__(self) -> None:
-        if self.report is not None and (reason := why_no_pages()):
-            raise fastmc.InputError(f"--report: {reason}")
+        if self.report is not None:
+            try:
+                preload("report")
+            except ImportError as error:
+                raise fastmc.InputError(f"--report: {error}") from error
 
     def write(
         self, page: "Callable[..., Page]", paths: list[Path], output: Output, *arguments: Any, **options: Any
@@ -58,8 +48,8 @@ class ReportOptions:
 class LabelOptions(ReportOptions):
     """For findings that name items and users."""
 
-    titles: Annotated[Path | None, _reporting("A file of item ids and their titles.")] = None
-    names: Annotated[Column, _reporting("A file of users, and its column of names.", metavar="FILE COLUMN")] = None
+    titles: Annotated[Path | None, REPORT.file("A file of item ids and their titles.")] = None
+    names: Annotated[Column, REPORT.option("A file of users, and its column of names.", metavar="FILE COLUMN")] = None
 
     def labels(self, ratings: "fastmc.Ratings", encoding: str) -> dict[str, Any]:
         """The files' columns, as the page takes them. Call it before the work, which a fault in one would waste."""
@@ -73,12 +63,12 @@ class MapOptions(LabelOptions):
 
     colour_users: Annotated[
         Column,
-        _reporting(
+        REPORT.option(
             "A file of users, and its column to colour by.", "--colour-users", "--color-users", metavar="FILE COLUMN"
         ),
     ] = None
     colour_items: Annotated[
-        Column, _reporting("The same for items.", "--colour-items", "--color-items", metavar="FILE COLUMN")
+        Column, REPORT.option("The same for items.", "--colour-items", "--color-items", metavar="FILE COLUMN")
     ] = None
 
     def __post_init__(self) -> None:
