@@ -247,5 +247,6 @@ def test_matplotlib_is_left_as_it_was_and_does_not_change_the_page(model, held_o
 
 def test_without_the_extra_the_refusal_comes_before_the_work(run, monkeypatch):
     monkeypatch.delitem(sys.modules, "fastmc.report")
+    monkeypatch.delattr(fastmc, "report")
     monkeypatch.setitem(sys.modules, "jinja2", None)
     assert "extra `plot`" in run("evaluate model.fastmc --report page.html", status=2)[1]

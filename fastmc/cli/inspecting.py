@@ -4,7 +4,7 @@ import contextlib
 import platform
 import zipfile
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
 
@@ -90,9 +90,10 @@ def _tell_model(model: "fastmc.GS1MC", output: Output) -> None:
     output.record(model=facts | {"history": has_history, "parameters": model.get_params()})
     output.say("A {estimator} model of {n_ratings:,} ratings by {n_users:,} users of {n_items:,} items".format(**facts))
     output.say(f"parameters: {model!r}\nscale: {model.scale_}\n{fit_in_words(model)}")
-    if type(model) is not fastmc.GS1MC and isinstance(model, fastmc.CDMC):  # naming CDMC imports it
-        output.say(model.summary())
-        output.record(user_clusters=model.cluster_sizes("user"), item_clusters=model.cluster_sizes("item"))
+    if facts["estimator"] == "CDMC":  # `isinstance` would import it
+        groups = cast("fastmc.CDMC", model)
+        output.say(groups.summary())
+        output.record(user_clusters=groups.cluster_sizes("user"), item_clusters=groups.cluster_sizes("item"))
     output.say(f"It {'holds' if has_history else 'does not hold'} who rated what.")
 
 
