@@ -277,7 +277,7 @@ def test_a_saved_row_index_is_no_feature(saved, tmp_path):
 
 
 def test_features_without_any_column(saved):
-    with pytest.raises(InputError, match="has no columns"):
+    with pytest.raises(InputError, match="it has no columns"):
         read_attributes(saved("[{}]", "items.json"), "item")
 
 

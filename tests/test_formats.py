@@ -10,6 +10,8 @@ import zipfile
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
 import pytest
 import scipy.io
 import scipy.sparse
@@ -203,3 +205,21 @@ def test_many_files_are_one_table_in_the_order_of_their_numbers(saved, tmp_path)
 def test_a_file_unlike_the_others_is_named(saved, second, message):
     with pytest.raises(InputError, match=message):
         read_ratings([saved("item,user,rating\ntea,1,2\n", "a.csv"), saved(second, "b.csv")])
+
+
+def test_parquet_as_databases_export_it(tmp_path):
+    users, items = pa.array([7, 10**15], pa.decimal128(38)), pa.array(["tea", "jam"], pa.string_view())
+    pyarrow.parquet.write_table(pa.table({"USER_ID": users, "ITEM": items, "RATING": [1, 0]}), tmp_path / "r.parquet")
+    assert triples(read_ratings(tmp_path / "r.parquet")) == [(7, "tea", 1), (10**15, "jam", 0)]
+
+
+def test_parquet_with_a_name_twice(tmp_path):
+    table = pa.table([[1, 2]] * 4, ["user", "item", "rating", "rating"])
+    pyarrow.parquet.write_table(table, tmp_path / "r.parquet")
+    with pytest.raises(InputError, match='several columns are called "rating"'):
+        read_ratings(tmp_path / "r.parquet", rating=3)
+
+
+def test_a_codec_that_is_not_for_text(saved):
+    with pytest.raises(InputError, match='no encoding called "hex"'):
+        read_ratings(saved("1,2,3\n"), encoding="hex")

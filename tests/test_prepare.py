@@ -91,6 +91,13 @@ TYPED = {
     "bytes": pa.array([b"a", b"b"] * 3),
     "days": pa.array([datetime.date(2024, 1, 1 + day % 4) for day in range(6)]),
     "zoned": pa.array([5, None, 3, 9, 1, 2], pa.timestamp("ms", "Asia/Tokyo")),
+    "views": pa.array(["1", "2", None] * 2, pa.string_view()),
+    "views of bytes": pa.array([b"a", b"b"] * 3, pa.binary_view()),
+    "whole decimals": pa.array([1, 2, 3, 10**30, 2, 1], pa.decimal128(38)),
+    "halves": pa.array(np.array([1, 2, 3] * 2, np.float16)),
+    "records": pa.array([{"a": 1}] * 6),
+    "uuids": pa.array([bytes([at % 3] * 16) for at in range(6)], pa.uuid()),
+    "clock": pa.array([datetime.time(at) for at in range(6)]),
     "lists": pa.array([[1]] * 6),
 }
 

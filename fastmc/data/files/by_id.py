@@ -70,8 +70,7 @@ def _by_id(path: FilePath, kind: str, encoding: str) -> "tuple[Table, pd.Index[A
     file = InputFile.named(name, encoding)
     with file.naming_faults(), Workers() as workers:
         source = open_source(file, Request((kind,)), Dialect(encoding=encoding))
-        if not (names := source.names):
-            raise InputError(f"{source.name} has no columns. Give it one for the {kind} ids.")
+        names = source.names
         ids_at = next((at for at, name in enumerate(names) if holds_ids(name, kind)), 0)
 
         def compact(batch: list[Any]) -> list[Any]:

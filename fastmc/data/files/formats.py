@@ -20,6 +20,13 @@ _ZIP, _OLD_EXCEL, _XZ = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\xfd7zXZ"
 
 
 def open_source(file: InputFile, request: Request, dialect: Dialect) -> Source:
+    source = _by_format(file, request, dialect)
+    if not source.names:
+        raise InputError(f"{file.name} holds no table: it has no columns.")
+    return source
+
+
+def _by_format(file: InputFile, request: Request, dialect: Dialect) -> Source:
     start = file.start()
     members = _members(file) if start.startswith(_ZIP) else []
     if start.startswith(_OLD_EXCEL) or any(name.startswith("xl/") or name == "content.xml" for name in members):

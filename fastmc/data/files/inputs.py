@@ -1,6 +1,5 @@
 """The files behind a path, a pattern or standard input, and their bytes."""
 
-import codecs
 import contextlib
 import glob
 import io
@@ -120,7 +119,7 @@ class InputFile:
     def named(cls, name: str, encoding: str, spool: Path | None = None) -> "InputFile":
         """Standard input and pipes are held, as they can be read only once."""
         try:
-            codecs.lookup(encoding)
+            "".encode(encoding)  # unlike `codecs.lookup`, it refuses those that are not for text
         except LookupError:
             raise InputError(
                 f"There is no encoding called {shown(encoding)}. Try utf-8, utf-16, cp1252 or latin-1."

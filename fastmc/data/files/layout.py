@@ -47,10 +47,11 @@ class Layout:
                 yield self.lines_above + n_read + 1, cells
                 n_read = reader.line_num
         except csv.Error as error:
-            raise InputError(
-                f"{self.file.where(self.lines_above + n_read + 1)}: a quotation mark is not closed where "
-                f"its cell ends ({error}). Fix that line."
-            ) from None
+            cause = "a quotation mark is not closed where its cell ends"
+            if "limit" in str(error):  # which is a setting of the whole process, and so not ours to raise
+                cause += ", or a cell is too long"
+            where = self.file.where(self.lines_above + n_read + 1)
+            raise InputError(f"{where}: {cause} ({error}). Fix that line.") from None
 
 
 def delimiter_of(separator: str) -> str:

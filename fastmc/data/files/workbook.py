@@ -16,7 +16,7 @@ from fastmc.runtime.memory import check_memory
 
 _TOP_ROWS = 20
 # The last python-calamine for Python 3.10 lacks this option, and later ones warn unless they get it.
-_SHEET_OPTIONS = {"load_merged_cells": False} if sys.version_info >= (3, 11) else {}
+_SHEET_OPTIONS: dict[str, Any] = {"load_merged_cells": False} if sys.version_info >= (3, 11) else {}
 _BYTES_A_CELL = 100
 
 

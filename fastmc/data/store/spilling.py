@@ -62,7 +62,8 @@ class SpilledColumn:
         n_known, both = len(self._known), joined([self._known, distinct]).combine_chunks()
         check_memory(8 * both.nbytes, f"Numbering {n_known:,} distinct values", "Use a larger machine.")
         known, distinct = both[:n_known], both[n_known:]
-        found = pc.index_in(distinct, known)
+        comparable = pa.float32() if pa.types.is_float16(both.type) else both.type  # Arrow looks up no halves
+        found = pc.index_in(distinct.cast(comparable), known.cast(comparable))
         numbers, is_new = found.fill_null(0).to_numpy().astype(np.uint32), found.is_null()
         numbers[is_new.to_numpy(zero_copy_only=False)] = np.arange(n_known, n_known + is_new.true_count)
         self._known = pa.concat_arrays([known, distinct.filter(is_new)])
