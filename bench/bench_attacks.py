@@ -7,9 +7,9 @@ import pytest
 import threadpoolctl
 
 from bench.datasets import load
+from bench.processes import fit_memory
 from fastmc import GS1MC, UMA, AttackDetector, Ratings, generate_ratings
 from tests.dense_uma import centred_matrix, dense_iterations
-from tests.helpers import run_python
 
 
 def with_times(rows):
@@ -56,20 +56,8 @@ def test_uma_beside_dense_iterations(race, report):
     report("ml-100k: UMA's distance from the optimum", f"{abs(ours.objective_ / optimum - 1):.1e}", detail)
 
 
-PEAK = """
-    import sys, pandas as pd, psutil, fastmc
-    getattr(fastmc, sys.argv[2])().fit(fastmc.generate_ratings(5000, 200, 200).assign(time=range(5000)))
-    ratings = fastmc.Ratings.from_frame(pd.read_parquet(sys.argv[1]))
-    before = psutil.Process().memory_info().rss
-    open("/proc/self/clear_refs", "w").write("5")
-    getattr(fastmc, sys.argv[2])().fit(ratings)
-    print(before, 1024 * int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]))
-"""
-
-
-@pytest.mark.parametrize(("estimator", "name"), [("UMA", "ml-1m"), ("AttackDetector", "generated-10m")])
+@pytest.mark.parametrize(("estimator", "name"), [(UMA, "ml-1m"), (AttackDetector, "generated-10m")])
 def test_memory(report, estimator, name, tmp_path):
-    with_times(load(name)).to_parquet(path := tmp_path / "ratings.parquet")
-    before, peak = map(int, run_python(PEAK, path, estimator).split())
+    before, peak, _ = fit_memory(estimator(), with_times(load(name)), tmp_path, as_ratings=True)
     detail = f"{(peak - before) / len(load(name)):.0f} bytes a rating above the input"
-    report(f"{name}: peak memory of a process that runs {estimator}", f"{peak / 1e9:.2f} GB", detail)
+    report(f"{name}: peak memory of a process that runs {estimator.__name__}", f"{peak / 1e9:.2f} GB", detail)

@@ -3,13 +3,12 @@
 import itertools
 
 import numpy as np
-import pandas as pd
 import pytest
 
 from bench.datasets import held_out_loss, load, reference_split
+from bench.processes import fit_memory
 from fastmc import CDMC, GS1MC, Ratings, generate_clustered_ratings, generate_ratings
 from tests.clusters import agreement, genre_clusters, party_share
-from tests.helpers import run_python
 
 COUNTS = {"blobs": (6, 6), "subspaces": (5, 1), "none": (1, 1)}
 
@@ -72,22 +71,9 @@ def test_time(race, options, n_jobs):
     race(f"ml-1m, {n_jobs} threads: {ours} over GS1MC", lambda: plain.fit(ratings), lambda: ours.fit(ratings))
 
 
-PEAK = """
-    import sys, pandas as pd, psutil, fastmc
-    fastmc.CDMC(3, 3).fit(fastmc.generate_clustered_ratings().ratings)
-    ratings = pd.read_pickle(sys.argv[1])
-    before = psutil.Process().memory_info().rss
-    open("/proc/self/clear_refs", "w").write("5")
-    fastmc.CDMC(10, 10).fit(ratings)
-    print(1024 * int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) - before)
-"""
-
-
 def test_size(race, report, tmp_path):
     small, large, model = generate_ratings(1_000_000, 7000, 1100), load("generated-10m"), CDMC(10, 10)
     race("CDMC: 10 million ratings over 1 million", lambda: model.fit(small), lambda: model.fit(large), rounds=3)
-    peaks = []
-    for ratings in small, large:
-        pd.to_pickle(ratings, tmp_path / "ratings")
-        peaks.append(int(run_python(PEAK, tmp_path / "ratings")) / 1e6)
+    memories = [fit_memory(CDMC(10, 10), ratings, tmp_path) for ratings in (small, large)]
+    peaks = [(its.peak - its.before) / 1e6 for its in memories]
     report("CDMC: the same for peak memory", f"{peaks[1] / peaks[0]:.1f}×", "{:.0f} and {:.0f} MB".format(*peaks))

@@ -11,20 +11,11 @@ from scipy.special import expit
 from bench.bench_libmf import SETTINGS
 from bench.datasets import held_out_loss, reference_split
 from bench.peers import Libmf
+from bench.shapes import with_text_ids
 from fastmc import GS1MC, load, read_ratings
 from fastmc.metrics import log_loss
 
 NAME = "generated-10m"
-
-
-def with_text_ids(table):
-    """As long as Amazon's: 14 letters for a user, and 10 for an item."""
-
-    def spelled(ids, prefix, n_digits):
-        scrambled = np.arange(ids.max() + 1, dtype=object) * 0x9E3779B97F4A7C15 % 16**n_digits
-        return pd.Series([f"{prefix}{number:0{n_digits}X}" for number in scrambled]).take(ids).array
-
-    return table.assign(user=spelled(table.user, "A", 13), item=spelled(table.item, "B", 9))
 
 
 class PandasAndLibmf(Libmf):
@@ -37,7 +28,7 @@ class PandasAndLibmf(Libmf):
         self.triples[:, 0], self.triples[:, 1], self.triples[:, 2] = users, items, 2 * table.rating - 1
         self.fit(*SETTINGS[NAME][0], threads)
 
-    def loss(self, split):
+    def loss_on(self, split):
         """A pair with an unseen id gets the share of likes."""
         rows = np.array([self.user_ids.get_indexer(split.test.user), self.item_ids.get_indexer(split.test.item)])
         p_like = expit(self.model.predict(rows.clip(0).T).astype(np.float64))
@@ -66,7 +57,7 @@ def test_from_a_file_to_a_saved_model(race, report, csv, threads, tmp_path):
     )
     ours = load(tmp_path / "model")
     assert ours.converged_
-    report(f"{label}: log-loss", f"{held_out_loss(ours, split):.4f}", f"LIBMF {peer.loss(split):.4f}")
+    report(f"{label}: log-loss", f"{held_out_loss(ours, split):.4f}", f"LIBMF {peer.loss_on(split):.4f}")
 
 
 def test_reading_alone(race, csv):

@@ -1,14 +1,13 @@
-"""Log-loss beside myFM, the most accurate peer, and beside LIBMF at its best for each set."""
+"""Log-loss beside myFM, the most accurate peer, and beside LIBMF and LightFM at their best for each set."""
 
 import numpy as np
 import pytest
 
 from bench.datasets import held_out_loss, reference_split
-from bench.peers import Libmf, MyFm
+from bench.peers import Libmf, LightFm, MyFm
 from fastmc import GS1MC, evaluate, generate_ratings
-from fastmc.metrics import log_loss
 
-# From bench/tune_libmf.py.
+# From bench/tune.py: rank, L2 penalty, step and epochs.
 LIBMF_SETTINGS = {
     "ml-100k": (64, 0.02, 0.05, 20),
     "ml-1m": (64, 0.02, 0.05, 30),
@@ -17,6 +16,7 @@ LIBMF_SETTINGS = {
     "bowling-green": (64, 0.005, 0.05, 20),
     "senate": (64, 0.002, 0.2, 30),
 }
+LIGHTFM_SETTINGS = {"ml-100k": (128, 0, 0.2, 3), "ml-1m": (64, 1e-6, 0.1, 5), "douban": (128, 0, 0.2, 5)}
 
 
 @pytest.mark.parametrize("name", LIBMF_SETTINGS)
@@ -25,10 +25,18 @@ def test_beside_myfm(race, report, name):
     ours, myfm = GS1MC(n_jobs=1), MyFm(split)
     # myFM takes minutes, so it runs once on the largest set.
     race(f"{name}: myFM over ours", lambda: ours.fit(split.train), myfm.fit, 1 if name == "ml-1m" else 3, False)
-    libmf = Libmf(split)
-    libmf.fit(*LIBMF_SETTINGS[name])
-    peers = [log_loss(split.liked, peer.predict()) for peer in (myfm, libmf)]
+    peers = myfm.loss(), Libmf(split).fitted(*LIBMF_SETTINGS[name]).loss()
     report(f"{name}: log-loss", f"{held_out_loss(ours, split):.4f}", "myFM {:.4f}, LIBMF {:.4f}".format(*peers))
+
+
+@pytest.mark.parametrize("name", LIGHTFM_SETTINGS)
+def test_beside_lightfm(race, report, name):
+    split = reference_split(name)
+    ours, peer = GS1MC(n_jobs=1), LightFm(split)
+    race(
+        f"{name}: LightFM over ours", lambda: ours.fit(split.train), lambda: peer.fit(*LIGHTFM_SETTINGS[name]), 3, False
+    )
+    report(f"{name}: log-loss, beside LightFM's", f"{held_out_loss(ours, split):.4f}", f"LightFM {peer.loss():.4f}")
 
 
 @pytest.mark.parametrize("name", LIBMF_SETTINGS)
@@ -36,10 +44,7 @@ def test_other_seeds(report, name):
     losses = []
     for seed in range(1, 3 if name == "ml-1m" else 5):
         split = reference_split(name, seed)
-        libmf, myfm = Libmf(split), MyFm(split)
-        libmf.fit(*LIBMF_SETTINGS[name])
-        myfm.fit()
-        peers = [log_loss(split.liked, peer.predict()) for peer in (myfm, libmf)]
+        peers = MyFm(split).fitted().loss(), Libmf(split).fitted(*LIBMF_SETTINGS[name]).loss()
         losses.append([held_out_loss(GS1MC().fit(split.train), split), *peers])
     ours, myfm, libmf = np.mean(losses, axis=0)
     wins = sum(each[0] < min(each[1:]) for each in losses)

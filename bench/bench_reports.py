@@ -1,7 +1,4 @@
-"""What a page costs beside the job that it shows, and what help costs beside the libraries."""
-
-import subprocess
-import sys
+"""What a page costs beside the job that it shows."""
 
 import pytest
 
@@ -19,10 +16,3 @@ def test_a_page(race, report, name, job, page):
     job.fit(ratings)
     race(f"{name}: the fit over {page.__name__}", lambda: page(job, ratings), lambda: job.fit(ratings), rounds=3)
     report(f"{name}: the size of {page.__name__}", f"{len(page(job, ratings).html) / 1e3:,.0f} kB")
-
-
-def test_help(race):
-    def python(*arguments):
-        return lambda: subprocess.run([sys.executable, *arguments], capture_output=True, check=True)
-
-    race("importing GS1MC over --help", python("-m", "fastmc", "--help"), python("-c", "from fastmc import GS1MC"))

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from bench.datasets import held_out_loss, load, reference_split
+from bench.processes import fit_memory
 from fastmc import GS1MC
-from tests.helpers import run_python
 
 
 def sweep_seconds(train, **parameters):
@@ -38,25 +38,12 @@ def test_size(report):
     report("a sweep at 100 million over 10 million", f"{large / small:.2f}×", detail)
 
 
-PEAK = """
-    import sys, numpy as np, pandas as pd, psutil, fastmc
-    fastmc.GS1MC().fit(fastmc.generate_ratings())
-    columns = {name: np.load(f"{sys.argv[1]}/{name}.npy") for name in ("user", "item", "rating")}
-    frame = pd.DataFrame(columns, copy=False)
-    before = psutil.Process().memory_info().rss
-    model = fastmc.GS1MC().fit(frame).model_
-    peak = 1024 * int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
-    print((peak - before - model.users.side.factors.nbytes - model.items.side.factors.nbytes) / len(frame))
-"""
-
-
 @pytest.mark.parametrize("name", ["generated-10m", "generated-100m"])
 def test_memory(report, name, tmp_path):
-    for column, values in load(name).items():
-        np.save(tmp_path / column, values.to_numpy())
-    report(f"{name}: peak bytes a rating, above input and factors", f"{float(run_python(PEAK, tmp_path)):.1f}")
-    for path in tmp_path.iterdir():
-        path.unlink()
+    before, peak, factors = fit_memory(GS1MC(), load(name), tmp_path)
+    report(
+        f"{name}: peak bytes a rating, above input and factors", f"{(peak - before - factors) / len(load(name)):.1f}"
+    )
 
 
 def test_interrupts(report, tmp_path):

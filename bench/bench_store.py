@@ -4,48 +4,25 @@ Name a folder in FASTMC_LARGE to keep the generated files between runs.
 """
 
 import itertools
-import json
 import os
+import threading
+import time
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 
 import fastmc
 from bench.conftest import seconds
+from bench.datasets import GENERATED
 from bench.large import write_ratings
-from tests.helpers import run_python
+from bench.processes import in_fresh_process, status_bytes
+from fastmc.data.rows import SparseRows
+from fastmc.runtime.workers import Workers
 
-SIZES = {"500m": (500_000_000, 3_000_000, 200_000), "100m": (100_000_000, 500_000, 20_000)}
-
-# Runs one step, and prints its seconds and its peak of memory that is no file cache.
-WATCHED = """
-    import json, sys, threading, time
-    from dataclasses import replace
-    import numpy as np, fastmc
-    from fastmc.data.rows import SparseRows
-    from fastmc.runtime.workers import Workers
-    step, parts, folder = sys.argv[1:]
-    peak = [0]
-    def watch():
-        while True:
-            peak[0] = max(peak[0], 1024 * int(open("/proc/self/status").read().split("RssAnon:")[1].split()[0]))
-            time.sleep(0.005)
-    threading.Thread(target=watch, daemon=True).start()
-    if step != "prepare":
-        ratings = fastmc.open_store(folder)
-    if step == "memory":
-        rows = ratings.by_user
-        rows = SparseRows(rows.indptr, np.array(rows.columns), np.array(rows.codes), rows.n_columns)
-        with Workers() as workers:
-            ratings = fastmc.Ratings(replace(ratings.cells, by_user=rows), workers)
-    started = time.perf_counter()
-    if step == "prepare":
-        fastmc.prepare(parts + "/*.parquet", folder)
-    else:
-        loss = fastmc.GS1MC().fit(ratings).loss_curve_
-    print(json.dumps([time.perf_counter() - started, peak[0], None if step == "prepare" else loss]))
-"""
+SIZES = {"500m": (500_000_000, 3_000_000, 200_000), "100m": GENERATED["generated-100m"]}
 
 
 @pytest.fixture(scope="module")
@@ -59,25 +36,46 @@ def parts(scratch, name):
     return folder
 
 
-def watched(step, scratch):
-    return json.loads(run_python(WATCHED, step, parts(scratch, "500m"), scratch / "store-500m", timeout=3600))
+def watched(function):
+    """The seconds that a call takes, and its peak of memory that is no file cache."""
+    sizes = []
+
+    def watch():
+        while True:
+            sizes.append(status_bytes("RssAnon"))
+            time.sleep(0.005)
+
+    threading.Thread(target=watch, daemon=True).start()
+    return seconds(function), max(sizes)
+
+
+def watched_preparing(pattern, folder):
+    return watched(lambda: fastmc.prepare(pattern, folder))
+
+
+def watched_fit(folder, in_memory):
+    ratings, model = fastmc.open_store(folder), fastmc.GS1MC()
+    if in_memory:
+        rows = ratings.by_user
+        rows = SparseRows(rows.indptr, np.array(rows.columns), np.array(rows.codes), rows.n_columns)
+        with Workers() as workers:
+            ratings = fastmc.Ratings(replace(ratings.cells, by_user=rows), workers)
+    return *watched(lambda: model.fit(ratings)), model.loss_curve_
 
 
 def test_preparing(report, scratch):
-    time, peak, _ = watched("prepare", scratch)
-    report("500 million: peak memory of prepare", f"{peak / 2**30:.2f} GiB", f"{time:.0f} s")
+    taken, peak = in_fresh_process(watched_preparing, parts(scratch, "500m") / "*.parquet", scratch / "store-500m")
+    report("500 million: peak memory of prepare", f"{peak / 2**30:.2f} GiB", f"{taken:.0f} s")
 
 
 def test_fitting(report, scratch):
-    (stored_time, peak, stored), (memory_time, _, in_memory) = watched("store", scratch), watched("memory", scratch)
+    (stored_time, peak, stored), (memory_time, _, in_memory) = (
+        in_fresh_process(watched_fit, scratch / "store-500m", in_memory) for in_memory in (False, True)
+    )
     assert stored == in_memory
     report("500 million: peak memory of a fit from the store", f"{peak / 2**30:.2f} GiB", f"{len(stored)} sweeps")
     detail = f"{stored_time:.0f} s against {memory_time:.0f} s"
     report("500 million: that fit over one from memory", f"{stored_time / memory_time:.2f}×", detail)
-
-
-def status_bytes(field, pid):
-    return 1024 * int(Path(f"/proc/{pid}/status").read_text().split(f"{field}:")[1].split()[0])
 
 
 def loopback_bytes():

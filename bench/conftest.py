@@ -8,6 +8,13 @@ import pytest
 ROWS = []
 
 
+def pytest_addoption(parser):
+    add = parser.getgroup("bench_shapes.py").addoption
+    add("--scale", type=float, default=1.0, help="shrink each shape by this factor")
+    add("--threads", type=int, default=1, help="threads for each side")
+    add("--limit", type=float, help="stop a step after this many seconds; by default 4 a million ratings, at least 20")
+
+
 def seconds(function):
     started = time.perf_counter()
     function()

@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
+from bench.shapes import RANK
 from fastmc.data.generators import Tastes, distinct_cells, draw_weights
 from fastmc.data.store.spilling import append_to
 from fastmc.runtime.workers import Workers, spans
 
-RANK = 12
 BAND = 2_000_000  # ratings that are drawn at once
 PART = 5_000_000  # ratings in a file
 

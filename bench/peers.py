@@ -1,13 +1,42 @@
 """The other libraries, each at its best. Numbering the ids is done for them, outside the clock."""
 
 import contextlib
+import copy
 import io
+import threading
+import time
 import warnings
 
 import numpy as np
 import pandas as pd
 import scipy.sparse
 from scipy.special import expit
+
+from fastmc.metrics import log_loss
+
+
+@contextlib.contextmanager
+def hushed():
+    with (
+        contextlib.redirect_stdout(io.StringIO()),
+        contextlib.redirect_stderr(io.StringIO()),
+        warnings.catch_warnings(),
+    ):
+        warnings.simplefilter("ignore")
+        yield
+
+
+def returns(function, *arguments):
+    """Call it on a thread, which is given up if the process falls idle."""
+    thread = threading.Thread(target=function, args=arguments, daemon=True)
+    thread.start()
+    while True:
+        before = time.process_time()
+        thread.join(0.5)
+        if not thread.is_alive():
+            return True
+        if time.process_time() - before < 0.005:
+            return False
 
 
 class Numbered:
@@ -22,6 +51,12 @@ class Numbered:
         self.train, self.test = (users[:cut], items[:cut]), (users[cut:], items[cut:])
         ratings = split.train.rating.to_numpy()
         self.liked = ratings > 0 if split.like_at is None else ratings >= split.like_at
+        self.test_liked = split.liked
+
+    @classmethod
+    def of(cls, split):
+        """Several peers may share one numbering."""
+        return split if isinstance(split, cls) else cls(split)
 
     def matrix(self, values=None):
         values = np.ones(len(self.liked)) if values is None else values
@@ -30,32 +65,67 @@ class Numbered:
         return matrix
 
 
-class Libmf:
+class Predictor:
+    """A peer with `fit`, and with `predict` for the test pairs of its `data`."""
+
+    def fitted(self, *settings):
+        """A fitted copy, which shares the data."""
+        peer = copy.copy(self)
+        peer.fit(*settings)
+        return peer
+
+    def loss(self):
+        return log_loss(self.data.test_liked, self.predict())
+
+
+class Libmf(Predictor):
     """Logistic matrix factorisation by SGD. `make bench` builds it with vector code."""
 
     def __init__(self, split):
-        with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
+        with hushed():
             from libmf import mf
-        self.library, self.data = mf, Numbered(split)
+        self.library, self.data = mf, Numbered.of(split)
         self.triples = np.column_stack([*self.data.train, 2.0 * self.data.liked - 1]).astype(np.float32)
 
     def fit(self, rank, penalty, step, epochs, threads=1):
         penalties = {"lambda_p1": 0, "lambda_q1": 0, "lambda_p2": penalty, "lambda_q2": penalty}
-        self.model = self.library.MF(
-            fun=5, nr_threads=threads, k=rank, eta=step, nr_iters=epochs, quiet=True, **penalties
-        )
-        self.model.fit(self.triples)
+        options = {"fun": 5, "nr_threads": threads, "k": rank, "eta": step, "nr_iters": epochs, "quiet": True}
+        self.model = self.library.MF(**options, **penalties)
+        # LIBMF wakes its threads before it tells them to stop. If they finish an epoch in between, it hangs for ever.
+        while not returns(self.model.fit, self.triples):
+            pass
 
     def predict(self):
         # Its fit reads the array by rows, and its predict by columns.
         return expit(self.model.predict(np.array(self.data.test).T).astype(np.float64))
 
 
-class MyFm:
+class LightFm(Predictor):
+    """Logistic matrix factorisation with biases, by Adagrad. `make bench` builds it for the processor at hand."""
+
+    def __init__(self, split):
+        import lightfm
+
+        self.library, self.data = lightfm, Numbered.of(split)
+        self.signs = self.data.matrix(2.0 * self.data.liked - 1).tocoo()
+
+    def fit(self, rank, penalty, step, epochs, threads=1):
+        self.model = self.library.LightFM(
+            rank, learning_rate=step, user_alpha=penalty, item_alpha=penalty, random_state=0
+        )
+        self.model.fit(self.signs, epochs=epochs, num_threads=threads)
+
+    def predict(self):
+        return expit(self.model.predict(*self.data.test).astype(np.float64))
+
+
+class MyFm(Predictor):
     """A Gibbs-sampled factorisation machine with SVD++ features on both sides, in relation blocks."""
 
     def __init__(self, split):
-        self.data = Numbered(split)
+        with hushed():
+            import myfm
+        self.library, self.data = myfm, Numbered.of(split)
         rated = self.data.matrix().astype(np.float64)
         self.features = []
         for rows in rated, rated.T.tocsr():
@@ -63,16 +133,12 @@ class MyFm:
             self.features.append(scipy.sparse.hstack([scipy.sparse.eye(rows.shape[0]), scale @ rows], "csr"))
 
     def blocks(self, pairs):
-        from myfm import RelationBlock
-
-        return [RelationBlock(rows, features) for rows, features in zip(pairs, self.features, strict=True)]
+        return [self.library.RelationBlock(*block) for block in zip(pairs, self.features, strict=True)]
 
     def fit(self):
-        from myfm import MyFMClassifier
-
         groups = [*self.data.shape, *reversed(self.data.shape)]
-        self.model = MyFMClassifier(rank=14)
-        with contextlib.redirect_stderr(io.StringIO()):
+        self.model = self.library.MyFMClassifier(rank=14)
+        with hushed():
             self.model.fit(None, self.data.liked, X_rel=self.blocks(self.data.train), n_iter=200, group_shapes=groups)
 
     def predict(self):
@@ -85,13 +151,13 @@ class Implicit:
     def __init__(self, split, threads=1, iterations=15):
         from implicit.cpu.als import AlternatingLeastSquares
 
-        self.data = Numbered(split)
-        self.rated = self.data.matrix()
-        with warnings.catch_warnings(action="ignore"):
+        self.data = Numbered.of(split)
+        self.rated, self.likes = self.data.matrix(), self.data.matrix(self.data.liked)
+        with hushed():
             self.model = AlternatingLeastSquares(
                 64, regularization=60, alpha=4, iterations=iterations, num_threads=threads, random_state=0
             )
-        self.model.fit(self.data.matrix(self.data.liked), show_progress=False)
+        self.model.fit(self.likes, show_progress=False)
 
     def recommend(self):
         """The top 10 unrated items of every user."""
