@@ -292,3 +292,10 @@ def test_finding_a_late_fault_walks_only_its_block(saved, monkeypatch, encoding,
     with pytest.raises(InputError, match=f"line 3,003{cause}"):
         read_ratings(saved(end.join(lines).encode(encoding)), encoding=encoding)
     assert len(walked) < 40
+
+
+def test_a_row_of_totals_is_no_user(saved):
+    rows = "user,item,rating\nann,1,4\nbo,2,5\nbo,1,2\n"
+    with pytest.raises(InputError, match='line 5: "Total" sums up the table'):
+        read_ratings(saved(rows + "Total,4,11\n"))
+    assert ("total", 4, 5) in triples(read_ratings(saved(rows + "total,4,5\n")))

@@ -12,7 +12,7 @@ from fastmc.report.page import Page, rendered
 
 _ENOUGH_RATINGS = 100  # for a verdict
 _ENOUGH_IN_A_BAND = 30
-_Z = 1.96
+_Z = 1.96  # standard errors, for 95%
 
 
 def evaluation_page(

@@ -1,15 +1,13 @@
 """The page for `cluster`."""
 
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
-from fastmc.clustering.cdmc import CDMC
-from fastmc.clustering.model import ClusteredModel
 from fastmc.completion.side import Kind
 from fastmc.data.labels import as_labels, namer
 from fastmc.data.ratings import Ratings
@@ -25,8 +23,12 @@ from fastmc.report.maps import (
 )
 from fastmc.report.page import Page, rendered
 
+if TYPE_CHECKING:  # the other pages need not wait for their libraries
+    from fastmc.clustering.cdmc import CDMC
+    from fastmc.clustering.model import ClusteredModel
+
 _MOST_CARDS = 20
-_SURE = 0.8
+_SURE = 0.8  # the probability from which a member belongs clearly to its cluster
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class Section:
         return self.count > 1 and not self.are_real
 
     @classmethod
-    def of(cls, groups: CDMC, kind: Kind, colour_by: Any) -> "Section":
+    def of(cls, groups: "CDMC", kind: Kind, colour_by: Any) -> "Section":
         table, sizes = members(groups, kind), groups.cluster_sizes(kind).query("size > 0")
         cards = sizes.nlargest(_MOST_CARDS, "size").sort_index()
         cards["typical"] = groups.typical_members(kind).groupby("cluster")[kind].agg(list)
@@ -59,7 +61,7 @@ class Section:
             maps += [cluster_map(groups, kind, dimensions, colour_by=labels) for dimensions in (2, 3)]
             column = "your labels" if labels.name is None else labels.name
             cards = cards.join(_make_up(labels.of(table.index.to_numpy()), table["cluster"].to_numpy()))
-        clusters = cast(ClusteredModel, groups.model_).clusters[kind]
+        clusters = cast("ClusteredModel", groups.model_).clusters[kind]
         sure = float((table["probability"] >= _SURE).mean())
         return cls(
             kind, len(sizes), not clusters.was_searched, clusters.are_real, len(table), sure, cards, maps, column
@@ -67,7 +69,7 @@ class Section:
 
 
 def cluster_page(
-    groups: CDMC,
+    groups: "CDMC",
     ratings: Ratings | None = None,
     *,
     titles: Any = None,

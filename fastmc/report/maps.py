@@ -1,6 +1,6 @@
 """Pictures of clusters: a map of the users or items, and the matrix in their order."""
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,12 +9,14 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
-from fastmc.clustering.cdmc import CDMC
 from fastmc.completion.side import Kind
 from fastmc.data.labels import as_labels
 from fastmc.errors import InputError, check_choice
 from fastmc.kernels.compiler import Array
 from fastmc.report.drawing import HALF_PAGE, INK, ORANGE, PALE, WHOLE_PAGE, canvas, shortened, styled
+
+if TYPE_CHECKING:  # the other pages need not wait for its libraries
+    from fastmc.clustering.cdmc import CDMC
 
 COLOURS = (
     *("#2563a8", "#e08a1e", "#2a9d6f", "#c23b32", "#8a5fbf", "#3cb4cf"),
@@ -28,7 +30,7 @@ _MOST_RATINGS = 5_000_000  # that the matrix looks at
 _RATINGS_A_TILE = 12
 
 
-def members(groups: CDMC, kind: Kind) -> pd.DataFrame:
+def members(groups: "CDMC", kind: Kind) -> pd.DataFrame:
     return groups.user_clusters_ if kind == "user" else groups.item_clusters_
 
 
@@ -37,7 +39,7 @@ def colour_of(cluster: int) -> str:
 
 
 @styled()
-def cluster_map(groups: CDMC, kind: Kind = "user", dimensions: int = 2, *, colour_by: Any = None) -> Figure:
+def cluster_map(groups: "CDMC", kind: Kind = "user", dimensions: int = 2, *, colour_by: Any = None) -> Figure:
     """A point for each user, or item; those alike lie close. Of more than 5,000, a fixed sample is drawn.
 
     `colour_by` is a mapping or a Series by id, of categories or numbers. By default, colours show the clusters.
@@ -87,9 +89,8 @@ def _scatter_by(axes: Any, points: Array, values: "pd.Series[Any]", name: Any, l
         low, high = np.quantile(numbers[known], (0.02, 0.98))
         axes.scatter(*points[~known].T, c=PALE, **look)
         drawn = axes.scatter(*points[known].T, c=numbers[known], vmin=low, vmax=high, cmap="viridis", **look)
-        axes.figure.colorbar(
-            drawn, location="bottom", label=title, shrink=0.6, aspect=30, pad=0.03
-        ).outline.set_visible(False)
+        bar = axes.figure.colorbar(drawn, location="bottom", label=title, shrink=0.6, aspect=30, pad=0.03)
+        bar.outline.set_visible(False)
         return
     texts = categories(values)
     colours = dict(zip(texts.value_counts().index, COLOURS[:9], strict=False))
@@ -113,7 +114,10 @@ def categories(values: "pd.Series[Any]") -> "pd.Series[Any]":
         value = next(iter(value), "") if isinstance(value, list | tuple | np.ndarray) else value
         return f"{value:.12g}" if isinstance(value, float) else str(value)
 
-    return values.astype(object).map(text, na_action="ignore")
+    if values.dtype.kind == "O" and not isinstance(values.dtype, pd.StringDtype):  # lists cannot be hashed
+        return values.astype(object).map(text, na_action="ignore")
+    places, distinct = pd.factorize(values)
+    return pd.Series(np.array([*map(text, distinct.astype(object)), None], object)[places], values.index)
 
 
 class Stripes(NamedTuple):
@@ -149,7 +153,7 @@ class Stripes(NamedTuple):
 
 
 @styled()
-def ordered_matrix(groups: CDMC) -> Figure:
+def ordered_matrix(groups: "CDMC") -> Figure:
     """The real like rates, with users down and items across, in order of cluster. Area stands for ratings."""
     model = groups.model_
     if (history := model.history) is None:

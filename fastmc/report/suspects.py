@@ -14,6 +14,7 @@ from fastmc.report.drawing import ABOVE, BLUE, GREY, ORANGE, PALE, RED, WHOLE_PA
 from fastmc.report.page import Page, rendered
 
 _LISTED_USERS, _LISTED_ITEMS, _DRAWN_ITEMS, _LISTED_TARGETS = 25, 20, 12, 3
+_CLOSEST_USERS = 5  # listed where none is flagged
 _FALSE_ALARMS = 0.005  # the share of users that may be flagged in clean ratings
 _EVIDENCE_TITLES = {
     "n_ratings": "Number of ratings",
@@ -38,7 +39,7 @@ def detection_page(
     if titles is not None:
         titles = as_labels(titles, "item", None if ratings is None else ratings.items.ids)
     flagged = users[users["flagged"]]
-    listed = (flagged if len(flagged) else users[users["judged"]])[: _LISTED_USERS if len(flagged) else 5]
+    listed = flagged[:_LISTED_USERS] if len(flagged) else users[users["judged"]][:_CLOSEST_USERS]
     targets = found.ratings_[found.ratings_["user"].isin(listed.index)]
     return rendered(
         "detection.html",

@@ -12,8 +12,9 @@ from fastmc.data.files.formats import open_source
 from fastmc.data.files.inputs import Columns, InputFile, Paths, expanded
 from fastmc.data.files.long import Part, read_long
 from fastmc.data.files.matrices import MatrixSource
-from fastmc.data.files.source import Dialect, Source
+from fastmc.data.files.source import Dialect, Source, on_threads
 from fastmc.data.files.spelled_ids import spelled_ids
+from fastmc.data.files.totals import ends_in_a_sum, is_total, total_row
 from fastmc.data.files.wide import read_wide
 from fastmc.data.shape import check_long
 from fastmc.data.tables import Table, encode
@@ -67,14 +68,18 @@ class Batches:
 
         source = parts[0].source.name if len(parts) == 1 else f"{len(parts):,} files"
         table = Table(list(names.values()), columns, source, place, f"{source}: {parts[0].taken}")
-        # The table holds this list. Arrow hashes a column of text on one thread, so the two go side by side.
-        columns[:2] = workers.map(lambda column: encode(column, workers), columns[:2])
+        # The table holds this very list, so each coded column frees the one that it replaces.
+        columns[:2] = on_threads(lambda at, threads: encode(columns[at], threads), columns[:2], workers)
         for at, kind in enumerate(request.roles[:2]):
             if any(part.source.is_text for part in parts) or (kind == "item" and self._dialect.layout == "wide"):
                 columns[at] = spelled_ids(columns[at], kind, table.where)
         if "rating" in request.roles and request.is_guess(names):
             columns[2] = encode(columns[2], workers)
             check_long(source, table.names, *columns[:3])
+        if "rating" in request.roles and len(table):
+            last_user = columns[0].distinct[columns[0].codes[-1]]
+            if is_total(last_user) and ends_in_a_sum(encode(columns[2], workers)):
+                raise total_row(table.where(len(table) - 1), last_user)
         named = {role: name for role, name in names.items() if role in request.roles or OTHER_TIME not in names}
         return table, Request(request.roles, named, request.meaning)
 

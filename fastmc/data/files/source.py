@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastmc.data.files.inputs import Columns
+from fastmc.data.tables import Coded
 from fastmc.errors import InputError
 from fastmc.runtime.workers import Workers
 
 Convert = Callable[[Columns], Columns]
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,14 @@ def joined(chunks: Sequence[Any]) -> Any:
 
 def whole_columns(batches: Sequence[Columns], count: int) -> Columns:
     return [joined([batch[at] for batch in batches]) for at in range(count)]
+
+
+def on_threads(work: Callable[[int, Workers], Result], columns: Columns, workers: Workers) -> list[Result]:
+    """`work` on each column's position. Integers are numbered on all threads, but Arrow hashes text on just one."""
+    if any(isinstance(column, Coded) or pa.types.is_integer(column.type) for column in columns):
+        return [work(at, workers) for at in range(len(columns))]
+    with Workers(1) as alone:
+        return workers.map(lambda at: work(at, alone), range(len(columns)))
 
 
 def is_blank(column: Any) -> Any:

@@ -11,6 +11,7 @@ from fastmc.data.files import wide_columns
 from fastmc.data.files.inputs import Columns, held
 from fastmc.data.files.long import Part
 from fastmc.data.files.source import Dialect, Source, is_blank, joined
+from fastmc.data.files.totals import is_total, total_row
 from fastmc.data.tables import encode
 from fastmc.errors import InputError
 from fastmc.runtime.workers import Workers
@@ -36,7 +37,8 @@ def read_wide(source: Source, request: Request, dialect: Dialect, first_number: 
     starts = np.cumsum([0, *(len(ids) for ids, *_ in batches)]).tolist()
     if ids_at is not None and starts[-1]:
         last_id = next(ids[-1].as_py() for ids, *_ in reversed(batches) if len(ids))
-        wide_columns.check_no_total(last_id, source, starts[-1] - 1)
+        if is_total(last_id):
+            raise total_row(f"{source.name}, {source.place(starts[-1] - 1)}", last_id)
 
     def place(cell: int) -> str:
         with Workers(1) as alone:  # read again, as only a message needs this

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastmc.data.columns import Request, holds_ids, is_filler, listed, position, role_of
 from fastmc.data.files.source import Source, joined
+from fastmc.data.files.totals import is_total
 from fastmc.data.meaning import MOST_STEPS, Meaning, cell_key
 from fastmc.data.tables import Coded, encode
 from fastmc.errors import InputError, shown
@@ -15,7 +16,6 @@ from fastmc.kernels.compiler import Array
 from fastmc.runtime.workers import Workers
 
 _ABOUT_THE_USER = {"group-id", "n-comments", "n-votes", "n-agree", "n-disagree", "xid"}  # in an export from Polis
-_TOTALS = {"total", "totals", "grand total", "sum", "average", "avg", "mean", "count"}
 _STRAY_VALUES = 5  # so many distinct values far off the scale are no codes
 _LEAST_REMARKS = 3  # fewer words in a column may be slips
 
@@ -45,12 +45,12 @@ def item_positions(source: Source, taken: Container[int | None], keeps_all: bool
     names = source.names
     spare = [at for at, name in enumerate(names) if at not in taken and not is_filler(name)]
     if not keeps_all:
-        spare = [at for at in spare if role_of(names[at]) != "time" and _plain(names[at]) not in _ABOUT_THE_USER]
+        spare = [at for at in spare if role_of(names[at]) != "time" and not _is_about_the_user(names[at])]
         numbered = list(itertools.dropwhile(lambda at: not _is_number(names[at]), spare))
         leading = spare[: len(spare) - len(numbered)]
         if 0 < len(leading) < len(numbered) and all(_is_number(names[at]) for at in numbered):
             raise _no_items(source, leading, "the items have numbers for names, unlike")
-        if totals := [at for at in spare[-2:] if _plain(names[at]) in _TOTALS]:
+        if totals := [at for at in spare[-2:] if is_total(names[at])]:
             raise _no_items(source, totals, "the ratings seem to be summed up in")
     if not spare:
         raise InputError(f"{source.name}: no column of {listed(names)} is left for the items.")
@@ -58,11 +58,6 @@ def item_positions(source: Source, taken: Container[int | None], keeps_all: bool
     if count > 1:
         raise InputError(f"{source.name}: {count} columns are called {shown(name)}. Give each item its own name.")
     return spare
-
-
-def check_no_total(last_id: object, source: Source, row: int) -> None:
-    if _plain(last_id) in _TOTALS:
-        raise InputError(f"{source.name}, {source.place(row)}: {shown(last_id)} sums up the table. Remove that row.")
 
 
 class FilledCells:
@@ -112,12 +107,12 @@ def _no_items(source: Source, positions: Iterable[int], finding: str) -> InputEr
     )
 
 
+def _is_about_the_user(name: object) -> bool:
+    return str(name).casefold() in _ABOUT_THE_USER
+
+
 def _is_number(name: object) -> bool:
     return isinstance(cell_key(name), float)
-
-
-def _plain(name: object) -> str:
-    return str(name).strip(" :").casefold()
 
 
 def _are_ids(cells: list[tuple[str, int]], meaning: Meaning) -> bool:

@@ -13,7 +13,7 @@ from fastmc.data.building import unclear_time_column
 from fastmc.data.columns import OTHER_TIME, TRIPLE, Request
 from fastmc.data.files.batches import Batches
 from fastmc.data.files.inputs import Columns
-from fastmc.data.files.source import joined
+from fastmc.data.files.source import joined, on_threads
 from fastmc.data.rows import recoded
 from fastmc.data.tables import Coded, Table, dictionary_of, encode
 from fastmc.data.values import TELLING_TIMES, read_times
@@ -127,12 +127,16 @@ class SpilledTable(NamedTuple):
 
 def spilled(batches: Batches, folder: Path, workers: Workers) -> SpilledTable:
     columns, times = [SpilledColumn(folder / role) for role in TRIPLE], SpilledTimes(folder / "time")
+
+    def spill(run: Columns) -> None:
+        on_threads(lambda at, threads: columns[at].append(run[at], threads), run[:2], workers)
+        columns[2].append(run[2], workers)
+        if len(run) == 4:  # with two columns of times, neither is used
+            times.append(run[3])
+
     for run in _runs(batches):
-        for column in columns:
-            column.append(run.pop(0), workers)
-        if len(run) == 1:
-            times.append(run[0])
-        run.clear()
+        spill(run)
+        run.clear()  # before the next is read
     coded: list[Any] = [column.coded(workers) for column in columns]
     table, request = batches.table(coded + [None] * (len(batches.names) - len(coded)))
     if OTHER_TIME in batches.names:
