@@ -59,11 +59,9 @@ def cluster_map(groups: "CDMC", kind: Kind = "user", dimensions: int = 2, *, col
     else:
         _scatter_by(axes, points, labels.of(places.index.to_numpy()), labels.name, look)
 
-    axes.set(xticklabels=[], yticklabels=[])
-    axes.tick_params(length=0)
+    axes.tick_params(length=0, label1On=False)  # empty labels would still take room in Matplotlib 3.10's 3D layout
     if dimensions == 3:
         axes.set_box_aspect((1, 1, 0.85), zoom=1.1)
-        axes.set_zticklabels([])
         axes.computed_zorder = False  # or the points hide the numbers
         for axis in axes.xaxis, axes.yaxis, axes.zaxis:
             axis.set_pane_color("#fafbfc")

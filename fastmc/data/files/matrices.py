@@ -61,7 +61,7 @@ def _market_entries(content: bytes, name: str) -> Columns:
     if n_entries > 2 * len(content):
         raise ValueError(f"it claims {n_entries:,} entries, and is too short for them")
     check_memory(_BYTES_AN_ENTRY * n_entries, f"Reading {name}", "Use a larger machine.")
-    matrix: Any = scipy.io.mmread(io.BytesIO(content if content.endswith(b"\n") else content + b"\n"))
+    matrix: Any = scipy.io.mmread(io.BytesIO(content if content.endswith(b"\n") else content + b"\n"), spmatrix=False)
     if not isinstance(matrix, np.ndarray):
         return [pa.array(column) for column in (matrix.row + 1, matrix.col + 1, matrix.data)]
     rows, columns = np.nonzero(~np.isnan(matrix))
