@@ -4,19 +4,26 @@ from fastmc.kernels.compiler import Array, inlined, kernel
 
 
 @kernel
+def plant_tree(weights: Array, tree: Array) -> None:
+    """Fill `tree`, which is int64 zeros and a power of two longer than `weights`. Its node 0 gets their sum."""
+    for node in range(1, len(tree)):
+        if node <= len(weights):
+            tree[node] += weights[node - 1]
+            tree[0] += weights[node - 1]
+        parent = node + (node & -node)
+        if parent < len(tree):
+            tree[parent] += tree[node]
+
+
+@kernel
 def draw_distinct(indptr: Array, lots: Array, weights: Array, tree: Array, drawn: Array) -> None:
     """Fill each row of `drawn` with distinct columns, by weight. Entries that are not −1 stay, and come first.
 
-    `lots` are uniform on [0, 1), one a cell. `tree` is int64 zeros, a power of two longer than `weights`. The
-    columns of positive weight must suffice for each row.
+    `lots` are uniform on [0, 1), one a cell. The columns of positive weight must suffice for each row. `tree` ends
+    as it began.
     """
-    for column in range(len(weights)):
-        _add(tree, column, weights[column])
-    whole = 0
-    for weight in weights:
-        whole += weight
     for row in range(len(indptr) - 1):
-        left = whole
+        left = tree[0]
         for cell in range(indptr[row], indptr[row + 1]):
             if drawn[cell] < 0:
                 drawn[cell] = _find(tree, min(int(lots[cell] * left), left - 1))

@@ -7,6 +7,9 @@ The work goes in rounds. `pose` hands the residuals to kernels.screening, which 
 bucket, and `improve` solves the problem on those atoms and the support. A target is done when no atom enters.
 Coordinate descent serves where the ridge makes it converge. It stalls on coherent atoms, so the rest is solved on an
 exact active set.
+
+The Lasso needs no more atoms than it has dimensions. The ridge spreads the weight over all atoms that are nearly
+equal, so a support stops growing at SPARE_ATOMS beyond that. It then has the optimum for its own atoms.
 """
 
 from cython cimport floating
@@ -41,6 +44,7 @@ cdef double ROUGHNESS = 1e-6  # the error of a correlation in float32, at most
 cdef double LEAST_PIVOT = 1e-13
 cdef double TINY = 1e-100
 cdef double RIDGE_FOR_DESCENT = 0.1
+cdef int SPARE_ATOMS = 256
 
 
 cdef struct Rows:
@@ -139,6 +143,10 @@ cdef bint reserve(Solution* s, Py_ssize_t size, bint with_root) noexcept nogil:
     s.weights, s.signs, s.atoms = block, block + capacity, <int32_t*>(block + 2 * capacity)
     s.root, s.capacity, s.memory = block + 3 * capacity, capacity, memory
     return True
+
+
+cdef inline bint is_full(const Solution* s, const Work* w) noexcept nogil:
+    return s.size >= w.atoms.depth + SPARE_ATOMS
 
 
 cdef inline void round_residual(Work* w) noexcept nogil:
@@ -243,7 +251,7 @@ cdef inline int solve_exactly(Solution* s, Work* w) noexcept nogil:
             pull = abs(dot_row(&w.atoms, w.candidates[k], w.rough))
             best, strongest = kept if pull > strongest else best, max(pull, strongest)
             kept += pull > promise
-        if best < 0:
+        if best < 0 or is_full(s, w):
             return changed
         if not reserve(s, s.size + 1, True):
             return -1
@@ -260,7 +268,7 @@ cdef inline int descend(Solution* s, Work* w) noexcept nogil:
         return -1
     for k in range(w.n_candidates):
         violation = fabs(dot_row(&w.atoms, w.candidates[k], w.residual)) - s.penalty
-        if violation > 10 * least:
+        if violation > 10 * least and not is_full(s, w):
             s.atoms[s.size], s.weights[s.size], goal = w.candidates[k], 0, max(goal, violation / 10)
             s.size += 1
     if goal == 0 and s.slack <= least:

@@ -37,11 +37,12 @@ class Estimator:
         return "model.fastmc" in self.command
 
 
-FIT = "fit --out model.fastmc"
+FIT, CLUSTER = "fit --out model.fastmc", "cluster --model-out model.fastmc --out users.parquet"
 ESTIMATORS = {
     "GS1MC": Estimator("GS1MC", FIT),
     "map": Estimator("GS1MC", FIT, None, {"solver": "map"}, "--solver map"),
-    "CDMC": Estimator("CDMC", "cluster --model-out model.fastmc --out users.parquet", "user_clusters_"),
+    "CDMC": Estimator("CDMC", CLUSTER, "user_clusters_"),
+    "ssc": Estimator("CDMC", CLUSTER, "user_clusters_", {"method": "ssc", "max_iter": 2}, "--method ssc --max-iter 2"),
     "detector": Estimator("AttackDetector", "detect --out users.parquet", "users_"),
     "UMA": Estimator("UMA", "detect --out users.parquet", "users_", flags="--method uma"),
 }

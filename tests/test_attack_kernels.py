@@ -74,7 +74,8 @@ def test_draws_follow_the_weights_without_repeats(seed, n_columns):
         left[expected[cell - cell % 3 : cell]] = 0
         if expected[cell] < 0:
             expected[cell] = np.cumsum(left).searchsorted(lots[cell] * left.sum(), "right")
-    drawing.draw_distinct(np.arange(0, 13, 3), lots, weights, np.zeros(1 << n_columns.bit_length(), np.int64), drawn)
+    drawing.plant_tree(weights, tree := np.zeros(1 << n_columns.bit_length(), np.int64))
+    drawing.draw_distinct(np.arange(0, 13, 3), lots, weights, tree, drawn)
     assert_array_equal(drawn, expected)
 
 

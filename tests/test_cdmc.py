@@ -57,7 +57,7 @@ def test_evidence_and_one_gaussian_make_the_half_sweep(seed, rank, grades):
     users, items, rows, table = random_problem(seed, rank, grades, grades)
     users.tightness[:], free = 1, users.free[:16]
     expected = reference.half_sweep(users, items, *reference.dense(rows), table, stride=0.01)[0]
-    evidence = opinion_evidence(users, items, rows, slice(0, 12), table, None)
+    evidence = opinion_evidence(users, items, rows, slice(0, 12), table)
     # A context whose rows have no spread of their own cancels a mixture of the same one Gaussian.
     context = Context(np.zeros(16), np.eye(16), np.where(free, 1 / users.precision[:16].astype(float), 1))
     context.add_to(evidence, users, slice(0, 12))

@@ -34,9 +34,8 @@ def rounds(train, seed):
         groups = {f"{kind}_groups": its for kind, its in clusters.items()}
         model = GS1MC(solver="map", **settings, n_jobs=1).fit(train, init=model, **groups)
         yield model, clusters
-        sides = model.model_.users.side, model.model_.items.side
-        for own, other in sides, sides[::-1]:
-            labels[own.kind] = published._clusters_of(own, other, COUNT, seed, Workers(1))
+        with Workers(1) as workers:
+            labels = published.subspace_labels(model.model_, dict.fromkeys(KINDS, COUNT), workers)
 
 
 def clusters_of(model):

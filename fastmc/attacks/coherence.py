@@ -6,11 +6,11 @@ import numpy as np
 from scipy.special import gammaln
 
 from fastmc.attacks.tallies import N_BINS
-from fastmc.completion.algebra import inner, sum_partners
+from fastmc.completion.algebra import sum_partners
 from fastmc.completion.pattern import PATTERN_RANK, Pattern
 from fastmc.data.ratings import Ratings
 from fastmc.data.rows import SparseRows, recoded
-from fastmc.kernels.compiler import Array, aligned_copy, aligned_zeros
+from fastmc.kernels.compiler import Array, aligned_zeros
 from fastmc.kernels.surprise import Catalogue
 from fastmc.kernels.vector import LANES
 from fastmc.runtime.workers import Workers, spans
@@ -36,14 +36,12 @@ class Coherence:
     @classmethod
     def of(cls, ratings: Ratings, catalogue: Catalogue, seed: int, workers: Workers) -> "Coherence":
         """Each fold of users is measured by the other folds' item vectors, so that no profile vouches for itself."""
-        by_user, by_item = ratings.by_user, ratings.by_item
+        by_user = ratings.by_user
         z, lengths = np.zeros((2, by_user.n_rows))
         folds = np.random.default_rng(seed).permutation(by_user.n_rows) % _FOLDS
         for fold in range(_FOLDS if by_user.n_rows >= _LEAST_USERS else 0):
             others, held_out = folds != fold, np.flatnonzero(folds == fold)
-            rows = by_user.select(others.repeat(by_user.counts)), by_item.select(recoded(by_item.columns, others))
-            table, overlaps = _item_table(*rows, catalogue, seed, workers)
-            del rows
+            table, overlaps = _item_table(*_ratings_of(others, ratings, workers), catalogue, seed, workers)
             for span in spans(len(held_out), _USERS_A_SPAN):
                 users = held_out[span]
                 z[users], lengths[users] = _deviations(sum_partners(by_user.take(users), table, workers), overlaps)
@@ -65,6 +63,16 @@ class Coherence:
         return found, typical
 
 
+def _ratings_of(users: Array, ratings: Ratings, workers: Workers) -> tuple[SparseRows, SparseRows]:
+    """Those of the marked users, by user and by item."""
+    selections = (
+        lambda: ratings.by_user.select(users.repeat(ratings.by_user.counts)),
+        lambda: ratings.by_item.select(recoded(ratings.by_item.columns, users)),
+    )
+    by_user, by_item = workers.map(lambda select: select(), selections)
+    return by_user, by_item
+
+
 def _item_table(
     by_user: SparseRows, by_item: SparseRows, catalogue: Catalogue, seed: int, workers: Workers
 ) -> tuple[Array, Array]:
@@ -76,24 +84,30 @@ def _item_table(
     weights = np.sqrt(pattern.denoised_strengths(by_user.counts, by_item.counts))
     weights[0] = 0  # popularity
     vectors = pattern.items * weights
-    norms = np.linalg.norm(vectors, axis=1)
-    table, covariances = aligned_zeros(len(vectors), PATTERN_RANK + LANES), np.zeros((N_BINS, PATTERN_RANK**2))
-    for place in range(N_BINS):
-        if len(items := np.flatnonzero((catalogue.bins == place) & (norms > 1e-6 * norms.max()))):
-            shares = (catalogue.counts[items, None] / catalogue.counts[items].sum()).astype(np.float32)
-            centred = vectors[items] / norms[items, None]
-            centred -= (shares * centred).sum(axis=0)
-            table[items, :PATTERN_RANK], table[items, PATTERN_RANK + place] = centred, 1
-            table[items, -1] = (centred**2).sum(axis=1)
-            weighted = aligned_copy(np.sqrt(shares) * centred)
-            covariances[place] = inner(weighted, weighted, workers).ravel()
-    return table, np.einsum("ik,jk->ij", covariances, covariances)
+    del pattern
+    norms = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+    bins = np.where(norms > 1e-6 * norms.max(), catalogue.bins, N_BINS)  # nothing is known of the rest
+    table = aligned_zeros(len(vectors), PATTERN_RANK + LANES)
+
+    def fill(place: int) -> Array:
+        """Returns the bin's covariance."""
+        items = np.flatnonzero(bins == place)
+        shares = (catalogue.counts[items] / catalogue.counts[items].sum()).astype(np.float32)
+        centred = vectors[items] / norms[items, None]
+        centred -= shares @ centred
+        table[items, :PATTERN_RANK], table[items, PATTERN_RANK + place] = centred, 1
+        table[items, -1] = np.einsum("ij,ij->i", centred, centred)
+        centred *= np.sqrt(shares)[:, None]
+        return np.asarray(centred.T @ centred, np.float64).ravel()
+
+    covariances = np.array(workers.map(fill, range(N_BINS)))
+    return table, covariances @ covariances.T
 
 
 def _deviations(sums: Array, overlaps: Array) -> tuple[Array, Array]:
     """From the sums of `_item_table`'s rows: z = Σ e·f over pairs of items, divided by its deviation under chance."""
     vectors, in_bins = sums[:, :PATTERN_RANK], sums[:, PATTERN_RANK:-1].astype(np.float64)
-    variances = 2 * (in_bins * (np.einsum("ui,ij->uj", in_bins, overlaps) - np.diag(overlaps))).sum(axis=1)
+    variances = 2 * (in_bins * (in_bins @ overlaps - np.diag(overlaps))).sum(axis=1)
     pairs = np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64) - sums[:, -1]
     return np.where(variances > 1e-6, pairs, 0) / np.sqrt(np.maximum(variances, 1e-6)), in_bins.sum(axis=1)
 

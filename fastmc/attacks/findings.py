@@ -122,11 +122,14 @@ class Findings(BaseEstimator):  # type: ignore[misc]
 
 def worded(*parts: str | Array) -> Array:
     """Texts joined from constant parts and from arrays of ids or numbers. Numbers keep three digits."""
-    texts = [
-        part if isinstance(part, str) else np.char.mod("%.3g" if part.dtype.kind == "f" else "%s", part).astype(object)
-        for part in parts
-    ]
     joined: Any = ""
-    for text in texts:
-        joined = joined + text
+    for part in parts:
+        joined = joined + (part if isinstance(part, str) else _texts(part))
     return np.asarray(joined, object)
+
+
+def _texts(values: Array) -> Array:
+    """Each distinct value is spelled once."""
+    places, distinct = pd.factorize(values, use_na_sentinel=False)
+    spell = "{:.3g}".format if values.dtype.kind == "f" else str
+    return np.fromiter(map(spell, distinct.tolist()), object)[places]

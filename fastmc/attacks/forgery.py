@@ -9,7 +9,7 @@ from fastmc.data.ratings import Ratings
 from fastmc.data.rows import SparseRows, offsets
 from fastmc.errors import InputError
 from fastmc.kernels.compiler import Array
-from fastmc.kernels.drawing import draw_distinct
+from fastmc.kernels.drawing import draw_distinct, plant_tree
 from fastmc.runtime.workers import Workers
 
 STRATEGIES = "random", "average", "bandwagon"
@@ -55,7 +55,7 @@ class Forger:
         self._hire(hired, pushes, models, targets if per_target == 1 else None)
         users = np.where(hired, models, real.n_rows + np.cumsum(~hired) - 1)
 
-        n_fillers = min(max(1, round(filler_ratio * real.n_columns)), real.n_columns - 1)
+        n_fillers = count_fillers(filler_ratio, real.n_columns)
         lengths = np.select([hired, plain], [1, n_fillers + 1], real.counts[models])
         indptr = offsets(lengths)
         columns = np.full(indptr[-1], -1)
@@ -77,11 +77,14 @@ class Forger:
         """`columns`, with a draw by weight for each −1."""
         rows = SparseRows(offsets(lengths), columns, self._random.random(len(columns)), len(weights))
 
-        def draw(block: slice) -> None:
-            tree = np.zeros(1 << len(weights).bit_length(), np.int64)
-            draw_distinct(rows.bounds(block), rows.codes, weights, tree, columns)
+        def draw(blocks: list[slice]) -> None:
+            plant_tree(weights, tree := np.zeros(1 << len(weights).bit_length(), np.int64))
+            for block in blocks:
+                if not self._workers.is_cancelled:
+                    draw_distinct(rows.bounds(block), rows.codes, weights, tree, columns)
 
-        self._workers.map(draw, rows.blocks)
+        n_trees = min(self._workers.count, len(rows.blocks))  # one a thread: with many items, planting takes longest
+        self._workers.map(draw, [rows.blocks[first::n_trees] for first in range(n_trees)])
         return columns
 
     def _targets(self, pushes: Array, plain: Array, distinct: bool) -> Array:
@@ -140,11 +143,19 @@ class Forger:
         )
         codes = np.searchsorted(values[:-1] / 2 + values[1:] / 2, draws).astype(self._ratings.by_user.codes.dtype)
 
-        selected = np.clip(np.ceil(_BANDWAGON_SHARE * (lengths - 1)), 0, _LONGEST_BANDWAGON) * (
-            strategies == "bandwagon"
-        )
-        popularity, rows = self._counts[columns], np.arange(len(lengths)).repeat(lengths)
-        popularity[indptr[:-1]] = -1
-        by_popularity = np.lexsort((-popularity, rows))
-        codes[by_popularity[np.arange(len(columns)) - indptr[rows] < selected[rows]]] = len(values) - 1
+        codes[self._bandwagon_cells(np.flatnonzero(strategies == "bandwagon"), indptr, columns)] = len(values) - 1
         return codes
+
+    def _bandwagon_cells(self, attackers: Array, indptr: Array, columns: Array) -> Array:
+        """The most popular of these attackers' fillers."""
+        n_fillers = np.diff(indptr)[attackers] - 1
+        places = np.arange(n_fillers.sum()) - offsets(n_fillers)[:-1].repeat(n_fillers)
+        cells = (indptr[attackers] + 1).repeat(n_fillers) + places
+        by_popularity = np.argsort((attackers << 32).repeat(n_fillers) - self._counts[columns[cells]], kind="stable")
+        n_selected = np.minimum(np.ceil(_BANDWAGON_SHARE * n_fillers), _LONGEST_BANDWAGON)
+        return np.asarray(cells[by_popularity[places < n_selected.repeat(n_fillers)]])
+
+
+def count_fillers(filler_ratio: float, n_items: int) -> int:
+    """The items that a random, average or bandwagon profile rates beside its target."""
+    return min(max(1, round(filler_ratio * n_items)), n_items - 1)

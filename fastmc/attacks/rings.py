@@ -8,6 +8,7 @@ Small ones arise among honest fans too, so each circle is then tried as a whole.
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import scipy.sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.special import betaln, expit, logit, xlog1py, xlogy
@@ -27,8 +28,9 @@ _SEARCH_PRIOR, _INSIDE = 0.2, 0.8
 _STRAY = _SEARCH_PRIOR * (1 - _INSIDE) / (1 - _SEARCH_PRIOR)
 _STEPS = 4
 _LEAST_IN_STEP = 3  # members on one item
+_ALONE = 0.4  # the highest chance of an account that is mostly not in step: it ranks high, and is not flagged
+_PRIOR_USERS, _PRIOR_CIRCLES = 1000, 100  # honest ones, added so that a ring is rare in a small table too
 _LARGEST_LOG = 200.0
-_SAMPLE = 20_000
 
 
 @dataclass(frozen=True)
@@ -61,31 +63,29 @@ class Rings:
 
         # A rating counts where it closes a loop: where the same accounts meet on the same items once more.
         loops = np.bincount(circles[ends[0]], minlength=n_circles) - np.bincount(circles) + 1
-        rates = np.bincount(circles, np.concatenate(dissents)) / np.bincount(
-            circles, np.append(*(its.counts for its in sides))
-        )
+        n_ratings = np.bincount(circles, np.concatenate([rows.counts for rows in sides]))
+        rates = np.bincount(circles, np.concatenate(dissents)) / n_ratings
         evidence = loops * (_log_chance(rates, 1, ring_rate) - _log_chance(rates, 1, fan_rate))
         # Once some circles are beyond doubt, the others are likelier to be rings too.
-        n_found = int((evidence > np.log(n_users + 1000)).sum())
-        prior = max(1 / (n_users + 1000), n_found / (np.count_nonzero(loops) + 100))
+        n_found = int((evidence > np.log(n_users + _PRIOR_USERS)).sum())
+        prior = max(1 / (n_users + _PRIOR_USERS), n_found / (np.count_nonzero(loops) + _PRIOR_CIRCLES))
         chances = users * expit(evidence + logit(prior))[circles[:n_users]]
-        # Items that few others rated show nobody acting together. An account that has mostly those is not flagged.
+        # Items that few others rated show nobody acting together.
         in_step = np.bincount(ends[0], np.bincount(ends[1])[ends[1]] >= _LEAST_IN_STEP, n_users)
-        chances *= np.where(2 * in_step > ratings.by_user.counts, 1, 0.4)
+        chances *= np.where(2 * in_step > ratings.by_user.counts, 1, _ALONE)
         suspects = Suspects(*ends, rows.codes, np.full(rows.n_cells, push), chances[ends[0]] * items[ends[1]])
         return cls(chances, np.bincount(circles[:n_users])[circles[:n_users]], suspects, n_found)
 
 
 def _unanimity(dissents: Array, counts: Array, ring_rate: float) -> Array:
     """Log-likelihood ratios: dissent at a ring's rate, against at a rate of one's own, from a fitted Beta."""
-    mean, sample = (dissents.sum() + 0.5) / (counts.sum() + 1), slice(None, None, len(counts) // _SAMPLE + 1)
-
-    def honest(strength: float, at: slice) -> Array:
-        a, b = strength * mean, strength * (1 - mean)
-        return np.asarray(betaln(dissents[at] + a, counts[at] - dissents[at] + b) - betaln(a, b))
-
-    strength = max(2.0 ** np.arange(8), key=lambda strength: honest(strength, sample).sum())
-    return np.asarray(_log_chance(dissents, counts, ring_rate) - honest(strength, slice(None)))
+    mean, strengths = (dissents.sum() + 0.5) / (counts.sum() + 1), 2.0 ** np.arange(8)[:, None]
+    places, pairs = pd.factorize(counts << 32 | dissents.astype(np.int64))  # few are distinct, and betaln is slow
+    counts, dissents = np.divmod(pairs, 1 << 32)
+    a, b = strengths * mean, strengths * (1 - mean)
+    honest = betaln(dissents + a, counts - dissents + b) - betaln(a, b)
+    best = np.argmax(honest @ np.bincount(places))
+    return np.asarray(_log_chance(dissents, counts, ring_rate) - honest[best])[places]
 
 
 def _log_chance(dissents: Array, counts: Array | int, rate: float) -> Array:

@@ -11,11 +11,13 @@ import pandas as pd
 from fastmc import metrics
 from fastmc.attacks.baselines import trivial_figures
 from fastmc.attacks.findings import Findings
-from fastmc.attacks.forgery import STRATEGIES, Forger, Forgery
+from fastmc.attacks.forgery import STRATEGIES, Forger, Forgery, count_fillers
 from fastmc.attacks.inputs import centre_and_range, timed_ratings
 from fastmc.attacks.timing import forged_times
-from fastmc.data.ids import IdMap
+from fastmc.data.building import cells_of_table
+from fastmc.data.columns import TRIPLE, Request
 from fastmc.data.ratings import Ratings
+from fastmc.data.tables import Coded, Table
 from fastmc.errors import InputError, check_choice, check_seed, check_whole, shown
 from fastmc.kernels.compiler import Array
 from fastmc.runtime.memory import check_memory
@@ -24,6 +26,7 @@ from fastmc.runtime.workers import Workers
 KINDS = (*STRATEGIES, "camouflaged", "copied", "hired")
 DIRECTIONS = "push", "nuke", "both"
 _BYTES_A_RATING = 80
+_FAKE_NAME = "fake-"
 
 
 @dataclass(frozen=True)
@@ -45,9 +48,10 @@ class Attack:
     def score(self, found: Findings) -> dict[str, float]:
         """How a detector that was fitted to `ratings` did: precision, recall, F1, AUC and each kind's recall."""
         labels = self.labels
-        if not found.users_.index.sort_values().equals(labels.index.sort_values()):
+        places = found.users_.index.get_indexer(labels.index)
+        if len(found.users_) != len(labels) or (places < 0).any():
             raise InputError("These findings are about other users. Fit the detector to this attack's ratings.")
-        users = found.users_.loc[labels.index]
+        users = found.users_[["flagged", "score"]].iloc[places]
         caught = users["flagged"].loc[self.attackers.index]
         n_caught, n_flagged = int(caught.sum()), int(users["flagged"].sum())
         figures = {
@@ -119,9 +123,9 @@ def simulate_attack(
         if burst is not None and ratings.cells.times is None:
             raise InputError(f"A burst needs times. {ratings.cells.no_times}")
         count = max(1, round(spam_ratio * len(ratings.users) / (1 - spam_ratio * (1 - shares.get("hired", 0)))))
-        longest = max(len(ratings) / len(ratings.users), filler_ratio * len(ratings.items)) + 1
-        needed = int(_BYTES_A_RATING * (len(ratings) + count * longest))
-        check_memory(needed, f"Adding {count:,} attackers", "Use fewer ratings, or a lower spam_ratio.")
+        n_forged = round(count * _mean_length(ratings, shares, filler_ratio))
+        job, way_out = f"Adding {n_forged:,} fake ratings", "Use fewer ratings, or a lower spam_ratio or filler_ratio."
+        check_memory(_BYTES_A_RATING * (len(ratings) + n_forged), job, way_out)
         places = np.searchsorted(np.cumsum(list(shares.values())), (np.arange(count) + 0.5) / count)
         forger = Forger(ratings, centre_and_range(ratings, like_at, scale)[0], random, workers)
         forgery = forger.forge(np.array(list(shares))[places], direction, per_target, filler_ratio)
@@ -141,22 +145,32 @@ def _shares(kinds: Any) -> dict[str, float]:
     return {kind: kinds[kind] / whole for kind in KINDS if kinds.get(kind)}
 
 
+def _mean_length(ratings: Ratings, shares: dict[str, float], filler_ratio: float) -> float:
+    """The ratings that an attacker forges."""
+    lengths = {"hired": 1} | dict.fromkeys(STRATEGIES, 1 + count_fillers(filler_ratio, len(ratings.items)))
+    return sum(share * lengths.get(kind, len(ratings) / len(ratings.users)) for kind, share in shares.items())
+
+
 def _merged(ratings: Ratings, forgery: Forgery, times: Array | None, workers: Workers) -> Attack:
     """The real ratings and the forged ones. Where a hired user has both for an item, the forged one counts."""
     real, forged, n_users = ratings.by_user, forgery.cells, len(ratings.users)
-    users = _with_new_ids(ratings.users, int((forgery.users >= n_users).sum()))
+    users = _with_new_ids(ratings.users.ids, int((forgery.users >= n_users).sum()))
     rows, hired = real.row_numbers(), forgery.users < n_users
-    changed = np.full(n_users, -1)
+    changed = np.full(n_users, -1, np.int32)
     changed[forgery.users[hired]] = forgery.targets[hired]
     kept = changed[rows] != real.columns
-    columns = {
-        "user": users[np.append(rows[kept], forgery.users.repeat(forged.counts))],
-        "item": ratings.items.ids[np.append(real.columns[kept], forged.columns)],
-        "rating": ratings.values[np.append(real.codes[kept], forged.codes)],
+
+    def column(distinct: Array, of_real: Array, of_forged: Array) -> Coded:
+        return Coded(distinct, np.concatenate([of_real[kept], of_forged], dtype=np.uint32, casting="unsafe"))
+
+    columns: dict[str, Coded | Array] = {
+        "user": column(users, rows, forgery.users.repeat(forged.counts)),
+        "item": column(ratings.items.ids, real.columns, forged.columns),
+        "rating": column(ratings.values, real.codes, forged.codes),
     }
     if times is not None and ratings.cells.times is not None:
         columns["time"] = np.append(ratings.cells.times[kept], times)
-    merged = Ratings.from_frame(pd.DataFrame(columns, copy=False), n_jobs=workers.count).cells
+    merged = cells_of_table(Table(list(columns), list(columns.values())), Request(TRIPLE), workers)
     whole = replace(ratings.cells, taken="", users=merged.users, by_user=merged.by_user, times=merged.times)
     if len(merged.values) < len(ratings.values):  # a part of a split, or a value that only hired users had given
         whole = replace(whole, values=merged.values, labels=merged.labels)
@@ -169,12 +183,14 @@ def _merged(ratings: Ratings, forgery: Forgery, times: Array | None, workers: Wo
     return Attack(Ratings(replace(whole, n_repeated=0, n_empty=0), workers), attackers)
 
 
-def _with_new_ids(users: IdMap, count: int) -> Array:
-    """The users' ids, and after them `count` unused ones of their kind."""
-    ids = users.ids
+def _with_new_ids(ids: Array, count: int) -> Array:
+    """The ids, and after them `count` unused ones of their kind."""
     if ids.dtype == object:
-        candidates = np.char.add("fake-", np.arange(1, count + len(ids) + 1).astype(str)).astype(object)
+        n_alike = int(pd.Series(ids, dtype="string[pyarrow]").str.startswith(_FAKE_NAME).sum())
+        candidates = np.char.add(_FAKE_NAME, np.arange(1, count + n_alike + 1).astype(str)).astype(object)
+        is_free = ~pd.Index(candidates).isin(ids) if n_alike else np.ones(count, bool)
     else:
         first = int(ids.max()) + 1 if int(ids.max()) + count + len(ids) < np.iinfo(ids.dtype).max else 0
         candidates = np.arange(first, first + count + len(ids), dtype=ids.dtype)
-    return np.append(ids, candidates[users.rows_of(candidates) < 0][:count])
+        is_free = ~np.isin(candidates, ids)
+    return np.append(ids, candidates[is_free][:count])

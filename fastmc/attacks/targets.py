@@ -55,7 +55,7 @@ def likely_targets(
     as_filler *= rows.counts[owners] * popularity * bin_share / catalogue.bin_shares[bins]
     fresh = need / np.mean(need) * (popularity + 1 / n_items) / 2
 
-    aims, prior_odds = 2 * items + pushes, odds[fakes[owners]]
+    aims, prior_odds = np.unique(2 * items + pushes, return_inverse=True)[1], odds[fakes[owners]]
     shares, shared, push_share = np.zeros(len(aims)), 0.5, 0.5
     for _ in range(_ROUNDS):
         followed = shared * (np.bincount(aims, shares)[aims] - shares) / len(fakes)

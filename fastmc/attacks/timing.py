@@ -18,10 +18,11 @@ def forged_times(ratings: Ratings, forgery: Forgery, burst: float | None, random
     real, cells = ratings.by_user, forgery.cells
     models = forgery.models.repeat(cells.counts)
     borrowed = times[real.indptr[models] + random.integers(real.counts[models])]
-    known = known_times(times)
-    if not known.any():
+    if not (known := known_times(times)).all():
+        real, times = real.select(known), times[known]
+    if not len(times):
         return np.asarray(borrowed)
-    first, last, tick = times[known].min(), times[known].max(), _tick(times[known][:_SAMPLE])
+    first, last, tick = times.min(), times.max(), _tick(times[:_SAMPLE])
     span = float(last) - float(first)
 
     def moments(offsets: Array) -> Array:
@@ -31,8 +32,9 @@ def forged_times(ratings: Ratings, forgery: Forgery, burst: float | None, random
     def since_first(moments: Array) -> Array:
         return np.asarray(np.where(known_times(moments), moments, first) - first, np.float64)
 
-    born = np.full(real.n_columns, span)
-    np.minimum.at(born, real.columns[known], since_first(times[known]))
+    first_times = np.full(real.n_columns, last)
+    np.minimum.at(first_times, real.columns, times)
+    born = since_first(first_times)
     earliest, starts = born[cells.columns], cells.indptr[:-1]
     offsets = since_first(borrowed) + random.uniform(-_DRIFT * span, _DRIFT * span, cells.n_rows).repeat(cells.counts)
     offsets = np.where(offsets > span, 2 * span - offsets, np.abs(offsets))

@@ -118,11 +118,13 @@ class CDMC(GS1MC):
         The columns are cluster, likes_it ("more" or "less"), rank, item, like_rate, others_like_rate, ratings and
         others_ratings. The rates are those observed; the order discounts a gap that rests on few ratings.
         """
-        return explaining.distinctive_items(self._clustered, check_whole("n", n, 1))
+        with Workers(self.n_jobs) as workers:
+            return explaining.distinctive_items(self._clustered, check_whole("n", n, 1), workers)
 
     def like_rates(self) -> pd.DataFrame:
         """The share of likes in the ratings of each item cluster (a column) by each user cluster (a row)."""
-        return explaining.like_rates(self._clustered)
+        with Workers(self.n_jobs) as workers:
+            return explaining.like_rates(self._clustered, workers)
 
     def coordinates(self, kind: Kind = "user", dimensions: int = 2) -> pd.DataFrame:
         """A frame by id of x, y and perhaps z: the principal axes of the space in which the clusters lie."""

@@ -1,7 +1,6 @@
 """The default method: find a mixture for each side of a fitted model, then refit the factors under it."""
 
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
@@ -25,22 +24,21 @@ _SWEEPS, _SWEEPS_TO_SCOUT = 5, 7
 class Scout:
     """Looks for real groups early in a fit. Later, a weak factor that tells two of them apart may be switched off."""
 
-    def __init__(self, job: Job, workers: Workers) -> None:
+    def __init__(self, job: Job, workers: Workers, fitted: Model | None = None) -> None:
+        """`fitted` is the job's own model, which serves if it is no older than a scout's."""
         settings = replace(job.settings, max_iter=min(job.settings.max_iter, _SWEEPS_TO_SCOUT))
         self._job, self._workers = replace(job, settings=settings, older=None, progress=None, checkpoint=None), workers
+        self._model = fitted if job.older is None and settings == job.settings else None
 
     def real_groups(self, kind: Kind, cells: SparseRows, count: int | None) -> Groups | None:
+        self._model = self._model or train(self._job, self._workers)
         return Finder(self._model, "opinion", kind, cells, self._workers).real_groups(count)
-
-    @cached_property
-    def _model(self) -> Model:
-        return train(self._job, self._workers)
 
 
 def develop(job: Job, by: Basis, counts: Counts, workers: Workers) -> ClusteredModel:
     """A fitted model with clusters. Those of an older one keep their numbers."""
-    model, scout, carried = ClusteredModel.of(train(job, workers), by, {}), Scout(job, workers), set()
-    cells = rows_of_sides(model, workers)
+    model = ClusteredModel.of(train(job, workers), by, {})
+    cells, scout, carried = cells_by_kind(job, model), Scout(job, workers, model), set()
     for kind, count in counts.items():
         finder = Finder(model, by, kind, cells[kind], workers)
         if inherited := _inherited(job.older, model, kind, count, finder):
@@ -55,7 +53,7 @@ def develop(job: Job, by: Basis, counts: Counts, workers: Workers) -> ClusteredM
             mixture, are_real = finder.refined(groups), True
         else:
             mixture, are_real = finder.slices(count or 1), False
-        context, n_rows = finder.context if len(mixture) > 1 else None, cells[kind].n_rows
+        context, n_rows = finder.context_under(mixture), cells[kind].n_rows
         labels, probabilities = np.zeros(n_rows, np.int64), np.ones(n_rows)
         model.clusters[kind] = Clusters(mixture, context, labels, probabilities, count is None, are_real)
     del scout
@@ -71,9 +69,11 @@ def develop(job: Job, by: Basis, counts: Counts, workers: Workers) -> ClusteredM
     return model
 
 
-def rows_of_sides(model: Model, workers: Workers) -> dict[Kind, SparseRows]:
+def cells_by_kind(job: Job, model: Model) -> dict[Kind, SparseRows]:
+    """The levels that the job's model was fitted to, with a row for each of its ids."""
     assert model.history is not None
-    return {"user": model.history, "item": model.history.transposed(workers)}
+    by_item = job.ratings.by_item.recoded(job.scale.levels(job.ratings.values))
+    return {"user": model.history, "item": by_item.grown(len(model.items), len(model.users))}
 
 
 def largest_first(clusters: Clusters) -> Clusters:

@@ -1,10 +1,11 @@
 """What each row's opinions say of its leading 16 columns, in the form that a mixture weighs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fastmc.clustering.kmeans import sample_rows
+from fastmc.clustering.mixture import Mixture, Posterior
 from fastmc.completion.population import Population
 from fastmc.completion.side import Side, cells_of
 from fastmc.data.rows import SparseRows
@@ -14,6 +15,7 @@ from fastmc.kernels.mixture import EXTRA, SLAB, VECTOR, gather_evidence
 from fastmc.kernels.vector import LANES
 
 _ROWS_FOR_AXES = 20_000
+_EM_STEPS = 100
 
 
 @dataclass(frozen=True)
@@ -22,11 +24,15 @@ class Context:
 
     They give a row the prior N(m, R), where all rows together have N(centre, covariance). The ratio of the two is
     their evidence, which stays when a mixture takes the place of the second.
+
+    That evidence is Gaussian, so it can all but rule a cluster out. But a tag that fits most members of a cluster is
+    plain wrong for the rest. So with the chance `misleads`, a row's context says nothing of it.
     """
 
     centre: Array
     covariance: Array
     residual_variances: Array  # the diagonal of R
+    misleads: float = 0.0
 
     @classmethod
     def of(cls, population: Population, rows: Array) -> "Context":
@@ -41,10 +47,38 @@ class Context:
         evidence[:, :LANES] += (np.diag(1 / self.residual_variances) - precision).astype(np.float32)
         evidence[:, EXTRA] += (prior_means - points) / self.residual_variances - (self.centre - points) @ precision
 
+    def weigh(self, mixture: Mixture, evidence: Array, side: Side, block: slice) -> Posterior:
+        """The E-step for the `evidence` of a block's ratings, to which this context is then added."""
+        plain = mixture.weigh(evidence) if self.misleads else None
+        self.add_to(evidence, side, block)
+        informed = mixture.weigh(evidence)
+        if plain is None:
+            return informed
+        misled = _misled(self.misleads, self._support(mixture, plain, side, block))[:, None]
+        return informed._replace(
+            chances=informed.chances + misled * (plain.chances - informed.chances),
+            means=informed.means + misled * (plain.means - informed.means),
+        )
 
-def opinion_evidence(
-    own: Side, other: Side, rows: SparseRows, block: slice, level_table: Array, context: Context | None
-) -> Array:
+    def checked(self, mixture: Mixture, evidence: Array, side: Side) -> "Context":
+        """With `misleads` learned by EM, from how often the `evidence` of the side's ratings contradicts it."""
+        support, misleads = self._support(mixture, mixture.weigh(evidence), side, slice(0, len(side))), 0.5
+        for _ in range(_EM_STEPS):
+            misleads = (_misled(misleads, support).sum() + 0.5) / (len(support) + 1)
+        return replace(self, misleads=float(misleads))
+
+    def _support(self, mixture: Mixture, of_ratings: Posterior, side: Side, block: slice) -> Array:
+        """How much likelier each row's ratings are in the clusters that its context suggests than in any."""
+        self.add_to(alone := aligned_zeros(len(of_ratings.chances), SLAB, LANES), side, block)
+        return np.asarray((mixture.weigh(alone).chances * of_ratings.chances) @ (1 / mixture.weights))
+
+
+def _misled(prior: float, support: Array) -> Array:
+    """The chance that each row's context misleads."""
+    return np.asarray(prior / (prior + (1 - prior) * support))
+
+
+def opinion_evidence(own: Side, other: Side, rows: SparseRows, block: slice, level_table: Array) -> Array:
     """The first step of the half-sweep, for a block of rows."""
     evidence = aligned_zeros(block.stop - block.start, SLAB, LANES)
     gather_evidence(
@@ -55,8 +89,6 @@ def opinion_evidence(
         Scratch.for_rows(int(rows.counts[block].max())),
         evidence,
     )
-    if context is not None:
-        context.add_to(evidence, own, block)
     return evidence
 
 

@@ -1,25 +1,25 @@
 """What the clusters are: their typical members, and how each kind of user rates each kind of item."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import pandas as pd
 
 from fastmc.clustering.choice import choice_points
 from fastmc.clustering.evidence import rated_sample, taste_axes
-from fastmc.clustering.model import KINDS, ClusteredModel
+from fastmc.clustering.model import KINDS, Basis, ClusteredModel, Clusters
 from fastmc.clustering.search import MOST_FOUND
 from fastmc.completion.algebra import principal_axes, times
 from fastmc.completion.side import Kind
-from fastmc.data.rows import SparseRows, histogram
+from fastmc.data.rows import SparseRows
 from fastmc.errors import InputError
 from fastmc.kernels.compiler import Array, aligned_copy
+from fastmc.kernels.tallies import count_likes
 from fastmc.kernels.vector import LANES
 from fastmc.runtime.workers import Workers, spans
 
 _SHRINKAGE = 10  # ratings at an item's overall rate, added to a cluster's, so that a few cannot top a list
 _ROWS_FOR_A_MAP = 20_000
 _LISTED_SIZES = 20
+_USERS_AT_ONCE = 1 << 14
 
 
 def membership(model: ClusteredModel, kind: Kind) -> pd.DataFrame:
@@ -41,52 +41,64 @@ def sizes(model: ClusteredModel, kind: Kind) -> pd.DataFrame:
 def typical_members(model: ClusteredModel, kind: Kind, n: int, workers: Workers) -> pd.DataFrame:
     """Those nearest the cluster's centre, among the surer half of its more rated half."""
     clusters, population, points = model.clusters[kind], model.population(kind), _points(model, kind, workers)
-    parts = []
-    for cluster, members in _members(clusters.labels):
-        counts, probabilities = population.counts[members], clusters.probabilities[members].round(2)
+
+    def typical(cluster: int) -> pd.DataFrame:
+        rows = members[cluster]
+        counts, probabilities = population.counts[rows], clusters.probabilities[rows].round(2)
         is_known = counts >= np.median(counts)
         is_sure = is_known & (probabilities >= np.median(probabilities[is_known]))
-        offsets = points[members] - clusters.mixture.means[cluster]
+        offsets = points[rows] - clusters.mixture.means[cluster]
         distances = np.einsum("ij,ij->i", offsets @ np.linalg.inv(clusters.mixture.covariances[cluster]), offsets)
-        best = members[np.lexsort((distances, ~is_known, ~is_sure))[:n]]
+        tiers = 2 - is_known - is_sure
+        best = rows[_least(tiers + distances / (1 + distances.max()), n)]
         columns = {"cluster": cluster, "rank": 1 + np.arange(len(best)), kind: population.ids.ids[best]}
-        parts.append(
-            pd.DataFrame(columns | {"probability": clusters.probabilities[best], "ratings": population.counts[best]})
-        )
-    return pd.concat(parts, ignore_index=True)
+        return pd.DataFrame(columns | {"probability": clusters.probabilities[best], "ratings": population.counts[best]})
+
+    members = _members(clusters.labels)
+    return pd.concat(workers.map(typical, list(members)), ignore_index=True)
 
 
-def distinctive_items(model: ClusteredModel, n: int) -> pd.DataFrame:
-    history = _history(model)
-    all_ratings, all_likes = _tally(model, history, np.arange(history.n_rows))
-    overall, parts = all_likes / np.maximum(all_ratings, 1), []
-    for cluster, members in _members(model.clusters["user"].labels):
-        ratings, likes = _tally(model, history, members)
-        other_ratings, other_likes = all_ratings - ratings, all_likes - likes
+def distinctive_items(model: ClusteredModel, n: int, workers: Workers) -> pd.DataFrame:
+    members, totals = _members(model.clusters["user"].labels), _tally(model, np.arange(len(model.users)), workers)
+
+    def distinctive(cluster: int) -> list[pd.DataFrame]:
+        tally = _tally(model, members[cluster], workers)
+        items = np.flatnonzero(tally[:, 0])
+        (ratings, likes), (other_ratings, other_likes) = tally[items].T, (totals[items] - tally[items]).T
+        overall = (likes + other_likes) / (ratings + other_ratings)
         leads = (likes - overall * ratings) * (1 / (ratings + _SHRINKAGE) + 1 / (other_ratings + _SHRINKAGE))
-        for likes_it, sign in ("more", 1), ("less", -1):
-            items = np.flatnonzero(sign * leads > 1e-9)
-            items = items[np.argsort(-sign * leads[items], kind="stable")[:n]]
+
+        def listed(likes_it: str, gaps: Array) -> pd.DataFrame:
+            best = _least(-gaps, min(n, int(np.count_nonzero(gaps > 1e-9))))
             columns = {
                 "cluster": cluster,
-                "likes_it": pd.Series([likes_it] * len(items), dtype="str"),
-                "rank": 1 + np.arange(len(items)),
-                "item": model.items.ids.ids[items],
-                "like_rate": likes[items] / ratings[items],
-                "others_like_rate": other_likes[items] / other_ratings[items],
-                "ratings": ratings[items],
-                "others_ratings": other_ratings[items],
+                "likes_it": pd.Series([likes_it] * len(best), dtype="str"),
+                "rank": 1 + np.arange(len(best)),
+                "item": model.items.ids.ids[items[best]],
+                "like_rate": likes[best] / ratings[best],
+                "others_like_rate": other_likes[best] / other_ratings[best],
+                "ratings": ratings[best],
+                "others_ratings": other_ratings[best],
             }
-            parts.append(pd.DataFrame(columns))
+            return pd.DataFrame(columns)
+
+        return [listed("more", leads), listed("less", -leads)]
+
+    parts = [part for pair in workers.map(distinctive, list(members)) for part in pair]
     return pd.concat([part for part in parts if len(part)] or parts[:1], ignore_index=True)
 
 
-def like_rates(model: ClusteredModel) -> pd.DataFrame:
-    history, users, items = _history(model), model.clusters["user"], model.clusters["item"]
-    rates = np.full((len(users), len(items)), np.nan)
-    for cluster, members in _members(users.labels):
-        ratings, likes = (np.bincount(items.labels, its, len(items)) for its in _tally(model, history, members))
+def like_rates(model: ClusteredModel, workers: Workers) -> pd.DataFrame:
+    users, items = model.clusters["user"], model.clusters["item"]
+    members, rates = _members(users.labels), np.full((len(users), len(items)), np.nan)
+
+    def fill(cluster: int) -> None:
+        tally = _tally(model, members[cluster], workers)
+        rated = np.flatnonzero(tally[:, 0])
+        ratings, likes = (np.bincount(items.labels[rated], its, len(items)) for its in tally[rated].T)
         rates[cluster] = _ratio(likes, ratings)
+
+    workers.map(fill, list(members))
     return pd.DataFrame(rates).rename_axis(index="user_cluster", columns="item_cluster")
 
 
@@ -100,28 +112,25 @@ def coordinates(model: ClusteredModel, kind: Kind, dimensions: int, workers: Wor
 
 
 def summary(model: ClusteredModel) -> str:
-    lines = []
-    for kind in KINDS:
-        clusters = model.clusters[kind]
-        start = f"{len(clusters.labels):,} {kind}{'s' * (len(clusters.labels) > 1)}"
-        if len(clusters) == 1:
-            finding = f"no real groups by {model.by}, so one cluster" if clusters.was_searched else "one cluster"
-            lines.append(f"{start}: {finding}")
-            continue
-        listed = ", ".join(f"{size:,}" for size in clusters.sizes[:_LISTED_SIZES]) + ", ..." * (
-            len(clusters) > _LISTED_SIZES
-        )
-        shape = " on subspaces" * (clusters.mixture.family == "subspaces")
-        lines.append(
-            f"{start}: {len(clusters)} clusters by {model.by}{shape}, "
-            f"{'found from the data' if clusters.was_searched else 'as asked'}; sizes {listed}; "
-            f"mean probability {clusters.probabilities.mean():.2f}"
-        )
-        if clusters.was_searched and len(clusters) == MOST_FOUND:
-            lines[-1] += "; the search stops at so many, and there may be more"
-        if clusters.are_real is False:
-            lines[-1] += f"; they are slices of one cloud, for the data shows no {len(clusters)} real groups"
-    return "\n".join(lines)
+    return "\n".join(_finding(model.clusters[kind], kind, model.by) for kind in KINDS)
+
+
+def _finding(clusters: Clusters, kind: Kind, by: Basis) -> str:
+    count, start = len(clusters), f"{len(clusters.labels):,} {kind}{'s' * (len(clusters.labels) > 1)}"
+    if count == 1:
+        return f"{start}: {f'no real groups by {by}, so ' * clusters.was_searched}one cluster"
+    shape = " on subspaces" * (clusters.mixture.family == "subspaces")
+    listed = ", ".join(f"{size:,}" for size in clusters.sizes[:_LISTED_SIZES]) + ", ..." * (count > _LISTED_SIZES)
+    parts = [
+        f"{start}: {count} clusters by {by}{shape}, {'found from the data' if clusters.was_searched else 'as asked'}",
+        f"sizes {listed}",
+        f"mean probability {clusters.probabilities.mean():.2f}",
+    ]
+    if clusters.was_searched and count == MOST_FOUND:
+        parts.append("the search stops at so many, and there may be more")
+    if clusters.are_real is False:
+        parts.append(f"they are slices of one cloud, for the data shows no {count} real groups")
+    return "; ".join(parts)
 
 
 def _points(model: ClusteredModel, kind: Kind, workers: Workers) -> Array:
@@ -134,20 +143,27 @@ def _points(model: ClusteredModel, kind: Kind, workers: Workers) -> Array:
     return aligned_copy(side.means[:-1, :LANES] * side.free[:LANES])
 
 
-def _members(labels: Array) -> Iterator[tuple[int, Array]]:
-    for cluster, members in enumerate(np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels)))):
-        if len(members):
-            yield cluster, members
+def _members(labels: Array) -> dict[int, Array]:
+    """The rows of each cluster that has any."""
+    order = np.argsort(labels.astype(np.min_scalar_type(labels.max())), kind="stable")  # a radix sort, when narrow
+    return {cluster: rows for cluster, rows in enumerate(np.split(order, np.cumsum(np.bincount(labels)))) if len(rows)}
 
 
-def _tally(model: ClusteredModel, history: SparseRows, users: Array) -> tuple[Array, Array]:
-    """Each item's ratings and likes among these users."""
-    ratings, likes = np.zeros((2, history.n_columns), np.int64)
-    for at in spans(len(users), 1 << 14):
-        cells = history.take(users[at])
-        ratings += histogram(cells.columns, len(ratings))
-        likes += histogram(cells.columns[cells.codes >= model.scale.first_like], len(likes))
-    return ratings, likes
+def _least(values: Array, n: int) -> Array:
+    """The places of the `n` least values, in their order. Of equal ones, the first comes first."""
+    places = np.flatnonzero(values <= np.partition(values, n)[n]) if n < len(values) else np.arange(len(values))
+    return np.asarray(places[np.argsort(values[places], kind="stable")[:n]])
+
+
+def _tally(model: ClusteredModel, users: Array, workers: Workers) -> Array:
+    """Each item's ratings and likes among these users, in the shape (items, 2)."""
+    history = _history(model)
+    tally = np.zeros((history.n_columns, 2), np.int64)
+    for at in spans(len(users), _USERS_AT_ONCE):
+        if not workers.is_cancelled:
+            cells, rows = history.holding(users[at])
+            count_likes(cells.indptr, cells.columns, cells.codes, rows, model.scale.first_like, tally)
+    return tally
 
 
 def _history(model: ClusteredModel) -> SparseRows:

@@ -32,10 +32,10 @@ class Finder:
         self._model, self._by, self._kind, self._cells, self._workers = model, by, kind, cells, workers
         self._population, self._partners = model.population(kind), model.partners(kind)
         self.rows = rated_sample(self._population, _ROWS_TO_FIT, model.seed)
-        self.context, self.whole, self._axes = None, Mixture.single(np.zeros(LANES), np.eye(LANES)), np.eye(LANES)
+        self._context, self.whole, self._axes = None, Mixture.single(np.zeros(LANES), np.eye(LANES)), np.eye(LANES)
         if by == "opinion":
-            self.context = Context.of(self._population, self.rows)
-            self.whole = Mixture.single(self.context.centre, self.context.covariance)
+            self._context = Context.of(self._population, self.rows)
+            self.whole = Mixture.single(self._context.centre, self._context.covariance)
             self._axes = taste_axes(self._population.side, self._partners)
 
     def real_groups(self, count: int | None) -> Groups | None:
@@ -48,14 +48,22 @@ class Finder:
 
     def slices(self, count: int) -> Mixture:
         """The k-means clusters. Without real groups EM has nothing to settle on, and each run drifts its own way."""
-        return self.whole if count == 1 else self._search(self.rows, self.context).proposal("centres", count)
+        return self.whole if count == 1 else self._search(self.rows, self._context).proposal("centres", count)
 
     def suggested(self, groups: Groups) -> Mixture:
-        return self._search(self.rows, self.context).of_labels(*groups)
+        return self._search(self.rows, self._context).of_labels(*groups)
 
     def refined(self, groups: Groups) -> Mixture:
-        search = self._search(self.rows, self.context)
+        search = self._search(self.rows, self._context)
         return search.refined(search.of_labels(*groups)).mixture
+
+    def context_under(self, mixture: Mixture) -> Context | None:
+        """The context that goes with `mixture` as the prior. One cluster, or one by choice, is no prior."""
+        if self._context is None or len(mixture) == 1:
+            return None
+        if not self._population.encoding.names:  # who rated what is a smooth guide, and as good as Gaussian
+            return self._context
+        return self._context.checked(mixture, self._evidence(self.rows, None), self._population.side.take(self.rows))
 
     def describing(self, all_labels: Array) -> Mixture:
         """The mixture that is most like these clusters of all rows, which are numbered without gaps."""
@@ -69,6 +77,9 @@ class Finder:
         model, workers = self._model, self._workers
         if self._by == "choice":
             return choice_evidence(choice_points(model, self._kind, rows, workers), self._cells.counts[rows])
-        sides, cells = (self._population.side.take(rows), self._partners.side), self._cells.take(rows)
-        parts = workers.map(lambda at: opinion_evidence(*sides, cells, at, model.level_table, context), cells.blocks)
-        return aligned_copy(np.concatenate(parts))
+        own, other, cells = self._population.side.take(rows), self._partners.side, self._cells.take(rows)
+        parts = workers.map(lambda at: opinion_evidence(own, other, cells, at, model.level_table), cells.blocks)
+        evidence = aligned_copy(np.concatenate(parts))
+        if context is not None:
+            context.add_to(evidence, own, slice(None))
+        return evidence

@@ -9,18 +9,18 @@ from threadpoolctl import ThreadpoolController
 
 from fastmc.kernels.compiler import Array
 
-_MOST_POINTS = 10_000
+_MOST_POINTS, _STARTS = 10_000, 10
 
 
-def k_means(points: Array, count: int, seed: int, starts: int = 10, weights: Array | None = None) -> Array:
+def k_means(points: Array, count: int, seed: int) -> Array:
     """Each point's cluster. There are fewer than `count` only if the distinct points are."""
     sample = sample_rows(len(points), max(_MOST_POINTS, 20 * count), seed)
-    count = min(count, len(np.unique(points[sample].round(5), axis=0)))
+    if _count_distinct(points[sample[: 4 * count]]) < count:  # a few mostly settle it
+        count = min(count, _count_distinct(points[sample]))
     if count == 1:
         return np.zeros(len(points), np.intp)
     with _openmp().limit(limits=1):
-        means = KMeans(count, n_init=starts, random_state=seed % 2**32)
-        means.fit(points[sample], sample_weight=None if weights is None else weights[sample])
+        means = KMeans(count, n_init=_STARTS, random_state=seed % 2**32).fit(points[sample])
         return np.asarray(means.predict(points), np.intp)
 
 
@@ -34,6 +34,10 @@ def sample_rows(n_rows: int, most: int, seed: int) -> Array:
 def by_size(sizes: Array) -> Array:
     """The clusters, from the largest down."""
     return np.argsort(-sizes, kind="stable")
+
+
+def _count_distinct(points: Array) -> int:
+    return len(np.unique(points.round(5), axis=0))
 
 
 @functools.cache

@@ -16,7 +16,7 @@ from fastmc.kernels.compiler import Array
 from fastmc.kernels.mixture import VECTOR
 from fastmc.kernels.sweep import LONGEST_STEP
 from fastmc.kernels.vector import LANES
-from fastmc.runtime.workers import Workers, spans
+from fastmc.runtime.workers import Workers
 
 Basis = Literal["opinion", "choice"]
 KINDS: tuple[Kind, Kind] = "user", "item"
@@ -66,25 +66,26 @@ class ClusteredModel(Model):
         side, places = (whole, np.arange(cells.n_rows)) if rows is None else (whole.take(rows), rows)
         points = choice_points(self, kind, places, workers) if self.by == "choice" else None
 
-        def assign_block(at: slice) -> Array:
+        def assign_part(at: slice) -> Array:
             if points is None:
-                evidence = opinion_evidence(side, other, cells, at, self.level_table, clusters.context)
+                evidence = opinion_evidence(side, other, cells, at, self.level_table)
             else:
                 evidence = choice_evidence(points[at], cells.counts[at])
-            posterior = clusters.mixture.weigh(evidence)
+            if clusters.context is None:
+                posterior = clusters.mixture.weigh(evidence)
+            else:
+                posterior = clusters.context.weigh(clusters.mixture, evidence, side, at)
+                _move(side, at, posterior.means - evidence[:, VECTOR], cells.counts[at] > 0)
             labels = clusters.labels[places[at]] if keep_labels else posterior.chances.argmax(axis=1)
             clusters.labels[places[at]] = labels
             clusters.probabilities[places[at]] = posterior.chances[np.arange(len(labels)), labels]
-            if clusters.context is not None:
-                _move(side, at, posterior.means - evidence[:, VECTOR], cells.counts[at] > 0)
             return posterior.moments
 
-        blocks = [
-            slice(block.start + part.start, block.start + part.stop)
-            for block in cells.blocks
-            for part in spans(block.stop - block.start, _ROWS_AT_ONCE)
-        ]
-        moments = sum(workers.map(assign_block, blocks), np.zeros(()))
+        def assign_block(block: slice) -> Array:
+            starts = range(block.start, block.stop, _ROWS_AT_ONCE)
+            return sum((assign_part(slice(at, min(at + _ROWS_AT_ONCE, block.stop))) for at in starts), np.zeros(()))
+
+        moments = sum(workers.map(assign_block, cells.blocks), np.zeros(()))
         if rows is not None:
             whole.put(rows, side)
         return moments

@@ -1,16 +1,17 @@
 """The paper's loop: from random clusters, a pass of its GS1MC and subspace clustering of σ(M), in turn."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from sklearn.metrics import adjusted_rand_score
 
-from fastmc.clustering.developing import Counts, Scout, largest_first, rows_of_sides
+from fastmc.clustering.developing import Counts, Scout, cells_by_kind, largest_first
 from fastmc.clustering.finding import Finder
 from fastmc.clustering.kmeans import sample_rows
 from fastmc.clustering.model import KINDS, ClusteredModel, Clusters
-from fastmc.clustering.subspaces import SelfExpression, usual_anchors
+from fastmc.clustering.subspaces import SelfExpression, check_room_for_points, usual_anchors
 from fastmc.completion.algebra import inner, principal_axes, row_spans, times
 from fastmc.completion.model import Model
 from fastmc.completion.problem import Sweep
@@ -36,8 +37,11 @@ def alternate(job: Job, counts: Counts, workers: Workers) -> ClusteredModel:
         raise InputError('method="ssc" finds its own groups, and takes no others and no features. Leave them out.')
     if job.checkpoint is not None:
         raise InputError('method="ssc" keeps no checkpoint. Leave it out, or use the default method.')
+    ids: dict[Kind, Array] = {"user": job.ratings.users.ids, "item": job.ratings.items.ids}
+    for kind in KINDS:
+        if counts[kind] != 1:
+            check_room_for_points(len(ids[kind]), len(ids[kind]) * _DEPTH, counts[kind] or 2)
     wanted, random = _completed(job, counts, workers), np.random.default_rng(job.settings.seed)
-    ids = {"user": job.ratings.users.ids, "item": job.ratings.items.ids}
     labels = {kind: random.permutation(len(ids[kind])) % wanted[kind] for kind in KINDS}
 
     def one_pass(older: Model | None) -> Model:
@@ -48,18 +52,22 @@ def alternate(job: Job, counts: Counts, workers: Workers) -> ClusteredModel:
     model, settled = one_pass(job.older), False
     losses: list[float] = []
     while len(losses) < job.settings.max_iter and not settled:
-        earlier, sides, before = labels, (model.users.side, model.items.side), model.losses[-1]
-        labels = {
-            own.kind: _clusters_of(own, other, wanted[own.kind], job.settings.seed, workers)
-            for own, other in (sides, sides[::-1])
-        }
+        earlier, labels, before = labels, subspace_labels(model, wanted, workers), model.losses[-1]
         model = one_pass(model)  # which keeps each row's factors, and splits them anew between it and its cluster
         losses += model.losses
         agreement = min(adjusted_rand_score(earlier[kind], labels[kind]) for kind in KINDS)
         settled = bool(agreement > _AGREEMENT and before - losses[-1] < _FIT_TOLERANCE * before)
         if job.progress is not None:
             job.progress(Sweep(len(losses), losses[-1], settled))
-    return _with_chances(replace(model, losses=losses, converged=settled), labels, counts, workers)
+    return _with_chances(job, replace(model, losses=losses, converged=settled), labels, counts, workers)
+
+
+def subspace_labels(model: Model, counts: Mapping[Kind, int], workers: Workers) -> dict[Kind, Array]:
+    """The clusters of the rows, and of the columns, of σ(M)."""
+    return {
+        kind: _clusters_of(model.population(kind).side, model.partners(kind).side, count, model.seed, workers)
+        for kind, count in counts.items()
+    }
 
 
 def _completed(job: Job, counts: Counts, workers: Workers) -> dict[Kind, int]:
@@ -91,14 +99,15 @@ def _clusters_of(own: Side, other: Side, count: int, seed: int, workers: Workers
     return method.graph(points, workers).labels(count, workers)
 
 
-def _with_chances(fitted: Model, labels: dict[Kind, Array], counts: Counts, workers: Workers) -> ClusteredModel:
+def _with_chances(
+    job: Job, fitted: Model, labels: dict[Kind, Array], counts: Counts, workers: Workers
+) -> ClusteredModel:
     """The loop's labels are hard. A mixture that describes them gives their probabilities, and places newcomers."""
     model = ClusteredModel.of(fitted, "opinion", {})
-    for kind, cells in rows_of_sides(model, workers).items():
-        mixture, its = Finder(model, "opinion", kind, cells, workers).describing(labels[kind]), labels[kind]
-        model.clusters[kind] = Clusters(
-            mixture, None, its.astype(np.int64), np.ones(len(its)), counts[kind] is None, None
-        )
+    for kind, cells in cells_by_kind(job, model).items():
+        its, was_searched = labels[kind].astype(np.int64), counts[kind] is None
+        mixture = Finder(model, "opinion", kind, cells, workers).describing(its)
+        model.clusters[kind] = Clusters(mixture, None, its, np.ones(len(its)), was_searched, are_real=None)
         model.assign(kind, None, cells, workers, keep_labels=True)
         model.clusters[kind] = largest_first(model.clusters[kind])
     return model

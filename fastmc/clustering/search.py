@@ -16,7 +16,7 @@ MOST_FOUND = 20  # clusters, where their number is not given
 
 _PATIENCE = 3  # further counts to try after the best so far
 _GAMMA, _L1_RATIO, _MOST_EXPRESSED = 5.0, 0.1, 1000  # noisy points want many links
-_STARTS, _MOST_STEPS = 10, 60  # of k-means, and of EM
+_MOST_STEPS = 60  # of EM
 _LEAST_MEAN_SIZE = 4
 
 # Skew and heavy tails gain a little, too, so real groups must gain more than BIC asks. In nats:
@@ -68,7 +68,7 @@ class Search:
 
     def proposal(self, family: Family, count: int) -> Mixture:
         if family == "centres":
-            labels = k_means(self._tastes, count, self._seed, _STARTS)
+            labels = k_means(self._tastes, count, self._seed)
         else:
             labels = np.full(len(self._points), -1)
             labels[self._expressed] = self._graph.labels(count, self._workers)

@@ -25,6 +25,7 @@ def packed(model: ClusteredModel) -> tuple[dict[str, Any], dict[str, Array]]:
         its = {"labels": clusters.labels, "probabilities": clusters.probabilities}
         its |= {"weights": mixture.weights, "means": mixture.means, "covariances": mixture.covariances}
         if context is not None:
+            document[kind]["misleads"] = context.misleads
             its["context"] = np.vstack([context.covariance, context.centre, context.residual_variances])
         arrays |= {f"{kind}_cluster_{name}": array for name, array in its.items()}
     return document, arrays
@@ -49,7 +50,8 @@ def _unpacked_side(kind: Kind, n_rows: int, document: Mapping[str, Any], arrays:
     positive = [mixture.weights, np.linalg.eigvalsh(mixture.covariances)]
     if document["prior"]:
         rows = floats("context", LANES + 2, LANES)
-        context = Context(rows[LANES], rows[:LANES], rows[LANES + 1])
+        context = Context(rows[LANES], rows[:LANES], rows[LANES + 1], float(document.get("misleads", 0)))
+        require(0 <= context.misleads < 1, f"the {kind} clusters' context is amiss")
         positive += [np.linalg.eigvalsh(context.covariance), context.residual_variances]
     is_sound = mixture.family in FAMILIES and all(its.min() > 0 for its in positive)
     require(is_sound and 0 <= labels.min() <= labels.max() < count, f"the {kind} clusters are amiss")

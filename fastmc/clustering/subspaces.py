@@ -42,7 +42,8 @@ class SparseSubspaceClustering(ClusterMixin, BaseEstimator):  # type: ignore[mis
     gamma
         γ, above 1. A larger one fits each point more closely, with more of the others.
     l1_ratio
-        τ, above 0 and up to 1, which is the Lasso. A smaller one links more points.
+        τ, above 0 and up to 1, which is the Lasso. A smaller one links more points: each to about 256 more than
+        it has dimensions, at most.
     n_anchors
         Express the points by this many of them, drawn at random. By default all, up to 20,000 points; beyond that
         2,000, or 100 a cluster if that is more.
@@ -94,8 +95,7 @@ class SparseSubspaceClustering(ClusterMixin, BaseEstimator):  # type: ignore[mis
         n_anchors = usual_anchors(n_points, count)
         if self.n_anchors is not None:
             n_anchors = check_whole("n_anchors", self.n_anchors, max(2, count), MAX_ATOMS)
-        needed = 12 * points.size + (2000 + 40 * count) * n_points
-        check_memory(needed, f"Clustering {n_points:,} points", "Use fewer points, or a larger machine.")
+        check_room_for_points(n_points, points.size, count)
 
         method = SelfExpression(self.gamma, self.l1_ratio, n_anchors, check_seed(self.random_state))
         with Workers(self.n_jobs) as workers:
@@ -147,17 +147,15 @@ class SelfExpression:
     def graph(self, points: Matrix, workers: Workers) -> Graph:
         points = unit_rows(points)
         whole = distinct = self._express(points, workers)
-        stand_ins, pairs = (
-            np.arange(points.shape[0]),
-            np.random.default_rng(0).integers(points.shape[0], size=(2, 1000)),
-        )
-        usual_angle = math.sqrt(max(0, 1 - np.mean(_cosines(points, *pairs) ** 2)))
-        least_cosine = math.cos(max(_LEAST_ANGLE, _TWIN_ANGLE * usual_angle))
-        while (twins := _twins(points, distinct[0], least_cosine)).nnz:
-            groups = connected_components(twins, directed=False)[1]
+        stand_ins, least_cosine = np.arange(points.shape[0]), _cosine_of_twins(points)
+        while True:
+            groups = connected_components(_twins(points, distinct[0], least_cosine), directed=False)[1]
+            # Only an anchor's twins show, so merging them all could take a round for each few. They do harm only
+            # where they rival the other points that the anchor has to express.
+            if 2 * (np.bincount(groups).max() - 1) < len(groups) / len(distinct[1]):
+                return Graph(*whole, *distinct, stand_ins, self.seed)
             points, stand_ins = points[np.unique(groups, return_index=True)[1]], groups[stand_ins]
             distinct = self._express(points, workers)
-        return Graph(*whole, *distinct, stand_ins, self.seed)
 
     def _express(self, points: Matrix, workers: Workers) -> tuple[Sparse, Array]:
         anchors = sample_rows(points.shape[0], self.n_anchors, self.seed)
@@ -166,6 +164,19 @@ class SelfExpression:
 
 def usual_anchors(n_points: int, n_clusters: int) -> int:
     return n_points if n_points <= _MOST_EXACT else max(_LEAST_ANCHORS, _ANCHORS_A_CLUSTER * n_clusters)
+
+
+def check_room_for_points(n_points: int, n_entries: int, n_clusters: int) -> None:
+    """Refuse points whose graph would not fit in memory."""
+    needed = 12 * n_entries + (2000 + 40 * n_clusters) * n_points
+    check_memory(needed, f"Subspace clustering of {n_points:,} points", "Use fewer points, or a larger machine.")
+
+
+def _cosine_of_twins(points: Matrix) -> float:
+    """Two points whose cosine is above this count as one."""
+    pairs = np.random.default_rng(0).integers(points.shape[0], size=(2, 1000))
+    usual_angle = math.sqrt(max(0, 1 - np.mean(_cosines(points, *pairs) ** 2)))
+    return math.cos(max(_LEAST_ANGLE, _TWIN_ANGLE * usual_angle))
 
 
 def _twins(points: Matrix, weights: Sparse, least_cosine: float) -> Sparse:
