@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
 from scipy.special import logsumexp
+from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_mutual_info_score
+from threadpoolctl import threadpool_limits
 
 from bench.datasets import data_folder
 from fastmc import read_ratings
-from fastmc.clustering.kmeans import k_means
 
 
 def unit(points):
@@ -78,8 +79,14 @@ def party_share(model):
     return cluster_accuracy(both.party_code, both.cluster)
 
 
+def profile_clusters(profiles, count, seed):
+    """scikit-learn's k-means of a frame's rows. On more threads than one, its result can vary."""
+    with threadpool_limits(1):
+        return KMeans(count, n_init=10, random_state=seed).fit_predict(profiles.to_numpy(float))
+
+
 def genre_clusters(films, seed=0):
     """A k-means of these MovieLens 1M films' genres."""
     options = {"sep": "::", "engine": "python", "header": None, "encoding": "latin-1", "index_col": 0}
     genres = pd.read_csv(data_folder() / "ml-1m/movies.dat", **options)[2].str.get_dummies().loc[films]
-    return pd.Series(k_means(genres.to_numpy(float), 10, seed), films)
+    return pd.Series(profile_clusters(genres, 10, seed), films)

@@ -11,9 +11,12 @@ from pandas.testing import assert_frame_equal
 import fastmc
 from fastmc import CDMC, GS1MC, InputError, generate_clustered_ratings
 from fastmc.clustering.evidence import Context, opinion_evidence
+from fastmc.clustering.kmeans import k_means
 from fastmc.clustering.mixture import FAMILIES, Mixture
+from fastmc.kernels.centres import reassign
 from fastmc.kernels.compiler import aligned_zeros
 from fastmc.runtime.archive import read_archive, write_archive
+from fastmc.runtime.workers import Workers
 from tests import clusters, reference
 from tests.clusters import agreement
 from tests.helpers import frame, loss, p_like, random_problem
@@ -91,6 +94,33 @@ def test_em_climbs(family):
     assert (np.diff(likelihoods) > 0).all()
 
 
+@given(st.integers(0, 99), st.integers(1, 70), st.integers(1, 20))
+def test_a_step_of_k_means(seed, n_points, count):
+    random = np.random.default_rng(seed)
+    points, labels = random.normal(size=(n_points, 3)).astype(np.float32), np.full(n_points, -1)
+    distances, sums = aligned_zeros(count, 80), np.zeros((count, 3))
+    for _ in range(2):
+        distances[:, :n_points] = random.random((count, n_points))
+        assert reassign(distances, points, labels, sums, aligned_zeros(16)) == pytest.approx(
+            distances.min(0).sum(), 1e-5
+        )
+        assert labels.tolist() == distances.argmin(axis=0)[:n_points].tolist()
+        assert_allclose(sums, np.eye(count)[labels].T @ points, atol=1e-5)
+
+
+@pytest.mark.parametrize(("n_points", "count"), [(300, 2), (1000, 30), (12_000, 7)])
+def test_k_means_is_as_tight_as_that_of_scikit_learn(n_points, count):
+    random = np.random.default_rng(0)
+    points = pd.DataFrame(
+        1e4 + random.normal(size=(n_points, 5)) + random.normal(0, 2, (10, 5))[np.arange(n_points) % 10]
+    )
+    with Workers(2) as workers:
+        found = k_means(points.to_numpy(), count, 0, workers), clusters.profile_clusters(points, count, 0)
+        assert k_means(np.eye(3)[[0, 1, 1, 2, 0]], 5, 0, workers).max() == 2
+    ours, theirs = (((points - points.groupby(its).transform("mean")) ** 2).sum(axis=None) for its in found)
+    assert (len(set(found[0])), ours < 1.01 * theirs) == (count, True)
+
+
 # Finding groups
 
 
@@ -145,6 +175,30 @@ def test_features_place_the_unrated(blobs):
     features = pd.DataFrame({"camp": pd.Categorical(blobs.user_clusters)})
     model = CDMC(4, 4).fit(blobs.ratings.query("user >= 40"), user_features=features)
     assert agreement(model.user_clusters_.cluster.loc[:], blobs.user_clusters) > 0.97
+
+
+def test_features_that_often_mislead_leave_doubt(blobs, tmp_path):
+    """Four in ten tags are drawn by lot, so a tag is right 7 times in 10."""
+    random, truth = np.random.default_rng(0), blobs.user_clusters
+    tags = pd.DataFrame(
+        {"camp": pd.Categorical(np.where(random.random(600) < 0.6, truth, random.integers(4, size=600)))}
+    )
+    few = blobs.ratings.query("100 <= user < 200").groupby("user").head(1)
+    model = CDMC(4, 4).fit(pd.concat([few, blobs.ratings.query("user >= 200")]), user_features=tags)
+    found = model.user_clusters_.sort_index()
+    for rows in slice(0, 100), slice(100, 200):
+        right = clusters.cluster_accuracy(truth[rows], found.cluster[rows])
+        assert found.probability[rows].mean() == pytest.approx(right, abs=0.1)
+    assert found.probability[:100].mean() == pytest.approx(0.7, abs=0.06)
+    model.save(tmp_path / "model")
+    newcomer = fastmc.load(tmp_path / "model").fold_in(user_features=tags[:1].set_axis([600])).user_clusters_
+    assert_allclose(newcomer.loc[600], found.loc[0], atol=1e-4)
+
+
+def test_a_short_fit_is_its_own_scout(blobs, caplog):
+    with caplog.at_level("INFO", "fastmc"):
+        assert CDMC(max_iter=7).fit(blobs.ratings).n_user_clusters_ == 4
+    assert caplog.text.count("fitted 54000 ratings") == 1
 
 
 # Using them

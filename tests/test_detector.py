@@ -9,6 +9,7 @@ from sklearn.exceptions import NotFittedError
 
 from fastmc import UMA, AttackDetector, generate_ratings, simulate_attack
 from fastmc.attacks.inputs import timed_frame
+from fastmc.data.film_club import film_club_ratings
 from tests.shops import DAY, flagged, shop
 
 
@@ -53,6 +54,13 @@ def test_the_targets_are_named_with_how_far_they_moved(attack, found):
     )
     assert_allclose(found.items_[["mean", "clean_mean", "shift"]].T, [whole, clean, whole - clean])
     assert set(found.items_.direction) == {"push"}
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2])
+def test_a_stray_rating_does_not_put_its_item_under_attack(seed):
+    options = {"kinds": "camouflaged", "spam_ratio": 0.029, "per_target": 15, "random_state": seed}
+    attack = simulate_attack(film_club_ratings(), **options)
+    assert set(examine(attack.ratings).items_.index) == set(attack.attackers.target)
 
 
 @pytest.mark.parametrize(

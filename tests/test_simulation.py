@@ -140,3 +140,11 @@ def test_the_score_counts_what_was_flagged():
 def test_bad_options_are_refused(options, message):
     with pytest.raises(InputError, match=message):
         simulate_attack(Ratings.from_frame(shop().drop(columns="time")), **options)
+
+
+def test_only_plain_profiles_need_memory_for_a_share_of_all_items(monkeypatch):
+    wide = pd.DataFrame({"user": np.arange(20_000) // 2, "item": np.arange(20_000), "rating": np.arange(20_000) % 2})
+    monkeypatch.setattr("fastmc.runtime.memory.available_memory", lambda: 100 << 20)
+    assert len(simulate_attack(wide, kinds="camouflaged", filler_ratio=0.5).ratings) == 25_000
+    with pytest.raises(InputError, match="Adding 25,002,500 fake ratings"):
+        simulate_attack(wide, filler_ratio=0.5)

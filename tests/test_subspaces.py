@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -8,7 +10,7 @@ from sklearn.linear_model import ElasticNet
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastmc import InputError, SparseSubspaceClustering, generate_subspace_points
-from fastmc.clustering.expression import express, unit_rows
+from fastmc.clustering.expression import express, nearest_anchors, unit_rows
 from fastmc.clustering.spectral import spectral_embedding
 from fastmc.kernels import products, screening
 from fastmc.kernels.compiler import aligned_copy, aligned_zeros
@@ -85,6 +87,31 @@ def test_weights_equal_those_of_scikit_learn(gamma, l1_ratio):
         alpha = abs(others @ points[row]).max() / gamma / l1_ratio / 24
         theirs = ElasticNet(alpha, l1_ratio=l1_ratio, fit_intercept=False, tol=1e-13, max_iter=10**6)
         assert_allclose(np.delete(weights.toarray()[row], row), theirs.fit(others.T, points[row]).coef_, atol=1e-5)
+
+
+@pytest.mark.parametrize(("gamma", "l1_ratio"), [(5, 0.1), (50, 0.5)], ids=["descent", "active set"])
+def test_a_support_among_nearly_equal_points_is_bounded_and_optimal_for_its_atoms(gamma, l1_ratio):
+    points = 1 + np.random.default_rng(0).normal(0, 0.002, (400, 16))
+    weights = expressed(points, gamma, l1_ratio)
+    assert np.diff(weights.indptr).max() == 16 + 256
+    assert violations(points, weights, gamma, l1_ratio)[weights.toarray() != 0].max() < 3e-6
+
+
+@forms
+def test_nearest_anchors(form):
+    points, anchors = unit(generate_subspace_points(100)[0]), np.arange(0, 100, 3)
+    expected = (abs(points @ points.T) * (1 - np.eye(100)))[:, anchors]
+    with Workers(1) as workers:
+        nearest, cosines = nearest_anchors(unit_rows(form(points)), anchors, workers)
+    assert_array_equal(nearest, anchors[expected.argmax(axis=1)])
+    assert_allclose(cosines, expected.max(axis=1), atol=1e-6)
+
+
+def test_scattered_twins_among_many_points_cost_no_round_each():
+    points, truth = generate_subspace_points(3000)
+    with mock.patch("fastmc.clustering.subspaces.nearest_anchors", wraps=nearest_anchors) as search:
+        labels = SparseSubspaceClustering(5, n_anchors=300).fit_predict(np.vstack([points, points]))
+    assert (search.call_count, cluster_accuracy(np.r_[truth, truth], labels) > 0.99) == (1, True)
 
 
 @forms

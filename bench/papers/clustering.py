@@ -13,10 +13,9 @@ from bench.papers.pictures import curves, maps
 from bench.papers.tables import markdown, means
 from fastmc import CDMC, GS1MC, metrics
 from fastmc.clustering import published
-from fastmc.clustering.kmeans import k_means
 from fastmc.clustering.model import KINDS
 from fastmc.runtime.workers import Workers
-from tests.clusters import agreement
+from tests.clusters import agreement, profile_clusters
 
 LOOP = "The paper's loop"
 COUNT = 10  # of each side's clusters
@@ -89,7 +88,7 @@ def map_runs(study):
         model.fit(study.split(seed).train)
         for kind, clusters in clusters_of(model).items():
             places = model.coordinates(kind, 3).assign(method=method, seed=seed, kind=kind, cluster=clusters)
-            places["profile"] = k_means(known[kind].loc[places.index].to_numpy(), COUNT, seed)
+            places["profile"] = profile_clusters(known[kind].loc[places.index], COUNT, seed)
             yield from places.to_dict("records")
 
 

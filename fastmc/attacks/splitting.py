@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmc.attacks.low_rank import LowRank
-from fastmc.data.rows import SparseRows
 from fastmc.kernels.compiler import Array
 from fastmc.kernels.splitting import Weights, step_cells
 from fastmc.runtime.workers import Workers, spans
@@ -28,11 +27,11 @@ class Iteration(NamedTuple):
 
 
 class Splitting:
-    """Splits `observed`, the values of `cells`, into `low_rank`, `attack` and bounded noise."""
+    """Splits `observed`, the values of the cells, into `low_rank`, `attack` and bounded noise."""
 
-    def __init__(self, cells: SparseRows, observed: Array, weights: Weights, seed: int, workers: Workers) -> None:
+    def __init__(self, factors: LowRank, observed: Array, weights: Weights, workers: Workers) -> None:
         self._observed, self._weights, self._workers = observed, weights, workers
-        self.factors = LowRank(cells, seed, workers)
+        self.factors = factors
         self.low_rank, self.attack = np.zeros((2, len(observed)), np.float32)
         self.norm = math.sqrt(np.einsum("i,i", observed, observed, dtype=np.float64))
 

@@ -28,7 +28,7 @@ def likely_targets(
     The odds are those of a fabricated profile, before the evidence of any target.
 
     A profile has one target. It is a rating that is unlikely as a filler, on an item that needs the help, and
-    perhaps on one that other fakes aim at too. EM learns how often they share a target, and how often they push.
+    perhaps on one that other fakes aim at too.
     """
     fakes = np.flatnonzero(odds > 0)
     rows, n_items = ratings.by_user.take(fakes), len(ratings.items)
@@ -55,14 +55,29 @@ def likely_targets(
     as_filler *= rows.counts[owners] * popularity * bin_share / catalogue.bin_shares[bins]
     fresh = need / np.mean(need) * (popularity + 1 / n_items) / 2
 
-    aims, prior_odds = np.unique(2 * items + pushes, return_inverse=True)[1], odds[fakes[owners]]
-    shares, shared, push_share = np.zeros(len(aims)), 0.5, 0.5
-    for _ in range(_ROUNDS):
-        followed = shared * (np.bincount(aims, shares)[aims] - shares) / len(fakes)
-        followed *= need / np.average(need, weights=shares + 1e-12)
-        prior = followed + (1 - shared) * fresh * np.where(pushes, push_share, 1 - push_share)
-        shares = prior_odds * prior / as_filler
-        shares /= 1 + np.bincount(owners, shares)[owners]  # the 1: the user is genuine after all
-        shared = ((shares * followed / prior).sum() + 0.5) / (shares.sum() + 1)
-        push_share = (shares[pushes].sum() + 0.5) / (shares.sum() + 1)
+    shares = _target_chances(owners, 2 * items + pushes, odds[fakes[owners]] / as_filler, need, fresh, len(fakes))
     return Suspects(fakes[owners], items, codes, pushes, shares)
+
+
+def _target_chances(owners: Array, aims: Array, odds: Array, need: Array, fresh: Array, n_fakes: int) -> Array:
+    """For each candidate rating. An aim is an item and, in its lowest bit, a push. `odds` lack the prior of the aim.
+
+    A fake either follows the aim of another, or picks a `fresh` one. EM learns how often it follows, and pushes.
+    """
+    pushes, aims = aims % 2 == 1, np.unique(aims, return_inverse=True)[1]
+    (chances, earlier, echoes), shared, push_share = np.zeros((3, len(aims))), 0.5, 0.5
+
+    def of_others(values: Array) -> Array:
+        return np.asarray(np.bincount(aims, values)[aims] - values)
+
+    for _ in range(_ROUNDS):
+        pull = shared / n_fakes * need / np.average(need, weights=chances + 1e-12)
+        # A rating has raised the others with its aim. That echo is taken out, or two fillers would talk each other up.
+        followed = pull * np.maximum(of_others(chances) - of_others(echoes) * earlier, 0)
+        prior = followed + (1 - shared) * fresh * np.where(pushes, push_share, 1 - push_share)
+        earlier, chances = chances, odds * prior
+        chances /= 1 + np.bincount(owners, chances)[owners]  # the 1: the user is genuine after all
+        echoes = pull * chances * (1 - chances) / prior  # how a chance moves with that of another of its aim
+        shared = ((chances * followed / prior).sum() + 0.5) / (chances.sum() + 1)
+        push_share = (chances[pushes].sum() + 0.5) / (chances.sum() + 1)
+    return np.asarray(chances)

@@ -13,6 +13,7 @@ from typing_extensions import Self
 
 from fastmc.attacks.findings import NOTHING_FOUND, Findings, ItemMeans, Suspects, worded
 from fastmc.attacks.inputs import centre_and_range
+from fastmc.attacks.low_rank import Budget, LowRank
 from fastmc.attacks.splitting import Iteration, Splitting
 from fastmc.data.columns import TRIPLE, Request
 from fastmc.data.ratings import Ratings, as_ratings
@@ -51,6 +52,9 @@ class UMA(Findings):
     tol, max_iter
         The fit stops when five iterations move the objective by at most the share `tol`, and the constraint holds
         within 5 × `tol` of ‖M‖; or after `max_iter` iterations.
+    max_hours
+        Refuse the job once its rank shows that it would take longer, or with None never. The estimate counts
+        arithmetic and threads, and reads no clock.
     like_at, scale
         As for `GS1MC`. The centre lies between the dislikes and the likes.
     n_jobs
@@ -78,6 +82,7 @@ class UMA(Findings):
         beta: float | None = None,
         tol: float = 1e-4,
         max_iter: int = 500,
+        max_hours: float | None = 0.5,
         like_at: float | Literal["mean"] | None = None,
         scale: tuple[float, float] | None = None,
         n_jobs: int | None = None,
@@ -90,6 +95,7 @@ class UMA(Findings):
         self.beta = beta
         self.tol = tol
         self.max_iter = max_iter
+        self.max_hours = max_hours
         self.like_at = like_at
         self.scale = scale
         self.n_jobs = n_jobs
@@ -98,7 +104,7 @@ class UMA(Findings):
     def fit(self, X: Any, y: Any = None, *, progress: Callable[[Iteration], object] | None = None) -> Self:
         """Split ratings, in any form that `GS1MC.fit` takes. `progress` is called after each iteration."""
         tol, max_iter = _checked("tol", self.tol, 0), check_whole("max_iter", self.max_iter, 1)
-        seed = check_seed(self.random_state)
+        budget, seed = Budget(max_iter, _checked("max_hours", self.max_hours, math.inf)), check_seed(self.random_state)
         with Workers(self.n_jobs) as workers:
             ratings = as_ratings(X, y, Request(TRIPLE), workers)
             needed = _BYTES_A_RATING * len(ratings) + _BYTES_AN_ID * (len(ratings.users) + len(ratings.items))
@@ -107,12 +113,13 @@ class UMA(Findings):
             unit = length / (2 * _REACH)
             values = ((ratings.values - centre) / unit).astype(np.float32)
             weights, observed = self._weights(ratings, values), recoded(ratings.by_user.codes, values)
-            splitting, history = Splitting(ratings.by_user, observed, weights, seed, workers), []
+            factors = LowRank(ratings.by_user, budget, seed, workers)
+            splitting, history = Splitting(factors, observed, weights, workers), []
             for iteration in splitting.iterations():
                 history.append(iteration)
                 if progress is not None:
                     progress(iteration)
-                if (converged := splitting.factors.has_room and _is_settled(history, tol)) or len(history) == max_iter:
+                if (converged := factors.has_room and _is_settled(history, tol)) or len(history) == max_iter:
                     break
             self.weights_, self.centre_, self.converged_ = weights, centre, converged
             self.history_ = pd.DataFrame(history).set_index("number")

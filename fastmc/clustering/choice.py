@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastmc.clustering.evidence import rated_sample
+from fastmc.clustering.sampling import rated_sample
 from fastmc.completion.algebra import inverse_root
 from fastmc.completion.model import Model
 from fastmc.completion.pattern import chance_strength, damping

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastmc.clustering.kmeans import sample_rows
 from fastmc.clustering.mixture import Mixture, Posterior
+from fastmc.clustering.sampling import rated_sample
 from fastmc.completion.population import Population
 from fastmc.completion.side import Side, cells_of
 from fastmc.data.rows import SparseRows
@@ -98,8 +98,3 @@ def taste_axes(own: Side, other: Population) -> Array:
     partners, counts = (other.side.means[rows, :LANES] * own.free[:LANES]).astype(np.float64), other.counts[rows]
     values, axes = np.linalg.eigh((partners.T * counts) @ partners / counts.sum())
     return np.asarray(axes * np.sqrt(values.clip(0)))
-
-
-def rated_sample(population: Population, most: int, seed: int) -> Array:
-    rated = np.flatnonzero(population.counts)
-    return np.asarray(rated[sample_rows(len(rated), most, seed)])

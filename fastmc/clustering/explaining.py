@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 
 from fastmc.clustering.choice import choice_points
-from fastmc.clustering.evidence import rated_sample, taste_axes
+from fastmc.clustering.evidence import taste_axes
 from fastmc.clustering.model import KINDS, Basis, ClusteredModel, Clusters
+from fastmc.clustering.sampling import rated_sample
 from fastmc.clustering.search import MOST_FOUND
 from fastmc.completion.algebra import principal_axes, times
 from fastmc.completion.side import Kind

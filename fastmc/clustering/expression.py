@@ -1,5 +1,6 @@
 """Self-expression: each point as a sparse combination of the others, or of some anchors among them."""
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -49,51 +50,71 @@ def express(points: Matrix, anchors: Array, gamma: float, l1_ratio: float, worke
 
     Row i minimises ½‖x_i − Σ c_j x_j‖² + λ‖c‖₁ + ½λ((1 − τ)/τ)‖c‖², where λ = max |x_j·x_i| / γ and τ is `l1_ratio`.
     """
-    n_points = points.shape[0]
-    anchors = np.random.default_rng(0).permutation(anchors).astype(np.int32)  # spreads each cluster over the buckets
-    if not isinstance(points, np.ndarray):
-        points = _in_columns_of(anchors, points)
-    atoms, own_atoms = _Atoms(points[anchors]), np.full(n_points, -1, np.int32)
-    own_atoms[anchors] = np.arange(len(anchors))
-
-    def solve(at: slice) -> tuple[Array, Array, Array]:
-        sizes, chosen, weights = atoms.solve(_for_kernels(points[at]), own_atoms[at], gamma, l1_ratio, workers)
-        return sizes, anchors[chosen], weights
-
     most = _MOST_TARGETS if l1_ratio == 1 else _MOST_TARGETS // 8  # the elastic net's supports can be large
-    size = in_whole_vectors(min(most, 1 + _ENTRIES_A_BATCH // (1 + len(atoms.rows.values))))
-    sizes, columns, weights = map(np.concatenate, zip(*workers.map(solve, spans(n_points, size)), strict=True))
+    dictionary, n_points = _Dictionary(points, anchors, gamma, l1_ratio, workers), points.shape[0]
+    sizes, columns, weights = dictionary.in_batches(dictionary.solve, most)
     indptr = offsets(sizes).astype(scipy.sparse.get_index_dtype(maxval=len(weights)))
     return scipy.sparse.csr_array((weights, columns, indptr), (n_points, n_points))
 
 
-class _Atoms:
-    """The dictionary, as the Lasso and the screen each read it."""
+def nearest_anchors(points: Matrix, anchors: Array, workers: Workers) -> list[Array]:
+    """For each of the unit `points`: the anchor other than itself with the largest |cosine|, and that, or 0."""
+    dictionary = _Dictionary(points, anchors, 1, 1, workers)
+    return dictionary.in_batches(dictionary.nearest, _MOST_TARGETS)
 
-    def __init__(self, matrix: Matrix) -> None:
-        self.rows, self.depth = _for_kernels(matrix), matrix.shape[1]
-        self.n_padded = in_whole_vectors(matrix.shape[0])
-        self.tiles: Array | None = None
-        if isinstance(matrix, np.ndarray):
-            padded = np.pad(matrix, ((0, self.n_padded - len(matrix)), (0, 0)))
-            self.tiles = aligned_copy(padded.reshape(-1, HEIGHT, self.depth).transpose(0, 2, 1))
 
-    def solve(
-        self, targets: Points, own_atoms: Array, gamma: float, l1_ratio: float, workers: Workers
-    ) -> tuple[Array, Array, Array]:
-        groups, buckets = -(-targets.n_rows // LANES), min(_BUCKETS, self.n_padded // LANES)
-        residuals, closed = aligned_zeros(groups, self.depth, LANES), np.zeros((groups, self.n_padded), np.uint16)
-        (scores, picks), scratch = aligned_zeros(2, groups, buckets, LANES), aligned_zeros(HEIGHT, LANES)
-        batch = lasso.Batch(self.rows, targets, own_atoms, gamma, l1_ratio)
-        batch.pose(residuals, closed)
-        while batch.n_pending and not workers.is_cancelled:
-            pending = residuals[: -(-batch.n_pending // LANES)]
-            if self.tiles is None:
-                screening.screen_sparse(self.rows, pending, closed, scores, picks)
-            else:
-                screening.screen_dense(self.tiles, pending, closed, scores, picks, scratch)
+class _Dictionary:
+    """The anchors as atoms, in the forms that the Lasso and the screen each read. The points are the targets."""
+
+    def __init__(self, points: Matrix, anchors: Array, gamma: float, l1_ratio: float, workers: Workers) -> None:
+        self._anchors = np.random.default_rng(0).permutation(anchors).astype(np.int32)  # spreads a cluster over buckets
+        self._points = points if isinstance(points, np.ndarray) else _in_columns_of(anchors, points)
+        self._penalties, self._workers = (gamma, l1_ratio), workers
+        self._own_atoms = np.full(points.shape[0], -1, np.int32)
+        self._own_atoms[self._anchors] = np.arange(len(anchors))
+        atoms = self._points[self._anchors]
+        self._atoms, self._n_padded = _for_kernels(atoms), in_whole_vectors(len(anchors))
+        self._tiles: Array | None = None
+        if isinstance(atoms, np.ndarray):
+            padded = np.pad(atoms, ((0, self._n_padded - len(atoms)), (0, 0)))
+            self._tiles = aligned_copy(padded.reshape(-1, HEIGHT, atoms.shape[1]).transpose(0, 2, 1))
+
+    def in_batches(self, work: Callable[[slice], tuple[Array, ...]], most: int) -> list[Array]:
+        """The arrays that `work` gives for batches of at most so many points, each joined."""
+        size = in_whole_vectors(min(most, 1 + _ENTRIES_A_BATCH // (1 + len(self._atoms.values))))
+        parts = self._workers.map(work, spans(self._points.shape[0], size))
+        return [np.concatenate(column) for column in zip(*parts, strict=True)]
+
+    def solve(self, at: slice) -> tuple[Array, Array, Array]:
+        """The size of each point's support, then their anchors and their weights."""
+        batch, residuals, closed = self._posed(at)
+        scores, picks = aligned_zeros(2, len(residuals), min(_BUCKETS, self._n_padded // LANES), LANES)
+        while batch.n_pending and not self._workers.is_cancelled:
+            self._screen(residuals[: -(-batch.n_pending // LANES)], closed, scores, picks)
             batch.improve(scores, picks, residuals, closed)
-        return batch.supports()
+        sizes, atoms, weights = batch.supports()
+        return sizes, self._anchors[atoms], weights
+
+    def nearest(self, at: slice) -> tuple[Array, Array]:
+        """The first residuals are the points themselves, so one screen with one bucket finds these."""
+        batch, residuals, closed = self._posed(at)
+        scores, picks = aligned_zeros(2, len(residuals), 1, LANES)
+        self._screen(residuals, closed, scores, picks)
+        return self._anchors[picks.ravel()[: batch.n_pending].astype(np.intp)], scores.ravel()[: batch.n_pending]
+
+    def _posed(self, at: slice) -> tuple[lasso.Batch, Array, Array]:
+        """A batch of points, their residuals, and the atoms that are closed to them."""
+        batch = lasso.Batch(self._atoms, _for_kernels(self._points[at]), self._own_atoms[at], *self._penalties)
+        n_groups = -(-batch.n_pending // LANES)
+        residuals = aligned_zeros(n_groups, self._points.shape[1], LANES)
+        batch.pose(residuals, closed := np.zeros((n_groups, self._n_padded), np.uint16))
+        return batch, residuals, closed
+
+    def _screen(self, residuals: Array, closed: Array, scores: Array, picks: Array) -> None:
+        if self._tiles is None:
+            screening.screen_sparse(self._atoms, residuals, closed, scores, picks)
+        else:
+            screening.screen_dense(self._tiles, residuals, closed, scores, picks, aligned_zeros(HEIGHT, LANES))
 
 
 def _in_columns_of(anchors: Array, points: Sparse) -> Sparse:

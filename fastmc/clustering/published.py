@@ -9,8 +9,8 @@ from sklearn.metrics import adjusted_rand_score
 
 from fastmc.clustering.developing import Counts, Scout, cells_by_kind, largest_first
 from fastmc.clustering.finding import Finder
-from fastmc.clustering.kmeans import sample_rows
 from fastmc.clustering.model import KINDS, ClusteredModel, Clusters
+from fastmc.clustering.sampling import sample_rows
 from fastmc.clustering.subspaces import SelfExpression, check_room_for_points, usual_anchors
 from fastmc.completion.algebra import inner, principal_axes, row_spans, times
 from fastmc.completion.model import Model

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastmc.clustering.kmeans import k_means, sample_rows
+from fastmc.clustering.kmeans import k_means
 from fastmc.clustering.mixture import FAMILIES, Family, Mixture, weigh_all
+from fastmc.clustering.sampling import sample_rows
 from fastmc.clustering.subspaces import Graph, SelfExpression
 from fastmc.kernels.compiler import Array
 from fastmc.runtime.workers import Workers
@@ -68,7 +69,7 @@ class Search:
 
     def proposal(self, family: Family, count: int) -> Mixture:
         if family == "centres":
-            labels = k_means(self._tastes, count, self._seed)
+            labels = k_means(self._tastes, count, self._seed, self._workers)
         else:
             labels = np.full(len(self._points), -1)
             labels[self._expressed] = self._graph.labels(count, self._workers)

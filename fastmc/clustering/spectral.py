@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse
 
 from fastmc.clustering.expression import Sparse
-from fastmc.clustering.kmeans import sample_rows
+from fastmc.clustering.sampling import sample_rows
 from fastmc.completion.algebra import inner, inverse_root, leading_subspace, principal_axes, times
 from fastmc.kernels import products
 from fastmc.kernels.compiler import Array, aligned_copy, aligned_zeros

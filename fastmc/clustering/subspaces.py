@@ -12,13 +12,14 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import validate_data
 from typing_extensions import Self
 
-from fastmc.clustering.expression import MAX_ATOMS, Matrix, Sparse, express, unit_rows
-from fastmc.clustering.kmeans import by_size, k_means, sample_rows
+from fastmc.clustering.expression import MAX_ATOMS, Matrix, Sparse, express, nearest_anchors, unit_rows
+from fastmc.clustering.kmeans import by_size, k_means
+from fastmc.clustering.sampling import sample_rows
 from fastmc.clustering.spectral import spectral_embedding
 from fastmc.errors import InputError, check_seed, check_whole, shown
 from fastmc.kernels.compiler import Array
 from fastmc.runtime.memory import check_memory
-from fastmc.runtime.workers import Workers, spans
+from fastmc.runtime.workers import Workers
 
 MAX_CLUSTERS = 1000
 _MOST_EXACT = 20_000  # points
@@ -101,7 +102,9 @@ class SparseSubspaceClustering(ClusterMixin, BaseEstimator):  # type: ignore[mis
         with Workers(self.n_jobs) as workers:
             graph = method.graph(points, workers)
             self.labels_ = graph.labels(count, workers)
-        self.representation_, self.anchors_ = graph.weights, graph.anchors
+            self.representation_, self.anchors_ = graph.weights, graph.anchors
+            if graph.weights.shape[0] < n_points:  # the graph leaves twins out
+                self.representation_, self.anchors_ = method.expression(unit_rows(points), workers)
         return self
 
     def __sklearn_tags__(self) -> Any:
@@ -111,25 +114,23 @@ class SparseSubspaceClustering(ClusterMixin, BaseEstimator):  # type: ignore[mis
 
 
 class Graph(NamedTuple):
-    """How points express each other. Twins express only each other, so the graph that is cut holds one of each."""
+    """How points express each other. Twins would express only each other, so the graph holds one of each."""
 
     weights: Sparse
     anchors: Array
-    distinct_weights: Sparse
-    distinct_anchors: Array
-    stand_ins: Array  # each point's place among the distinct ones
+    stand_ins: Array  # each point's place in the graph
     seed: int
 
     def labels(self, count: int, workers: Workers) -> Array:
         """Each point's cluster, from the largest down. A point with no link, such as 0, joins the largest."""
-        places = spectral_embedding(self.distinct_weights, self.distinct_anchors, count, self.seed, workers)
+        places = spectral_embedding(self.weights, self.anchors, count, self.seed, workers)
         linked = places.any(axis=1)
         if linked.sum() < count:  # such as points on lines
             linked = np.zeros(len(places), bool)
             linked[by_size(np.bincount(self.stand_ins))[:count]] = True
             found = np.arange(linked.sum())
         else:
-            found = k_means(places[linked], count, self.seed)
+            found = k_means(places[linked], count, self.seed, workers)
         labels = np.full(len(places), -1)
         labels[linked] = found
         labels = labels[self.stand_ins]
@@ -145,21 +146,31 @@ class SelfExpression:
     seed: int
 
     def graph(self, points: Matrix, workers: Workers) -> Graph:
-        points = unit_rows(points)
-        whole = distinct = self._express(points, workers)
+        distinct, stand_ins = self._without_twins(unit_rows(points), workers)
+        return Graph(*self.expression(distinct, workers), stand_ins, self.seed)
+
+    def expression(self, points: Matrix, workers: Workers) -> tuple[Sparse, Array]:
+        """The weights of unit points, and the anchors that they may use."""
+        anchors = self._anchors(points)
+        return express(points, anchors, self.gamma, self.l1_ratio, workers), anchors
+
+    def _without_twins(self, points: Matrix, workers: Workers) -> tuple[Matrix, Array]:
+        """One of each set of unit points that lie on one line, and each point's place among those."""
         stand_ins, least_cosine = np.arange(points.shape[0]), _cosine_of_twins(points)
         while True:
-            groups = connected_components(_twins(points, distinct[0], least_cosine), directed=False)[1]
+            n_points, anchors = points.shape[0], self._anchors(points)
+            nearest, cosines = nearest_anchors(points, anchors, workers)
+            twins = np.flatnonzero(cosines > least_cosine)
+            links = scipy.sparse.coo_array((cosines[twins], (twins, nearest[twins])), (n_points, n_points))
+            groups = connected_components(links, directed=False)[1]
             # Only an anchor's twins show, so merging them all could take a round for each few. They do harm only
             # where they rival the other points that the anchor has to express.
-            if 2 * (np.bincount(groups).max() - 1) < len(groups) / len(distinct[1]):
-                return Graph(*whole, *distinct, stand_ins, self.seed)
+            if 2 * (np.bincount(groups).max() - 1) < n_points / len(anchors):
+                return points, stand_ins
             points, stand_ins = points[np.unique(groups, return_index=True)[1]], groups[stand_ins]
-            distinct = self._express(points, workers)
 
-    def _express(self, points: Matrix, workers: Workers) -> tuple[Sparse, Array]:
-        anchors = sample_rows(points.shape[0], self.n_anchors, self.seed)
-        return express(points, anchors, self.gamma, self.l1_ratio, workers), anchors
+    def _anchors(self, points: Matrix) -> Array:
+        return sample_rows(points.shape[0], self.n_anchors, self.seed)
 
 
 def usual_anchors(n_points: int, n_clusters: int) -> int:
@@ -174,23 +185,6 @@ def check_room_for_points(n_points: int, n_entries: int, n_clusters: int) -> Non
 
 def _cosine_of_twins(points: Matrix) -> float:
     """Two points whose cosine is above this count as one."""
-    pairs = np.random.default_rng(0).integers(points.shape[0], size=(2, 1000))
-    usual_angle = math.sqrt(max(0, 1 - np.mean(_cosines(points, *pairs) ** 2)))
+    one, other = np.random.default_rng(0).integers(points.shape[0], size=(2, 1000))
+    usual_angle = math.sqrt(max(0, 1 - np.mean((points[one] * points[other]).sum(axis=1) ** 2)))
     return math.cos(max(_LEAST_ANGLE, _TWIN_ANGLE * usual_angle))
-
-
-def _twins(points: Matrix, weights: Sparse, least_cosine: float) -> Sparse:
-    """A link from each point to the one that does most to express it, if the two lie on one line."""
-    sizes, counts = np.abs(weights.data), np.diff(weights.indptr)
-    rows = np.flatnonzero(counts)
-    largest = np.flatnonzero(sizes == np.maximum.reduceat(sizes, weights.indptr[rows]).repeat(counts[rows]))
-    rows, columns = weights.indptr.searchsorted(largest, "right") - 1, weights.indices[largest]
-    close = np.abs(_cosines(points, rows, columns)) > least_cosine
-    return scipy.sparse.csr_array((close[close], (rows[close], columns[close])), weights.shape)
-
-
-def _cosines(points: Matrix, rows: Array, others: Array) -> Array:
-    cosines = np.empty(len(rows))
-    for at in spans(len(rows), 1024):
-        cosines[at] = (points[rows[at]] * points[others[at]]).sum(axis=1)
-    return cosines
