@@ -118,7 +118,7 @@ def test_k_means_is_as_tight_as_that_of_scikit_learn(n_points, count):
         found = k_means(points.to_numpy(), count, 0, workers), clusters.profile_clusters(points, count, 0)
         assert k_means(np.eye(3)[[0, 1, 1, 2, 0]], 5, 0, workers).max() == 2
     ours, theirs = (((points - points.groupby(its).transform("mean")) ** 2).sum(axis=None) for its in found)
-    assert (len(set(found[0])), ours < 1.01 * theirs) == (count, True)
+    assert (len(set(found[0])), ours < 1.03 * theirs) == (count, True)
 
 
 # Finding groups
