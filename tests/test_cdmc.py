@@ -155,6 +155,13 @@ def test_no_groups_are_made_up(by):
     assert sliced.cluster_sizes()["share"].min() > 0.2
 
 
+def test_a_high_rank_makes_up_no_groups_in_sparse_noise():
+    random = np.random.default_rng(0)
+    noise = pd.DataFrame(random.integers([600, 200_000, 5], size=(40_000, 3)), columns=["user", "item", "rating"])
+    model = CDMC(rank=128, max_iter=5).fit(noise)
+    assert (model.n_user_clusters_, model.n_item_clusters_) == (1, 1)
+
+
 def test_choice_and_opinion_differ(shelves):
     model = CDMC(by="choice").fit(shelves)
     assert agreement(model.user_clusters_.cluster, np.arange(450) % 3) == 1

@@ -65,11 +65,12 @@ class Coherence:
 
 def _ratings_of(users: Array, ratings: Ratings, workers: Workers) -> tuple[SparseRows, SparseRows]:
     """Those of the marked users, by user and by item."""
-    selections = (
-        lambda: ratings.by_user.select(users.repeat(ratings.by_user.counts)),
-        lambda: ratings.by_item.select(recoded(ratings.by_item.columns, users)),
-    )
-    by_user, by_item = workers.map(lambda select: select(), selections)
+
+    def of_side(is_by_user: bool) -> SparseRows:
+        rows = ratings.by_user if is_by_user else ratings.by_item
+        return rows.select(users.repeat(rows.counts) if is_by_user else recoded(rows.columns, users))
+
+    by_user, by_item = workers.map(of_side, [True, False])
     return by_user, by_item
 
 

@@ -85,7 +85,7 @@ def _unanimity(dissents: Array, counts: Array, ring_rate: float) -> Array:
     a, b = strengths * mean, strengths * (1 - mean)
     honest = betaln(dissents + a, counts - dissents + b) - betaln(a, b)
     best = np.argmax(honest @ np.bincount(places))
-    return np.asarray(_log_chance(dissents, counts, ring_rate) - honest[best])[places]
+    return np.asarray((_log_chance(dissents, counts, ring_rate) - honest[best])[places])
 
 
 def _log_chance(dissents: Array, counts: Array | int, rate: float) -> Array:

@@ -11,9 +11,10 @@ from fastmc.clustering.mixture import Mixture
 from fastmc.clustering.model import KINDS, Basis, ClusteredModel, Clusters
 from fastmc.clustering.search import MOST_FOUND
 from fastmc.completion.model import Model
-from fastmc.completion.side import Kind, half_sweep
+from fastmc.completion.side import FIRST_FACTOR, Kind, half_sweep
 from fastmc.completion.training import Job, train
 from fastmc.data.rows import SparseRows
+from fastmc.kernels.vector import LANES
 from fastmc.runtime.workers import Workers
 
 Counts = dict[Kind, int | None]
@@ -22,11 +23,15 @@ _SWEEPS, _SWEEPS_TO_SCOUT = 5, 7
 
 
 class Scout:
-    """Looks for real groups early in a fit. Later, a weak factor that tells two of them apart may be switched off."""
+    """Looks for real groups early in a fit. Later, a weak factor that tells two of them apart may be switched off.
+
+    It fits no more factors than the mixture holds. With many more, sparse ratings are overfitted into seeming groups.
+    """
 
     def __init__(self, job: Job, workers: Workers, fitted: Model | None = None) -> None:
-        """`fitted` is the job's own model, which serves if it is no older than a scout's."""
-        settings = replace(job.settings, max_iter=min(job.settings.max_iter, _SWEEPS_TO_SCOUT))
+        """`fitted` is the job's own model, which serves if it is what a scout would fit."""
+        rank = job.settings.rank and min(job.settings.rank, LANES - FIRST_FACTOR)
+        settings = replace(job.settings, rank=rank, max_iter=min(job.settings.max_iter, _SWEEPS_TO_SCOUT))
         self._job, self._workers = replace(job, settings=settings, older=None, progress=None, checkpoint=None), workers
         self._model = fitted if job.older is None and settings == job.settings else None
 
