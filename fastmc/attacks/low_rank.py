@@ -83,7 +83,7 @@ class LowRank:
         return wanted
 
     def _check_affordable(self, width: int) -> None:
-        """The rank shows only as it grows. It does so by half each step, so a refusal costs a few steps at most."""
+        """The final rank is not known beforehand, so each wider basis is checked before it is made."""
         n_rows, way_out = len(self.left) + len(self.right), "Raise delta, or use AttackDetector."
         job = f"UMA at rank {width:,}, for {n_rows:,} users and items,"
         check_memory(4 * _COPIES * width * (n_rows + 4 * width), job, way_out)
