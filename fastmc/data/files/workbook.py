@@ -1,7 +1,6 @@
 """Excel and OpenDocument workbooks. A sheet becomes CSV in memory, and is then read as any text is."""
 
 import csv
-import functools
 import io
 import sys
 from typing import Any
@@ -33,7 +32,10 @@ def sheet_as_text(file: InputFile, sheet: str | int | None, request: Request) ->
     try:
         with calamine.CalamineWorkbook.from_filelike(content) as book:
             tabs = [tab for tab in book.sheets_metadata if tab.typ == calamine.SheetTypeEnum.WorkSheet]
-            load = functools.partial(book.get_sheet_by_name, **_SHEET_OPTIONS)
+
+            def load(name: str) -> Any:
+                return book.get_sheet_by_name(name, **_SHEET_OPTIONS)
+
             if sheet is None:
                 names = [tab.name for tab in tabs if tab.visible == calamine.SheetVisibleEnum.Visible]
                 chosen = _only_table(file, list(map(load, names)), request)
