@@ -5,6 +5,9 @@ import textwrap
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
+import pytest
 
 from fastmc import metrics
 from fastmc.completion.grades import level_table
@@ -70,3 +73,10 @@ def random_problem(seed, rank, n_dislike_grades=1, n_like_grades=1, shape=(12, 1
     users, items = random_side(random, "user", shape[0], rank), random_side(random, "item", shape[1], rank)
     table = level_table(random.integers(1, 9, n_levels), n_dislike_grades)
     return users, items, random_rows(random, *shape, n_levels), table
+
+
+def write_parquet(table, path):
+    try:
+        pyarrow.parquet.write_table(table, path)
+    except pa.ArrowNotImplementedError as error:
+        pytest.skip(f"This release of Arrow cannot write the table: {error}")

@@ -11,7 +11,6 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet
 import pytest
 import scipy.io
 import scipy.sparse
@@ -20,7 +19,7 @@ from fastmc import InputError, read_ratings
 from fastmc.data.files import inputs
 from fastmc.data.files.by_id import read_attributes, read_titles
 from fastmc.data.files.inputs import input_files
-from tests.helpers import frame, triples
+from tests.helpers import frame, triples, write_parquet
 
 EXPECTED = [(1, "jam", 0), (1, "tea", 3.5), (2, "tea", 5)]
 TABLE = frame(*EXPECTED)
@@ -209,13 +208,13 @@ def test_a_file_unlike_the_others_is_named(saved, second, message):
 
 def test_parquet_as_databases_export_it(tmp_path):
     users, items = pa.array([7, 10**15], pa.decimal128(38)), pa.array(["tea", "jam"], pa.string_view())
-    pyarrow.parquet.write_table(pa.table({"USER_ID": users, "ITEM": items, "RATING": [1, 0]}), tmp_path / "r.parquet")
+    write_parquet(pa.table({"USER_ID": users, "ITEM": items, "RATING": [1, 0]}), tmp_path / "r.parquet")
     assert triples(read_ratings(tmp_path / "r.parquet")) == [(7, "tea", 1), (10**15, "jam", 0)]
 
 
 def test_parquet_with_a_name_twice(tmp_path):
     table = pa.table([[1, 2]] * 4, ["user", "item", "rating", "rating"])
-    pyarrow.parquet.write_table(table, tmp_path / "r.parquet")
+    write_parquet(table, tmp_path / "r.parquet")
     with pytest.raises(InputError, match='several columns are called "rating"'):
         read_ratings(tmp_path / "r.parquet", rating=3)
 

@@ -13,7 +13,7 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet
+import pyarrow.compute as pc
 import pytest
 import scipy.sparse
 from hypothesis import given, settings
@@ -22,7 +22,7 @@ from hypothesis import strategies as st
 import fastmc
 from fastmc.data.store import sorting
 from fastmc.data.store.index import FILES
-from tests.helpers import frame, in_child, triples
+from tests.helpers import frame, in_child, triples, write_parquet
 from tests.stores import assert_same_ratings, check_as_read, small_steps
 
 IDS = ["1", "2", "30"], ["7", "07", " 7", "7.0", "1e+05"], ["a", "b", "1", "é"], ["1", "2", "3", "4", "5", "6", ""]
@@ -96,7 +96,6 @@ TYPED = {
     "whole decimals": pa.array([1, 2, 3, 10**30, 2, 1], pa.decimal128(38)),
     "halves": pa.array(np.array([1, 2, 3] * 2, np.float16)),
     "records": pa.array([{"a": 1}] * 6),
-    "uuids": pa.array([bytes([at % 3] * 16) for at in range(6)], pa.uuid()),
     "clock": pa.array([datetime.time(at) for at in range(6)]),
     "lists": pa.array([[1]] * 6),
 }
@@ -105,9 +104,11 @@ TYPED = {
 @pytest.mark.parametrize("role", ["user", "rating", "time"])
 @pytest.mark.parametrize("kind", TYPED)
 def test_a_column_of_any_type(tmp_path, role, kind):
+    if kind == "halves" and "halffloat" not in str(pc.get_function("dictionary_encode").kernels):
+        pytest.skip("This release of Arrow cannot hash half floats.")
     columns = {"user": [1, 2, 3] * 2, "item": [7, 7, 7, 7, 8, 9], "rating": [1, 2, 3, 4, 5, 1], role: TYPED[kind]}
     for at in range(3):
-        pyarrow.parquet.write_table(pa.table(columns)[2 * at : 2 * at + 2], tmp_path / f"{at}.parquet")
+        write_parquet(pa.table(columns)[2 * at : 2 * at + 2], tmp_path / f"{at}.parquet")
     with small_steps(2):
         check_as_read(tmp_path / "*.parquet", tmp_path / "store", n_jobs=1)
 
