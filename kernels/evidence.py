@@ -1,7 +1,8 @@
 """The first step of a row's update: its ratings, summed into a 16 × 16 curvature and a gradient.
 
-The ratings go by in chunks, and each chunk in three passes: the logits, what each rating says about its logit,
-and the sums. The partners' factors stay in the first cache from the first pass to the last.
+Rows go by in batches, and a batch's ratings in chunks that take no notice of where a row ends, so short rows fill
+whole vectors too. A chunk has three passes: the logits, what each rating says about its logit, and the sums. The
+partners' factors stay in the first cache from the first pass to the last.
 """
 
 from typing import NamedTuple
@@ -9,26 +10,29 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmc.kernels.compiler import Array, aligned_zeros, inlined
+from fastmc.kernels.curvature import RIDGE, TARGET, add_square, load_bands, store_bands
 from fastmc.kernels.likelihood import CUT_ABOVE, CUT_BELOW, LIKED, SLOPE, grade_evidence, like_evidence
-from fastmc.kernels.tiles import HEIGHT, add_outer, load_tile, row_totals, store_tile
-from fastmc.kernels.vector import LANES, Vector, add_to, first_lanes, load, look_up, prefetch, splat, store, total
+from fastmc.kernels.tiles import half_totals, side_by_side
+from fastmc.kernels.vector import LANES, add_to, first_lanes, load, look_up, prefetch, splat, store, total
 
 # What a grade's evidence counts for. A grade follows the same factors as a like only roughly, and at full
 # weight it makes P(like) overconfident.
 GRADE_TRUST = 0.5
 
 _CHUNK = 64
+_FULL_BATCH = 4096  # ratings; with more, a wide factor's partners leave the cache before its next 16 columns
 
-# Where things lie in `Scratch.floats`.
-CURVATURE = 0
-_MEAN_TERMS = CURVATURE + LANES * LANES
-_VARIANCE_TERMS = _MEAN_TERMS + _CHUNK * LANES
-_RESIDUALS = _VARIANCE_TERMS + _CHUNK * LANES
-_WEIGHTS = _RESIDUALS + _CHUNK
-_SHIFTS = _WEIGHTS + _CHUNK
-# Σr and Σw of the grades, lane by lane: over all the ratings, and over the likes.
-GRADE_PULL, GRADE_WEIGHT, LIKE_PULL, LIKE_WEIGHT = (_SHIFTS + _CHUNK + k * LANES for k in range(4))
-_LOGITS = LIKE_WEIGHT + LANES  # of the whole row: 16 means, then their 16 variances, and so on
+# Where a row's sums lie, from `sums_of` on. They start with the curvature Σ w b bᵀ, and become a system.
+DOUBT, GRADIENT = RIDGE * LANES, TARGET * LANES  # Σ w c and Σ r b
+# Σr and Σw of the grades, lane by lane, over all the ratings and over the likes; the step that the row took.
+GRADE_PULL, GRADE_WEIGHT, LIKE_PULL, LIKE_WEIGHT, STEP, ROW_SIZE = (GRADIENT + k * LANES for k in range(1, 7))
+
+# Where things lie in `Scratch.floats`. First come those with a number for each rating of a chunk.
+_RESIDUALS, _WEIGHTS, _SHIFTS, _GRADE_TERMS = (k * _CHUNK for k in range(4))
+_TERMS = _GRADE_TERMS + 4 * _CHUNK  # a vector for each rating
+_SUMS = _TERMS + _CHUNK * LANES
+SYSTEM = _SUMS + LANES * ROW_SIZE
+_LOGITS = SYSTEM + (TARGET + 1) * LANES * LANES  # of the whole batch: 16 means, then their 16 variances, and so on
 
 
 class Cells(NamedTuple):
@@ -56,86 +60,112 @@ class Scratch(NamedTuple):
 
     @classmethod
     def for_rows(cls, longest: int) -> "Scratch":
-        return cls(aligned_zeros(_LOGITS + 2 * (longest + LANES)), np.zeros(_CHUNK, np.int32))
+        return cls(aligned_zeros(_LOGITS + 2 * (_FULL_BATCH + longest + LANES)), np.zeros(_CHUNK, np.int32))
 
 
 @inlined
-def sum_ratings(
-    cells: Cells, own: Beliefs, row: int, other: Beliefs, lane: int, last_step: Vector, scratch: Scratch
-) -> tuple[Vector, Vector]:
-    """For the 16 columns from `lane` on: Σ r b and the doubt Σ w c, and in the scratch the curvature Σ w b bᵀ.
+def end_of_batch(indptr: Array, top: int) -> int:
+    """The row after the batch that starts with the row `top`."""
+    end, most = top + 1, min(top + LANES, len(indptr) - 1)
+    while end < most and indptr[end] - indptr[top] < _FULL_BATCH:
+        end += 1
+    return end
 
-    Call it for each 16 columns in order, with the step that the last ones took.
+
+@inlined
+def sums_of(place: int) -> int:
+    """Where the sums of a batch's first, second, ... row lie."""
+    return _SUMS + place * ROW_SIZE
+
+
+@inlined
+def sum_ratings(cells: Cells, own: Beliefs, top: int, end: int, other: Beliefs, lane: int, scratch: Scratch) -> None:
+    """Fill the sums of a batch of rows, for the 16 columns from `lane` on.
+
+    Call it for each 16 columns in order, once the step that the last ones took is in place.
     """
-    gradient = doubt = splat(0)
-    for k in range(LANES):
-        store(scratch.floats, CURVATURE + k * LANES, 0)
-    for sums in range(GRADE_PULL, _LOGITS, LANES):
-        store(scratch.floats, sums, 0)
-    start, stop = cells.indptr[row], cells.indptr[row + 1]
-    for first in range(start, stop, _CHUNK):
-        count, logits = min(_CHUNK, stop - first), _LOGITS + 2 * (first - start)
-        if lane == 0:
-            _set_logits(cells.columns, first, count, own.factors, row, other.factors, scratch.floats, logits)
-        else:
-            _move_logits(cells.columns, first, count, last_step, other.factors, lane - LANES, scratch.floats, logits)
-        _gather_levels(cells, first, count, other.shifts, scratch)
-        _weigh(cells, count, own.shifts[row, 0], own.shifts[row, 1], scratch, logits)
-        gradient, doubt = _add_up(cells.columns, first, count, other.factors, lane, scratch.floats, gradient, doubt)
-    return gradient, doubt
+    floats, indptr = scratch.floats, cells.indptr
+    for row in range(end - top):
+        for part in range(0, STEP, LANES):
+            store(floats, sums_of(row) + part, 0)
+    low = high = top
+    for first in range(indptr[top], indptr[end], _CHUNK):
+        last, logits = min(first + _CHUNK, indptr[end]), _LOGITS + 2 * (first - indptr[top])
+        while indptr[low + 1] <= first:
+            low += 1
+        while indptr[high] < last:
+            high += 1
+        for row in range(low, high):
+            start, stop = max(indptr[row], first), min(indptr[row + 1], last)
+            if lane == 0:
+                _logit_terms(cells.columns, first, start, stop, own.factors, row, other.factors, floats)
+            else:
+                step = sums_of(row - top) + STEP
+                _move_terms(cells.columns, first, start, stop, step, other.factors, lane - LANES, floats)
+            if cells.graded:
+                _gather_shifts(cells, first, start, stop, own.shifts, row, other.shifts, floats)
+        _weigh(cells, first, last - first, lane > 0, scratch, logits)
+        for row in range(low, high):
+            start, stop = max(indptr[row], first), min(indptr[row + 1], last)
+            _add_up(cells.columns, first, start, stop, other.factors, lane, floats, sums_of(row - top))
+            if cells.graded and lane == 0:
+                _add_up_grades(start - first, stop - first, floats, sums_of(row - top))
 
 
 @inlined
-def _set_logits(
-    columns: Array, first: int, count: int, own: Array, row: int, other: Array, floats: Array, logits: int
+def _logit_terms(
+    columns: Array, first: int, start: int, stop: int, own: Array, row: int, other: Array, floats: Array
 ) -> None:
-    width = own.shape[2]
+    """For each cell, the terms of z beside those of s."""
+    width, ahead = own.shape[2], min(_CHUNK, len(columns) - stop)
     for lane in range(0, width, LANES):
         a, v = load(own, 2 * row * width + lane), load(own, (2 * row + 1) * width + lane)
         second_moment = a * a + v
-        for j in range(count):
-            partner = 2 * width * np.intp(columns[np.uintp(first + j)]) + lane
+        for cell in range(start, stop):
+            partner, at = _partner(columns, cell, other) + lane, _TERMS + (cell - first) * LANES
             b, c = load(other, partner), load(other, partner + width)
-            z, s = a * b, second_moment * c + v * b * b
+            terms = side_by_side(a * b, second_moment * c + v * b * b)
+            store(floats, at, terms + load(floats, at) if lane else terms)
             if lane:
-                z, s = z + load(floats, _MEAN_TERMS + j * LANES), s + load(floats, _VARIANCE_TERMS + j * LANES)
-            store(floats, _MEAN_TERMS + j * LANES, z)
-            store(floats, _VARIANCE_TERMS + j * LANES, s)
-    for j in range(0, count, LANES):
-        store(floats, logits + 2 * j, row_totals(floats, _MEAN_TERMS + j * LANES))
-        store(floats, logits + 2 * j + LANES, row_totals(floats, _VARIANCE_TERMS + j * LANES))
+                upcoming = _partner(columns, cell + ahead, other) + lane
+                prefetch(other, upcoming)
+                prefetch(other, upcoming + width)
 
 
 @inlined
-def _move_logits(
-    columns: Array, first: int, count: int, step: Vector, other: Array, lane: int, floats: Array, logits: int
+def _move_terms(
+    columns: Array, first: int, start: int, stop: int, step_at: int, other: Array, lane: int, floats: Array
 ) -> None:
-    """Bring z up to date with the step that the columns from `lane` on took. s may lag for a sweep."""
-    for j in range(count):
-        partner = 2 * other.shape[2] * np.intp(columns[np.uintp(first + j)]) + lane
-        store(floats, _MEAN_TERMS + j * LANES, step * load(other, partner))
-    for j in range(0, count, LANES):
-        add_to(floats, logits + 2 * j, row_totals(floats, _MEAN_TERMS + j * LANES))
+    """The terms by which z has moved with the step of the columns from `lane` on. s may lag for a sweep."""
+    step, ahead = load(floats, step_at), min(_CHUNK, len(columns) - stop)
+    for cell in range(start, stop):
+        store(floats, _TERMS + (cell - first) * LANES, step * load(other, _partner(columns, cell, other) + lane))
+        prefetch(other, _partner(columns, cell + ahead, other) + lane)
 
 
 @inlined
-def _gather_levels(cells: Cells, first: int, count: int, shifts: Array, scratch: Scratch) -> None:
-    """The chunk's levels, and the partners' shifts for them."""
-    if not cells.graded:
-        for j in range(count):
-            scratch.levels[np.uintp(j)] = cells.levels[np.uintp(first + j)]
-        return
+def _gather_shifts(
+    cells: Cells, first: int, start: int, stop: int, own: Array, row: int, other: Array, floats: Array
+) -> None:
+    """Each cell's d: the two shifts for its level."""
     first_like = LANES - np.intp(total(load(cells.level_table, LIKED * LANES)))
-    for j in range(count):
-        level, partner = cells.levels[np.uintp(first + j)], cells.columns[np.uintp(first + j)]
-        scratch.levels[np.uintp(j)] = level
-        scratch.floats[np.uintp(_SHIFTS + j)] = shifts[partner, np.uintp(level >= first_like)]
+    for cell in range(start, stop):
+        liked, partner = np.uintp(cells.levels[np.uintp(cell)] >= first_like), cells.columns[np.uintp(cell)]
+        floats[np.uintp(_SHIFTS + cell - first)] = own[np.uintp(row), liked] + other[partner, liked]
 
 
 @inlined
-def _weigh(cells: Cells, count: int, dislike_shift: float, like_shift: float, scratch: Scratch, logits: int) -> None:
+def _weigh(cells: Cells, first: int, count: int, is_move: bool, scratch: Scratch, logits: int) -> None:
     """Each rating's residual r and weight w."""
     floats, table = scratch.floats, cells.level_table
+    for j in range(count):
+        scratch.levels[np.uintp(j)] = cells.levels[np.uintp(first + j)]
+    for j in range(0, count, LANES):
+        z, s = half_totals(floats, _TERMS + j * LANES)
+        if is_move:
+            z, s = load(floats, logits + 2 * j) + z + s, load(floats, logits + 2 * j + LANES)
+        store(floats, logits + 2 * j, z)
+        store(floats, logits + 2 * j + LANES, s)
     for j in range(0, count, LANES):
         z, s = load(floats, logits + 2 * j), load(floats, logits + 2 * j + LANES)
         liked = look_up(load(table, LIKED * LANES), scratch.levels, j)
@@ -143,41 +173,47 @@ def _weigh(cells: Cells, count: int, dislike_shift: float, like_shift: float, sc
         if cells.graded:
             slope = look_up(load(table, SLOPE * LANES), scratch.levels, j)
             r, w = grade_evidence(
-                slope * z + load(floats, _SHIFTS + j) + liked * like_shift + (1 - liked) * dislike_shift,
+                slope * z + load(floats, _SHIFTS + j),
                 slope * slope * s,
                 look_up(load(table, CUT_BELOW * LANES), scratch.levels, j),
                 look_up(load(table, CUT_ABOVE * LANES), scratch.levels, j),
             )
             residual, weight = residual + GRADE_TRUST * slope * r, weight + GRADE_TRUST * slope * slope * w
-            for sums, terms in (GRADE_PULL, r), (GRADE_WEIGHT, w), (LIKE_PULL, liked * r), (LIKE_WEIGHT, liked * w):
-                add_to(floats, sums, first_lanes(terms, count - j))
+            for k, terms in enumerate((r, w, liked * r, liked * w)):
+                store(floats, _GRADE_TERMS + k * _CHUNK + j, terms)
         store(floats, _RESIDUALS + j, residual)
         store(floats, _WEIGHTS + j, weight)
 
 
 @inlined
 def _add_up(
-    columns: Array, first: int, count: int, other: Array, lane: int, floats: Array, gradient: Vector, doubt: Vector
-) -> tuple[Vector, Vector]:
-    width, last = other.shape[2], len(columns) - 1
-    for top in range(0, LANES, HEIGHT):
-        tile = load_tile(floats, CURVATURE + top * LANES, LANES)
-        for j in range(count):
-            partner = 2 * width * np.intp(columns[np.uintp(first + j)]) + lane
-            b, weight = load(other, partner), floats[np.uintp(_WEIGHTS + j)]
-            tile = add_outer(tile, other, partner + top, 1, weight * b)
-            if top == 0:
-                gradient += floats[np.uintp(_RESIDUALS + j)] * b
-                doubt += weight * load(other, partner + width)
-                # Fetch what the next chunk's passes will read.
-                upcoming = 2 * width * np.intp(columns[np.uintp(min(first + count + j, last))])
-                prefetch(other, upcoming + lane)
-                prefetch(other, upcoming + lane + width)
-                if lane:
-                    prefetch(other, upcoming + lane - LANES)
-                elif width > LANES:
-                    for further in range(LANES, width, LANES):
-                        prefetch(other, upcoming + further)
-                        prefetch(other, upcoming + further + width)
-        store_tile(floats, CURVATURE + top * LANES, LANES, tile)
-    return gradient, doubt
+    columns: Array, first: int, start: int, stop: int, other: Array, lane: int, floats: Array, sums: int
+) -> None:
+    width, ahead = other.shape[2], min(_CHUNK, len(columns) - stop)
+    bands, gradient, doubt = load_bands(floats, sums), load(floats, sums + GRADIENT), load(floats, sums + DOUBT)
+    for cell in range(start, stop):
+        partner, weight = _partner(columns, cell, other) + lane, splat(floats[np.uintp(_WEIGHTS + cell - first)])
+        b = load(other, partner)
+        bands = add_square(bands, weight, b)
+        gradient += floats[np.uintp(_RESIDUALS + cell - first)] * b
+        doubt += weight * load(other, partner + width)
+        upcoming = _partner(columns, cell + ahead, other) + lane
+        prefetch(other, upcoming)
+        prefetch(other, upcoming + width)
+    store_bands(floats, sums, bands)
+    store(floats, sums + GRADIENT, gradient)
+    store(floats, sums + DOUBT, doubt)
+
+
+@inlined
+def _add_up_grades(start: int, stop: int, floats: Array, sums: int) -> None:
+    for j in range(start, stop, LANES):
+        for k in range(4):
+            terms = first_lanes(load(floats, _GRADE_TERMS + k * _CHUNK + j), stop - j)
+            add_to(floats, sums + GRADE_PULL + k * LANES, terms)
+
+
+@inlined
+def _partner(columns: Array, cell: int, factors: Array) -> int:
+    """Where the factors of a cell's partner start."""
+    return int(2 * factors.shape[2] * np.intp(columns[np.uintp(cell)]))

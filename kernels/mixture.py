@@ -15,7 +15,8 @@ import math
 import numpy as np
 
 from fastmc.kernels.compiler import Array, inlined, kernel
-from fastmc.kernels.evidence import CURVATURE, Beliefs, Cells, Scratch, sum_ratings
+from fastmc.kernels.curvature import PLACES
+from fastmc.kernels.evidence import DOUBT, GRADIENT, Beliefs, Cells, Scratch, end_of_batch, sum_ratings, sums_of
 from fastmc.kernels.tiles import invert_sum, times_vector
 from fastmc.kernels.vector import LANES, add_to, load, product, splat, sqrt, store, total, without_dust
 
@@ -29,17 +30,20 @@ _NEGLIGIBLE = 1e-4
 @kernel
 def gather_evidence(cells: Cells, own: Beliefs, other: Beliefs, free: Array, scratch: Scratch, evidence: Array) -> None:
     """What each row's ratings say about its leading columns. Those that are not `free` are left at 0."""
-    mask = load(free, 0)
-    for row in range(len(evidence)):
-        gradient, doubt = sum_ratings(cells, own, row, other, 0, splat(0), scratch)
-        point = mask * load(own.factors, 2 * row * own.factors.shape[2])
-        store(evidence, row * _SIZE + _EXTRA_AT, mask * doubt)
-        for k in range(LANES):
-            store(evidence, row * _SIZE + k * LANES, free[k] * mask * load(scratch.floats, CURVATURE + k * LANES))
-        for k in range(LANES):
-            evidence[row, k, k] += evidence[row, EXTRA, k]
-        store(evidence, row * _SIZE + _VECTOR_AT, point)
-        store(evidence, row * _SIZE + _EXTRA_AT, mask * (gradient - doubt * point))
+    mask, floats, top = load(free, 0), scratch.floats, 0
+    while top < len(evidence):
+        end = end_of_batch(cells.indptr, top)
+        sum_ratings(cells, own, top, end, other, 0, scratch)
+        for row in range(top, end):
+            sums, point = sums_of(row - top), mask * load(own.factors, 2 * row * own.factors.shape[2])
+            for i in range(LANES):
+                for j in range(LANES):
+                    evidence[row, i, j] = free[i] * free[j] * floats[np.uintp(sums + PLACES[i, j])]
+                evidence[row, i, i] += free[i] * floats[np.uintp(sums + DOUBT + i)]
+            gradient = load(floats, sums + GRADIENT) - load(floats, sums + DOUBT) * point
+            store(evidence, row * _SIZE + _VECTOR_AT, point)
+            store(evidence, row * _SIZE + _EXTRA_AT, mask * gradient)
+        top = end
 
 
 @kernel

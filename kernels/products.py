@@ -6,7 +6,7 @@ import numpy as np
 
 from fastmc.kernels.compiler import Array, inlined, kernel
 from fastmc.kernels.logits import sigmoid
-from fastmc.kernels.tiles import row_totals
+from fastmc.kernels.tiles import half_totals
 from fastmc.kernels.vector import (
     LANES,
     Vector,
@@ -140,7 +140,8 @@ def residual_product(
                     terms += load(own, 2 * row * width + lane) * load(other, partner + lane)
                 store(scratch, j * LANES, terms)
                 scratch[LANES, np.uintp(j)] = liked[levels[np.uintp(first + j)]]
-            z, y = row_totals(scratch, 0), load(scratch, LANES * LANES)
+            low, high = half_totals(scratch, 0)
+            z, y = low + high, load(scratch, LANES * LANES)
             # log(1 + e^z) − yz, with one logarithm for all the lanes.
             loss += total(first_lanes(larger(z, 0) - y * z, count))
             loss += math.log(product(1 + first_lanes(exp(0 - magnitude(z)), count)))

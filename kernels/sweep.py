@@ -7,20 +7,28 @@ import math
 from typing import NamedTuple
 
 from fastmc.kernels.compiler import Array, inlined, kernel
+from fastmc.kernels.curvature import TARGET, solve_lanes
 from fastmc.kernels.evidence import (
+    DOUBT,
     GRADE_PULL,
     GRADE_WEIGHT,
+    GRADIENT,
     LIKE_PULL,
     LIKE_WEIGHT,
+    ROW_SIZE,
+    STEP,
+    SYSTEM,
     Beliefs,
     Cells,
     Scratch,
+    end_of_batch,
     sum_ratings,
+    sums_of,
 )
 from fastmc.kernels.likelihood import SLOPE
 from fastmc.kernels.priors import FACTOR, FREE, row_precision
-from fastmc.kernels.tiles import solve
-from fastmc.kernels.vector import LANES, Vector, load, splat, store, total, without_dust
+from fastmc.kernels.tiles import transpose
+from fastmc.kernels.vector import LANES, load, store, total, without_dust
 
 LONGEST_STEP = 2.0  # far from the optimum, a full Newton step overshoots
 SHIFT_PRECISION = 3.0  # of the prior on a row's grade shifts
@@ -45,51 +53,63 @@ def update_rows(
     cells: Cells, own: Beliefs, other: Beliefs, prior: Prior, stride: float, with_variances: bool, scratch: Scratch
 ) -> None:
     """Update `own` in place. `cells`, `own` and `prior` cover the same rows; `stride` scales the steps."""
-    for row in range(len(own.factors)):
-        step = splat(0)
+    floats, top = scratch.floats, 0
+    while top < len(own.factors):
+        end = end_of_batch(cells.indptr, top)
         for lane in range(0, own.factors.shape[2], LANES):
-            gradient, doubt = sum_ratings(cells, own, row, other, lane, step, scratch)
-            step = solve_with_prior(
-                scratch.floats, gradient, doubt, own.factors, row, lane, prior, stride, with_variances
-            )
-            if cells.graded and lane == 0:
-                bias_step = total(step * (1 - load(prior.table, FACTOR * prior.table.shape[1])))
-                _step_shifts(own.shifts, row, scratch.floats, cells.level_table, bias_step)
+            sum_ratings(cells, own, top, end, other, lane, scratch)
+            for row in range(top, end):
+                _add_prior(floats, sums_of(row - top), own.factors, row, lane, prior, with_variances)
+            _solve(floats)
+            for row in range(top, end):
+                _take_step(floats, sums_of(row - top), own.factors, row, lane, prior.table, stride)
+                if cells.graded and lane == 0:
+                    _step_shifts(floats, sums_of(row - top), own.shifts, row, prior.table, cells.level_table)
+        top = end
 
 
 @inlined
-def solve_with_prior(
-    curvature: Array,
-    gradient: Vector,
-    doubt: Vector,
-    factors: Array,
-    row: int,
-    lane: int,
-    prior: Prior,
-    stride: float,
-    with_variances: bool,
-) -> Vector:
-    """The second step of a row's update: new means and variances for 16 columns. Returns the means' step."""
+def _add_prior(
+    floats: Array, sums: int, factors: Array, row: int, lane: int, prior: Prior, with_variances: bool
+) -> None:
+    """Make a row's sums the system for its step. The variances need only its diagonal, so they move now."""
     width = factors.shape[2]
-    at, free = 2 * row * width + lane, load(prior.table, FREE * width + lane)
+    at, doubt = 2 * row * width + lane, load(floats, sums + DOUBT)
     mean, precision = load(factors, at), row_precision(prior.table, lane, prior.tightness[row])
-    gradient -= doubt * mean + precision * (mean - load(prior.means, row * width + lane))
-    step, diagonal = solve(curvature, doubt + precision, gradient)
-    step *= free * (stride / max(1.0, stride * math.sqrt(total(step * step)) / LONGEST_STEP))
-    store(factors, at, without_dust(mean + step))
+    pull = doubt * mean + precision * (mean - load(prior.means, row * width + lane))
+    store(floats, sums + GRADIENT, load(floats, sums + GRADIENT) - pull)
+    store(floats, sums + DOUBT, doubt + precision)
     if with_variances:
-        variance = free / (diagonal + DOUBT_SHARE * doubt + precision)
+        variance = load(prior.table, FREE * width + lane) / (load(floats, sums) + DOUBT_SHARE * doubt + precision)
         lag = VARIANCE_LAG * (1 - precision * variance)
         store(factors, at + width, variance + lag * (load(factors, at + width) - variance))
-    return step
 
 
 @inlined
-def _step_shifts(shifts: Array, row: int, sums: Array, level_table: Array, bias_step: float) -> None:
+def _solve(floats: Array) -> None:
+    """The Newton steps of a whole batch, with a row in each lane."""
+    for part in range(TARGET + 1):
+        transpose(floats, sums_of(0) + part * LANES, ROW_SIZE, SYSTEM + part * LANES * LANES, LANES)
+    solve_lanes(floats, SYSTEM)
+    transpose(floats, SYSTEM + TARGET * LANES * LANES, LANES, sums_of(0) + STEP, ROW_SIZE)
+
+
+@inlined
+def _take_step(floats: Array, sums: int, factors: Array, row: int, lane: int, table: Array, stride: float) -> None:
+    at, step = 2 * row * factors.shape[2] + lane, load(floats, sums + STEP)
+    scale = stride / max(1.0, stride * math.sqrt(total(step * step)) / LONGEST_STEP)
+    step *= load(table, FREE * table.shape[1] + lane) * scale
+    store(floats, sums + STEP, step)
+    store(factors, at, without_dust(load(factors, at) + step))
+
+
+@inlined
+def _step_shifts(floats: Array, sums: int, shifts: Array, row: int, table: Array, level_table: Array) -> None:
     """A Newton step for each shift, on what the bias has left of the grades' residuals."""
-    like_pull, like_weight = total(load(sums, LIKE_PULL)), total(load(sums, LIKE_WEIGHT))
-    dislikes = total(load(sums, GRADE_PULL)) - like_pull, total(load(sums, GRADE_WEIGHT)) - like_weight
-    for liked, (pull, weight) in enumerate((dislikes, (like_pull, like_weight))):
+    bias_step = total(load(floats, sums + STEP) * (1 - load(table, FACTOR * table.shape[1])))
+    likes = total(load(floats, sums + LIKE_PULL)), total(load(floats, sums + LIKE_WEIGHT))
+    dislikes = total(load(floats, sums + GRADE_PULL)) - likes[0], total(load(floats, sums + GRADE_WEIGHT)) - likes[1]
+    for liked, (pull, weight) in enumerate((dislikes, likes)):
         slope = level_table[SLOPE, liked * (LANES - 1)]
         step = (pull - weight * slope * bias_step - SHIFT_PRECISION * shifts[row, liked]) / (weight + SHIFT_PRECISION)
         shifts[row, liked] += step / max(1.0, abs(step))

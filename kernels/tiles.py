@@ -13,24 +13,23 @@ _tile = types.UniTuple(vector, HEIGHT)
 
 @primitive(_tile)
 def zero_tile(code: Emitter) -> Value:
-    return code.context.make_tuple(code.builder, _tile, [code.constant(0.0)] * HEIGHT)
+    return code.pack([code.constant(0.0)] * HEIGHT)
 
 
-def _row_offsets(code: Emitter, offset: Value, stride: Value) -> list[Value]:
-    return [code.builder.add(offset, code.builder.mul(stride, stride.type(row))) for row in range(HEIGHT)]
+def _row_offsets(code: Emitter, offset: Value, stride: Value, count: int = HEIGHT) -> list[Value]:
+    return [code.builder.add(offset, code.builder.mul(stride, stride.type(row))) for row in range(count)]
 
 
 @primitive(_tile, types.Array, types.intp, types.intp)
 def load_tile(code: Emitter, array: Value, offset: Value, stride: Value) -> Value:
     """The rows lie `stride` elements apart."""
-    rows = [code.load(array, at) for at in _row_offsets(code, offset, stride)]
-    return code.context.make_tuple(code.builder, _tile, rows)
+    return code.pack([code.load(array, at) for at in _row_offsets(code, offset, stride)])
 
 
 @primitive(types.void, types.Array, types.intp, types.intp, _tile)
 def store_tile(code: Emitter, array: Value, offset: Value, stride: Value, tile: Value) -> None:
-    for row, at in enumerate(_row_offsets(code, offset, stride)):
-        code.store(array, at, code.builder.extract_value(tile, row))
+    for at, row in zip(_row_offsets(code, offset, stride), code.unpack(tile), strict=True):
+        code.store(array, at, row)
 
 
 @primitive(_tile, _tile, types.Array, types.intp, types.intp, vector)
@@ -38,51 +37,47 @@ def add_outer(code: Emitter, tile: Value, array: Value, offset: Value, stride: V
     """tile + outer(array[offset::stride], right)."""
     builder = code.builder
     left = [code.splat(builder.load(builder.gep(array, [at]))) for at in _row_offsets(code, offset, stride)]
-    rows = [code.lanewise("fmuladd", left[row], right, builder.extract_value(tile, row)) for row in range(HEIGHT)]
-    return code.context.make_tuple(builder, _tile, rows)
+    return code.pack([code.lanewise("fmuladd", x, right, row) for x, row in zip(left, code.unpack(tile), strict=True)])
 
 
-@primitive(vector, types.Array, types.intp)
-def row_totals(code: Emitter, array: Value, offset: Value) -> Value:
-    """The sums of 16 consecutive vectors, one a lane."""
+def _exchanged(code: Emitter, x: Value, y: Value, distance: int) -> tuple[Value, Value]:
+    """x and y, cut into groups of `distance` lanes, with x's odd groups and y's even ones changing places."""
+    first = [lane + (LANES - distance) * bool(lane & distance) for lane in range(LANES)]
+    return code.shuffle(x, y, first), code.shuffle(x, y, [lane + distance for lane in first])
+
+
+def _folded(code: Emitter, x: Value, y: Value, distance: int) -> Value:
+    """The sum of the two that `_exchanged` gives, for a blend and one shuffle."""
+    keep = [lane + LANES * bool(lane & distance) for lane in range(LANES)]
+    swap = [(lane ^ distance) + LANES * bool(lane & distance) for lane in range(LANES)]
+    return code.builder.fadd(code.shuffle(x, y, keep), code.shuffle(x, y, swap))
+
+
+@primitive(vector, vector, vector)
+def side_by_side(code: Emitter, x: Value, y: Value) -> Value:
+    """Eight lanes that add up to the total of x, then eight that add up to that of y."""
+    return _folded(code, x, y, LANES // 2)
+
+
+@primitive(types.UniTuple(vector, 2), types.Array, types.intp)
+def half_totals(code: Emitter, array: Value, offset: Value) -> Value:
+    """For 16 consecutive vectors, one a lane: the sums of their first halves, and of their second halves."""
     rows = [code.load(array, offset, row) for row in range(LANES)]
-    # Each round folds two vectors into one. The first two stay within groups of four lanes, which is cheapest.
+    for distance in 1, 2, 4:
+        rows = [_folded(code, x, y, distance) for x, y in zip(rows[::2], rows[1::2], strict=True)]
+    return code.pack(_exchanged(code, rows[0], rows[1], LANES // 2))
+
+
+@primitive(types.void, types.Array, types.intp, types.intp, types.intp, types.intp)
+def transpose(code: Emitter, array: Value, source: Value, source_stride: Value, target: Value, stride: Value) -> None:
+    """Copy a 16 × 16 matrix within an array, with its rows as columns."""
+    rows = [code.load(array, at) for at in _row_offsets(code, source, source_stride, LANES)]
     for distance in 1, 2, 4, 8:
-        keep = [lane + (LANES if lane & distance else 0) for lane in range(LANES)]
-        swap = [(lane ^ distance) + (LANES if lane & distance else 0) for lane in range(LANES)]
-        rows = [
-            code.builder.fadd(code.shuffle(x, y, keep), code.shuffle(x, y, swap))
-            for x, y in zip(rows[::2], rows[1::2], strict=True)
-        ]
-    return rows[0]
-
-
-@primitive(types.UniTuple(vector, 2), types.Array, vector, vector)
-def solve(code: Emitter, matrix: Value, ridge: Value, target: Value) -> Value:
-    """For a symmetric 16 × 16 `matrix`: the x with (matrix + diag(ridge)) x = target, and the matrix's diagonal.
-
-    Gauss–Jordan elimination. Where rounding leaves a pivot below its ridge, the ridge takes its place.
-    """
-    builder, zero, with_lane = code.builder, code.constant(0.0), code.with_lane
-    columns = [code.load(matrix, code.context.get_constant(types.intp, 0), k) for k in range(LANES)]
-    diagonal = inverse_pivots = zero
-    for k in range(LANES):
-        diagonal = with_lane(diagonal, k, columns[k])
-    columns.append(target)
-    bare_pivot = code.lane(columns[0], 0)
-    for k in range(LANES):
-        pivot = builder.fadd(code.pick(">", bare_pivot, zero), code.lane(ridge, k))
-        inverse = builder.fdiv(code.constant(1.0), pivot)
-        if k + 1 < LANES:  # the next pivot, by the shortest path: the divisions set the pace
-            coupling = code.lane(columns[k + 1], k)
-            loss = builder.fneg(builder.fmul(coupling, coupling))
-            bare_pivot = code.lanewise("fmuladd", loss, inverse, code.lane(columns[k + 1], k + 1))
-        inverse_pivots = with_lane(inverse_pivots, k, inverse)
-        factor = builder.fmul(with_lane(builder.fneg(columns[k]), k, zero), inverse)
-        for j in range(k + 1, LANES + 1):
-            columns[j] = code.lanewise("fmuladd", factor, code.lane(columns[j], k), columns[j])
-    solution = builder.fmul(columns[LANES], inverse_pivots)
-    return code.context.make_tuple(builder, types.UniTuple(vector, 2), [solution, diagonal])
+        for row in range(LANES):
+            if not row & distance:
+                rows[row], rows[row + distance] = _exchanged(code, rows[row], rows[row + distance], distance)
+    for at, row in zip(_row_offsets(code, target, stride, LANES), rows, strict=True):
+        code.store(array, at, row)
 
 
 @primitive(vector, types.Array, types.intp, types.Array, types.intp, types.Array, types.intp)
@@ -104,7 +99,7 @@ def invert_sum(
             rest = code.with_lane(columns[j], k, zero)
             columns[j] = code.lanewise("fmuladd", columns[k], code.lane(columns[j], k), rest)
     for k in range(LANES):
-        code.store(out, builder.add(out_at, out_at.type(k * LANES)), columns[k])
+        code.store(out, out_at, columns[k], k)
     return pivots
 
 

@@ -83,8 +83,14 @@ class Emitter:
     def load(self, array: Value, offset: Value, vectors_on: int = 0) -> Value:
         return self.builder.load(self._address(array, offset, vectors_on), align=4)
 
-    def store(self, array: Value, offset: Value, x: Value) -> None:
-        self.builder.store(x, self._address(array, offset, 0), align=4)
+    def store(self, array: Value, offset: Value, x: Value, vectors_on: int = 0) -> None:
+        self.builder.store(x, self._address(array, offset, vectors_on), align=4)
+
+    def pack(self, vectors: Sequence[Value]) -> Value:
+        return self.context.make_tuple(self.builder, types.UniTuple(vector, len(vectors)), vectors)
+
+    def unpack(self, vectors: Value) -> list[Value]:
+        return list(cgutils.unpack_tuple(self.builder, vectors))
 
     def call(self, name: str, returns: Any, *arguments: Value, **options: Any) -> Value:
         signature = ir.FunctionType(returns, [argument.type for argument in arguments])
