@@ -30,6 +30,14 @@ def test_predictions_come_close_to_the_truth():
     assert 0.85 < test.p_like.between(bounds.p_low, bounds.p_high).mean() < 0.95
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_coin_flips_are_not_taken_for_tastes(seed):
+    random = np.random.default_rng(seed)
+    users, items = np.nonzero(random.random((200, 800)) < 0.2)
+    model = GS1MC().fit(np.column_stack([users, items]), random.random(len(users)) < 0.5)
+    assert p_like(model, np.indices((200, 800)).reshape(2, -1).T).std() < 0.025
+
+
 def test_predict_proba_is_the_formula(model, train):
     fitted = model.model_
     rows = fitted.users.rows_of(train.user.to_numpy(object)), fitted.items.rows_of(train.item.to_numpy(object))

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from fastmc.completion.algebra import inner, principal_axes, row_spans, sum_partners, times
-from fastmc.completion.side import Effect, Side, blank_effect
+from fastmc.completion.side import BIAS_COLUMN, Effect, Side, blank_effect
 from fastmc.data.rows import SparseRows
 from fastmc.kernels import priors
 from fastmc.kernels.compiler import Array, aligned_copy, aligned_zeros
@@ -73,7 +73,7 @@ class PriorLearner:
         if term.size:
             self._terms[name] = term
 
-    def refit(self, side: Side, learn_factors: bool) -> None:
+    def refit(self, side: Side, learn_factors: bool, faintness: float) -> None:
         """One step for the mean, which the rows follow, and for the precisions: of the biases, or of all."""
         forces, spans = aligned_zeros(len(side), 2, side.width), row_spans(len(side))
         tightness = side.tightness.copy()
@@ -89,10 +89,12 @@ class PriorLearner:
 
         determined, spread = np.array(self._workers.map(measure, spans), np.float64).sum(axis=0)
         for name in self._terms:
-            self._step(name, side, forces, learn_ridge=True)
+            effect, in_data = self._effect(name, side), self._step(name, side, forces)
+            spread_of_effect = self._terms[name].unit * (effect.coefficients**2).sum(axis=0)
+            effect.ridge = (in_data + 1) / (spread_of_effect + 0.1 / faintness)
         self._workers.map(follow, spans)
         is_factor = side.prior_table[priors.FACTOR] > 0
-        expected = HYPER_PRECISION * np.sqrt(np.maximum(1, np.arange(side.width) / LANES))
+        expected = HYPER_PRECISION * faintness * np.sqrt(np.maximum(1, np.arange(side.width) / LANES))
         learned = (determined + HYPER_ROWS) / (spread / side.precision + HYPER_ROWS / expected)
         # Half a step, in logarithms: the sides answer each other, and full steps swing and kill weak factors.
         damped = np.sqrt(side.precision * learned.clip(*_PRECISION_BOUNDS))
@@ -110,15 +112,18 @@ class PriorLearner:
             if name in older:
                 effect.ridge = older[name].ridge
         for name in [*self._terms] * 4:
-            self._step(name, side, forces, learn_ridge=False)
+            self._step(name, side, forces)
 
     def _effect(self, name: str, side: Side) -> Effect:
         if name not in side.effects:
             side.effects[name] = blank_effect(self._terms[name].size, side.width)
         return side.effects[name]
 
-    def _step(self, name: str, side: Side, forces: Array, learn_ridge: bool) -> None:
-        """Improve one term. The curvature is approximate, so an exact line search sets each column's stride."""
+    def _step(self, name: str, side: Side, forces: Array) -> Array:
+        """Improve one term. Returns how many of each column's coefficients the data determine.
+
+        The curvature is approximate, so an exact line search sets each column's stride.
+        """
         term, effect, workers = self._terms[name], self._effect(name, side), self._workers
         gradient, step, stiffness = term.newton_step(forces, effect, workers)
         step *= side.free
@@ -137,9 +142,13 @@ class PriorLearner:
         shares = ((gradient * step).sum(axis=0) / (curvature + 1e-20)).astype(np.float32)
         workers.map(lambda at: priors.move_prior(moves[at], shares, side.prior_means[at], forces[at]), spans)
         effect.coefficients += shares * step
-        if learn_ridge:
-            determined = (stiffness / (stiffness + ridge)).sum(axis=0)
-            effect.ridge = (determined + 1) / (term.unit * (effect.coefficients**2).sum(axis=0) + 0.1)
+        return np.asarray((stiffness / (stiffness + ridge)).sum(axis=0))
+
+
+def faintness(users: Side, items: Side) -> float:
+    """1, or more where neither side's biases say much. In such coin flips, all else is expected to be faint too."""
+    strongest = min(float(side.precision[BIAS_COLUMN[side.kind]]) for side in (users, items))
+    return max(1.0, strongest / HYPER_PRECISION)
 
 
 def predicted(covariates: Covariates, coefficients: Array, workers: Workers) -> Array:

@@ -17,6 +17,10 @@ from fastmc.runtime.workers import Pass, Workers
 
 Product = Callable[[Array], Array]
 
+_LOGITS_A_RATE = 4.5  # 4 at a like rate of ½, and more on either side
+# What rating an item at all counts for, beside 1 for liking it. Choices follow tastes, and are far less noisy.
+_PICK_WORTH = 0.1
+_DAMPING = 50  # added to each row's count
 _RESEED_STEPS, _RESEED_SIZE = 3, 0.16  # small, for the other factors are already fitted
 _WHITENING_RIDGE = 0.3
 _LEAST_WEIGHT = 0.02
@@ -44,16 +48,17 @@ def spectral_start(users: Side, items: Side, problem: Problem, workers: Workers)
     overall = np.float32(problem.level_counts[problem.first_like :].sum() / by_user.n_cells)
     item_rates = overall + excess(by_item, np.full(len(users), overall))
     user_rates = excess(by_user, item_rates)
-    for side, biases in (users, 4 * user_rates), (items, 4 * (item_rates - 0.5)):
-        side.means[:, BIAS_COLUMN[side.kind]] = biases
+    for side, rates in (users, user_rates), (items, item_rates - 0.5):
+        side.means[:, BIAS_COLUMN[side.kind]] = _LOGITS_A_RATE * rates
     if items.rank:
+        user_rates -= np.float32(_PICK_WORTH)
         # In a larger table more directions stand clear of the noise: they repay more steps, and more trust.
         decades = min(2.0, max(0.0, math.log10(by_user.n_cells / 100_000)))
-        items.means[:, items.factor_columns] = (0.42 + 0.09 * decades) * _leading(
+        items.means[:, items.factor_columns] = (0.42 + 0.15 * decades) * _leading(
             lambda x: centred(by_user, user_rates, item_rates, x),
             lambda x: centred(by_item, item_rates, user_rates, x),
             items.rank,
-            round(3 + 1.5 * decades),
+            round(3 + decades / 2),
             problem,
             workers,
         )
@@ -108,8 +113,8 @@ def _centred_product(rows: SparseRows, row_rates: Array, out: Array, liked: Arra
 
 def _leading(to_users: Product, to_items: Product, count: int, steps: int, problem: Problem, workers: Workers) -> Array:
     """Item factors along the leading singular vectors of a matrix, whose busy rows and columns are damped."""
-    user_scales = (1 / (problem.by_user.counts[:, None] + 20)).astype(np.float32)
-    item_scales = (1 / np.sqrt(problem.by_item.counts[:, None] + 20)).astype(np.float32)
+    user_scales = (1 / (problem.by_user.counts[:, None] + _DAMPING)).astype(np.float32)
+    item_scales = (1 / np.sqrt(problem.by_item.counts[:, None] + _DAMPING)).astype(np.float32)
 
     def there_and_back(x: Array) -> Array:
         through = to_users(np.multiply(x, item_scales, out=aligned_zeros(*x.shape)))

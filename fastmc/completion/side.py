@@ -25,7 +25,7 @@ FIRST_FACTOR = 2
 
 START_PRECISION = 3.0
 START_VARIANCE = 0.02
-_BIAS_PRECISION = 1.5
+_BIAS_PRECISION = 0.8
 _FIXED = 1e12  # the precision of a column that is not fitted
 
 
