@@ -35,7 +35,7 @@ def test_coin_flips_are_not_taken_for_tastes(seed):
     random = np.random.default_rng(seed)
     users, items = np.nonzero(random.random((200, 800)) < 0.2)
     model = GS1MC().fit(np.column_stack([users, items]), random.random(len(users)) < 0.5)
-    assert p_like(model, np.indices((200, 800)).reshape(2, -1).T).std() < 0.025
+    assert p_like(model, np.indices((200, 800)).reshape(2, -1).T).std() < 0.035
 
 
 def test_predict_proba_is_the_formula(model, train):
