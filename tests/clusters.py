@@ -68,15 +68,20 @@ def agreement(one, other):
     return adjusted_mutual_info_score(*both.to_numpy().T)
 
 
-def party_share(model):
-    """Fit to the Senate's raw file. The share of Democrats and Republicans who sit with their party."""
+def senators(model):
+    """Fit to the Senate's raw file. The Democrats and Republicans, with their clusters."""
     folder = data_folder() / "us-senate"
     columns = {"user": "icpsr", "item": "rollnumber", "rating": "cast_code"}
     codes = {"likes": [1, 2, 3], "dislikes": [4, 5, 6], "missing": [0, 7, 8, 9]}
     clusters = model.fit(read_ratings(folder / "S116_votes.csv.gz", **columns, **codes)).user_clusters_
     members = pd.read_csv(folder / "S116_members.csv.gz").query("party_code in (100, 200)")
-    both = members.join(clusters, on="icpsr", how="inner")
-    return cluster_accuracy(both.party_code, both.cluster)
+    return members.join(clusters, on="icpsr", how="inner")
+
+
+def party_share(model):
+    """The share of them who sit with their party."""
+    members = senators(model)
+    return cluster_accuracy(members.party_code, members.cluster)
 
 
 def profile_clusters(profiles, count, seed):

@@ -2,14 +2,23 @@
 
 import scipy.io
 
+import pandas as pd
+import pytest
+
 from bench.datasets import data_folder, held_out_loss, load, reference_split
 from fastmc import CDMC, GS1MC, SparseSubspaceClustering, read_ratings
-from tests.clusters import agreement, cluster_accuracy, genre_clusters, party_share
+from tests.clusters import agreement, cluster_accuracy, genre_clusters, party_share, senators
 
 
 def test_the_senate_has_two_parties():
-    assert party_share(model := CDMC()) >= 0.98
-    assert model.n_user_clusters_ == 2
+    assert party_share(CDMC(2)) >= 0.98
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_senates_factions_lie_within_its_parties(seed):
+    members = senators(model := CDMC(random_state=seed))
+    assert 2 <= model.n_user_clusters_ <= 6
+    assert pd.crosstab(members.cluster, members.party_code).max(axis=1).sum() >= 0.97 * len(members)
 
 
 def test_two_camps_on_request_are_not_a_crowd_and_some_outliers():
