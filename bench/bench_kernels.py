@@ -51,9 +51,9 @@ class Case:
         rows, rates, out = self.rows, (self.users.tightness, self.items.tightness), aligned_zeros(len(self.users), 16)
         return (
             lambda: products.centred_product(
-                rows.indptr, rows.columns, rows.codes, self.table[LIKED], *rates, self.x, out
+                rows.indptr, rows.columns, rows.codes, self.table[LIKED], *rates, self.x, rates[0], out
             ),
-            lambda: (self.mask * (self.levels - rates[0][:, None] - rates[1])) @ self.x,
+            lambda: (self.mask * (self.levels - rates[0][:, None] - rates[1])) @ self.x * rates[0][:, None],
         )
 
     def measure_deviations(self):

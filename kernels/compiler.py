@@ -51,3 +51,10 @@ def aligned_copy(array: Array) -> Array:
     out = aligned_zeros(*array.shape)
     out[...] = array
     return out
+
+
+def read_only(array: Array) -> Array:
+    """A view that is as pandas and mapped files hand arrays out, so that one compiled version serves all."""
+    view = array.view()
+    view.flags.writeable = False
+    return view

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastmc.kernels.compiler import Array, kernel
 from fastmc.kernels.tiles import HEIGHT, add_outer, load_tile, store_tile, zero_tile
-from fastmc.kernels.vector import LANES, load, splat, store
+from fastmc.kernels.vector import LANES, add_to, load, splat, store
 
 _ROWS_IN_CACHE = 64
 
@@ -38,3 +38,30 @@ def add_inner(left: Array, right: Array, out: Array) -> None:
                 for row in range(first, min(first + _ROWS_IN_CACHE, len(left))):
                     tile = add_outer(tile, left, row * depth + top, 1, load(right, row * right.shape[1] + lane))
                 store_tile(out, top * width + lane, width, tile)
+
+
+@kernel
+def scale_rows(tall: Array, scales: Array, out: Array) -> None:
+    """out = tall × scales[:, None]."""
+    width = tall.shape[1]
+    for row in range(len(tall)):
+        for at in range(row * width, (row + 1) * width, LANES):
+            store(out, at, scales[row] * load(tall, at))
+
+
+@kernel
+def subtract_multiples(out: Array, first: Array, first_share: float, second: Array, second_share: float) -> None:
+    """out −= first_share × first + second_share × second."""
+    for at in range(0, out.size, LANES):
+        store(out, at, load(out, at) - first_share * load(first, at) - second_share * load(second, at))
+
+
+@kernel
+def add_moments(tall: Array, centre: Array, sums: Array) -> None:
+    """Add each column's Σ (x − centre) and Σ (x − centre)² to the two rows of `sums`."""
+    width = tall.shape[1]
+    for row in range(len(tall)):
+        for lane in range(0, width, LANES):
+            deviation = load(tall, row * width + lane) - load(centre, lane)
+            add_to(sums, lane, deviation)
+            add_to(sums, width + lane, deviation * deviation)

@@ -24,7 +24,6 @@ from fastmc.kernels.vector import (
 )
 
 _AHEAD = 16
-_ONE = np.uintp(1)
 
 
 @kernel
@@ -84,34 +83,33 @@ def weighted_sum(indptr: Array, columns: Array, weights: Array, row: int, x: Arr
 def centred_sums(indptr: Array, columns: Array, levels: Array, worth: Array, rates: Array, out: Array) -> None:
     """out[row] = Σ (worth[level] − rates[column])."""
     for row in range(len(out)):
-        excess = np.float32(0)
+        even = odd = splat(0)  # two sums take turns, so that one addition need not wait for the last
         for cell in range(indptr[row], indptr[row + 1]):
-            excess += worth[levels[np.uintp(cell)]] - rates[columns[np.uintp(cell)]]
-        out[row] = excess
+            even, odd = odd, even + (worth[levels[np.uintp(cell)]] - rates[columns[np.uintp(cell)]])
+        out[row] = total(even + odd) / LANES
 
 
 @kernel
 def centred_product(
-    indptr: Array, columns: Array, levels: Array, worth: Array, row_rates: Array, rates: Array, x: Array, out: Array
+    indptr: Array,
+    columns: Array,
+    levels: Array,
+    worth: Array,
+    row_rates: Array,
+    rates: Array,
+    x: Array,
+    scales: Array,
+    out: Array,
 ) -> None:
-    """out[row] = Σ (worth[level] − row_rates[row] − rates[column]) x[column], for x of width 16."""
+    """out[row] = scales[row] Σ (worth[level] − row_rates[row] − rates[column]) x[column], for x of width 16."""
     for row in range(len(out)):
-        rate, cell, stop = row_rates[row], np.uintp(indptr[row]), np.uintp(indptr[row + 1])
-        even = odd = splat(0)  # two sums, so that one addition need not wait for the last
-        while cell + _ONE < stop:
-            even += _centred_partner(columns, levels, cell, worth, rate, rates, x)
-            odd += _centred_partner(columns, levels, cell + _ONE, worth, rate, rates, x)
-            cell += _ONE + _ONE
-        if cell < stop:
-            even += _centred_partner(columns, levels, cell, worth, rate, rates, x)
-        store(out, row * LANES, even + odd)
-
-
-@inlined
-def _centred_partner(
-    columns: Array, levels: Array, cell: np.uintp, worth: Array, row_rate: float, rates: Array, x: Array
-) -> Vector:
-    return (worth[levels[cell]] - row_rate - rates[columns[cell]]) * load(x, LANES * np.intp(columns[cell]))
+        rate, scale = row_rates[row], scales[row]
+        even = odd = splat(0)
+        for cell in range(indptr[row], indptr[row + 1]):
+            column = columns[np.uintp(cell)]
+            weight = worth[levels[np.uintp(cell)]] - rate - rates[column]
+            even, odd = odd, even + weight * load(x, LANES * np.intp(column))
+        store(out, row * LANES, scale * (even + odd))
 
 
 @kernel

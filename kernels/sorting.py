@@ -5,22 +5,27 @@ import numpy as np
 from fastmc.kernels.compiler import Array, kernel
 from fastmc.kernels.vector import prefetch
 
-_AHEAD = 24
+_AHEAD, _ROWS_IN_CACHE = 64, 100_000
 
 
 @kernel
-def mark_present(values: Array, low: int, present: Array) -> None:
-    """present[values - low] = 1."""
-    for value in values:
-        if not present[np.uintp(value - low)]:  # threads that only read share the cache lines in peace
-            present[np.uintp(value - low)] = 1
-
-
-@kernel
-def look_up(values: Array, low: int, table: Array, out: Array) -> None:
-    """out = table[values - low]."""
+def wrap_around(values: Array, present: Array, out: Array) -> tuple[int, int]:
+    """out = values % len(present), a power of two, and present[out] = 1. Returns the least and the greatest value."""
+    low = high = values[0]
     for at in range(len(values)):
-        out[at] = table[np.uintp(values[at] - low)]
+        low, high = min(low, values[at]), max(high, values[at])
+        out[at] = values[at] & (len(present) - 1)
+    for place in out:
+        if not present[place]:  # threads that only read share the cache lines in peace
+            present[place] = 1
+    return low, high
+
+
+@kernel
+def look_up(codes: Array, table: Array, out: Array) -> None:
+    """out = table[codes], where a code past the end takes the last entry."""
+    for at in range(len(codes)):
+        out[at] = table[min(np.uintp(codes[at]), np.uintp(len(table) - 1))]
 
 
 @kernel
@@ -43,10 +48,22 @@ def spread_rows(indptr: Array, row: int, start: int, out: Array) -> None:
 
 
 @kernel
+def find_rows(indptr: Array, cells: Array, out: Array) -> None:
+    """The row number of each of the ascending `cells`."""
+    row = 0
+    for at in range(len(cells)):
+        while indptr[row + 1] <= cells[at]:
+            row += 1
+        out[at] = row
+
+
+@kernel
 def scatter(keys: Array, columns: Array, codes: Array, cursors: Array, out_columns: Array, out_codes: Array) -> None:
     """Append each (column, code) to the row that its key names, at that row's cursor."""
+    # Each row's next cache line is fetched just before it fills. Among many rows, even its present one has gone.
+    ahead = _AHEAD if len(cursors) > _ROWS_IN_CACHE else 0
     for at in range(len(keys)):
-        upcoming = cursors[keys[np.uintp(min(at + _AHEAD, len(keys) - 1))]]
+        upcoming = cursors[keys[np.uintp(min(at + ahead, len(keys) - 1) if ahead else at)]] + 3
         prefetch(out_columns, upcoming)
         prefetch(out_codes, upcoming)
         place = np.uintp(cursors[keys[at]])

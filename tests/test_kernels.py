@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 
-from fastmc.completion.algebra import inner, sum_partners, times
+from fastmc.completion.algebra import column_moments, inner, scaled, sum_partners, times
 from fastmc.completion.side import half_sweep, logits, residual_product
 from fastmc.data.rows import SparseRows
-from fastmc.kernels import priors, products, ranking
+from fastmc.kernels import dense, priors, products, ranking
 from fastmc.kernels.compiler import aligned_copy, aligned_zeros, inlined
 from fastmc.kernels.likelihood import LIKED
 from fastmc.kernels.logits import sigmoid
@@ -87,6 +87,10 @@ def test_dense_products(seed, n_rows, depth, width):
     close(times(tall, small, WORKERS), tall.astype(float) @ small)
     close(inner(tall, other, WORKERS), tall.T.astype(float) @ other)
     close(inner(tall, other, WORKERS, 16), tall.T.astype(float) @ other[:, :16])
+    close(scaled(tall, other[:, 0].copy(), WORKERS), tall * other[:, :1])
+    close(column_moments(tall + 5, WORKERS), [tall.mean(axis=0, dtype=float) + 5, tall.var(axis=0, dtype=float)])
+    dense.subtract_multiples(out := tall.copy(), tall * tall, 0.5, tall + 1, 3.0)
+    close(out, tall - 0.5 * tall * tall - 3 * (tall + 1))
 
 
 @given(seeds)
@@ -96,9 +100,9 @@ def test_centred_sums_and_products(seed):
     centred = mask * (table[LIKED][levels] - items.tightness)
     cells, sums, out = (rows.indptr, rows.columns, rows.codes, table[LIKED]), aligned_zeros(12), aligned_zeros(12, 16)
     products.centred_sums(*cells, items.tightness, sums)
-    products.centred_product(*cells, users.tightness, items.tightness, x, out)
+    products.centred_product(*cells, users.tightness, items.tightness, x, users.tightness, out)
     close(sums, centred.sum(axis=1))
-    close(out, (centred - mask * users.tightness[:, None]) @ x)
+    close(out, (centred - mask * users.tightness[:, None]) @ x * users.tightness[:, None])
 
 
 @given(seeds, ranks)

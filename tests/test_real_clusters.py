@@ -1,9 +1,8 @@
 """Floors of quality for clusters in public data. All skip unless FASTMC_DATA names its folder."""
 
-import scipy.io
-
 import pandas as pd
 import pytest
+import scipy.io
 
 from bench.datasets import data_folder, held_out_loss, load, reference_split
 from fastmc import CDMC, GS1MC, SparseSubspaceClustering, read_ratings

@@ -20,10 +20,8 @@ def row_spans(n_rows: int) -> list[slice]:
 def sum_partners(rows: SparseRows, x: Array, workers: Workers, scales: Array | None = None) -> Array:
     """The 0/1 pattern of `rows` times x, whose width is a multiple of 16; each row times its scale."""
     out = aligned_zeros(rows.n_rows, x.shape[1])
-    if scales is None:
-        workers.over(rows, Pass(_sum_partners, filled=(out,), shared=(x,)))
-    else:
-        workers.over(rows, Pass(_scaled_sum_partners, (scales,), filled=(out,), shared=(x,)))
+    task, given = (_sum_partners, ()) if scales is None else (_scaled_sum_partners, (scales,))
+    workers.over(rows, Pass(task, given, filled=(out,), shared=(x,), is_light=True))
     return out
 
 
@@ -33,7 +31,31 @@ def _sum_partners(rows: SparseRows, out: Array, x: Array) -> None:
 
 def _scaled_sum_partners(rows: SparseRows, scales: Array, out: Array, x: Array) -> None:
     _sum_partners(rows, out, x)
-    out *= scales
+    dense.scale_rows(out, scales.reshape(-1), out)
+
+
+def scaled(tall: Array, scales: Array, workers: Workers) -> Array:
+    """Each row of `tall` times its scale. Both are contiguous float32."""
+    out, scales = aligned_zeros(*tall.shape), scales.reshape(-1)
+    workers.map(lambda span: dense.scale_rows(tall[span], scales[span], out[span]), row_spans(len(tall)))
+    return out
+
+
+def column_moments(tall: Array, workers: Workers) -> tuple[Array, Array]:
+    """Each column's mean and variance."""
+
+    def add_up(span: slice) -> Array:
+        sums = aligned_zeros(2, tall.shape[1])
+        dense.add_moments(tall[span], tall[0], sums)
+        return sums
+
+    shift, square = total(workers.map(add_up, row_spans(len(tall)))) / len(tall)
+    return tall[0] + shift, np.maximum(square - shift * shift, 0)
+
+
+def total(parts: list[Array]) -> Array:
+    """The sum of the blocks' results, in float64."""
+    return np.asarray(sum(parts[1:], parts[0].astype(np.float64)))
 
 
 def times(tall: Array, small: Array, workers: Workers) -> Array:
@@ -51,7 +73,7 @@ def inner(left: Array, right: Array, workers: Workers, width: int | None = None)
         dense.add_inner(left[span], right[span], part)
         return part
 
-    return np.asarray(np.sum(workers.map(multiply, row_spans(len(left))), axis=0, dtype=np.float64))
+    return total(workers.map(multiply, row_spans(len(left)) or [slice(0)]))
 
 
 def principal_axes(gram: Array) -> tuple[Array, Array]:
@@ -79,13 +101,21 @@ def leading_subspace(
 
     This is subspace iteration with Chebyshev momentum, which damps the spectrum below the weakest direction kept.
     """
-    earlier, floor = np.zeros_like(basis), np.float32(0)
+    earlier, floor = None, 0.0
     for _ in range(steps):
         orthonormal = whitening(basis, workers)[0]
-        basis, earlier = times(basis, orthonormal, workers), times(earlier, orthonormal, workers)
+        basis = times(basis, orthonormal, workers)
         image = multiply(basis)
-        floor = np.float32(max(0.0, np.linalg.eigvalsh(inner(basis, image, workers))[0]))
-        image -= floor / 2 * basis + (floor / 4) ** 2 * earlier
+        floor = max(0.0, float(np.linalg.eigvalsh(inner(basis, image, workers))[0]))
+        momentum = (basis, 0.0) if earlier is None else (times(earlier, orthonormal, workers), (floor / 4) ** 2)
+        dense.subtract_multiples(image, basis, floor / 2, *momentum)
         basis, earlier = image, basis
     orthonormal, values = whitening(basis, workers)
     return times(basis, orthonormal, workers), np.sqrt(values) + floor / 2
+
+
+def random_start(n_rows: int, width: int, seed: int) -> Array:
+    """A start for `leading_subspace`."""
+    start = np.random.default_rng(seed).random((n_rows, width), np.float32)
+    start -= 0.5
+    return start

@@ -9,7 +9,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastmc.completion.algebra import inverse_root, leading_subspace, sum_partners, times, whitening
+from fastmc.completion.algebra import (
+    inverse_root,
+    leading_subspace,
+    random_start,
+    scaled,
+    sum_partners,
+    times,
+    whitening,
+)
 from fastmc.data.rows import SparseRows
 from fastmc.kernels.compiler import Array, aligned_copy, aligned_zeros
 from fastmc.runtime.workers import Workers
@@ -36,13 +44,12 @@ class Pattern:
         if by_user.n_rows < by_item.n_rows:
             return cls.of(by_item, by_user, seed, workers, start and start.transposed()).transposed()
         item_scales, user_scales = damping(by_item.counts), damping(by_user.counts)
-        basis = np.random.default_rng(seed).random((by_item.n_rows, PATTERN_RANK), np.float32) - 0.5
+        basis = random_start(by_item.n_rows, PATTERN_RANK, seed)
         if start is not None:
             basis = np.where(start.strengths > 0, start.items, basis).astype(np.float32)
 
         def through_users(basis: Array, scales: Array) -> Array:
-            scaled = np.multiply(basis, item_scales, out=aligned_zeros(*basis.shape))
-            return sum_partners(by_user, scaled, workers, scales)
+            return sum_partners(by_user, scaled(basis, item_scales, workers), workers, scales)
 
         def there_and_back(basis: Array) -> Array:
             return sum_partners(by_item, through_users(basis, user_scales**2), workers, item_scales)
@@ -73,8 +80,8 @@ class Pattern:
     def project(self, cells: SparseRows, item_counts: Array, workers: Workers) -> Array:
         """The vectors of users who rated these cells."""
         items, columns = np.unique(cells.columns, return_inverse=True)
-        scaled = aligned_copy(self.items[items] * damping(item_counts[items]))
-        sums = sum_partners(replace(cells, columns=columns.astype(np.uint32)), scaled, workers, damping(cells.counts))
+        vectors = aligned_copy(self.items[items] * damping(item_counts[items]))
+        sums = sum_partners(replace(cells, columns=columns.astype(np.uint32)), vectors, workers, damping(cells.counts))
         return np.asarray(sums * inverse_root(self.strengths**2), np.float32)
 
     def mean_user(self, user_counts: Array, item_counts: Array) -> Array:

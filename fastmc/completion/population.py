@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from fastmc.completion import pattern as patterns
+from fastmc.completion.algebra import column_moments
 from fastmc.completion.pattern import WHO_RATED_WHAT
 from fastmc.completion.prior import Covariates, PriorLearner, count_groups, predicted
-from fastmc.completion.side import BIAS_COLUMN, Effect, Side
+from fastmc.completion.side import BIAS_COLUMN, Effect, Side, lengthened
 from fastmc.data.attributes import Attributes, Encoding, aligned
 from fastmc.data.ids import IdMap
 from fastmc.errors import InputError
@@ -42,20 +43,20 @@ class Population:
         workers: Workers,
     ) -> "Population":
         """From the rated rows. A stranger is believed to be any one of them, before its ratings."""
-        whole = side.take(np.arange(-len(side), 1))
-        centre = side.prior_means.mean(axis=0, dtype=np.float64).astype(np.float32)
-        centred, tightness = side.prior_means - centre, np.median(side.tightness)
+        whole, tightness = side.grown(len(side) + 1), np.partition(side.tightness, len(side) // 2)[len(side) // 2]
+        centre, spread = column_moments(side.prior_means, workers)
         whole.means[-1] = whole.prior_means[-1] = centre
         if side.variances[0].any():
-            spread = np.einsum("ij,ij->j", centred, centred) / len(side)
             whole.variances[-1] = side.free * (1 / (side.precision * tightness) + spread)
         whole.tightness[-1], whole.shifts[-1] = tightness, 0
-        parts, cold = None, replace(side, prior_means=centred, effects={})
+        parts, cold_effects = None, {}
         if attributes:
-            parts = np.vstack([_sum_of(side.effects, attributes, side, len(side), workers), np.zeros_like(centre)])
-            parts[-1] = parts[:-1].mean(axis=0)
+            parts = _sum_of(side.effects, attributes, side, len(side), workers)
+            parts = np.vstack([parts, column_moments(parts, workers)[0]], dtype=np.float32)
+            cold = replace(side, prior_means=side.prior_means - whole.prior_means[-1], effects={})
             PriorLearner(attributes, workers).adopt(cold)
-        return cls(ids, np.append(counts, 0), whole, count_edges, encoding, parts, cold.effects)
+            cold_effects = cold.effects
+        return cls(ids, np.append(counts, 0), whole, count_edges, encoding, parts, cold_effects)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -67,9 +68,11 @@ class Population:
 
     def with_ids(self, ids: IdMap) -> "Population":
         """A copy for an extension of the ids. The new ones start as strangers."""
-        rows = np.minimum(np.arange(len(ids) + 1), len(self))
-        parts = None if self.attribute_parts is None else self.attribute_parts[rows]
-        return replace(self, ids=ids, counts=self.counts[rows], side=self.side.take(rows), attribute_parts=parts)
+        n_rows = len(ids) + 1
+        parts = None if self.attribute_parts is None else lengthened(self.attribute_parts, n_rows)
+        return replace(
+            self, ids=ids, counts=lengthened(self.counts, n_rows), side=self.side.grown(n_rows), attribute_parts=parts
+        )
 
     def describe(self, tables: list[Attributes], rows: Array, workers: Workers) -> None:
         """Take these rows' attributes from `tables`. Unrated rows move to where their attributes point."""

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from fastmc.completion.algebra import inner, principal_axes, row_spans, sum_partners, times
+from fastmc.completion.algebra import inner, principal_axes, row_spans, sum_partners, times, total
 from fastmc.completion.side import BIAS_COLUMN, Effect, Side, blank_effect
 from fastmc.data.rows import SparseRows
 from fastmc.kernels import priors
@@ -33,7 +33,8 @@ class _Groups:
 
     def newton_step(self, forces: Array, effect: Effect, workers: Workers) -> tuple[Array, Array, Array]:
         """The gradient, the step, and the curvature of the data in the axes where it is taken as diagonal."""
-        pull, stiffness = np.hsplit(sum_partners(self.members, forces.reshape(len(forces), -1), workers), 2)
+        sums = sum_partners(self.members, forces.reshape(len(forces), -1), workers)
+        pull, stiffness = sums.reshape(self.size, 2, -1).transpose(1, 0, 2)
         gradient = pull - effect.ridge * effect.coefficients
         return gradient, gradient / (stiffness + effect.ridge), stiffness
 
@@ -87,7 +88,7 @@ class PriorLearner:
         def follow(at: slice) -> None:
             priors.follow_prior(side.factors[at], side.prior_means[at], side.prior_table, tightness[at], forces[at])
 
-        determined, spread = np.array(self._workers.map(measure, spans), np.float64).sum(axis=0)
+        determined, spread = total(self._workers.map(measure, spans))
         for name in self._terms:
             effect, in_data = self._effect(name, side), self._step(name, side, forces)
             spread_of_effect = self._terms[name].unit * (effect.coefficients**2).sum(axis=0)
@@ -138,7 +139,7 @@ class PriorLearner:
             priors.add_stiffness(moves[at], forces[at], sums)
             return sums
 
-        curvature = np.sum(workers.map(stiffness_along, spans), axis=0) + ridge * (step * step).sum(axis=0)
+        curvature = total(workers.map(stiffness_along, spans)) + ridge * (step * step).sum(axis=0)
         shares = ((gradient * step).sum(axis=0) / (curvature + 1e-20)).astype(np.float32)
         workers.map(lambda at: priors.move_prior(moves[at], shares, side.prior_means[at], forces[at]), spans)
         effect.coefficients += shares * step
@@ -165,4 +166,5 @@ def count_edges(counts: Array) -> Array:
 
 def count_groups(counts: Array, edges: Array) -> SparseRows:
     """Each row's decile."""
-    return SparseRows.one_each(np.searchsorted(edges, counts), len(edges) + 1)
+    of_count = np.searchsorted(edges, np.arange(edges.max(initial=0) + 2)).astype(np.uint32)
+    return SparseRows.one_each(of_count.take(counts, mode="clip"), len(edges) + 1)

@@ -6,6 +6,7 @@ from fastmc.completion.grades import refit_grades
 from fastmc.completion.problem import Problem
 from fastmc.completion.side import Side, logits, moderation, sigmoid
 from fastmc.data.rows import SparseRows
+from fastmc.kernels import sorting
 from fastmc.kernels.compiler import Array
 from fastmc.runtime.workers import Pass, Workers
 
@@ -23,12 +24,12 @@ class Sample:
         steps = np.arange(size)
         jitter = steps * _GOLDEN_RATIO
         cells = ((steps + jitter - np.floor(jitter)) * (rows.n_cells / size)).astype(np.int64)
-        self.users = np.repeat(np.arange(rows.n_rows, dtype=np.uint32), np.diff(cells.searchsorted(rows.indptr)))
-        picked = workers.over(rows, Pass(_pick, (rows.indptr[:-1],), shared=(cells,)))
+        self.users = np.empty(size, np.uint32)
+        sorting.find_rows(rows.indptr, cells, self.users)
+        picked = workers.over(rows, Pass(_pick, (rows.indptr[:-1],), shared=(cells,), is_light=True))
         self.items, self.levels = map(np.concatenate, zip(*picked, strict=True))
-        liked = self.levels >= problem.first_like
-        self._user_shifts, self._item_shifts = (2 * side.astype(np.int64) + liked for side in (self.users, self.items))
-        self._signs = liked.astype(np.float32) * 2 - 1
+        self._liked = self.levels >= problem.first_like
+        self._signs = self._liked * np.float32(2) - 1
         self.margins = np.zeros(size, np.float32)  # the moderated logits of the right answers
 
     @property
@@ -44,7 +45,7 @@ class Sample:
         """
         means, variances = logits(users, items, self.users, self.items)
         if (problem := self._problem).n_levels > 2:
-            shifts = users.shifts.take(self._user_shifts) + items.shifts.take(self._item_shifts)
+            shifts = users.shifts.take(2 * self.users + self._liked) + items.shifts.take(2 * self.items + self._liked)
             refit_grades(level_table, problem.first_like, problem.n_levels, self.levels, means, variances, shifts)
         earlier, self.margins = self.margins, self._signs * moderation(variances) * means
         p_right = sigmoid(self.margins)

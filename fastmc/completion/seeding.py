@@ -2,10 +2,20 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from fastmc.completion.algebra import inner, inverse_root, leading_subspace, principal_axes, sum_partners, times
+from fastmc.completion.algebra import (
+    inner,
+    inverse_root,
+    leading_subspace,
+    principal_axes,
+    random_start,
+    scaled,
+    sum_partners,
+    times,
+)
 from fastmc.completion.pattern import WHO_RATED_WHAT
 from fastmc.completion.problem import Problem
 from fastmc.completion.side import BIAS_COLUMN, Side, residual_product, width_for
@@ -15,7 +25,7 @@ from fastmc.kernels.compiler import Array, aligned_copy, aligned_zeros
 from fastmc.kernels.vector import LANES
 from fastmc.runtime.workers import Pass, Workers
 
-Product = Callable[[Array], Array]
+Product = Callable[[Array, Array], Array]  # a matrix times x, with a scale for each row
 
 _LOGITS_A_RATE = 4.5  # 4 at a like rate of ½, and more on either side
 # What rating an item at all counts for, beside 1 for liking it. Choices follow tastes, and are far less noisy.
@@ -33,16 +43,16 @@ def spectral_start(users: Side, items: Side, problem: Problem, workers: Workers)
     def excess(rows: SparseRows, rates: Array) -> Array:
         """Each row's like rate above those of its partners, shrunk towards 0."""
         out = np.empty(rows.n_rows, np.float32)
-        workers.over(rows, Pass(_centred_sums, filled=(out,), shared=(liked, rates)))
+        workers.over(rows, Pass(_centred_sums, filled=(out,), shared=(liked, rates), is_light=True))
         return out / (rows.counts + 5).astype(np.float32)
 
-    def centred(rows: SparseRows, row_rates: Array, rates: Array, x: Array) -> Array:
+    def centred(rows: SparseRows, row_rates: Array, rates: Array, x: Array, scales: Array) -> Array:
         """The likes less both rates, times x."""
         if x.shape[1] > LANES:
             parts = np.hsplit(x, x.shape[1] // LANES)
-            return np.hstack([centred(rows, row_rates, rates, aligned_copy(part)) for part in parts])
+            return np.hstack([centred(rows, row_rates, rates, aligned_copy(part), scales) for part in parts])
         out = aligned_zeros(rows.n_rows, LANES)
-        workers.over(rows, Pass(_centred_product, (row_rates,), filled=(out,), shared=(liked, rates, x)))
+        workers.over(rows, Pass(_centred_product, (row_rates, scales), (), (out,), (liked, rates, x), is_light=True))
         return out
 
     overall = np.float32(problem.level_counts[problem.first_like :].sum() / by_user.n_cells)
@@ -54,10 +64,11 @@ def spectral_start(users: Side, items: Side, problem: Problem, workers: Workers)
         user_rates -= np.float32(_PICK_WORTH)
         # In a larger table more directions stand clear of the noise: they repay more steps, and more trust.
         decades = min(2.0, max(0.0, math.log10(by_user.n_cells / 100_000)))
-        items.means[:, items.factor_columns] = (0.42 + 0.15 * decades) * _leading(
-            lambda x: centred(by_user, user_rates, item_rates, x),
-            lambda x: centred(by_item, item_rates, user_rates, x),
+        items.means[:, items.factor_columns] = _leading(
+            partial(centred, by_user, user_rates, item_rates),
+            partial(centred, by_item, item_rates, user_rates),
             items.rank,
+            0.42 + 0.15 * decades,
             round(3 + decades / 2),
             problem,
             workers,
@@ -66,10 +77,15 @@ def spectral_start(users: Side, items: Side, problem: Problem, workers: Workers)
 
 def seed_from_residuals(users: Side, items: Side, columns: Array, problem: Problem, workers: Workers) -> None:
     """Start the items' factors in these empty columns. A factor that is switched off never returns alone."""
-    items.means[:, columns] = _RESEED_SIZE * _leading(
-        lambda x: residual_product(users, items, problem.by_user, problem.liked, x, workers)[0],
-        lambda x: residual_product(items, users, problem.by_item, problem.liked, x, workers)[0],
+
+    def residuals(own: Side, other: Side, rows: SparseRows, x: Array, scales: Array) -> Array:
+        return scaled(residual_product(own, other, rows, problem.liked, x, workers)[0], scales, workers)
+
+    items.means[:, columns] = _leading(
+        partial(residuals, users, items, problem.by_user),
+        partial(residuals, items, users, problem.by_item),
         len(columns),
+        _RESEED_SIZE,
         _RESEED_STEPS,
         problem,
         workers,
@@ -86,7 +102,7 @@ def seed_from_pattern(
     """
     whitenings = []
     for its, rows in zip(covariates, (problem.by_user, problem.by_item), strict=True):
-        values, axes = principal_axes(inner(its, its * rows.counts[:, None].astype(np.float32), workers))
+        values, axes = principal_axes(inner(its, scaled(its, rows.counts.astype(np.float32), workers), workers))
         whitenings.append(axes * inverse_root(values + _WHITENING_RIDGE * values.mean()))
     pulls, _ = residual_product(users, items, problem.by_user, problem.liked, covariates[1], workers)
     left, sizes, right = np.linalg.svd(whitenings[0].T @ inner(covariates[0], pulls, workers) @ whitenings[1])
@@ -107,21 +123,25 @@ def _centred_sums(rows: SparseRows, out: Array, liked: Array, rates: Array) -> N
     products.centred_sums(rows.indptr, rows.columns, rows.codes, liked, rates, out)
 
 
-def _centred_product(rows: SparseRows, row_rates: Array, out: Array, liked: Array, rates: Array, x: Array) -> None:
-    products.centred_product(rows.indptr, rows.columns, rows.codes, liked, row_rates, rates, x, out)
+def _centred_product(
+    rows: SparseRows, row_rates: Array, scales: Array, out: Array, liked: Array, rates: Array, x: Array
+) -> None:
+    products.centred_product(rows.indptr, rows.columns, rows.codes, liked, row_rates, rates, x, scales, out)
 
 
-def _leading(to_users: Product, to_items: Product, count: int, steps: int, problem: Problem, workers: Workers) -> Array:
+def _leading(
+    to_users: Product, to_items: Product, count: int, size: float, steps: int, problem: Problem, workers: Workers
+) -> Array:
     """Item factors along the leading singular vectors of a matrix, whose busy rows and columns are damped."""
-    user_scales = (1 / (problem.by_user.counts[:, None] + _DAMPING)).astype(np.float32)
-    item_scales = (1 / np.sqrt(problem.by_item.counts[:, None] + _DAMPING)).astype(np.float32)
+    user_counts, item_counts = (
+        rows.counts.astype(np.float32) + _DAMPING for rows in (problem.by_user, problem.by_item)
+    )
+    user_scales, item_scales = 1 / user_counts, 1 / np.sqrt(item_counts)
 
     def there_and_back(x: Array) -> Array:
-        through = to_users(np.multiply(x, item_scales, out=aligned_zeros(*x.shape)))
-        through *= user_scales
-        return np.asarray(to_items(through) * item_scales)
+        return to_items(to_users(scaled(x, item_scales, workers), user_scales), item_scales)
 
-    start = np.random.default_rng(problem.seed).random((len(item_scales), width_for(count)), np.float32) - 0.5
+    start = random_start(len(item_scales), width_for(count), problem.seed)
     vectors, values = leading_subspace(there_and_back, start, steps, workers)
-    sizes = np.sqrt((item_scales**-2).sum() * values[:count] / max(values[0], 1e-30))
-    return np.asarray(vectors[:, :count] * item_scales * sizes.astype(np.float32))
+    sizes = np.sqrt(float(item_counts.sum()) * values / max(values[0], 1e-30))
+    return scaled(times(vectors, np.diag(size * sizes), workers), item_scales, workers)[:, :count]

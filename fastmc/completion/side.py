@@ -1,6 +1,7 @@
 """What a model holds for its users, or for its items."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -66,8 +67,8 @@ class Side:
         )
         if biases:
             table[PRECISION, own], table[FREE, own] = _BIAS_PRECISION, 1
-            side.means[:, 1 - own] = side.prior_means[:, 1 - own] = 1
-            side.variances[:] = START_VARIANCE * table[FREE]
+            side.prior_means[:, 1 - own] = 1
+            side.factors[:] = np.array([np.arange(width) == 1 - own, START_VARIANCE * table[FREE]], np.float32)
         return side
 
     def __len__(self) -> int:
@@ -104,17 +105,11 @@ class Side:
 
     def take(self, rows: Array) -> "Side":
         """A copy with these rows."""
-        factors = aligned_zeros(len(rows), 2, self.width)
-        self.factors.take(rows, axis=0, out=factors, mode="wrap")
-        return replace(
-            self,
-            factors=factors,
-            prior_means=self.prior_means[rows],
-            tightness=self.tightness[rows],
-            shifts=self.shifts[rows],
-            prior_table=aligned_copy(self.prior_table),
-            effects={name: Effect(its.coefficients.copy(), its.ridge.copy()) for name, its in self.effects.items()},
-        )
+        return self._with_rows(lambda array: array.take(rows, axis=0, out=_empty_rows(array, len(rows)), mode="clip"))
+
+    def grown(self, n_rows: int) -> "Side":
+        """A copy with its last row repeated."""
+        return self._with_rows(lambda array: lengthened(array, n_rows))
 
     def put(self, rows: Array, source: "Side") -> None:
         """Overwrite these rows with those of `source`."""
@@ -139,6 +134,31 @@ class Side:
         for target, source in [*copies, (side.prior_table, self.prior_table)]:
             target[..., :kept] = source[..., :kept]
         return side
+
+    def _with_rows(self, rows_of: Callable[[Array], Array]) -> "Side":
+        effects = {name: Effect(its.coefficients.copy(), its.ridge.copy()) for name, its in self.effects.items()}
+        factors, prior_means = rows_of(self.factors), rows_of(self.prior_means)
+        return Side(
+            self.kind,
+            factors,
+            prior_means,
+            rows_of(self.tightness),
+            rows_of(self.shifts),
+            aligned_copy(self.prior_table),
+            effects,
+        )
+
+
+def lengthened(array: Array, n_rows: int) -> Array:
+    """A copy with the last row repeated."""
+    out = _empty_rows(array, n_rows)
+    out[: len(array)], out[len(array) :] = array, array[-1]
+    return out
+
+
+def _empty_rows(like: Array, n_rows: int) -> Array:
+    shape = n_rows, *like.shape[1:]
+    return aligned_zeros(*shape) if like.shape[-1] % LANES == 0 and like.ndim > 1 else np.empty(shape, like.dtype)
 
 
 def width_for(rank: int) -> int:

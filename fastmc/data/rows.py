@@ -1,14 +1,15 @@
 """Sparse rows, and the counting sorts that build them."""
 
+import functools
+import itertools
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from fastmc.kernels import sorting
-from fastmc.kernels.compiler import Array
+from fastmc.kernels.compiler import Array, read_only
 from fastmc.runtime.memory import check_memory
 from fastmc.runtime.workers import Workers, row_blocks, spans
 
@@ -49,12 +50,12 @@ class SparseRows:
     def n_cells(self) -> int:
         return int(self.indptr[-1])
 
-    @cached_property
+    @functools.cached_property
     def counts(self) -> Array:
         """The number of cells in each row."""
         return self.indptr[1:] - self.indptr[:-1]
 
-    @cached_property
+    @functools.cached_property
     def blocks(self) -> list[slice]:
         """The rows in blocks of about equal work."""
         return row_blocks(self.indptr)
@@ -166,11 +167,15 @@ def checksums(array: Array) -> Array:
 
 def recoded(codes: Array, table: Array) -> Array:
     """table[codes], without NumPy's 8-byte copy of `codes`, and no copy at all if nothing changes."""
-    if table.dtype == codes.dtype and np.array_equal(table, np.arange(len(table))):
+    if table.dtype == codes.dtype and len(table) <= len(codes) and (table == np.arange(len(table))).all():
         return codes
     out = np.empty(len(codes), table.dtype)
+    has_kernel = codes.dtype == np.uint32 and table.dtype in (np.uint8, np.uint32) and codes.flags.c_contiguous
     for span in spans(len(codes)):
-        table.take(codes[span], out=out[span], mode="clip")
+        if has_kernel:
+            sorting.look_up(read_only(codes[span]), np.require(table, requirements="CW"), out[span])
+        else:
+            table.take(codes[span], out=out[span], mode="clip")
     return out
 
 
@@ -195,9 +200,9 @@ def _sort_by(
     """A stable counting sort. Each thread fills its own stretch of every row."""
     _check_copy(len(keys), 4 + codes.itemsize)
     lanes = workers.lanes(len(keys))
-    counts = np.array(workers.map(lambda lane: histogram(keys[lane], shape[0]), lanes))
-    indptr = offsets(counts.sum(axis=0))
-    cursors = indptr[:-1] + counts.cumsum(axis=0) - counts
+    counts = workers.map(lambda lane: histogram(keys[lane], shape[0]), lanes)
+    indptr = offsets(functools.reduce(np.add, counts))
+    cursors = list(itertools.accumulate(counts[:-1], initial=indptr[:-1].copy()))
     rows = SparseRows(indptr, np.empty(len(keys), np.uint32), np.empty_like(codes), shape[1])
 
     def fill(lane: int) -> None:

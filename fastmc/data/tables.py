@@ -12,12 +12,13 @@ import pyarrow as pa
 from fastmc.data.columns import Request
 from fastmc.errors import InputError
 from fastmc.kernels import sorting
-from fastmc.kernels.compiler import Array
+from fastmc.kernels.compiler import Array, read_only
 from fastmc.runtime.workers import Workers, spans
 
 Place = Callable[[int], str]
 
 _HASHED_AT_ONCE = 1 << 21
+_LEAST_TABLE = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -118,11 +119,8 @@ def encode(column: Any, workers: Workers) -> Coded:
         if isinstance(column.dtype, pd.CategoricalDtype):
             return _encode_categories(np.asarray(column.cat.categories), column.cat.codes.to_numpy())
         column = column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
-    if isinstance(column, np.ndarray) and column.dtype.kind in "biu" and len(column):
-        ends = workers.map(lambda span: (int(column[span].min()), int(column[span].max())), spans(len(column)))
-        low, high = min(ends)[0], max(high for _, high in ends)
-        if high - low < max(len(column) // 4, 1 << 16) and high < 2**63 - 1:
-            return _encode_dense(column, low, high, workers)
+    if isinstance(column, np.ndarray) and column.dtype.kind in "biu" and (coded := _encode_dense(column, workers)):
+        return coded
     return _encode_by_hash(column, workers)
 
 
@@ -136,20 +134,27 @@ def dictionary_of(column: Any) -> tuple[Any, Array]:
     return coded.dictionary, coded.indices.cast(pa.int32()).fill_null(-1).to_numpy()
 
 
-def _encode_dense(column: Array, low: int, high: int, workers: Workers) -> Coded:
+def _encode_dense(column: Array, workers: Workers) -> Coded | None:
     """Integers that lie close together index a table, which is several times faster than hashing them."""
+    size = 1 << max(len(column) // 4, _LEAST_TABLE).bit_length()
+    if not len(column) or np.ptp(column[:: len(column) // 16 + 1].astype(np.float64)) >= size:
+        return None
+    present, codes, pieces = np.zeros(size, np.uint8), np.empty(len(column), np.uint32), spans(len(column))
 
-    def read(span: slice) -> Array:
-        piece = np.ascontiguousarray(column[span], np.int64)
-        piece.flags.writeable = False  # as pandas hands them out: one compiled version serves both
-        return piece
+    def wrap(span: slice) -> tuple[int, int]:
+        return sorting.wrap_around(read_only(np.ascontiguousarray(column[span], np.int64)), present, codes[span])
 
-    present = np.zeros(high - low + 1, np.uint8)
-    pieces = spans(len(column))
-    workers.map(lambda span: sorting.mark_present(read(span), low, present), pieces)
-    places, codes = present.cumsum(dtype=np.uint32) - np.uint32(1), np.empty(len(column), np.uint32)
-    workers.map(lambda span: sorting.look_up(read(span), low, places, codes[span]), pieces)
-    return Coded((np.flatnonzero(present) + low).astype(column.dtype), codes)
+    ends = workers.map(wrap, pieces)
+    low, high = min(ends)[0], max(high for _, high in ends)
+    if high - low >= size or (low < 0 and column.dtype.kind == "u"):
+        return None
+    distinct = np.arange(high - low + 1) + low
+    distinct = distinct[present[distinct & (size - 1)] > 0]
+    if low or len(distinct) <= high:
+        places = np.empty(size, np.uint32)
+        places[distinct & (size - 1)] = np.arange(len(distinct))
+        workers.map(lambda span: sorting.look_up(read_only(codes[span]), places, codes[span]), pieces)
+    return Coded(distinct.astype(column.dtype, copy=False), codes)
 
 
 def _encode_by_hash(column: Any, workers: Workers) -> Coded:

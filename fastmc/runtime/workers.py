@@ -20,10 +20,11 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 PIECE = 1 << 18  # cells in one call of a streaming kernel: its buffers stay in cache
-_LEAST_BLOCK = 50_000  # less work than this, in ratings, does not pay for a hand-over
+_LEAST_BLOCK = 40_000  # less work than this, in ratings, does not pay for a hand-over
 _LARGEST_BLOCK = 1_000_000  # at the highest rank, still well under a second: Ctrl-C waits for a block
 _BLOCKS = 64
-_ROW_COST = 24  # a row's solve, in ratings
+_LIGHT = 6  # times less work than a half-sweep
+_ROW_COST = 10  # a row's solve, in ratings
 
 
 class Rows(Protocol):
@@ -31,6 +32,12 @@ class Rows(Protocol):
 
     @property
     def blocks(self) -> list[slice]: ...
+
+    @property
+    def n_rows(self) -> int: ...
+
+    @property
+    def n_cells(self) -> int: ...
 
     def part(self, block: slice) -> "Rows": ...
 
@@ -49,6 +56,7 @@ class Pass(NamedTuple):
     updated: tuple[Array, ...] = ()
     filled: tuple[Array, ...] = ()  # zeros at first
     shared: tuple[Any, ...] = ()
+    is_light: bool = False  # it is so quick that small blocks may run as one, which changes nothing
 
     def run(self, part: Rows, block: slice) -> Any:
         return self.task(part, *(array[block] for array in (*self.given, *self.updated, *self.filled)), *self.shared)
@@ -101,7 +109,11 @@ class Workers:
 
     def over(self, rows: Rows, work: Pass) -> list[Any]:
         """The results of a pass for each block of `rows`, in their order."""
-        return self.map(lambda block: work.run(rows.part(block), block), rows.blocks)
+        blocks = rows.blocks
+        if work.is_light and blocks:
+            runs = spans(len(blocks), max(1, _LIGHT * _LEAST_BLOCK * len(blocks) // max(rows.n_cells + rows.n_rows, 1)))
+            blocks = [slice(blocks[run.start].start, blocks[run.stop - 1].stop) for run in runs]
+        return self.map(lambda block: work.run(rows.part(block), block), blocks)
 
     def anywhere(self, function: Callable[[Task, Any], Result], tasks: Sequence[Task], shared: Any) -> list[Result]:
         """As `map`, for tasks that could run on another machine, where `shared` would go just once."""
@@ -109,7 +121,7 @@ class Workers:
 
     def lanes(self, size: int) -> list[slice]:
         """`size` cells in one stretch a thread, for work whose result does not depend on the cuts."""
-        count = max(1, min(self.count, size // _LEAST_BLOCK))
+        count = max(1, min(self.count, size // PIECE))
         return [slice(size * lane // count, size * (lane + 1) // count) for lane in range(count)]
 
     def pieces(self, lane: slice) -> Iterator[slice]:
@@ -129,9 +141,12 @@ def row_blocks(indptr: Array) -> list[slice]:
     """Sparse rows in blocks of about equal work. The cuts depend on the rows alone."""
     n_rows = len(indptr) - 1
     total = int(indptr[-1]) + _ROW_COST * n_rows
-    count = max(min(_BLOCKS, total // _LEAST_BLOCK), -(-total // _LARGEST_BLOCK))
+    if total < 2 * _LEAST_BLOCK:
+        return spans(n_rows, total + 1)
+    even = 1 << (total // _LEAST_BLOCK).bit_length() - 1  # a power of two shares out evenly
+    count = max(min(_BLOCKS, even), -(-total // _LARGEST_BLOCK))
     work = indptr + _ROW_COST * np.arange(n_rows + 1)
-    cuts = [*np.searchsorted(work, np.arange(count) * total // max(count, 1)).tolist(), n_rows]
+    cuts = [*np.searchsorted(work, np.arange(count) * total // count).tolist(), n_rows]
     return [slice(start, stop) for start, stop in itertools.pairwise(cuts) if start < stop]
 
 
