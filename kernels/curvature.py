@@ -9,49 +9,60 @@ from collections.abc import Sequence
 import numpy as np
 from numba import types
 
-from fastmc.kernels.vector import LANES, Emitter, Value, primitive, vector
+from fastmc.kernels.compiler import Array
+from fastmc.kernels.vector import LANES, Emitter, Value, has_wide_registers, primitive, vector
 
 BANDS = 9
 # A system is the bands, then these.
 RIDGE, TARGET = BANDS, BANDS + 1
 
-_bands = types.UniTuple(vector, BANDS)
+# With few registers, a system is summed in three passes. This is the pass of each of its vectors.
+PASSES = 1 if has_wide_registers() else 3
+_PASS_OF = [number % PASSES for number in (0, 1, 1, 1, 1, 2, 2, 2, 2, 0, 0)]
+
+_system = types.UniTuple(vector, TARGET + 1)
 
 
-def _place(row: int, column: int) -> int:
-    band = (column - row) % LANES
-    return band * LANES + (row + band % 3) % LANES if band < BANDS else _place(column, row)
+def _entries() -> Array:
+    """The row and the column of each element of the bands, in the shape (2, BANDS, 16)."""
+    band, lane = np.indices((BANDS, LANES))
+    entries = np.array([lane - band % 3, lane + band - band % 3]) % LANES
+    if (
+        not has_wide_registers()
+    ):  # after the diagonal all first halves, then all second ones: each needs half the rotations
+        entries[:, 1:] = np.concatenate(np.split(entries[:, 1:], 2, axis=2), axis=1).reshape(2, -1, LANES)
+    return entries
 
 
+_ROWS, _COLUMNS = _entries()
 # Where each entry of the matrix lies among the bands' elements.
-PLACES = np.array([[_place(row, column) for column in range(LANES)] for row in range(LANES)], np.uint8)
+PLACES = np.empty((LANES, LANES), np.uint8)
+PLACES[_ROWS, _COLUMNS] = PLACES[_COLUMNS, _ROWS] = np.arange(BANDS * LANES).reshape(BANDS, LANES)
 
 
-@primitive(_bands, types.Array, types.intp)
-def load_bands(code: Emitter, array: Value, offset: Value) -> Value:
-    return code.pack([code.load(array, offset, band) for band in range(BANDS)])
+@primitive(_system, types.Array, types.intp)
+def load_system(code: Emitter, array: Value, offset: Value) -> Value:
+    return code.pack([code.load(array, offset, k) for k in range(TARGET + 1)])
 
 
-@primitive(types.void, types.Array, types.intp, _bands)
-def store_bands(code: Emitter, array: Value, offset: Value, bands: Value) -> None:
-    for band, x in enumerate(code.unpack(bands)):
-        code.store(array, offset, x, band)
+@primitive(types.void, types.Array, types.intp, _system, types.intp)
+def store_system(code: Emitter, array: Value, offset: Value, system: Value, its_pass: Value) -> None:
+    """Store the vectors of one pass, which is a constant. LLVM then drops the work on the others."""
+    for k, x in enumerate(code.unpack(system)):
+        with code.builder.if_then(code.builder.icmp_signed("==", its_pass, its_pass.type(_PASS_OF[k]))):
+            code.store(array, offset, x, k)
 
 
-@primitive(_bands, _bands, vector, vector)
-def add_square(code: Emitter, bands: Value, weight: Value, x: Value) -> Value:
-    """bands + weight × outer(x, x)."""
-
-    def rotated(x: Value, by: int) -> Value:
-        return code.shuffle(x, x, [(lane + by) % LANES for lane in range(LANES)])
-
+@primitive(_system, _system, vector, vector, vector, vector)
+def add_observation(code: Emitter, system: Value, x: Value, variance: Value, weight: Value, residual: Value) -> Value:
+    """Add weight × outer(x, x) to the matrix, weight × variance to the ridge, and residual × x to the target."""
     weighted = code.builder.fmul(weight, x)
-    return code.pack(
-        [
-            code.lanewise("fmuladd", rotated(weighted, -(band % 3)), rotated(x, band - band % 3), sums)
-            for band, sums in enumerate(code.unpack(bands))
-        ]
-    )
+    products = [
+        (code.shuffle(weighted, weighted, rows), code.shuffle(x, x, columns))
+        for rows, columns in zip(_ROWS.tolist(), _COLUMNS.tolist(), strict=True)
+    ]
+    terms = zip([*products, (weight, variance), (residual, x)], code.unpack(system), strict=True)
+    return code.pack([code.lanewise("fmuladd", *operands, sums) for operands, sums in terms])
 
 
 @primitive(types.void, types.Array, types.intp)

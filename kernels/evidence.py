@@ -10,16 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmc.kernels.compiler import Array, aligned_zeros, inlined
-from fastmc.kernels.curvature import RIDGE, TARGET, add_square, load_bands, store_bands
-from fastmc.kernels.likelihood import CUT_ABOVE, CUT_BELOW, LIKED, SLOPE, grade_evidence, like_evidence
+from fastmc.kernels.curvature import PASSES, RIDGE, TARGET, add_observation, load_system, store_system
+from fastmc.kernels.likelihood import CUT_ABOVE, CUT_BELOW, SLOPE, grade_evidence, like_evidence
 from fastmc.kernels.tiles import half_totals, side_by_side
-from fastmc.kernels.vector import LANES, add_to, first_lanes, load, look_up, prefetch, splat, store, total
+from fastmc.kernels.vector import LANES, add_to, first_lanes, load, look_up, prefetch, store
 
 # What a grade's evidence counts for. A grade follows the same factors as a like only roughly, and at full
 # weight it makes P(like) overconfident.
 GRADE_TRUST = 0.5
 
-_CHUNK = 64
+_CHUNK = 128
 _FULL_BATCH = 4096  # ratings; with more, a wide factor's partners leave the cache before its next 16 columns
 
 # Where a row's sums lie, from `sums_of` on. They start with the curvature Σ w b bᵀ, and become a system.
@@ -28,7 +28,7 @@ DOUBT, GRADIENT = RIDGE * LANES, TARGET * LANES  # Σ w c and Σ r b
 GRADE_PULL, GRADE_WEIGHT, LIKE_PULL, LIKE_WEIGHT, STEP, ROW_SIZE = (GRADIENT + k * LANES for k in range(1, 7))
 
 # Where things lie in `Scratch.floats`. First come those with a number for each rating of a chunk.
-_RESIDUALS, _WEIGHTS, _SHIFTS, _GRADE_TERMS = (k * _CHUNK for k in range(4))
+_LIKED, _RESIDUALS, _WEIGHTS, _SHIFTS, _GRADE_TERMS = (k * _CHUNK for k in range(5))
 _TERMS = _GRADE_TERMS + 4 * _CHUNK  # a vector for each rating
 _SUMS = _TERMS + _CHUNK * LANES
 SYSTEM = _SUMS + LANES * ROW_SIZE
@@ -42,6 +42,7 @@ class Cells(NamedTuple):
     columns: Array
     levels: Array
     level_table: Array  # see kernels.likelihood
+    first_like: int
     graded: bool
 
 
@@ -107,7 +108,10 @@ def sum_ratings(cells: Cells, own: Beliefs, top: int, end: int, other: Beliefs, 
         _weigh(cells, first, last - first, lane > 0, scratch, logits)
         for row in range(low, high):
             start, stop = max(indptr[row], first), min(indptr[row + 1], last)
-            _add_up(cells.columns, first, start, stop, other.factors, lane, floats, sums_of(row - top))
+            _add_up(cells.columns, first, start, stop, other.factors, lane, floats, sums_of(row - top), 0)
+            if PASSES > 1:
+                _add_up(cells.columns, first, start, stop, other.factors, lane, floats, sums_of(row - top), 1)
+                _add_up(cells.columns, first, start, stop, other.factors, lane, floats, sums_of(row - top), 2)
             if cells.graded and lane == 0:
                 _add_up_grades(start - first, stop - first, floats, sums_of(row - top))
 
@@ -120,7 +124,9 @@ def _logit_terms(
     width, ahead = own.shape[2], min(_CHUNK, len(columns) - stop)
     for lane in range(0, width, LANES):
         a, v = load(own, 2 * row * width + lane), load(own, (2 * row + 1) * width + lane)
-        second_moment = a * a + v
+        second_moment, later = a * a + v, 2 * min(row + 2 * LANES, len(own) - 1) * width + lane
+        prefetch(own, later)
+        prefetch(own, later + width)
         for cell in range(start, stop):
             partner, at = _partner(columns, cell, other) + lane, _TERMS + (cell - first) * LANES
             b, c = load(other, partner), load(other, partner + width)
@@ -148,9 +154,8 @@ def _gather_shifts(
     cells: Cells, first: int, start: int, stop: int, own: Array, row: int, other: Array, floats: Array
 ) -> None:
     """Each cell's d: the two shifts for its level."""
-    first_like = LANES - np.intp(total(load(cells.level_table, LIKED * LANES)))
     for cell in range(start, stop):
-        liked, partner = np.uintp(cells.levels[np.uintp(cell)] >= first_like), cells.columns[np.uintp(cell)]
+        liked, partner = np.uintp(cells.levels[np.uintp(cell)] >= cells.first_like), cells.columns[np.uintp(cell)]
         floats[np.uintp(_SHIFTS + cell - first)] = own[np.uintp(row), liked] + other[partner, liked]
 
 
@@ -159,6 +164,8 @@ def _weigh(cells: Cells, first: int, count: int, is_move: bool, scratch: Scratch
     """Each rating's residual r and weight w."""
     floats, table = scratch.floats, cells.level_table
     for j in range(count):
+        floats[np.uintp(_LIKED + j)] = cells.levels[np.uintp(first + j)] >= np.uint8(cells.first_like)
+    for j in range(count if cells.graded else 0):
         scratch.levels[np.uintp(j)] = cells.levels[np.uintp(first + j)]
     for j in range(0, count, LANES):
         z, s = half_totals(floats, _TERMS + j * LANES)
@@ -168,7 +175,7 @@ def _weigh(cells: Cells, first: int, count: int, is_move: bool, scratch: Scratch
         store(floats, logits + 2 * j + LANES, s)
     for j in range(0, count, LANES):
         z, s = load(floats, logits + 2 * j), load(floats, logits + 2 * j + LANES)
-        liked = look_up(load(table, LIKED * LANES), scratch.levels, j)
+        liked = load(floats, _LIKED + j)
         residual, weight = like_evidence(z, s, liked)
         if cells.graded:
             slope = look_up(load(table, SLOPE * LANES), scratch.levels, j)
@@ -187,22 +194,18 @@ def _weigh(cells: Cells, first: int, count: int, is_move: bool, scratch: Scratch
 
 @inlined
 def _add_up(
-    columns: Array, first: int, start: int, stop: int, other: Array, lane: int, floats: Array, sums: int
+    columns: Array, first: int, start: int, stop: int, other: Array, lane: int, floats: Array, sums: int, its_pass: int
 ) -> None:
-    width, ahead = other.shape[2], min(_CHUNK, len(columns) - stop)
-    bands, gradient, doubt = load_bands(floats, sums), load(floats, sums + GRADIENT), load(floats, sums + DOUBT)
+    system, width, ahead = load_system(floats, sums), other.shape[2], min(_CHUNK, len(columns) - stop)
     for cell in range(start, stop):
-        partner, weight = _partner(columns, cell, other) + lane, splat(floats[np.uintp(_WEIGHTS + cell - first)])
-        b = load(other, partner)
-        bands = add_square(bands, weight, b)
-        gradient += floats[np.uintp(_RESIDUALS + cell - first)] * b
-        doubt += weight * load(other, partner + width)
-        upcoming = _partner(columns, cell + ahead, other) + lane
-        prefetch(other, upcoming)
-        prefetch(other, upcoming + width)
-    store_bands(floats, sums, bands)
-    store(floats, sums + GRADIENT, gradient)
-    store(floats, sums + DOUBT, doubt)
+        partner, at = _partner(columns, cell, other) + lane, np.uintp(cell - first)
+        b, c = load(other, partner), load(other, partner + width)
+        system = add_observation(system, b, c, floats[np.uintp(_WEIGHTS) + at], floats[np.uintp(_RESIDUALS) + at])
+        if its_pass == 0:
+            upcoming = _partner(columns, cell + ahead, other) + lane
+            prefetch(other, upcoming)
+            prefetch(other, upcoming + width)
+    store_system(floats, sums, system, its_pass)
 
 
 @inlined

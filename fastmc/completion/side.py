@@ -10,7 +10,7 @@ from fastmc.data.rows import SparseRows
 from fastmc.kernels import products
 from fastmc.kernels.compiler import Array, aligned_copy, aligned_zeros
 from fastmc.kernels.evidence import Beliefs, Cells, Scratch
-from fastmc.kernels.likelihood import SLOPE
+from fastmc.kernels.likelihood import LIKED, SLOPE
 from fastmc.kernels.logits import pair_logits
 from fastmc.kernels.priors import FACTOR, FREE, PRECISION
 from fastmc.kernels.sweep import Prior, update_rows
@@ -205,7 +205,8 @@ def _update(
 
 def cells_of(rows: SparseRows, level_table: Array) -> Cells:
     """Ratings, as the kernels take them."""
-    return Cells(rows.indptr, rows.columns, rows.codes, level_table, bool(level_table[SLOPE].any()))
+    first_like, graded = int(level_table[LIKED].argmax()), bool(np.count_nonzero(level_table[SLOPE]))
+    return Cells(rows.indptr, rows.columns, rows.codes, level_table, first_like, graded)
 
 
 def residual_product(
