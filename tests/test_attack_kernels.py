@@ -12,9 +12,10 @@ from scipy.special import expit
 from fastmc import GS1MC, Ratings
 from fastmc.attacks.coherence import Coherence
 from fastmc.attacks.tallies import catalogue_of, row_sums
+from fastmc.completion.side import cells_of
 from fastmc.kernels import crowds, drawing, products, splitting, surprise
 from fastmc.kernels.compiler import aligned_copy, aligned_zeros
-from fastmc.kernels.evidence import GRADE_TRUST, Beliefs, Cells
+from fastmc.kernels.evidence import GRADE_TRUST, Beliefs
 from fastmc.kernels.likelihood import CUT_ABOVE, CUT_BELOW, LIKED, SLOPE
 from fastmc.runtime.workers import Workers
 from tests.helpers import random_problem, random_rows
@@ -30,7 +31,7 @@ def as_dense(rows, values):
 
 
 def chances_of(users, items, rows, table, item_counts):
-    out, cells = aligned_zeros(2, rows.n_cells + 16), Cells(rows.indptr, rows.columns, rows.codes, table, True)
+    out, cells = aligned_zeros(2, rows.n_cells + 16), cells_of(rows, table)._replace(graded=True)
     beliefs = Beliefs(users.factors, users.shifts), Beliefs(items.factors, items.shifts)
     surprise.left_out_chances(cells, *beliefs, item_counts, out, aligned_zeros(4, 16), np.zeros(16, np.int32))
     return out[:, :-16]
@@ -125,7 +126,7 @@ def test_the_sums_of_a_profile(seed):
     with Workers(1) as workers:
         catalogue = catalogue_of(rows.transposed(workers), np.arange(3, dtype=np.uint8), workers)
     chances, out = random.uniform(0.05, 0.95, (2, rows.n_cells)).astype(np.float32), np.zeros((rows.n_rows, 5))
-    cells = Cells(rows.indptr, rows.columns, rows.codes, aligned_zeros(4, 16), True)
+    cells = cells_of(rows, aligned_zeros(4, 16))
     surprise.weigh_profiles(cells, chances, catalogue, np.zeros(16, np.int64), out)
     for row, (start, stop) in enumerate(itertools.pairwise(rows.indptr)):
         items, levels, (given, like) = rows.columns[start:stop], rows.codes[start:stop], chances[:, start:stop]

@@ -33,7 +33,7 @@ class Surprise:
         sums = np.zeros((rows.n_rows, EDIT + 1))
 
         def weigh(block: slice) -> None:
-            cells = Cells(rows.bounds(block), rows.columns, rows.codes, model.level_table, True)
+            cells = Cells(rows.bounds(block), rows.columns, rows.codes, model.level_table, model.scale.first_like, True)
             beliefs = Beliefs(users.factors[block], users.shifts[block]), Beliefs(items.factors, items.shifts)
             chances = aligned_zeros(2, cells.indptr[-1] - cells.indptr[0] + LANES)
             scratch = aligned_zeros(4, LANES), np.zeros(LANES, np.int32)
