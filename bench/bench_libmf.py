@@ -1,6 +1,7 @@
-"""The fit from a frame, beside one run of LIBMF at its best settings. Both have one thread."""
+"""The fit from a frame, beside one run of LIBMF at its best settings. Both have as many threads."""
 
 import itertools
+import statistics
 
 import pytest
 
@@ -18,19 +19,24 @@ SETTINGS = {
 }
 
 
+RATIOS = {1: [], 2: []}
+
+
 @pytest.mark.parametrize("name", SETTINGS)
-def test_time_to_quality(race, name):
+@pytest.mark.parametrize("threads", RATIOS)
+def test_time_to_quality(race, report, name, threads):
     split, (settings, seen) = reference_split(name), SETTINGS[name]
     peer = Libmf(split)
-    peer.fit(*settings)
-    goal = min(seen, log_loss(split.liked, peer.predict()))
+    peer.fit(*settings, threads)
+    goal = min(seen, peer.loss())
     k = next(k for k in itertools.count(1) if held_out_loss(GS1MC(max_iter=k).fit(split.train), split) <= goal)
-    ours = GS1MC(max_iter=k, n_jobs=1)
-    race(
-        f"{name}: LIBMF over ours, to {goal:.4f} in {k} sweeps",
-        lambda: ours.fit(split.train),
-        lambda: peer.fit(*settings),
+    ours, figure = (
+        GS1MC(max_iter=k, n_jobs=threads),
+        f"{name} on {threads}: LIBMF over ours, to {goal:.4f} in {k} sweeps",
     )
+    RATIOS[threads].append(race(figure, lambda: ours.fit(split.train), lambda: peer.fit(*settings, threads)))
+    if len(RATIOS[threads]) == len(SETTINGS):
+        report(f"geometric mean on {threads}", f"{statistics.geometric_mean(RATIOS[threads]):.2f}×")
 
 
 @pytest.mark.parametrize(("name", "graded"), [*((name, False) for name in SETTINGS), ("ml-1m", True)])

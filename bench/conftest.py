@@ -45,6 +45,7 @@ def race(benchmark, report):
         benchmark.pedantic(ours, setup=lambda: their_times.append(seconds(theirs)), rounds=rounds)
         our_time, their_time = benchmark.stats.stats.median, statistics.median(their_times)
         report(figure, f"{their_time / our_time:,.2f}×", f"{1e3 * their_time:,.2f} ms against {1e3 * our_time:,.2f} ms")
+        return their_time / our_time
 
     return run
 

@@ -15,8 +15,7 @@ from fastmc.kernels.tiles import HEIGHT, add_outer, store_tile, zero_tile
 from fastmc.kernels.vector import LANES, lanes_reaching, load, lowest_bit, splat, sqrt
 
 # What a list is ranked by. With z the moderated logit:
-PICK_AND_LIKE, LIKE, PRODUCT = range(3)  # max(dot, LEAST_PICK) σ(z); z; dot
-LEAST_PICK = 2.0**-20  # so that items which nobody would pick still rank by P(like)
+PICK_AND_LIKE, LIKE, PRODUCT = range(3)  # max(dot, least_pick) σ(z); z; dot
 
 _ROUNDING = 1e-4  # the screen lets through what rounding could have put just under a bar
 
@@ -27,16 +26,7 @@ class Catalogue(NamedTuple):
     rows: Array  # uint32
     tiles: Array  # (tiles, depth, HEIGHT): their vectors
     norms: Array  # each tile's largest
-
-    @classmethod
-    def of(cls, vectors: Array, rows: Array) -> "Catalogue":
-        """Of the items in `rows`, whose vectors these are."""
-        norms = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
-        order = np.argsort(-norms, kind="stable")
-        padded = np.zeros((-(-len(rows) // HEIGHT), HEIGHT, vectors.shape[1]), np.float32)
-        padded.reshape(-1, vectors.shape[1])[: len(rows)] = vectors[order]
-        tiles = np.ascontiguousarray(padded.transpose(0, 2, 1))
-        return cls(rows[order].astype(np.uint32), tiles, np.ascontiguousarray(norms[order[::HEIGHT]], np.float32))
+    least_pick: float  # so that items which nobody would pick still rank by P(like)
 
 
 class Lists(NamedTuple):
@@ -88,7 +78,7 @@ def top_items(
     scratch: Scratch,
 ) -> None:
     """Fill `lists`. Of two items with one score, the lower row wins."""
-    depth = queries.shape[1]
+    depth, least = queries.shape[1], catalogue.least_pick
     for first in range(0, len(queries), LANES):
         count, squares = min(LANES, len(queries) - first), splat(0)
         for lane in range(LANES):
@@ -119,9 +109,11 @@ def top_items(
                 while hopeful:
                     lane = lowest_bit(hopeful)
                     hopeful &= hopeful - 1
-                    score = _score(scratch.dots[row, lane], users, user_rows[first + lane], items, item, ranked_by)
+                    score = _score(
+                        scratch.dots[row, lane], users, user_rows[first + lane], items, item, ranked_by, least
+                    )
                     if _offer(lists, first + lane, item, score):
-                        scratch.bars[lane] = _bar(lists.scores[first + lane, 0], ranked_by)
+                        scratch.bars[lane] = _bar(lists.scores[first + lane, 0], ranked_by, least)
 
         _mark(rated, first, count, scratch.barred, False)
         _mark(excluded, first, count, scratch.barred, False)
@@ -147,24 +139,26 @@ def _mark(exclusions: Exclusions, first: int, count: int, barred: Array, setting
 
 
 @inlined
-def _score(dot: float, users: Array, user: int, items: Array, item: int, ranked_by: int) -> np.float32:
+def _score(
+    dot: float, users: Array, user: int, items: Array, item: int, ranked_by: int, least_pick: float
+) -> np.float32:
     if ranked_by == PRODUCT:
         return np.float32(dot)
     mean, variance = logit_of(users, user, items, item)
     logit = np.float32(mean) / np.sqrt(np.float32(1) + np.float32(math.pi / 8) * np.float32(variance))
     if ranked_by == LIKE:
         return np.float32(logit)
-    return np.float32(max(dot, LEAST_PICK) / (1 + np.exp(-logit)))
+    return np.float32(max(dot, least_pick) / (1 + np.exp(-logit)))
 
 
 @inlined
-def _bar(worst: float, ranked_by: int) -> float:
+def _bar(worst: float, ranked_by: int, least_pick: float) -> float:
     """The least dot product with which an item could beat a list's worst score."""
     if ranked_by == PRODUCT:
         return worst
     if ranked_by == LIKE:  # moderation shrinks a logit towards 0, so it lifts a negative one
         return worst - _ROUNDING if worst > 0 else -np.inf
-    return worst if worst > LEAST_PICK else -np.inf
+    return worst if worst > least_pick else -np.inf
 
 
 @inlined

@@ -70,3 +70,22 @@ def scatter(keys: Array, columns: Array, codes: Array, cursors: Array, out_colum
         cursors[keys[at]] += 1
         out_columns[place] = columns[at]
         out_codes[place] = codes[at]
+
+
+@kernel
+def count_kept(indptr: Array, keep: Array, out: Array) -> None:
+    """Go on from out[0] with the `indptr` that only the kept cells have."""
+    for row in range(len(indptr) - 1):
+        count = 0
+        for cell in range(indptr[row], indptr[row + 1]):
+            count += keep[np.uintp(cell)]
+        out[row + 1] = out[row] + count
+
+
+@kernel
+def copy_stretches(source: Array, stretches: Array, out: Array) -> None:
+    """For each column of `stretches`, copy source[start:stop] to a place in `out`."""
+    for k in range(stretches.shape[1]):
+        start, stop, place = stretches[0, k], stretches[1, k], stretches[2, k]
+        for at in range(stop - start):
+            out[np.uintp(place + at)] = source[np.uintp(start + at)]

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.special import expit
 
+from fastmc.completion.lists import least_pick
 from fastmc.kernels import priors, sweep
 from fastmc.kernels.evidence import GRADE_TRUST
 from fastmc.kernels.likelihood import CUT_ABOVE, CUT_BELOW, LIKED, SLOPE
-from fastmc.kernels.ranking import LEAST_PICK
 
 
 def dense(rows):
@@ -89,7 +89,9 @@ def list_scores(model, by="pick_and_like"):
     pattern, user_counts, item_counts = model.known_pattern, model.users.counts[:-1], model.items.counts[:-1]
     picks = (pattern.users.astype(float) * pattern.denoised_strengths(user_counts, item_counts)) @ pattern.items.T
     picks *= np.sqrt(np.outer(user_counts + 5, item_counts + 5))
-    return np.where(dense(model.history)[0], -np.inf, p_like if by == "like" else picks.clip(LEAST_PICK) * p_like)
+    return np.where(
+        dense(model.history)[0], -np.inf, p_like if by == "like" else picks.clip(least_pick(len(item_counts))) * p_like
+    )
 
 
 class PaperModel:

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 
 from fastmc.completion.algebra import column_moments, inner, scaled, sum_partners, times
+from fastmc.completion.lists import catalogue_of, least_pick
 from fastmc.completion.side import half_sweep, logits, residual_product
 from fastmc.data.rows import SparseRows
 from fastmc.kernels import dense, priors, products, ranking
@@ -147,12 +148,12 @@ def test_top_items(seed, n, ranked_by):
         vectors = aligned_copy(random.normal(size=(150, 7)) * random.lognormal(0, 2, (150, 1)))
     (z, s), dots = reference.logits(users, items), queries.astype(float) @ vectors.T
     moderated = z * reference.moderation(s)
-    scores = [dots.clip(ranking.LEAST_PICK) * expit(moderated), moderated, dots][ranked_by]
+    scores = [dots.clip(least_pick(150)) * expit(moderated), moderated, dots][ranked_by]
     scores[reference.dense(rated)[0]] = -np.inf
 
     rows, lists = np.arange(37, dtype=np.uint32), ranking.Lists.empty(37, n)
     catalogue, exclusions = (
-        ranking.Catalogue.of(vectors, np.arange(150)),
+        catalogue_of(vectors, np.arange(150), 1, WORKERS),
         [ranking.Exclusions(rated.indptr, rated.columns, rows)] * 2,
     )
     scratch = ranking.Scratch.of(queries.shape[1], 150)

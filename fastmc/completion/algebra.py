@@ -9,7 +9,7 @@ from fastmc.kernels import dense, products
 from fastmc.kernels.compiler import Array, aligned_copy, aligned_zeros
 from fastmc.runtime.workers import Pass, Workers, spans
 
-_ROWS_A_SPAN = 8192
+_ROWS_A_SPAN = 4096
 
 
 def row_spans(n_rows: int) -> list[slice]:
@@ -17,9 +17,11 @@ def row_spans(n_rows: int) -> list[slice]:
     return spans(n_rows, _ROWS_A_SPAN)
 
 
-def sum_partners(rows: SparseRows, x: Array, workers: Workers, scales: Array | None = None) -> Array:
+def sum_partners(
+    rows: SparseRows, x: Array, workers: Workers, scales: Array | None = None, out: Array | None = None
+) -> Array:
     """The 0/1 pattern of `rows` times x, whose width is a multiple of 16; each row times its scale."""
-    out = aligned_zeros(rows.n_rows, x.shape[1])
+    out = aligned_zeros(rows.n_rows, x.shape[1]) if out is None else out
     task, given = (_sum_partners, ()) if scales is None else (_scaled_sum_partners, (scales,))
     workers.over(rows, Pass(task, given, filled=(out,), shared=(x,), is_light=True))
     return out
@@ -58,19 +60,28 @@ def total(parts: list[Array]) -> Array:
     return np.asarray(sum(parts[1:], parts[0].astype(np.float64)))
 
 
-def times(tall: Array, small: Array, workers: Workers) -> Array:
-    """tall @ small, whose width is a multiple of 16. `tall` is contiguous float32."""
-    out, small = aligned_zeros(len(tall), small.shape[1]), aligned_copy(small)
-    workers.map(lambda span: dense.tall_times_small(tall[span], small, out[span]), row_spans(len(tall)))
-    return out
+def times(tall: Array, small: Array, workers: Workers, out: Array | None = None) -> Array:
+    """tall @ small, whose width is a multiple of 16. `tall` is contiguous float32, and may be `out`."""
+    result, small = aligned_zeros(len(tall), small.shape[1]) if out is None else out, aligned_copy(small)
+
+    def multiply(span: slice) -> None:
+        dense.tall_times_small(tall[span].copy() if out is tall else tall[span], small, result[span])
+
+    workers.map(multiply, row_spans(len(tall)))
+    return result
 
 
-def inner(left: Array, right: Array, workers: Workers, width: int | None = None) -> Array:
-    """left.T @ right[:, :width], in float64. Both are contiguous float32, and their widths multiples of 16."""
+def inner(left: Array, right: Array, workers: Workers, width: int | None = None, weights: Array | None = None) -> Array:
+    """left.T @ diag(weights) @ right[:, :width], in float64.
+
+    All are contiguous float32, and the widths are multiples of 16.
+    """
 
     def multiply(span: slice) -> Array:
-        part = aligned_zeros(left.shape[1], width or right.shape[1])
-        dense.add_inner(left[span], right[span], part)
+        part, rows = aligned_zeros(left.shape[1], width or right.shape[1]), right[span]
+        if weights is not None:
+            dense.scale_rows(right[span], weights[span], rows := aligned_zeros(*rows.shape))
+        dense.add_inner(left[span], rows, part)
         return part
 
     return total(workers.map(multiply, row_spans(len(left)) or [slice(0)]))

@@ -8,10 +8,9 @@ from typing import Any
 
 import pandas as pd
 
-from fastmc.completion.lists import batches
 from fastmc.completion.model import Model
 from fastmc.completion.predictions import prediction_frame
-from fastmc.completion.ranking import Recommender
+from fastmc.completion.ranking import Query, Recommender
 from fastmc.data.columns import PAIR
 from fastmc.data.files.inputs import STANDARD_INPUT, Paths, expanded
 from fastmc.data.files.reading import read_table
@@ -31,9 +30,9 @@ _PART, _ANY_PART = "part-{:05d}.parquet", "part-?????.parquet"
 _ROWS_A_PART = 1 << 20
 
 
-def write_lists(recommender: Recommender, ids: Array, rows: Array, n: int, folder: FilePath, workers: Workers) -> int:
-    queries = [(ids[batch], rows[batch]) for batch in batches(len(rows), n)]
-    return _write_parts(_lists, queries, (recommender, n), folder, workers)
+def write_lists(query: Query, folder: FilePath, workers: Workers) -> int:
+    queries = [(query.ids[batch], query.rows[batch]) for batch in query.batches]
+    return _write_parts(_lists, queries, (query.recommender, query.n), folder, workers)
 
 
 @dataclass(frozen=True)

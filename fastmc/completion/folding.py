@@ -9,7 +9,7 @@ from fastmc.completion.model import MANY_IDS, Model, mismatch
 from fastmc.completion.side import half_sweep
 from fastmc.data.attributes import Attributes
 from fastmc.data.ratings import Ratings
-from fastmc.data.rows import SparseRows, histogram
+from fastmc.data.rows import SparseRows, histogram, recoded
 from fastmc.errors import InputError, shown
 from fastmc.kernels.compiler import Array
 from fastmc.runtime.workers import Workers
@@ -78,7 +78,7 @@ def fold_in(
     refitted = np.flatnonzero(changed)
     by_item = SparseRows.empty(0, len(grown.users))
     if len(refitted):
-        by_item = cells.select(changed[cells.columns]).transposed(workers).take(refitted)
+        by_item = cells.select(recoded(cells.columns, changed)).transposed(workers).take(refitted)
     _settle(grown, touched, by_user, refitted, by_item, workers)
     return grown, [Refit(touched, by_user), Refit(refitted, by_item)]
 
@@ -96,7 +96,7 @@ def _grown(model: Model, attributes: tuple[list[Attributes], list[Attributes]], 
     if history is not None:
         history = history.grown(len(users), len(items))
     if pattern is not None:
-        pattern = pattern.take(np.arange(len(users)), np.arange(len(items)))
+        pattern = pattern.grown(len(users), len(items))
     return replace(model, users=users, items=items, history=history, known_pattern=pattern)
 
 

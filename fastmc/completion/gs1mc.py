@@ -219,12 +219,9 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         An unknown user gets what most people pick and like.
         """
         with Workers(self.n_jobs) as workers:
-            users, _ = lists.queried(self.model_.users, users, allow_unknown or self.allow_unknown, workers)
-        _check_frame(len(users) * lists.list_length(self.model_, n), "Use recommend_batches.")
-        frames = self.recommend_batches(
-            users, n, by=by, candidates=candidates, exclude=exclude, allow_unknown=allow_unknown
-        )
-        return pd.concat(frames, ignore_index=True)
+            query = self._query(users, n, by, candidates, exclude, allow_unknown, workers)
+            _check_frame(len(query.rows) * query.n, "Use recommend_batches.")
+            return lists.joined([query.frame(batch, workers) for batch in query.batches])
 
     def recommend_batches(
         self,
@@ -237,13 +234,11 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         allow_unknown: bool = False,
     ) -> Iterator[pd.DataFrame]:
         """The rows of `recommend`, in frames of about a million rows at most."""
-        model, allow, n = self.model_, allow_unknown or self.allow_unknown, lists.list_length(self.model_, n)
         with Workers(self.n_jobs) as workers:
-            ids, rows = lists.queried(model.users, users, allow, workers)
-            recommender = ranking.Recommender(model, by, candidates, exclude, allow, workers)
-        for batch in lists.batches(len(rows), n):
+            query = self._query(users, n, by, candidates, exclude, allow_unknown, workers)
+        for batch in query.batches:
             with Workers(self.n_jobs) as workers:  # not held while the caller works
-                frame = recommender.frame(ids[batch], rows[batch], n, workers)
+                frame = query.frame(batch, workers)
             yield frame
 
     def recommend_to_parquet(
@@ -259,11 +254,9 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         allow_unknown: bool = False,
     ) -> int:
         """Write the rows of `recommend` as a folder of Parquet files, whole or not at all. Returns their number."""
-        model, allow, n = self.model_, allow_unknown or self.allow_unknown, lists.list_length(self.model_, n)
         with workers_for(client, self.n_jobs) as workers:
-            ids, rows = lists.queried(model.users, users, allow, workers)
-            recommender = ranking.Recommender(model, by, candidates, exclude, allow, workers)
-            return bulk.write_lists(recommender, ids, rows, n, folder, workers)
+            query = self._query(users, n, by, candidates, exclude, allow_unknown, workers)
+            return bulk.write_lists(query, folder, workers)
 
     def similar_items(self, items: Any = None, n: int = 10, *, allow_unknown: bool = False) -> pd.DataFrame:
         """The `n` items that the same people most pick and like: a frame of item, similar_item, rank and score."""
@@ -271,7 +264,7 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         with Workers(self.n_jobs) as workers:
             ids, rows = lists.queried(model.items, items, allow_unknown or self.allow_unknown, workers)
             _check_frame(len(rows) * n, "Ask for fewer.")
-            return pd.concat(similarity.similar_items(model, ids, rows, n, workers), ignore_index=True)
+            return lists.joined([*similarity.similar_items(model, ids, rows, n, workers)])
 
     def save(self, path: FilePath, *, history: bool = True) -> None:
         """Write the model to one file, whole or not at all. It holds who rated what, unless `history=False`."""
@@ -337,6 +330,13 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     @property
     def _solver(self) -> str:
         return self.solver
+
+    def _query(
+        self, users: Any, n: Any, by: str, candidates: Any, exclude: Any, allow_unknown: bool, workers: Workers
+    ) -> ranking.Query:
+        model, allow, n = self.model_, allow_unknown or self.allow_unknown, lists.list_length(self.model_, n)
+        ids, rows = lists.queried(model.users, users, allow, workers)
+        return ranking.Query(ranking.Recommender(model, by, candidates, exclude, allow, workers), ids, rows, n)
 
     def _trained(self, job: Job, workers: Workers) -> Model:
         return train(job, workers)

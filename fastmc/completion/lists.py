@@ -12,13 +12,15 @@ from fastmc.data.rows import SparseRows
 from fastmc.data.tables import Coded
 from fastmc.errors import check_whole
 from fastmc.kernels import ranking
-from fastmc.kernels.compiler import Array
+from fastmc.kernels.compiler import Array, aligned_zeros
 from fastmc.kernels.ranking import Catalogue, Exclusions, Lists
+from fastmc.kernels.tiles import HEIGHT
 from fastmc.kernels.vector import LANES
 from fastmc.runtime.workers import Workers, spans
 
 _ROWS_A_BATCH = 1 << 20
 _SCORES_A_TASK = 1 << 24
+_ITEMS_IN_CACHE = 1024
 
 
 def queried(population: Population, ids: Any, allow_unknown: bool, workers: Workers) -> tuple[Array, Array]:
@@ -26,13 +28,38 @@ def queried(population: Population, ids: Any, allow_unknown: bool, workers: Work
     if ids is None:
         return population.ids.ids, np.arange(len(population), dtype=np.uint32)
     column = id_list(ids, population.side.kind, f"{population.side.kind}s", workers)
-    column = Coded(column.distinct, pd.unique(column.codes))
+    if len(column) > 1:
+        column = Coded(column.distinct, pd.unique(column.codes))
     return column.distinct[column.codes], locate(population, column, allow_unknown)
 
 
 def batches(n_queries: int, n: int) -> list[slice]:
     """Queries in batches whose lists take bounded memory. There is one even for no queries."""
     return spans(n_queries, max(LANES, min(1 << 16, _ROWS_A_BATCH // n))) or [slice(0, 0)]
+
+
+def joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
+    return frames[0] if len(frames) == 1 else pd.concat(frames, ignore_index=True)
+
+
+def catalogue_of(vectors: Array, rows: Array, scales: Array | float, workers: Workers) -> Catalogue:
+    """Of the items in `rows`. `vectors` and their `scales` are those of all items."""
+    scales = np.full(len(vectors), scales, np.float32)
+    norms = (np.sqrt(np.einsum("ij,ij->i", vectors, vectors)) * scales)[rows]
+    order = np.argsort(-norms)
+    rows, tiles = rows[order].astype(np.uint32), aligned_zeros(-(-len(rows) // HEIGHT), vectors.shape[1], HEIGHT)
+
+    def pack(at: slice) -> None:
+        its = rows.take(np.arange(at.start * HEIGHT, at.stop * HEIGHT), mode="clip")
+        tiles[at] = (vectors[its] * scales[its, None]).reshape(-1, HEIGHT, vectors.shape[1]).transpose(0, 2, 1)
+
+    workers.map(pack, spans(len(tiles), _ITEMS_IN_CACHE // HEIGHT))
+    return Catalogue(rows, tiles, np.ascontiguousarray(norms[order[::HEIGHT]]), least_pick(len(vectors)))
+
+
+def least_pick(n_items: int) -> float:
+    """The floor of the chance of a pick. It stays below what makes a list, or that list would score every item."""
+    return min(2.0**-20, 2.0**-7 / n_items)
 
 
 def list_length(model: Model, n: Any) -> int:

@@ -48,17 +48,18 @@ class Pattern:
         if start is not None:
             basis = np.where(start.strengths > 0, start.items, basis).astype(np.float32)
 
+        users = aligned_zeros(by_user.n_rows, PATTERN_RANK)
+
         def through_users(basis: Array, scales: Array) -> Array:
-            return sum_partners(by_user, scaled(basis, item_scales, workers), workers, scales)
+            return sum_partners(by_user, scaled(basis, item_scales, workers), workers, scales, out=users)
 
         def there_and_back(basis: Array) -> Array:
             return sum_partners(by_item, through_users(basis, user_scales**2), workers, item_scales)
 
         basis, _ = leading_subspace(there_and_back, basis, ITERATIONS if start is None else WARM_ITERATIONS, workers)
-        users = through_users(basis, user_scales)
-        orthonormal, squares = whitening(users, workers)
+        orthonormal, squares = whitening(through_users(basis, user_scales), workers)
         items = times(basis, orthonormal * np.sqrt(squares), workers)
-        return cls(times(users, orthonormal, workers), items, np.sqrt(squares).astype(np.float32))
+        return cls(times(users, orthonormal, workers, out=users), items, np.sqrt(squares).astype(np.float32))
 
     @classmethod
     def of_counts(cls, user_counts: Array, item_counts: Array) -> "Pattern":
@@ -95,6 +96,12 @@ class Pattern:
         for out, vectors, rows in (users, self.users, user_rows), (items, self.items, item_rows):
             vectors.take(rows, axis=0, out=out, mode="clip")
             out[rows >= len(vectors)] = 0
+        return Pattern(users, items, self.strengths)
+
+    def grown(self, n_users: int, n_items: int) -> "Pattern":
+        """A copy with rows of 0 at the end."""
+        users, items = aligned_zeros(n_users, PATTERN_RANK), aligned_zeros(n_items, PATTERN_RANK)
+        users[: len(self.users)], items[: len(self.items)] = self.users, self.items
         return Pattern(users, items, self.strengths)
 
     def transposed(self) -> "Pattern":

@@ -65,6 +65,7 @@ class PriorLearner:
     def __init__(self, covariates: Mapping[str, Covariates], workers: Workers) -> None:
         self._workers = workers
         self._terms: dict[str, _Groups | _Numbers] = {}
+        self._forces = self._moves = np.empty(0, np.float32)
         for name, its in covariates.items():
             self.add(name, its)
 
@@ -76,7 +77,7 @@ class PriorLearner:
 
     def refit(self, side: Side, learn_factors: bool, faintness: float) -> None:
         """One step for the mean, which the rows follow, and for the precisions: of the biases, or of all."""
-        forces, spans = aligned_zeros(len(side), 2, side.width), row_spans(len(side))
+        forces, spans = self._room_for(side), row_spans(len(side))
         tightness = side.tightness.copy()
 
         def measure(at: slice) -> Array:
@@ -103,7 +104,7 @@ class PriorLearner:
 
     def adopt(self, side: Side) -> None:
         """Replace the prior means by their regression on these covariates."""
-        forces = aligned_zeros(len(side), 2, side.width)
+        forces = self._room_for(side)
         forces[:, 1] = 10 * side.precision
         forces[:, 0] = forces[:, 1] * side.prior_means * side.free
         side.prior_means *= ~side.free
@@ -114,6 +115,12 @@ class PriorLearner:
                 effect.ridge = older[name].ridge
         for name in [*self._terms] * 4:
             self._step(name, side, forces)
+
+    def _room_for(self, side: Side) -> Array:
+        """For the forces, and for the moves. It is kept, since fresh memory costs more than the passes over it."""
+        if self._forces.shape != side.factors.shape:
+            self._forces, self._moves = aligned_zeros(*side.factors.shape), aligned_zeros(len(side), side.width)
+        return self._forces
 
     def _effect(self, name: str, side: Side) -> Effect:
         if name not in side.effects:
@@ -128,11 +135,8 @@ class PriorLearner:
         term, effect, workers = self._terms[name], self._effect(name, side), self._workers
         gradient, step, stiffness = term.newton_step(forces, effect, workers)
         step *= side.free
-        moves, ridge, spans = (
-            predicted(term.covariates, step, workers),
-            term.unit * effect.ridge,
-            row_spans(len(side)),
-        )
+        moves = predicted(term.covariates, step, workers, out=self._moves)
+        ridge, spans = term.unit * effect.ridge, row_spans(len(side))
 
         def stiffness_along(at: slice) -> Array:
             sums = aligned_zeros(side.width)
@@ -152,11 +156,11 @@ def faintness(users: Side, items: Side) -> float:
     return max(1.0, strongest / HYPER_PRECISION)
 
 
-def predicted(covariates: Covariates, coefficients: Array, workers: Workers) -> Array:
+def predicted(covariates: Covariates, coefficients: Array, workers: Workers, out: Array | None = None) -> Array:
     """covariates @ coefficients."""
     if isinstance(covariates, SparseRows):
-        return sum_partners(covariates, aligned_copy(coefficients), workers)
-    return times(covariates, coefficients, workers)
+        return sum_partners(covariates, aligned_copy(coefficients), workers, out=out)
+    return times(covariates, coefficients, workers, out)
 
 
 def count_edges(counts: Array) -> Array:

@@ -1,11 +1,11 @@
 """Recommendations: the best unrated items for each user."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from fastmc.completion.lists import flattened, top_lists
+from fastmc.completion.lists import batches, catalogue_of, flattened, top_lists
 from fastmc.completion.model import Model, locate
 from fastmc.completion.pattern import damping
 from fastmc.data.ids import IdMap, id_list
@@ -42,8 +42,8 @@ class Recommender:
 
         def catalogue(rows: Array) -> Catalogue:
             if by == "like":
-                return Catalogue.of(items.side.means[rows], rows)
-            return Catalogue.of(model.pattern(workers).items[rows] / damping(items.counts[rows]), rows)
+                return catalogue_of(items.side.means, rows, 1, workers)
+            return catalogue_of(model.pattern(workers).items, rows, 1 / damping(items.counts[:-1])[:, 0], workers)
 
         if rows is None:
             self._catalogue = model.cached(by, lambda: catalogue(np.arange(len(items))))
@@ -93,6 +93,22 @@ class Recommender:
             vectors[counts == 0] = model.cached("mean user", lambda: pattern.mean_user(model.users.counts, item_counts))
         vectors *= model.cached("strengths", lambda: pattern.denoised_strengths(model.users.counts, item_counts))
         return np.asarray(vectors)
+
+
+class Query(NamedTuple):
+    """A request for lists, checked."""
+
+    recommender: Recommender
+    ids: Array
+    rows: Array
+    n: int
+
+    @property
+    def batches(self) -> list[slice]:
+        return batches(len(self.rows), self.n)
+
+    def frame(self, batch: slice, workers: Workers) -> pd.DataFrame:
+        return self.recommender.frame(self.ids[batch], self.rows[batch], self.n, workers)
 
 
 def _is_table(exclude: Any) -> bool:

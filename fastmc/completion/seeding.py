@@ -95,28 +95,32 @@ def seed_from_residuals(users: Side, items: Side, columns: Array, problem: Probl
 def seed_from_pattern(
     users: Side, items: Side, columns: Array, covariates: list[Array], weight: float, problem: Problem, workers: Workers
 ) -> None:
-    """Add to these columns what products of the two sides' pattern covariates explain of the residuals.
+    """Add to these cleared columns what products of the two sides' pattern covariates explain of the residuals.
 
     Such factors are too faint to show in the residuals at large, but stand out among 64 × 64 products.
     `weight` is the mean p(1 − p).
     """
+    sides, cells = [users, items], [problem.by_user, problem.by_item]
+    if len(items) < len(users):  # the first side takes the memory
+        sides, cells, covariates = sides[::-1], cells[::-1], covariates[::-1]
     whitenings = []
-    for its, rows in zip(covariates, (problem.by_user, problem.by_item), strict=True):
-        values, axes = principal_axes(inner(its, scaled(its, rows.counts.astype(np.float32), workers), workers))
+    for its, rows in zip(covariates, cells, strict=True):
+        values, axes = principal_axes(inner(its, its, workers, weights=rows.counts.astype(np.float32)))
         whitenings.append(axes * inverse_root(values + _WHITENING_RIDGE * values.mean()))
-    pulls, _ = residual_product(users, items, problem.by_user, problem.liked, covariates[1], workers)
+    pulls, _ = residual_product(sides[0], sides[1], cells[0], problem.liked, covariates[1], workers)
     left, sizes, right = np.linalg.svd(whitenings[0].T @ inner(covariates[0], pulls, workers) @ whitenings[1])
     del pulls
     directions = whitenings[0] @ left[:, :LANES], whitenings[1] @ right.T[:, :LANES]
     factors = [times(its, along, workers) for its, along in zip(covariates, directions, strict=True)]
     # One Newton step sets the size of each product.
-    curvatures = (factors[0] ** 2 * sum_partners(problem.by_user, factors[1] ** 2, workers)).sum(axis=0)
+    curvatures = (factors[0] ** 2 * sum_partners(cells[0], factors[1] ** 2, workers)).sum(axis=0)
     lengths = np.sqrt(sizes[:LANES] / (max(weight, _LEAST_WEIGHT) * curvatures + 1e-30))
-    columns, used = columns[:LANES], slice(len(columns))
-    for side, along, its_factors in zip((users, items), directions, factors, strict=True):
-        side.effects[WHO_RATED_WHAT].coefficients[:, columns] = (along * lengths)[:, used]
-        side.prior_means[:, columns] = (its_factors * lengths.astype(np.float32))[:, used]
-        side.means[:, columns] += side.prior_means[:, columns]
+    placing = np.zeros((LANES, users.width))  # takes each product to its column
+    placing[np.arange(len(columns[:LANES])), columns[:LANES]] = lengths[: len(columns)]
+    for side, along, its_factors in zip(sides, directions, factors, strict=True):
+        side.effects[WHO_RATED_WHAT].coefficients += along @ placing
+        side.prior_means += (moves := times(its_factors, placing, workers))
+        side.factors[:, 0] += moves
 
 
 def _centred_sums(rows: SparseRows, out: Array, liked: Array, rates: Array) -> None:

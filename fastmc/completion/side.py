@@ -118,7 +118,9 @@ class Side:
 
     def clear(self, columns: Array, precision: float) -> None:
         """Forget all that was learned of these columns."""
-        self.means[:, columns] = self.prior_means[:, columns] = 0
+        kept = np.isin(np.arange(self.width), columns, invert=True).astype(np.float32)
+        self.factors[:, 0] *= kept  # several times faster than assigning to the columns
+        self.prior_means *= kept
         self.precision[columns] = precision
         for effect in self.effects.values():
             effect.coefficients[:, columns], effect.ridge[columns] = 0, START_PRECISION

@@ -35,10 +35,10 @@ _RANKS = {
     for rank, line in enumerate(lines.split("\n"))
     for name in line.split()
 }
+_FILLER = re.compile(r"\s*|Unnamed: \d+|__index_level_\d+__")
 _ITEMS_ONLY_WITH_ID = "content", "comment", "post"  # without it, they hold a review's text
 
 
-@functools.lru_cache(maxsize=1024)
 def role_of(name: Hashable) -> str | None:
     """The role that a column's name announces, if any."""
     return _role_and_rank(name)[0]
@@ -56,9 +56,7 @@ class Request:
     roles: Sequence[str]
     named: Mapping[str, Hashable | None] = field(default_factory=dict)
     meaning: Meaning = field(default_factory=Meaning)
-    hints: dict[str, Hashable] = field(
-        default_factory=dict
-    )  # names to go by, for the other roles, if the table has them
+    hints: dict[str, Hashable] = field(default_factory=dict)  # names for the other roles, if the table has them
 
     @property
     def given(self) -> dict[str, Hashable]:
@@ -78,7 +76,7 @@ class Request:
         if len(set(found.values())) < len(found):
             raise InputError(f"{source}: one column is named for two of {', '.join(found)}. Name one for each.")
         announced = [role_of(name) for name in names]
-        for role in [role for role in _NAMES if role not in found]:
+        for role in [role for role in _NAMES if role not in found and role in announced]:
             fits = [at for at, its in enumerate(announced) if its == role and at not in found.values()]
             best = min((_role_and_rank(names[at])[1] for at in fits), default=0)
             fits = [at for at in fits if _role_and_rank(names[at])[1] == best]
@@ -144,6 +142,7 @@ def position(names: Sequence[Hashable], role: str, name: Hashable, source: str) 
     raise InputError(f"{source}: {trouble} called {shown(name)}. Choose the {role} column from {listed(names)}.")
 
 
+@functools.lru_cache(maxsize=1024)
 def _role_and_rank(name: Hashable) -> tuple[str | None, int]:
     if not isinstance(name, str):
         return None, 0
@@ -161,7 +160,7 @@ def _stem(name: Hashable) -> str:
 
 def is_filler(name: Hashable) -> bool:
     """A column without a name, such as a saved row index."""
-    return bool(re.fullmatch(r"\s*|Unnamed: \d+|__index_level_\d+__", str(name)))
+    return isinstance(name, str) and bool(_FILLER.fullmatch(name))
 
 
 def listed(names: Sequence[Hashable]) -> str:

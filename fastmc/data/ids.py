@@ -1,8 +1,10 @@
 """Ids become row numbers here, and turn back here."""
 
+import itertools
 import re
 import uuid
 from collections.abc import Callable
+from decimal import Decimal
 from functools import cached_property
 from numbers import Integral
 from typing import Any
@@ -20,6 +22,7 @@ from fastmc.runtime.workers import Workers
 
 MAX_IDS = 2**31 - 1
 INTEGER_SPELLING = r"(0|-?[1-9][0-9]{0,19})(\.0+)?"
+_MOST_DIGITS = 20
 _INTEGER = re.compile(INTEGER_SPELLING)
 
 
@@ -50,11 +53,13 @@ class IdMap:
     def rows_of(self, ids: Array) -> Array:
         """The row of each checked id, or -1."""
         if ids.dtype == self.ids.dtype != object:
-            return np.asarray(self._exact.get_indexer(pd.Index(ids)), np.int64)
-        rows = np.asarray(self._text.get_indexer(text_index(_as_text(ids))), np.int64)
-        if len(lost := np.flatnonzero(rows < 0)):
-            rows[lost] = [self._by_integer.get(spelled_integer(one), -1) for one in ids[lost]]
-        return rows
+            ascending, rows = self._sorted
+            places = np.minimum(ascending.searchsorted(ids), len(self) - 1)
+            return np.where(ascending[places] == ids, rows[places], -1) if len(self) else np.full(len(ids), -1)
+        found = np.fromiter(map(self._by_text.get, map(str, ids.tolist()), itertools.repeat(-1)), np.int64, len(ids))
+        if len(lost := np.flatnonzero(found < 0)):
+            found[lost] = [self._by_integer.get(spelled_integer(one), -1) for one in ids[lost].tolist()]
+        return found
 
     def extended(self, ids: Array) -> "IdMap":
         """This map, and after it those of `ids` that it lacks. No id changes its row."""
@@ -74,23 +79,28 @@ class IdMap:
         if self.ids.dtype != object:
             return self.ids.astype(np.uint64)
         hashes: Array = pd.util.hash_array(_as_text(self.ids), categorize=False)
-        for row, one in enumerate(self.ids):
-            if (number := spelled_integer(one)) is not None:
-                hashes[row] = number % 2**64
+        for row, number in self._integers():
+            hashes[row] = number % 2**64
         return hashes
 
     @cached_property
-    def _exact(self) -> "pd.Index[Any]":
-        return pd.Index(self.ids)
+    def _sorted(self) -> tuple[Array, Array]:
+        """The ids in ascending order, and their rows. Only those of a fold-in are out of place."""
+        rows = self.ids.argsort(kind="stable")
+        return self.ids[rows], rows
 
     @cached_property
-    def _text(self) -> "pd.Index[Any]":
-        return text_index(_as_text(self.ids))
+    def _by_text(self) -> dict[str, int]:
+        return dict(zip(map(str, self.ids.tolist()), itertools.count()))
 
     @cached_property
     def _by_integer(self) -> dict[int | None, int]:
-        numbers = map(spelled_integer, self.ids.tolist())
-        return {number: row for row, number in enumerate(numbers) if number is not None}
+        return {number: row for row, number in self._integers()}
+
+    def _integers(self) -> list[tuple[int, int]]:
+        """The rows whose ids are integers, or plainly spell one, and those integers."""
+        spell = pc.match_substring_regex(_as_arrow_text(self.ids), f"^{INTEGER_SPELLING}$")
+        return [(row, int(str(self.ids[row]).partition(".")[0])) for row in pc.indices_nonzero(spell).to_pylist()]
 
 
 def text_index(texts: Any) -> "pd.Index[Any]":
@@ -118,8 +128,9 @@ def id_table(column: Coded, kind: str, where: Callable[[int], str]) -> tuple[Arr
         return _narrowed(ids), same
     if ids.dtype.kind == "f" and ((ids == np.rint(ids)) & (np.abs(ids) < _exact_below(ids.dtype))).all():
         return ids.astype(np.int64), same
-    if ids.dtype == object and set(map(type, ids)) == {str} and all(map(str.strip, ids)):
-        return ids, same
+    kinds = set(map(type, ids)) if ids.dtype == object else None
+    if kinds == {int} or (kinds == {str} and all(map(str.strip, ids))):
+        return _narrowed(ids) if int in kinds else ids, same
     cleaned = np.fromiter(map(_as_id, ids), object, len(ids))
     bad = pd.isna(cleaned)
     if (row := column.first_row(bad)) is not None:
@@ -143,6 +154,8 @@ def _as_id(value: object) -> int | str | None:
         return str(value) if str(value).strip() else None
     if isinstance(value, Integral) and not isinstance(value, bool):
         return int(value)
+    if isinstance(value, Decimal) and value.is_finite() and value.adjusted() < _MOST_DIGITS and value % 1 == 0:
+        return int(value)
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return int(value) if abs(float(value)) < _exact_below(np.dtype(type(value))) else None
     return None
@@ -155,8 +168,8 @@ def _exact_below(dtype: np.dtype) -> float:
 
 def _narrowed(ids: Array) -> Array:
     """The ids as 64-bit integers where all are integers that fit."""
-    if not len(ids):
-        return ids.astype(np.int64)
+    if not len(ids) or ids.dtype.kind == "i":
+        return ids.astype(np.int64, copy=False)
     if ids.dtype == object and pd.api.types.infer_dtype(ids) != "integer":
         return ids
     low, high = int(ids.min()), int(ids.max())

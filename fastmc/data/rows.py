@@ -14,7 +14,7 @@ from fastmc.runtime.memory import check_memory
 from fastmc.runtime.workers import Workers, row_blocks, spans
 
 BLOCK = 1 << 20  # cells under one checksum
-_FEW_CODES = 8
+_FEW_CODES, _FEW_CELLS = 8, 256
 
 
 @dataclass(frozen=True)
@@ -118,10 +118,10 @@ class SparseRows:
     def select(self, keep: Array) -> "SparseRows":
         """Only the cells that the mask `keep` marks."""
         _check_copy(self.n_cells, 6)
-        counts = np.zeros(self.n_rows, np.int64)
-        for span in spans(self.n_cells):
-            sorting.count_keys(self.row_numbers(span)[keep[span]], counts)
-        return SparseRows(offsets(counts), self.columns[keep], self.codes[keep], self.n_columns)
+        indptr = np.zeros_like(self.indptr)
+        for block in self.blocks:
+            sorting.count_kept(read_only(self.bounds(block)), read_only(keep), indptr[block.start : block.stop + 1])
+        return SparseRows(indptr, self.columns[keep], self.codes[keep], self.n_columns)
 
     def compacted(self, used_columns: Array) -> "SparseRows":
         """Without the empty rows, and with only the columns that the mask marks, which hold every cell."""
@@ -136,17 +136,22 @@ class SparseRows:
 
     def with_rows(self, rows: Array, replacement: "SparseRows", n_rows: int) -> "SparseRows":
         """These rows, grown to `n_rows`, with the ascending `rows` taken from `replacement`."""
-        _check_copy(self.n_cells, 12)
-        replaced, counts = np.zeros(n_rows, bool), np.zeros(n_rows, np.int64)
-        counts[: self.n_rows] = self.counts
-        replaced[rows] = True
-        kept = np.repeat(~replaced, counts)
+        _check_copy(self.n_cells, 5)
+        old = padded(self.indptr, n_rows)
+        counts = np.diff(old)
         counts[rows] = replacement.counts
-        incoming = np.repeat(replaced, counts)
-        columns, codes = np.empty(len(incoming), np.uint32), np.empty(len(incoming), self.codes.dtype)
-        for out, old, new in (columns, self.columns, replacement.columns), (codes, self.codes, replacement.codes):
-            out[incoming], out[~incoming] = new, old[kept]
-        return SparseRows(offsets(counts), columns, codes, replacement.n_columns)
+        indptr, after, before = offsets(counts), np.append(0, rows + 1), np.append(rows, n_rows)
+        out = SparseRows(
+            indptr, np.empty(indptr[-1], np.uint32), np.empty(indptr[-1], self.codes.dtype), replacement.n_columns
+        )
+        for source, starts, stops, places in (
+            (self, old[after], old[before], indptr[after]),
+            (replacement, replacement.indptr[:-1], replacement.indptr[1:], indptr[rows]),
+        ):
+            for array, target in (source.columns, out.columns), (source.codes, out.codes):
+                stretches = target.itemsize * np.array([starts, stops, places])
+                sorting.copy_stretches(read_only(array.view(np.uint8)), stretches, target.view(np.uint8))
+        return out
 
 
 def offsets(counts: Array) -> Array:
@@ -167,6 +172,10 @@ def checksums(array: Array) -> Array:
 
 def recoded(codes: Array, table: Array) -> Array:
     """table[codes], without NumPy's 8-byte copy of `codes`, and no copy at all if nothing changes."""
+    if len(codes) < _FEW_CELLS:
+        return table.take(codes, mode="clip")
+    if table.dtype == bool:
+        return recoded(codes, table.view(np.uint8)).view(bool)
     if table.dtype == codes.dtype and len(table) <= len(codes) and (table == np.arange(len(table))).all():
         return codes
     out = np.empty(len(codes), table.dtype)

@@ -93,12 +93,13 @@ def as_column(values: Any) -> Any:
     """Any one-dimensional collection as a column of a `Table`."""
     if isinstance(values, pd.Series | pd.Index):
         return pd.Series(values)
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        values = [values]
+    if not isinstance(values, np.ndarray | list):
+        values = nw.from_native(values, series_only=True, pass_through=True)
+        if isinstance(values, nw.Series):
+            return values
     if not isinstance(values, np.ndarray):
-        series = nw.from_native(values, series_only=True, pass_through=True)
-        if isinstance(series, nw.Series):
-            return series
-        if isinstance(values, str | bytes) or not isinstance(values, Iterable):
-            values = [values]
         values = np.array(values if hasattr(values, "__array__") else list(values), object)
     if values.ndim != 1 and values.shape[1:] != (1,):
         raise InputError(f"Expected one column of values, but the shape is {values.shape}.")
@@ -119,6 +120,8 @@ def encode(column: Any, workers: Workers) -> Coded:
         if isinstance(column.dtype, pd.CategoricalDtype):
             return _encode_categories(np.asarray(column.cat.categories), column.cat.codes.to_numpy())
         column = column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
+    if isinstance(column, np.ndarray) and len(column) == 1 and type(column[0]) in (int, str, np.int64):
+        return Coded(column, np.zeros(1, np.uint32))
     if isinstance(column, np.ndarray) and column.dtype.kind in "biu" and (coded := _encode_dense(column, workers)):
         return coded
     return _encode_by_hash(column, workers)

@@ -15,7 +15,7 @@ class _Limit:
 
     def __init__(self) -> None:
         self._owner = threading.Lock()
-        self._limiter: Any = None
+        self._originals: list[tuple[Any, int]] = []
 
     @contextlib.contextmanager
     def __call__(self) -> Iterator[None]:
@@ -24,22 +24,28 @@ class _Limit:
             yield
             return
         try:
-            with _libraries().limit(limits=1) as self._limiter:
-                yield
+            self._originals = [(library, library.get_num_threads()) for library in _libraries()]
+            for library, _ in self._originals:
+                library.set_num_threads(1)
+            yield
         finally:
-            self._limiter = None
+            self._restore()
             owner.release()
 
     def reset_in_child(self) -> None:
         """The job of another thread does not exist after a fork."""
         self._owner = threading.Lock()
-        if self._limiter is not None:
-            self._limiter.restore_original_limits()
+        self._restore()
+
+    def _restore(self) -> None:
+        while self._originals:
+            library, count = self._originals.pop()
+            library.set_num_threads(count)
 
 
 @functools.cache
-def _libraries() -> Any:
-    return ThreadpoolController().select(user_api="blas")
+def _libraries() -> list[Any]:
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
 single_threaded_blas = _Limit()

@@ -73,18 +73,19 @@ class Workers:
             raise InputError(f"n_jobs must be a number of threads, or -1 for every core, not {shown(n_jobs)}.")
         wanted = -1 if n_jobs is None else int(n_jobs)
         self.count = min(wanted, _BLOCKS) if wanted > 0 else max(1, _cores() + 1 + wanted)
-        self._pool = ThreadPoolExecutor(self.count, thread_name_prefix="fastmc")
-        self.is_cancelled = False
+        self.is_cancelled, self._resources = False, ExitStack()
 
     def __enter__(self) -> Self:
-        self._resources = ExitStack()
         self._resources.enter_context(single_threaded_blas())
-        self._resources.enter_context(self._pool)
         return self
 
     def __exit__(self, *_: object) -> None:
         self.is_cancelled = True
         self._resources.close()
+
+    @functools.cached_property
+    def _pool(self) -> ThreadPoolExecutor:
+        return self._resources.enter_context(ThreadPoolExecutor(self.count, thread_name_prefix="fastmc"))
 
     def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
         """The results of `function` on each task, in the order of the tasks."""
