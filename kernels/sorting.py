@@ -9,16 +9,21 @@ _AHEAD, _ROWS_IN_CACHE = 64, 100_000
 
 
 @kernel
-def wrap_around(values: Array, present: Array, out: Array) -> tuple[int, int]:
-    """out = values % len(present), a power of two, and present[out] = 1. Returns the least and the greatest value."""
+def wrap_around(values: Array, size: int, out: Array) -> tuple[int, int]:
+    """out = values % size, a power of two. Returns the least and the greatest value."""
     low = high = values[0]
     for at in range(len(values)):
         low, high = min(low, values[at]), max(high, values[at])
-        out[at] = values[at] & (len(present) - 1)
-    for place in out:
-        if not present[place]:  # threads that only read share the cache lines in peace
-            present[place] = 1
+        out[at] = values[at] & (size - 1)
     return low, high
+
+
+@kernel
+def mark_present(codes: Array, present: Array) -> None:
+    """present[codes] = 1."""
+    for code in codes:
+        if not present[code]:  # threads that only read share the cache lines in peace
+            present[code] = 1
 
 
 @kernel

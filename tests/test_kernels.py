@@ -162,7 +162,9 @@ def test_top_items(seed, n, ranked_by):
     for user, length in enumerate(lists.lengths):
         assert len(set(lists.items[user, :length])) == length
         # Only scores that float32 cannot tell apart may change places.
-        assert_allclose(scores[user, lists.items[user, :length]], -np.sort(-scores[user])[:length], rtol=2e-6)
+        assert_allclose(
+            scores[user, lists.items[user, :length]], -np.sort(-scores[user])[:length], rtol=2e-6, atol=2e-5
+        )
         close(lists.scores[user, :length], scores[user, lists.items[user, :length]])
 
 

@@ -30,7 +30,8 @@ Product = Callable[[Array, Array], Array]  # a matrix times x, with a scale for 
 _LOGITS_A_RATE = 4.5  # 4 at a like rate of ½, and more on either side
 # What rating an item at all counts for, beside 1 for liking it. Choices follow tastes, and are far less noisy.
 _PICK_WORTH = 0.1
-_DAMPING = 50  # added to each row's count
+_DAMPING = 100  # added to each row's count
+_START_STEPS, _BUSY_USERS_A_COLUMN = 2, 3
 _RESEED_STEPS, _RESEED_SIZE = 3, 0.16  # small, for the other factors are already fitted
 _WHITENING_RIDGE = 0.3
 _LEAST_WEIGHT = 0.02
@@ -62,17 +63,17 @@ def spectral_start(users: Side, items: Side, problem: Problem, workers: Workers)
         side.means[:, BIAS_COLUMN[side.kind]] = _LOGITS_A_RATE * rates
     if items.rank:
         user_rates -= np.float32(_PICK_WORTH)
-        # In a larger table more directions stand clear of the noise: they repay more steps, and more trust.
-        decades = min(2.0, max(0.0, math.log10(by_user.n_cells / 100_000)))
+        # In a larger table more directions stand clear of the noise, and they deserve more trust.
+        size = 0.42 + 0.15 * min(2.0, max(0.0, math.log10(by_user.n_cells / 100_000)))
         items.means[:, items.factor_columns] = _leading(
             partial(centred, by_user, user_rates, item_rates),
             partial(centred, by_item, item_rates, user_rates),
-            items.rank,
-            0.42 + 0.15 * decades,
-            round(3 + decades / 2),
+            _from_busy_users(problem, user_rates, item_rates, items.width),
+            size,
+            _START_STEPS,
             problem,
             workers,
-        )
+        )[:, : items.rank]
 
 
 def seed_from_residuals(users: Side, items: Side, columns: Array, problem: Problem, workers: Workers) -> None:
@@ -84,12 +85,12 @@ def seed_from_residuals(users: Side, items: Side, columns: Array, problem: Probl
     items.means[:, columns] = _leading(
         partial(residuals, users, items, problem.by_user),
         partial(residuals, items, users, problem.by_item),
-        len(columns),
+        random_start(len(items), width_for(len(columns)), problem.seed),
         _RESEED_SIZE,
         _RESEED_STEPS,
         problem,
         workers,
-    )
+    )[:, : len(columns)]
 
 
 def seed_from_pattern(
@@ -123,6 +124,23 @@ def seed_from_pattern(
         side.factors[:, 0] += moves
 
 
+def _from_busy_users(problem: Problem, user_rates: Array, item_rates: Array, width: int) -> Array:
+    """A start that is one or two power steps better than chance: the busiest users' own centred likes."""
+    by_user, item_counts = problem.by_user, problem.by_item.counts
+    count = min(by_user.n_rows, _BUSY_USERS_A_COLUMN * width)
+    busy = np.sort(np.argpartition(by_user.counts, -count)[-count:])
+    rows = by_user.take(busy)
+    places, items = rows.row_numbers(), rows.columns
+    likes = problem.liked[rows.codes] - user_rates[busy][places] - item_rates[items]
+    start = random_start(len(item_counts), width, problem.seed)  # so that no direction is missing
+    np.add.at(
+        start.reshape(-1),
+        items * np.int64(width) + places % width,
+        likes * np.sqrt(item_counts[items], dtype=np.float32),
+    )
+    return start
+
+
 def _centred_sums(rows: SparseRows, out: Array, liked: Array, rates: Array) -> None:
     products.centred_sums(rows.indptr, rows.columns, rows.codes, liked, rates, out)
 
@@ -134,7 +152,7 @@ def _centred_product(
 
 
 def _leading(
-    to_users: Product, to_items: Product, count: int, size: float, steps: int, problem: Problem, workers: Workers
+    to_users: Product, to_items: Product, start: Array, size: float, steps: int, problem: Problem, workers: Workers
 ) -> Array:
     """Item factors along the leading singular vectors of a matrix, whose busy rows and columns are damped."""
     user_counts, item_counts = (
@@ -145,7 +163,6 @@ def _leading(
     def there_and_back(x: Array) -> Array:
         return to_items(to_users(scaled(x, item_scales, workers), user_scales), item_scales)
 
-    start = random_start(len(item_scales), width_for(count), problem.seed)
     vectors, values = leading_subspace(there_and_back, start, steps, workers)
     sizes = np.sqrt(float(item_counts.sum()) * values / max(values[0], 1e-30))
-    return scaled(times(vectors, np.diag(size * sizes), workers), item_scales, workers)[:, :count]
+    return scaled(times(vectors, np.diag(size * sizes), workers), item_scales, workers)

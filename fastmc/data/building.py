@@ -75,7 +75,8 @@ def cells_of_table(table: Table, request: Request, workers: Workers, keep_times:
     timed = "time" in found and keep_times
     carried = np.arange(len(codes), dtype=np.min_scalar_type(max(len(codes), 1 << 16))) if timed else codes
     users, items, by_item = _group_by_item(table, found, rated, carried, workers)
-    by_user = by_item.transposed(workers)
+    items, by_item = _without_unused(items, by_item)
+    users, by_user = _without_unused(users, by_item.transposed(workers))
     del by_item
     repeats = by_user.repeats()
     if len(repeats) and "time" in found and not timed:
@@ -166,13 +167,15 @@ def table_of_dense(matrix: Any) -> Table:
     )
 
 
-def id_column(table: Table, found: Mapping[str, int], kind: str, rated: Array | None, workers: Workers) -> Coded:
+def id_column(
+    table: Table, found: Mapping[str, int], kind: str, rated: Array | None, workers: Workers, with_gaps: bool = False
+) -> Coded:
     """The checked user or item ids of a table: of all rows, or of those that `rated` marks."""
 
     def where(row: int) -> str:
         return table.where(row if rated is None else int(np.flatnonzero(rated)[row]))
 
-    column = encode(table.columns[found[kind]], workers)
+    column = encode(table.columns[found[kind]], workers, with_gaps)
     return checked_ids(column if rated is None else Coded(column.distinct, column.codes[rated]), kind, where)
 
 
@@ -182,12 +185,18 @@ def _group_by_item(
     """The first pass of the sort. The row numbers, 8 bytes a rating, are freed when it returns."""
 
     def numbered(kind: str) -> tuple[IdMap, Array]:
-        column = id_column(table, found, kind, rated, workers)
+        column = id_column(table, found, kind, rated, workers, with_gaps=True)
         ids, rows = IdMap.of(column.distinct)
         return ids, recoded(column.codes, rows)
 
     (users, user_rows), (items, item_rows) = numbered("user"), numbered("item")
     return (users, items, SparseRows.from_cells(item_rows, user_rows, carried, (len(items), len(users)), workers))
+
+
+def _without_unused(ids: IdMap, rows: SparseRows) -> tuple[IdMap, SparseRows]:
+    """Without the empty rows. Between two sorts, no cell has to change for that."""
+    used = rows.counts > 0
+    return IdMap(ids.ids[used]), replace(rows, indptr=rows.indptr[np.append(True, used)])
 
 
 def _latest(repeats: Array, n_cells: int, times: Array | None) -> Array:

@@ -19,6 +19,7 @@ Place = Callable[[int], str]
 
 _HASHED_AT_ONCE = 1 << 21
 _LEAST_TABLE = 1 << 16
+_ROWS_A_GAP = 16  # an unused value costs as much as the passes over this many rows
 
 
 @dataclass(frozen=True)
@@ -106,8 +107,11 @@ def as_column(values: Any) -> Any:
     return values.reshape(-1)
 
 
-def encode(column: Any, workers: Workers) -> Coded:
-    """A column's distinct values, and each row's place among them."""
+def encode(column: Any, workers: Workers, with_gaps: bool = False) -> Coded:
+    """A column's distinct values, and each row's place among them.
+
+    `with_gaps` saves two passes over small integers: they are their own codes, and all up to the last are listed.
+    """
     if isinstance(column, Coded):
         return column
     if isinstance(column, nw.Series):
@@ -122,7 +126,11 @@ def encode(column: Any, workers: Workers) -> Coded:
         column = column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
     if isinstance(column, np.ndarray) and len(column) == 1 and type(column[0]) in (int, str, np.int64):
         return Coded(column, np.zeros(1, np.uint32))
-    if isinstance(column, np.ndarray) and column.dtype.kind in "biu" and (coded := _encode_dense(column, workers)):
+    if (
+        isinstance(column, np.ndarray)
+        and column.dtype.kind in "biu"
+        and (coded := _encode_dense(column, with_gaps, workers))
+    ):
         return coded
     return _encode_by_hash(column, workers)
 
@@ -137,21 +145,24 @@ def dictionary_of(column: Any) -> tuple[Any, Array]:
     return coded.dictionary, coded.indices.cast(pa.int32()).fill_null(-1).to_numpy()
 
 
-def _encode_dense(column: Array, workers: Workers) -> Coded | None:
+def _encode_dense(column: Array, with_gaps: bool, workers: Workers) -> Coded | None:
     """Integers that lie close together index a table, which is several times faster than hashing them."""
-    size = 1 << max(len(column) // 4, _LEAST_TABLE).bit_length()
-    if not len(column) or np.ptp(column[:: len(column) // 16 + 1].astype(np.float64)) >= size:
+    size = 1 << max(len(column) // 2, _LEAST_TABLE).bit_length()
+    if not (some := column[:: len(column) // 8 + 1].tolist()) or max(some) - min(some) >= size:
         return None
-    present, codes, pieces = np.zeros(size, np.uint8), np.empty(len(column), np.uint32), spans(len(column))
+    codes, pieces = np.empty(len(column), np.uint32), spans(len(column))
 
     def wrap(span: slice) -> tuple[int, int]:
-        return sorting.wrap_around(read_only(np.ascontiguousarray(column[span], np.int64)), present, codes[span])
+        return sorting.wrap_around(read_only(np.ascontiguousarray(column[span], np.int64)), size, codes[span])
 
     ends = workers.map(wrap, pieces)
     low, high = min(ends)[0], max(high for _, high in ends)
     if high - low >= size or (low < 0 and column.dtype.kind == "u"):
         return None
-    distinct = np.arange(high - low + 1) + low
+    if with_gaps and low >= 0 and high < len(column) // _ROWS_A_GAP and column.dtype != bool:
+        return Coded(np.arange(high + 1), codes)
+    present, distinct = np.zeros(size, np.uint8), np.arange(high - low + 1) + low
+    workers.map(lambda span: sorting.mark_present(codes[span], present), pieces)
     distinct = distinct[present[distinct & (size - 1)] > 0]
     if low or len(distinct) <= high:
         places = np.empty(size, np.uint32)
