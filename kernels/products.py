@@ -113,6 +113,25 @@ def centred_product(
 
 
 @kernel
+def add_centred_rows(
+    indptr: Array,
+    columns: Array,
+    levels: Array,
+    worth: Array,
+    row_rates: Array,
+    rates: Array,
+    weights: Array,
+    out: Array,
+) -> None:
+    """Add each centred row, times the columns' `weights`, to one column of `out` after another."""
+    for row in range(len(row_rates)):
+        lane = np.uintp(row % out.shape[1])
+        for cell in range(indptr[row], indptr[row + 1]):
+            column = columns[np.uintp(cell)]
+            out[column, lane] += (worth[levels[np.uintp(cell)]] - row_rates[row] - rates[column]) * weights[column]
+
+
+@kernel
 def residual_product(
     indptr: Array,
     columns: Array,

@@ -104,6 +104,9 @@ def test_centred_sums_and_products(seed):
     products.centred_product(*cells, users.tightness, items.tightness, x, users.tightness, out)
     close(sums, centred.sum(axis=1))
     close(out, (centred - mask * users.tightness[:, None]) @ x * users.tightness[:, None])
+    weights, added = items.shifts[:, 0].copy(), np.zeros((150, 4), np.float32)
+    products.add_centred_rows(*cells, users.tightness, items.tightness, weights, added)
+    close(added, ((centred - mask * users.tightness[:, None]) * weights).reshape(3, 4, 150).sum(axis=0).T)
 
 
 @given(seeds, ranks)

@@ -127,6 +127,5 @@ def leading_subspace(
 
 def random_start(n_rows: int, width: int, seed: int) -> Array:
     """A start for `leading_subspace`."""
-    start = np.random.default_rng(seed).random((n_rows, width), np.float32)
-    start -= 0.5
-    return start
+    draws = np.random.PCG64(seed).random_raw(n_rows * width // 8).view(np.int8)  # a byte each is enough
+    return (draws * np.float32(1 / 256)).reshape(n_rows, width)

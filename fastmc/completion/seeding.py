@@ -129,14 +129,10 @@ def _from_busy_users(problem: Problem, user_rates: Array, item_rates: Array, wid
     by_user, item_counts = problem.by_user, problem.by_item.counts
     count = min(by_user.n_rows, _BUSY_USERS_A_COLUMN * width)
     busy = np.sort(np.argpartition(by_user.counts, -count)[-count:])
-    rows = by_user.take(busy)
-    places, items = rows.row_numbers(), rows.columns
-    likes = problem.liked[rows.codes] - user_rates[busy][places] - item_rates[items]
-    start = random_start(len(item_counts), width, problem.seed)  # so that no direction is missing
-    np.add.at(
-        start.reshape(-1),
-        items * np.int64(width) + places % width,
-        likes * np.sqrt(item_counts[items], dtype=np.float32),
+    rows, start = by_user.take(busy), random_start(len(item_counts), width, problem.seed)  # no direction is missing
+    weights = np.sqrt(item_counts.astype(np.float32))
+    products.add_centred_rows(
+        rows.indptr, rows.columns, rows.codes, problem.liked, user_rates[busy], item_rates, weights, start
     )
     return start
 

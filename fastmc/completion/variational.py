@@ -22,9 +22,9 @@ AUTOMATIC_RANKS = 14, 30, 62  # each fills whole vectors
 
 # The schedule, by the age of the newest factors in sweeps. A warm start enters at GROWN_UP.
 PATTERN_JOINS = 3  # a fit that is cut shorter does not pay for the SVD
-PRECISIONS_LEARNED = 5  # so weak factors meet the pattern before they can be switched off
-GROWN_UP = 8  # factors are added or revived
-MAY_STOP = 11
+PRECISIONS_LEARNED = 4  # so weak factors meet the pattern before they can be switched off
+GROWN_UP = 9  # factors are added or revived
+MAY_STOP = 12
 
 FIRM_PRECISION = 4.5  # for factors that have just been seeded, and are rough
 STRIDE = 1.55  # the sides move in turn, so each does well to go past its own optimum
