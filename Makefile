@@ -35,7 +35,7 @@ check-wheel: dist
 check-git: | $(BIN)/python
 	sh tests/installed/check.sh $(BIN)/python "git+file://$(CURDIR)@$$(git rev-parse HEAD)"
 
-bench: .venv/installed-bench .venv/libmf
+bench: .venv/installed-bench .venv/peers
 	$(BIN)/python -m pytest $(SUITE) $(ARGS)
 
 papers: .venv/installed-test
@@ -55,8 +55,9 @@ $(BIN)/python:
 	$(PIP) install --editable ".[$*]"
 	touch $@
 
-# Without these flags, LIBMF builds without its vector code.
+# Without these flags, LIBMF builds without its vector code. LightFM's own build adds OpenMP and -march=native.
 VECTOR_FLAGS := -O3 -march=native -DUSEAVX
-.venv/libmf: | $(BIN)/python
+.venv/peers: | $(BIN)/python
 	CFLAGS="$(VECTOR_FLAGS)" CXXFLAGS="$(VECTOR_FLAGS)" $(PIP) install --no-cache-dir --no-binary libmf libmf
+	CFLAGS=-O3 $(PIP) install --no-cache-dir --no-binary lightfm-next lightfm-next
 	touch $@

@@ -3,6 +3,8 @@
 import os
 import platform
 import shutil
+import threading
+import time
 from pathlib import Path
 
 import joblib
@@ -10,6 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import fastmc.kernels
+from fastmc import InputError
 from fastmc.runtime.workers import Workers
 from tests.helpers import p_like, run_python
 from tests.jobs import ESTIMATORS
@@ -101,3 +104,15 @@ def test_the_kernels_on_other_processors(cpu, features, tmp_path):
     """
     tests = ROOT / "tests/test_kernels.py", f"{ROOT}/tests/test_gs1mc.py::test_predictions_come_close_to_the_truth"
     assert " passed" in run_python(code, *tests, env=os.environ | target)
+
+
+def test_a_failure_reaches_the_caller_through_nested_tasks():
+    def fail_or_nest(task):
+        if threading.current_thread() is threading.main_thread():
+            while not workers.is_cancelled:
+                time.sleep(0.01)
+            return workers.map(abs, [1, 2])
+        raise InputError("the cause")
+
+    with pytest.raises(InputError, match="the cause"), Workers(3) as workers:
+        workers.map(fail_or_nest, range(3))

@@ -265,6 +265,14 @@ def test_numbers_and_labels_among_features(saved):
     assert table["kind"].dropna().to_dict() == {1: "a", 3: "7", 4: ["b", "c"], 5: "a"}
 
 
+def test_a_failed_formula_leaves_a_feature_numeric(saved):
+    assert read_attributes(saved("item,price\na,1.5\nb,#DIV/0!\nc,2\n"), "item").price.fillna(-1).tolist() == [
+        1.5,
+        -1,
+        2,
+    ]
+
+
 def test_no_feature_is_lost_to_another_of_its_name(saved):
     with pytest.raises(InputError, match='2 columns are called "genre"'):
         read_attributes(saved("item,genre,genre\n1,a,b\n2,c,d\n"), "item")

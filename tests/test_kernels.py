@@ -11,14 +11,14 @@ from fastmc.completion.algebra import column_moments, inner, scaled, sum_partner
 from fastmc.completion.lists import catalogue_of, least_pick
 from fastmc.completion.side import half_sweep, logits, residual_product
 from fastmc.data.rows import SparseRows
-from fastmc.kernels import dense, priors, products, ranking
+from fastmc.kernels import dense, priors, products, ranking, sorting
 from fastmc.kernels.compiler import aligned_copy, aligned_zeros, inlined
 from fastmc.kernels.likelihood import LIKED
 from fastmc.kernels.logits import sigmoid
 from fastmc.kernels.vector import exp, load, store
 from fastmc.runtime.workers import Workers
 from tests import reference
-from tests.helpers import random_problem
+from tests.helpers import random_problem, random_rows
 
 WORKERS = Workers(1)
 seeds, ranks = st.integers(0, 2**32), st.integers(1, 70)
@@ -185,3 +185,27 @@ def test_sorting_is_stable(threads, n_cells):
     )
     order = np.lexsort((rows, columns))
     assert_array_equal([by_column.row_numbers(), by_column.codes], [columns[order], codes[order]])
+
+
+@given(seeds)
+def test_selecting_and_replacing_rows(seed):
+    random = np.random.default_rng(seed)
+    rows, new = random_rows(random, 30, 40, 5), random_rows(random, 6, 45, 5)
+    (mask, codes), keep = reference.dense(rows), random.random(rows.n_cells) < 0.5
+    kept = np.zeros_like(mask)
+    kept[mask] = keep
+    assert_array_equal(reference.dense(rows.select(keep)), [kept, codes * kept])
+
+    places, expected = np.sort(random.choice(33, 6, replace=False)), np.pad([mask, codes], [(0, 0), (0, 3), (0, 5)])
+    expected[:, places] = reference.dense(new)
+    assert_array_equal(reference.dense(rows.with_rows(places, new, 33)), expected)
+
+    cells, found = np.flatnonzero(keep), np.empty(keep.sum(), np.uint32)
+    sorting.find_rows(rows.indptr, cells, found)
+    assert_array_equal(found, np.nonzero(kept)[0])
+
+
+@pytest.mark.parametrize("shape", [(70, 12), (40, 3000)], ids=["short rows", "full batches"])
+@pytest.mark.parametrize("rank", [14, 30])
+def test_half_sweep_across_batches(shape, rank):
+    check_half_sweep(*random_problem(rank, rank, 2, 3, shape), 1.0)

@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -239,3 +241,24 @@ def test_without_drops_every_rating_of_the_named_ids():
         ratings.without(users=[3, 9])
     with pytest.raises(InputError, match="No ratings are left"):
         ratings.without(users=[1, 2, 3])
+
+
+def test_whole_decimals_are_ids():
+    ratings = Ratings.from_frame(frame((Decimal(7), "a", 1), (Decimal("8.00"), "a", 0)))
+    assert triples(ratings) == [(7, "a", 1), (8, "a", 0)]
+    with pytest.raises(InputError, match="neither text nor an exact integer"):
+        Ratings.from_frame(frame((Decimal("7.5"), "a", 1), (Decimal(8), "a", 0)))
+
+
+@given(st.integers(0, 2**32), st.sampled_from([0, 3, -40, 2**16 - 20, 2**17 - 20, 2**40, 2**63 - 200]), st.booleans())
+def test_close_integers_keep_their_values(seed, least, has_an_outlier):
+    random = np.random.default_rng(seed)
+    users = least + 2 * random.integers(40, size=3000)
+    users[1] = users[1] - 2**17 * has_an_outlier  # where a glance at the column misses it
+    data = pd.DataFrame(
+        {"user": users, "item": 3 * random.integers(50, size=3000), "rating": random.integers(1, 6, 3000)}
+    )
+    expected = data.drop_duplicates(["user", "item"], keep="last").sort_values(["user", "item"], ignore_index=True)
+    ratings = Ratings.from_frame(data)
+    pd.testing.assert_frame_equal(ratings.to_frame(), expected)
+    assert ratings.users.ids.tolist() == sorted(set(users.tolist()))

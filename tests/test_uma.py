@@ -94,9 +94,3 @@ def test_a_rank_that_outgrows_the_memory_is_refused(monkeypatch):
 def test_bad_parameters_are_refused(options):
     with pytest.raises(InputError, match=next(iter(options))):
         UMA(**options).fit(shop(50, 90))
-
-
-def test_a_job_of_too_many_hours_is_refused_as_its_rank_grows():
-    with pytest.raises(InputError, match=r"UMA at rank 48, for 1,000 users and items, would take .* raise max_hours"):
-        UMA(max_hours=1e-7).fit(shop())
-    assert UMA(max_hours=None, max_iter=10).fit(shop()).rank_ > 32

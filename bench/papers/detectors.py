@@ -14,7 +14,7 @@ _SWEEPS = 10
 
 def uma(ratings, strictness=1, **options):
     """A user's largest |Y|, with τ at `strictness` times the paper's."""
-    found = UMA(tau=strictness * 10 / np.sqrt(len(ratings.users)), **options, max_hours=None, n_jobs=1).fit(ratings)
+    found = UMA(tau=strictness * 10 / np.sqrt(len(ratings.users)), **options, n_jobs=1).fit(ratings)
     return found.users_.score.loc[ratings.users.ids].to_numpy()
 
 

@@ -3,13 +3,10 @@
 The rank runs into the hundreds, where BLAS beats the package's own tiles. It gets fixed blocks, on one thread each.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 import scipy.linalg
 
 from fastmc.data.rows import SparseRows
-from fastmc.errors import InputError
 from fastmc.kernels import products, splitting
 from fastmc.kernels.compiler import Array, aligned_zeros
 from fastmc.kernels.vector import in_whole_vectors
@@ -20,22 +17,15 @@ _START_WIDTH = 32
 _SPARE = 8  # directions below the threshold, in which those above it are found
 _DEPENDENT = 1e-3  # a column that keeps less of its squared length beside the others is dropped
 _COPIES = 3  # of the factors, that a step adds at its peak
-_USUAL_STEPS = 100  # of a fit: from 50 on dense ratings to 500 on very sparse ones
-_WORK_AN_HOUR = 1e14  # multiply-adds on one thread
-
-
-class Budget(NamedTuple):
-    steps: int
-    hours: float
 
 
 class LowRank:
     """X = left @ right.T. The columns of `right` are orthonormal as far as `rank`; from there `left` is 0."""
 
-    def __init__(self, cells: SparseRows, budget: Budget, seed: int, workers: Workers) -> None:
+    def __init__(self, cells: SparseRows, seed: int, workers: Workers) -> None:
         places = np.arange(cells.n_cells, dtype=np.min_scalar_type(max(cells.n_cells, 1 << 16)))
         self._by_user, self._by_item = cells, cells.with_codes(places).transposed(workers)
-        self._budget, self._random, self._workers = budget, np.random.default_rng(seed), workers
+        self._random, self._workers = np.random.default_rng(seed), workers
         self._widest = in_whole_vectors(min(cells.n_rows, cells.n_columns))
         width = min(_START_WIDTH, self._widest)
         self.left, self.right = aligned_zeros(cells.n_rows, width), aligned_zeros(cells.n_columns, width)
@@ -78,22 +68,11 @@ class LowRank:
 
     def _next_width(self, width: int) -> int:
         wanted = max(self.rank + _SPARE, _START_WIDTH) if self.rank < width else width + max(_START_WIDTH, width // 2)
-        if (wanted := min(in_whole_vectors(wanted), self._widest)) > width:
-            self._check_affordable(wanted)
+        wanted, n_rows = min(in_whole_vectors(wanted), self._widest), len(self.left) + len(self.right)
+        if wanted > width:
+            job = f"UMA at rank {wanted:,}, for {n_rows:,} users and items,"
+            check_memory(4 * _COPIES * wanted * (n_rows + 4 * wanted), job, "Raise delta, or use AttackDetector.")
         return wanted
-
-    def _check_affordable(self, width: int) -> None:
-        """The final rank is not known beforehand, so each wider basis is checked before it is made."""
-        n_rows, way_out = len(self.left) + len(self.right), "Raise delta, or use AttackDetector."
-        job = f"UMA at rank {width:,}, for {n_rows:,} users and items,"
-        check_memory(4 * _COPIES * width * (n_rows + 4 * width), job, way_out)
-        work_a_step = 3 * width * (self._by_user.n_cells + width * (n_rows + 2 * width))
-        hours = work_a_step * min(self._budget.steps, _USUAL_STEPS) / (_WORK_AN_HOUR * self._workers.count)
-        if hours > self._budget.hours:
-            raise InputError(
-                f"{job} would take {hours:.2g} hours or more, and its rank is still growing. {way_out} "
-                f"To wait, raise max_hours from {self._budget.hours:g}."
-            )
 
     def _explore(self, first: int) -> None:
         """Give the columns from `first` on random directions."""

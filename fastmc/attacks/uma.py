@@ -13,7 +13,7 @@ from typing_extensions import Self
 
 from fastmc.attacks.findings import NOTHING_FOUND, Findings, ItemMeans, Suspects, worded
 from fastmc.attacks.inputs import centre_and_range
-from fastmc.attacks.low_rank import Budget, LowRank
+from fastmc.attacks.low_rank import LowRank
 from fastmc.attacks.splitting import Iteration, Splitting
 from fastmc.data.columns import TRIPLE, Request
 from fastmc.data.ratings import Ratings, as_ratings
@@ -52,9 +52,6 @@ class UMA(Findings):
     tol, max_iter
         The fit stops when five iterations move the objective by at most the share `tol`, and the constraint holds
         within 5 × `tol` of ‖M‖; or after `max_iter` iterations.
-    max_hours
-        Refuse the job once its rank shows that it would take longer, or with None never. The estimate counts
-        arithmetic and threads, and reads no clock.
     like_at, scale
         As for `GS1MC`. The centre lies between the dislikes and the likes.
     n_jobs
@@ -82,7 +79,6 @@ class UMA(Findings):
         beta: float | None = None,
         tol: float = 1e-4,
         max_iter: int = 500,
-        max_hours: float | None = 0.5,
         like_at: float | Literal["mean"] | None = None,
         scale: tuple[float, float] | None = None,
         n_jobs: int | None = None,
@@ -95,7 +91,6 @@ class UMA(Findings):
         self.beta = beta
         self.tol = tol
         self.max_iter = max_iter
-        self.max_hours = max_hours
         self.like_at = like_at
         self.scale = scale
         self.n_jobs = n_jobs
@@ -104,7 +99,7 @@ class UMA(Findings):
     def fit(self, X: Any, y: Any = None, *, progress: Callable[[Iteration], object] | None = None) -> Self:
         """Split ratings, in any form that `GS1MC.fit` takes. `progress` is called after each iteration."""
         tol, max_iter = _checked("tol", self.tol, 0), check_whole("max_iter", self.max_iter, 1)
-        budget, seed = Budget(max_iter, _checked("max_hours", self.max_hours, math.inf)), check_seed(self.random_state)
+        seed = check_seed(self.random_state)
         with Workers(self.n_jobs) as workers:
             ratings = as_ratings(X, y, Request(TRIPLE), workers)
             needed = _BYTES_A_RATING * len(ratings) + _BYTES_AN_ID * (len(ratings.users) + len(ratings.items))
@@ -113,7 +108,7 @@ class UMA(Findings):
             unit = length / (2 * _REACH)
             values = ((ratings.values - centre) / unit).astype(np.float32)
             weights, observed = self._weights(ratings, values), recoded(ratings.by_user.codes, values)
-            factors = LowRank(ratings.by_user, budget, seed, workers)
+            factors = LowRank(ratings.by_user, seed, workers)
             splitting, history = Splitting(factors, observed, weights, workers), []
             for iteration in splitting.iterations():
                 history.append(iteration)

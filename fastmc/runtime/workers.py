@@ -74,6 +74,7 @@ class Workers:
         wanted = -1 if n_jobs is None else int(n_jobs)
         self.count = min(wanted, _BLOCKS) if wanted > 0 else max(1, _cores() + 1 + wanted)
         self.is_cancelled, self._resources = False, ExitStack()
+        self._failure: BaseException | None = None
 
     def __enter__(self) -> Self:
         self._resources.enter_context(single_threaded_blas())
@@ -98,14 +99,16 @@ class Workers:
             while (ticket := next(tickets)) < len(tasks) and not self.is_cancelled:
                 try:
                     results[ticket] = function(tasks[ticket])
-                except BaseException:
-                    self.is_cancelled = True
+                except BaseException as error:
+                    self._failure, self.is_cancelled = self._failure or error, True
                     raise
 
         helpers = [self._pool.submit(drain) for _ in range(min(self.count, len(tasks)) - 1)]
         drain()
         for helper in helpers:
             helper.result()
+        if self._failure is not None:  # of a call beside this one, within an outer call
+            raise self._failure
         return [results[ticket] for ticket in range(len(tasks))]
 
     def over(self, rows: Rows, work: Pass) -> list[Any]:

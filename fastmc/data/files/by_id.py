@@ -1,5 +1,6 @@
 """Files with a row for each user, or item: groups, features, titles and lists of ids."""
 
+import re
 from collections import Counter
 from dataclasses import replace
 from typing import Any
@@ -22,6 +23,7 @@ from fastmc.kernels.compiler import Array
 from fastmc.runtime.atomic import FilePath
 from fastmc.runtime.workers import Workers
 
+_FAILED_FORMULA = re.compile(r"#(DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!)")  # as a spreadsheet saves it: no value
 _PLAIN_NUMBER = r"^-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?$"
 
 
@@ -105,7 +107,7 @@ def _numbers(texts: Any) -> Array | None:
     is_plain = pc.match_substring_regex(texts, _PLAIN_NUMBER)
     others = []  # empty cells, decimal commas and the like
     for text in texts.filter(pc.invert(is_plain)):
-        if isinstance(key := cell_key(text.as_py()), str):
+        if isinstance(key := None if _FAILED_FORMULA.fullmatch(text.as_py() or "") else cell_key(text.as_py()), str):
             return None
         others.append(key)
     if pc.match_substring_regex(texts, "^0[0-9]").true_count:
