@@ -27,11 +27,10 @@ def _entries() -> Array:
     """The row and the column of each element of the bands, in the shape (2, BANDS, 16)."""
     band, lane = np.indices((BANDS, LANES))
     entries = np.array([lane - band % 3, lane + band - band % 3]) % LANES
-    if (
-        not has_wide_registers()
-    ):  # after the diagonal all first halves, then all second ones: each needs half the rotations
+    if not has_wide_registers():
+        # After the diagonal come all first halves, then all second ones. Each lot needs only half the rotations.
         entries[:, 1:] = np.concatenate(np.split(entries[:, 1:], 2, axis=2), axis=1).reshape(2, -1, LANES)
-    return entries
+    return np.asarray(entries)
 
 
 _ROWS, _COLUMNS = _entries()

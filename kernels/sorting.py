@@ -27,7 +27,7 @@ def mark_present(codes: Array, present: Array) -> None:
 
 
 @kernel
-def look_up(codes: Array, table: Array, out: Array) -> None:
+def recode(codes: Array, table: Array, out: Array) -> None:
     """out = table[codes], where a code past the end takes the last entry."""
     for at in range(len(codes)):
         out[at] = table[min(np.uintp(codes[at]), np.uintp(len(table) - 1))]

@@ -201,3 +201,10 @@ def test_the_commands(run, client, folder, expected, store):
     for name in "scores", "scores.parquet":
         assert_frame_equal(pd.read_parquet(name), expected.predict_frame(store))
     assert "--parts" in run(f"recommend big.fastmc {scheduler}", status=2)[1]
+
+
+def test_workers_know_the_ids_that_only_features_name(client, store, tmp_path):
+    features = pd.DataFrame({"age": range(9000)})
+    remote, local = (GS1MC(max_iter=2).fit(store, user_features=features) for _ in range(2))
+    remote.recommend_to_parquet(tmp_path / "lists", [0, 8999], client=client)
+    assert_frame_equal(pd.read_parquet(tmp_path / "lists"), local.recommend([0, 8999]))

@@ -16,6 +16,7 @@ JOBS = """
     from fastmc.cli import app, rehearsal
     for command in sys.argv[1:]:
         assert not app(command.split(), standalone_mode=False)
+    fastmc.load("m").fold_in([(1, 2, 1), (-1, 2, 0)])
     words = scipy.sparse.random(200, 900, 0.02, "csr", random_state=0)
     for points in fastmc.generate_subspace_points(500, 40)[0], words, words.astype("float32"):
         fastmc.SparseSubspaceClustering(3).fit(points)

@@ -262,3 +262,14 @@ def test_close_integers_keep_their_values(seed, least, has_an_outlier):
     ratings = Ratings.from_frame(data)
     pd.testing.assert_frame_equal(ratings.to_frame(), expected)
     assert ratings.users.ids.tolist() == sorted(set(users.tolist()))
+
+
+@pytest.mark.parametrize("masked", [0, 1])
+def test_a_masked_cell_is_empty(masked):
+    cells = np.column_stack([np.arange(40), np.arange(40) % 3, 1 + np.arange(40) % 5])
+    table = np.ma.array(cells, mask=np.zeros_like(cells))
+    table[masked, 2] = np.ma.masked
+    assert triples(Ratings.from_frame(table)) == list(map(tuple, np.delete(cells, masked, axis=0).tolist()))
+    table[5, 0] = np.ma.masked
+    with pytest.raises(InputError, match=r"row 5 .* the user id is empty"):
+        Ratings.from_frame(table)

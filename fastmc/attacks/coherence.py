@@ -65,12 +65,9 @@ class Coherence:
 
 def _ratings_of(users: Array, ratings: Ratings, workers: Workers) -> tuple[SparseRows, SparseRows]:
     """Those of the marked users, by user and by item."""
-
-    def of_side(is_by_user: bool) -> SparseRows:
-        rows = ratings.by_user if is_by_user else ratings.by_item
-        return rows.select(users.repeat(rows.counts) if is_by_user else recoded(rows.columns, users))
-
-    by_user, by_item = workers.map(of_side, [True, False])
+    by_user, by_item = ratings.by_user, ratings.by_item
+    sides = (by_user, users.repeat(by_user.counts)), (by_item, recoded(by_item.columns, users))
+    by_user, by_item = workers.map(lambda side: side[0].select(side[1]), sides)
     return by_user, by_item
 
 

@@ -51,11 +51,11 @@ def column_moments(tall: Array, workers: Workers) -> tuple[Array, Array]:
         dense.add_moments(tall[span], tall[0], sums)
         return sums
 
-    shift, square = total(workers.map(add_up, row_spans(len(tall)))) / len(tall)
+    shift, square = summed(workers.map(add_up, row_spans(len(tall)))) / len(tall)
     return tall[0] + shift, np.maximum(square - shift * shift, 0)
 
 
-def total(parts: list[Array]) -> Array:
+def summed(parts: list[Array]) -> Array:
     """The sum of the blocks' results, in float64."""
     return np.asarray(sum(parts[1:], parts[0].astype(np.float64)))
 
@@ -84,7 +84,7 @@ def inner(left: Array, right: Array, workers: Workers, width: int | None = None,
         dense.add_inner(left[span], rows, part)
         return part
 
-    return total(workers.map(multiply, row_spans(len(left)) or [slice(0)]))
+    return summed(workers.map(multiply, row_spans(len(left)) or [slice(0)]))
 
 
 def principal_axes(gram: Array) -> tuple[Array, Array]:

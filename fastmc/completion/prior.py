@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from fastmc.completion.algebra import inner, principal_axes, row_spans, sum_partners, times, total
+from fastmc.completion.algebra import inner, principal_axes, row_spans, sum_partners, summed, times
 from fastmc.completion.side import BIAS_COLUMN, Effect, Side, blank_effect
 from fastmc.data.rows import SparseRows
 from fastmc.kernels import priors
@@ -89,7 +89,7 @@ class PriorLearner:
         def follow(at: slice) -> None:
             priors.follow_prior(side.factors[at], side.prior_means[at], side.prior_table, tightness[at], forces[at])
 
-        determined, spread = total(self._workers.map(measure, spans))
+        determined, spread = summed(self._workers.map(measure, spans))
         for name in self._terms:
             effect, in_data = self._effect(name, side), self._step(name, side, forces)
             spread_of_effect = self._terms[name].unit * (effect.coefficients**2).sum(axis=0)
@@ -143,14 +143,14 @@ class PriorLearner:
             priors.add_stiffness(moves[at], forces[at], sums)
             return sums
 
-        curvature = total(workers.map(stiffness_along, spans)) + ridge * (step * step).sum(axis=0)
+        curvature = summed(workers.map(stiffness_along, spans)) + ridge * (step * step).sum(axis=0)
         shares = ((gradient * step).sum(axis=0) / (curvature + 1e-20)).astype(np.float32)
         workers.map(lambda at: priors.move_prior(moves[at], shares, side.prior_means[at], forces[at]), spans)
         effect.coefficients += shares * step
         return np.asarray((stiffness / (stiffness + ridge)).sum(axis=0))
 
 
-def faintness(users: Side, items: Side) -> float:
+def faintness_of(users: Side, items: Side) -> float:
     """1, or more where neither side's biases say much. In such coin flips, all else is expected to be faint too."""
     strongest = min(float(side.precision[BIAS_COLUMN[side.kind]]) for side in (users, items))
     return max(1.0, strongest / HYPER_PRECISION)

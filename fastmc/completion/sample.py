@@ -11,7 +11,7 @@ from fastmc.kernels.compiler import Array
 from fastmc.runtime.workers import Pass, Workers
 
 _SMALLEST, _LARGEST = 8192, 65536
-_GOLDEN_RATIO = (5**0.5 - 1) / 2
+_GOLDEN_SECTION = (5**0.5 - 1) / 2
 
 
 class Sample:
@@ -22,12 +22,11 @@ class Sample:
         size = min(rows.n_cells, max(_SMALLEST, min(_LARGEST, rows.n_cells // 64)))
         # Jittered, so that a regular table does not show the same few items over and over.
         steps = np.arange(size)
-        jitter = steps * _GOLDEN_RATIO
+        jitter = steps * _GOLDEN_SECTION
         cells = ((steps + jitter - np.floor(jitter)) * (rows.n_cells / size)).astype(np.int64)
         self.users = np.empty(size, np.uint32)
         sorting.find_rows(rows.indptr, cells, self.users)
-        picked = workers.over(rows, Pass(_pick, (rows.indptr[:-1],), shared=(cells,), is_light=True))
-        self.items, self.levels = map(np.concatenate, zip(*picked, strict=True))
+        self.items, self.levels = fetched(rows, cells, workers)
         self._liked = self.levels >= problem.first_like
         self._signs = self._liked * np.float32(2) - 1
         self.margins = np.zeros(size, np.float32)  # the moderated logits of the right answers
@@ -57,6 +56,13 @@ class Sample:
         columns = users.factor_columns
         terms = users.means[self.users, columns] * items.means[self.items, columns]
         return np.asarray(self.mean_weight / 2 * (terms * terms).mean(axis=0))
+
+
+def fetched(rows: SparseRows, cells: Array, workers: Workers) -> tuple[Array, Array]:
+    """The columns and codes of the ascending `cells`. Of a store, only the workers read any."""
+    picked = workers.over(rows, Pass(_pick, (rows.indptr[:-1],), shared=(cells,), is_light=True))
+    columns, codes = map(np.concatenate, zip(*picked, strict=True))
+    return columns, codes
 
 
 def _pick(rows: SparseRows, starts: Array, cells: Array) -> tuple[Array, Array]:

@@ -18,6 +18,7 @@ from fastmc.completion.algebra import (
 )
 from fastmc.completion.pattern import WHO_RATED_WHAT
 from fastmc.completion.problem import Problem
+from fastmc.completion.sample import fetched
 from fastmc.completion.side import BIAS_COLUMN, Side, residual_product, width_for
 from fastmc.data.rows import SparseRows
 from fastmc.kernels import products
@@ -68,7 +69,7 @@ def spectral_start(users: Side, items: Side, problem: Problem, workers: Workers)
         items.means[:, items.factor_columns] = _leading(
             partial(centred, by_user, user_rates, item_rates),
             partial(centred, by_item, item_rates, user_rates),
-            _from_busy_users(problem, user_rates, item_rates, items.width),
+            _from_busy_users(problem, user_rates, item_rates, items.width, workers),
             size,
             _START_STEPS,
             problem,
@@ -124,16 +125,15 @@ def seed_from_pattern(
         side.factors[:, 0] += moves
 
 
-def _from_busy_users(problem: Problem, user_rates: Array, item_rates: Array, width: int) -> Array:
+def _from_busy_users(problem: Problem, user_rates: Array, item_rates: Array, width: int, workers: Workers) -> Array:
     """A start that is one or two power steps better than chance: the busiest users' own centred likes."""
     by_user, item_counts = problem.by_user, problem.by_item.counts
     count = min(by_user.n_rows, _BUSY_USERS_A_COLUMN * width)
     busy = np.sort(np.argpartition(by_user.counts, -count)[-count:])
-    rows, start = by_user.take(busy), random_start(len(item_counts), width, problem.seed)  # no direction is missing
-    weights = np.sqrt(item_counts.astype(np.float32))
-    products.add_centred_rows(
-        rows.indptr, rows.columns, rows.codes, problem.liked, user_rates[busy], item_rates, weights, start
-    )
+    indptr, cells = by_user.places_of(busy)
+    rows, weights = (indptr, *fetched(by_user, cells, workers)), np.sqrt(item_counts.astype(np.float32))
+    start = random_start(len(item_counts), width, problem.seed)  # so that no direction is missing
+    products.add_centred_rows(*rows, problem.liked, user_rates[busy], item_rates, weights, start)
     return start
 
 

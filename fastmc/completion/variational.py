@@ -11,7 +11,7 @@ from fastmc.completion import seeding
 from fastmc.completion.checkpoint import Snapshot
 from fastmc.completion.grades import level_table
 from fastmc.completion.pattern import WHO_RATED_WHAT, Pattern
-from fastmc.completion.prior import Covariates, PriorLearner, faintness
+from fastmc.completion.prior import Covariates, PriorLearner, faintness_of
 from fastmc.completion.problem import Problem, Step, check_room
 from fastmc.completion.sample import Sample
 from fastmc.completion.side import FIRST_FACTOR, START_PRECISION, Side, half_sweep
@@ -116,7 +116,7 @@ class VariationalSolver:
             if age <= 1:
                 side.precision[side.factor_columns] = START_PRECISION if age else FIRM_PRECISION
             half_sweep(side, other, rows, self.level_table, self._workers, stride=stride if age else 1.0)
-            learner.refit(side, age >= PRECISIONS_LEARNED, faintness(self.users, self.items))
+            learner.refit(side, age >= PRECISIONS_LEARNED, faintness_of(self.users, self.items))
 
     def _add_pattern(self, start: Pattern | None) -> None:
         if not self._wants_pattern or self.pattern is not None:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fastmc.data.columns import holds_ids
-from fastmc.data.ids import IdMap, checked_ids, text_index
+from fastmc.data.ids import IdMap, checked_ids
 from fastmc.data.rows import SparseRows, offsets
 from fastmc.data.tables import as_column, encode
 from fastmc.errors import InputError, shown
@@ -103,7 +103,7 @@ class Encoding:
         covariates: dict[str, SparseRows | Array] = {}
         for name, known in self.labels.items():
             rows, places, texts = _as_labels(table[name])
-            columns = text_index(known).get_indexer(text_index(texts))[places]
+            columns = pd.Index(known, dtype=object).get_indexer(pd.Index(texts, dtype=object))[places]
             rows = rows[columns >= 0]
             indptr, columns = offsets(np.bincount(rows, minlength=len(table))), columns[columns >= 0]
             covariates[name] = SparseRows(indptr, columns.astype(np.uint32), np.zeros(len(rows), np.uint8), len(known))

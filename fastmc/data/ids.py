@@ -103,12 +103,6 @@ class IdMap:
         return [(row, int(str(self.ids[row]).partition(".")[0])) for row in pc.indices_nonzero(spell).to_pylist()]
 
 
-def text_index(texts: Any) -> "pd.Index[Any]":
-    """An index of Python strings, whose hash table is built once; one of Arrow strings builds it for each query."""
-    index: pd.Index[Any] = pd.Index(texts, dtype=np.dtype(object))
-    return index
-
-
 def spelled_integer(one: object) -> int | None:
     """The integer that an id is, or plainly spells."""
     match = _INTEGER.fullmatch(str(one))

@@ -130,9 +130,13 @@ class SparseRows:
 
     def take(self, rows: Array) -> "SparseRows":
         """The given rows, in the given order."""
-        indptr = offsets(self.counts[rows])
-        cells = np.repeat(self.indptr[rows] - indptr[:-1], np.diff(indptr)) + np.arange(indptr[-1])
+        indptr, cells = self.places_of(rows)
         return SparseRows(indptr, *self.cells(cells), self.n_columns)
+
+    def places_of(self, rows: Array) -> tuple[Array, Array]:
+        """The `indptr` that these rows have by themselves, and where their cells lie."""
+        indptr = offsets(counts := self.counts[rows])
+        return indptr, np.repeat(self.indptr[rows] - indptr[:-1], counts) + np.arange(indptr[-1])
 
     def with_rows(self, rows: Array, replacement: "SparseRows", n_rows: int) -> "SparseRows":
         """These rows, grown to `n_rows`, with the ascending `rows` taken from `replacement`."""
@@ -148,7 +152,10 @@ class SparseRows:
             (self, old[after], old[before], indptr[after]),
             (replacement, replacement.indptr[:-1], replacement.indptr[1:], indptr[rows]),
         ):
-            for array, target in (source.columns, out.columns), (source.codes, out.codes):
+            for array, target in (
+                (source.columns, out.columns),
+                (source.codes.astype(out.codes.dtype, copy=False), out.codes),
+            ):
                 stretches = target.itemsize * np.array([starts, stops, places])
                 sorting.copy_stretches(read_only(array.view(np.uint8)), stretches, target.view(np.uint8))
         return out
@@ -171,7 +178,7 @@ def checksums(array: Array) -> Array:
 
 
 def recoded(codes: Array, table: Array) -> Array:
-    """table[codes], without NumPy's 8-byte copy of `codes`, and no copy at all if nothing changes."""
+    """table[codes], for codes within it: without NumPy's 8-byte copy of them, and no copy at all if nothing changes."""
     if len(codes) < _FEW_CELLS:
         return table.take(codes, mode="clip")
     if table.dtype == bool:
@@ -182,7 +189,7 @@ def recoded(codes: Array, table: Array) -> Array:
     has_kernel = codes.dtype == np.uint32 and table.dtype in (np.uint8, np.uint32) and codes.flags.c_contiguous
     for span in spans(len(codes)):
         if has_kernel:
-            sorting.look_up(read_only(codes[span]), np.require(table, requirements="CW"), out[span])
+            sorting.recode(read_only(codes[span]), np.require(table, requirements=["C", "W"]), out[span])
         else:
             table.take(codes[span], out=out[span], mode="clip")
     return out

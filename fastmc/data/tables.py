@@ -78,7 +78,7 @@ def as_table(data: Any) -> Table:
                 f"Expected an array with the columns user, item and, for ratings, rating; its shape is {data.shape}. "
                 "For a users-by-items matrix, use Ratings.from_matrix."
             )
-        return Table(range(data.shape[1]), list(np.asarray(data).T))
+        return Table(range(data.shape[1]), list((data if np.ma.is_masked(data) else np.asarray(data)).T))
     frame = nw.from_native(data, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         frame = frame.collect()
@@ -114,6 +114,8 @@ def encode(column: Any, workers: Workers, with_gaps: bool = False) -> Coded:
     """
     if isinstance(column, Coded):
         return column
+    if isinstance(column, np.ma.MaskedArray):
+        column = np.where(np.ma.getmaskarray(column), np.array(None), column.data)
     if isinstance(column, nw.Series):
         column = column.to_numpy() if column.dtype == nw.Object else column.to_arrow()
     if isinstance(column, pa.Array | pa.ChunkedArray):
@@ -161,13 +163,13 @@ def _encode_dense(column: Array, with_gaps: bool, workers: Workers) -> Coded | N
         return None
     if with_gaps and low >= 0 and high < len(column) // _ROWS_A_GAP and column.dtype != bool:
         return Coded(np.arange(high + 1), codes)
-    present, distinct = np.zeros(size, np.uint8), np.arange(high - low + 1) + low
+    present = np.zeros(size, np.uint8)
     workers.map(lambda span: sorting.mark_present(codes[span], present), pieces)
-    distinct = distinct[present[distinct & (size - 1)] > 0]
+    distinct = np.flatnonzero(np.roll(present.view(bool), -low % size)[: high - low + 1]) + low
     if low or len(distinct) <= high:
         places = np.empty(size, np.uint32)
         places[distinct & (size - 1)] = np.arange(len(distinct))
-        workers.map(lambda span: sorting.look_up(read_only(codes[span]), places, codes[span]), pieces)
+        workers.map(lambda span: sorting.recode(read_only(codes[span]), places, codes[span]), pieces)
     return Coded(distinct.astype(column.dtype, copy=False), codes)
 
 

@@ -54,7 +54,7 @@ class Pass(NamedTuple):
     task: Callable[..., Any]
     given: tuple[Array, ...] = ()
     updated: tuple[Array, ...] = ()
-    filled: tuple[Array, ...] = ()  # zeros at first
+    filled: tuple[Array, ...] = ()  # their old values do not travel: a task adds to zeros, or overwrites
     shared: tuple[Any, ...] = ()
     is_light: bool = False  # it is so quick that small blocks may run as one, which changes nothing
 
@@ -115,7 +115,8 @@ class Workers:
         """The results of a pass for each block of `rows`, in their order."""
         blocks = rows.blocks
         if work.is_light and blocks:
-            runs = spans(len(blocks), max(1, _LIGHT * _LEAST_BLOCK * len(blocks) // max(rows.n_cells + rows.n_rows, 1)))
+            work_a_block = (rows.n_cells + rows.n_rows) // len(blocks)
+            runs = spans(len(blocks), max(1, _LIGHT * _LEAST_BLOCK // work_a_block))
             blocks = [slice(blocks[run.start].start, blocks[run.stop - 1].stop) for run in runs]
         return self.map(lambda block: work.run(rows.part(block), block), blocks)
 
@@ -147,7 +148,7 @@ def row_blocks(indptr: Array) -> list[slice]:
     total = int(indptr[-1]) + _ROW_COST * n_rows
     if total < 2 * _LEAST_BLOCK:
         return spans(n_rows, total + 1)
-    even = 1 << (total // _LEAST_BLOCK).bit_length() - 1  # a power of two shares out evenly
+    even = 2 ** ((total // _LEAST_BLOCK).bit_length() - 1)  # a power of two shares out evenly
     count = max(min(_BLOCKS, even), -(-total // _LARGEST_BLOCK))
     work = indptr + _ROW_COST * np.arange(n_rows + 1)
     cuts = [*np.searchsorted(work, np.arange(count) * total // count).tolist(), n_rows]

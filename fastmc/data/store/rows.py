@@ -94,7 +94,7 @@ class StoredRows(SparseRows):
         return sums if self.recoding is None else [*sums, self.recoding]
 
     def opener(self) -> "Callable[[], StoredRows]":
-        return partial(_opened_on_a_worker, self.address, self.direction, self.recoding)
+        return partial(_opened_on_a_worker, self.address, self.direction, self.recoding, self.n_rows, self.n_columns)
 
     def release(self) -> None:
         for file in self.index.files.values():
@@ -110,8 +110,10 @@ class StoredRows(SparseRows):
         return StoredRows(self.address, self.direction, indptr, n_columns, recoding, vars(self).get("index"))
 
 
-def _opened_on_a_worker(address: Address, direction: Direction, recoding: Array | None) -> StoredRows:
-    return StoredRows.of(shared_index(address), direction, recoding)
+def _opened_on_a_worker(
+    address: Address, direction: Direction, recoding: Array | None, n_rows: int, n_columns: int
+) -> StoredRows:
+    return StoredRows.of(shared_index(address), direction, recoding).grown(n_rows, n_columns)
 
 
 def _keeps_codes(recoding: Array) -> bool:
