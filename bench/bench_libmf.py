@@ -1,10 +1,13 @@
 """The fit from a frame, beside one run of LIBMF at its best settings. Both have as many threads."""
 
+import collections
 import itertools
 import statistics
+from functools import partial
 
 import pytest
 
+from bench.conftest import seconds
 from bench.datasets import held_out_loss, reference_split
 from bench.peers import Libmf
 from fastmc import GS1MC
@@ -19,24 +22,26 @@ SETTINGS = {
 }
 
 
-RATIOS = {1: [], 2: []}
+RATIOS = collections.defaultdict(list)
 
 
 @pytest.mark.parametrize("name", SETTINGS)
-@pytest.mark.parametrize("threads", RATIOS)
+@pytest.mark.parametrize("threads", [1, 2])
 def test_time_to_quality(race, report, name, threads):
     split, (settings, seen) = reference_split(name), SETTINGS[name]
     peer = Libmf(split)
     peer.fit(*settings, threads)
     goal = min(seen, peer.loss())
     k = next(k for k in itertools.count(1) if held_out_loss(GS1MC(max_iter=k).fit(split.train), split) <= goal)
-    ours, figure = (
-        GS1MC(max_iter=k, n_jobs=threads),
-        f"{name} on {threads}: LIBMF over ours, to {goal:.4f} in {k} sweeps",
-    )
-    RATIOS[threads].append(race(figure, lambda: ours.fit(split.train), lambda: peer.fit(*settings, threads)))
-    if len(RATIOS[threads]) == len(SETTINGS):
-        report(f"geometric mean on {threads}", f"{statistics.geometric_mean(RATIOS[threads]):.2f}×")
+    ours, theirs = partial(GS1MC(max_iter=k, n_jobs=threads).fit, split.train), partial(peer.fit, *settings, threads)
+    in_turn = race(f"{name} on {threads}: LIBMF over ours, to {goal:.4f} in {k} sweeps", ours, theirs)
+    # In turn, each run finds the caches full of the other's code and data. That matters in a few milliseconds.
+    our_time, their_time = (statistics.median(seconds(side) for _ in range(5)) for side in (ours, theirs))
+    report(f"{name} on {threads}: the same, five in a row", f"{their_time / our_time:.2f}×")
+    for way, ratio in ("in turn", in_turn), ("in a row", their_time / our_time):
+        (ratios := RATIOS[way, threads]).append(ratio)
+        if len(ratios) == len(SETTINGS):
+            report(f"geometric mean on {threads}, {way}", f"{statistics.geometric_mean(ratios):.2f}×")
 
 
 @pytest.mark.parametrize(("name", "graded"), [*((name, False) for name in SETTINGS), ("ml-1m", True)])

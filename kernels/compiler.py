@@ -1,6 +1,7 @@
 """How kernels are compiled: lazily, without the GIL, and cached where a folder is writable."""
 
 import contextlib
+import ctypes
 import hashlib
 import math
 from collections.abc import Callable
@@ -41,16 +42,22 @@ def inlined(function: Function) -> Function:
 
 def aligned_zeros(*shape: int) -> Array:
     """float32 zeros that start on a cache line, so that no vector straddles two."""
-    size = math.prod(shape)
-    memory = np.zeros(size + 16, np.float32)
-    start = -memory.ctypes.data % 64 // 4
-    return memory[start : start + size].reshape(shape)
+    return _aligned(np.zeros(math.prod(shape) + 16, np.float32), shape)
+
+
+def aligned_empty(*shape: int) -> Array:
+    return _aligned(np.empty(math.prod(shape) + 16, np.float32), shape)
 
 
 def aligned_copy(array: Array) -> Array:
-    out = aligned_zeros(*array.shape)
+    out = aligned_empty(*array.shape)
     out[...] = array
     return out
+
+
+def _aligned(memory: Array, shape: tuple[int, ...]) -> Array:
+    address = ctypes.addressof(ctypes.c_char.from_buffer(memory))  # several times faster than memory.ctypes
+    return np.ndarray(shape, np.float32, memory, -address % 64)
 
 
 def read_only(array: Array) -> Array:

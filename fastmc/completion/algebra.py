@@ -6,7 +6,7 @@ import numpy as np
 
 from fastmc.data.rows import SparseRows
 from fastmc.kernels import dense, products
-from fastmc.kernels.compiler import Array, aligned_copy, aligned_zeros
+from fastmc.kernels.compiler import Array, aligned_copy, aligned_empty, aligned_zeros
 from fastmc.runtime.workers import Pass, Workers, spans
 
 _ROWS_A_SPAN = 4096
@@ -21,7 +21,7 @@ def sum_partners(
     rows: SparseRows, x: Array, workers: Workers, scales: Array | None = None, out: Array | None = None
 ) -> Array:
     """The 0/1 pattern of `rows` times x, whose width is a multiple of 16; each row times its scale."""
-    out = aligned_zeros(rows.n_rows, x.shape[1]) if out is None else out
+    out = aligned_empty(rows.n_rows, x.shape[1]) if out is None else out
     task, given = (_sum_partners, ()) if scales is None else (_scaled_sum_partners, (scales,))
     workers.over(rows, Pass(task, given, filled=(out,), shared=(x,), is_light=True))
     return out
@@ -38,7 +38,7 @@ def _scaled_sum_partners(rows: SparseRows, scales: Array, out: Array, x: Array) 
 
 def scaled(tall: Array, scales: Array, workers: Workers) -> Array:
     """Each row of `tall` times its scale. Both are contiguous float32."""
-    out, scales = aligned_zeros(*tall.shape), scales.reshape(-1)
+    out, scales = aligned_empty(*tall.shape), scales.reshape(-1)
     workers.map(lambda span: dense.scale_rows(tall[span], scales[span], out[span]), row_spans(len(tall)))
     return out
 
@@ -62,7 +62,7 @@ def summed(parts: list[Array]) -> Array:
 
 def times(tall: Array, small: Array, workers: Workers, out: Array | None = None) -> Array:
     """tall @ small, whose width is a multiple of 16. `tall` is contiguous float32, and may be `out`."""
-    result, small = aligned_zeros(len(tall), small.shape[1]) if out is None else out, aligned_copy(small)
+    result, small = aligned_empty(len(tall), small.shape[1]) if out is None else out, aligned_copy(small)
 
     def multiply(span: slice) -> None:
         dense.tall_times_small(tall[span].copy() if out is tall else tall[span], small, result[span])
@@ -80,7 +80,7 @@ def inner(left: Array, right: Array, workers: Workers, width: int | None = None,
     def multiply(span: slice) -> Array:
         part, rows = aligned_zeros(left.shape[1], width or right.shape[1]), right[span]
         if weights is not None:
-            dense.scale_rows(right[span], weights[span], rows := aligned_zeros(*rows.shape))
+            dense.scale_rows(right[span], weights[span], rows := aligned_empty(*rows.shape))
         dense.add_inner(left[span], rows, part)
         return part
 

@@ -19,7 +19,7 @@ from fastmc.completion.algebra import (
     whitening,
 )
 from fastmc.data.rows import SparseRows
-from fastmc.kernels.compiler import Array, aligned_copy, aligned_zeros
+from fastmc.kernels.compiler import Array, aligned_copy, aligned_empty, aligned_zeros
 from fastmc.runtime.workers import Workers
 
 PATTERN_RANK = 64
@@ -48,7 +48,7 @@ class Pattern:
         if start is not None:
             basis = np.where(start.strengths > 0, start.items, basis).astype(np.float32)
 
-        users = aligned_zeros(by_user.n_rows, PATTERN_RANK)
+        users = aligned_empty(by_user.n_rows, PATTERN_RANK)
 
         def through_users(basis: Array, scales: Array) -> Array:
             return sum_partners(by_user, scaled(basis, item_scales, workers), workers, scales, out=users)

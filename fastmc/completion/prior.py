@@ -12,7 +12,7 @@ from fastmc.completion.algebra import inner, principal_axes, row_spans, sum_part
 from fastmc.completion.side import BIAS_COLUMN, Effect, Side, blank_effect
 from fastmc.data.rows import SparseRows
 from fastmc.kernels import priors
-from fastmc.kernels.compiler import Array, aligned_copy, aligned_zeros
+from fastmc.kernels.compiler import Array, aligned_copy, aligned_empty, aligned_zeros
 from fastmc.kernels.vector import LANES
 from fastmc.runtime.workers import Workers
 
@@ -119,7 +119,7 @@ class PriorLearner:
     def _room_for(self, side: Side) -> Array:
         """For the forces, and for the moves. It is kept, since fresh memory costs more than the passes over it."""
         if self._forces.shape != side.factors.shape:
-            self._forces, self._moves = aligned_zeros(*side.factors.shape), aligned_zeros(len(side), side.width)
+            self._forces, self._moves = aligned_empty(*side.factors.shape), aligned_empty(len(side), side.width)
         return self._forces
 
     def _effect(self, name: str, side: Side) -> Effect:
@@ -165,7 +165,7 @@ def predicted(covariates: Covariates, coefficients: Array, workers: Workers, out
 
 def count_edges(counts: Array) -> Array:
     """The upper ends of the deciles of the rating counts, without the last."""
-    return np.unique(np.sort(counts)[len(counts) * np.arange(1, 10) // 10])
+    return np.array(sorted(set(np.sort(counts)[len(counts) * np.arange(1, 10) // 10].tolist())), np.int64)
 
 
 def count_groups(counts: Array, edges: Array) -> SparseRows:

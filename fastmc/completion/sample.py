@@ -60,7 +60,9 @@ class Sample:
 
 def fetched(rows: SparseRows, cells: Array, workers: Workers) -> tuple[Array, Array]:
     """The columns and codes of the ascending `cells`. Of a store, only the workers read any."""
-    picked = workers.over(rows, Pass(_pick, (rows.indptr[:-1],), shared=(cells,), is_light=True))
+    if rows.opener() is None:
+        return rows.cells(cells)
+    picked = workers.over(rows, Pass(_pick, (rows.indptr[:-1],), shared=(cells,)))
     columns, codes = map(np.concatenate, zip(*picked, strict=True))
     return columns, codes
 

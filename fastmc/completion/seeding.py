@@ -22,7 +22,7 @@ from fastmc.completion.sample import fetched
 from fastmc.completion.side import BIAS_COLUMN, Side, residual_product, width_for
 from fastmc.data.rows import SparseRows
 from fastmc.kernels import products
-from fastmc.kernels.compiler import Array, aligned_copy, aligned_zeros
+from fastmc.kernels.compiler import Array, aligned_copy, aligned_empty
 from fastmc.kernels.vector import LANES
 from fastmc.runtime.workers import Pass, Workers
 
@@ -53,7 +53,7 @@ def spectral_start(users: Side, items: Side, problem: Problem, workers: Workers)
         if x.shape[1] > LANES:
             parts = np.hsplit(x, x.shape[1] // LANES)
             return np.hstack([centred(rows, row_rates, rates, aligned_copy(part), scales) for part in parts])
-        out = aligned_zeros(rows.n_rows, LANES)
+        out = aligned_empty(rows.n_rows, LANES)
         workers.over(rows, Pass(_centred_product, (row_rates, scales), (), (out,), (liked, rates, x), is_light=True))
         return out
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastmc.data.rows import SparseRows
 from fastmc.kernels import products
-from fastmc.kernels.compiler import Array, aligned_copy, aligned_zeros
+from fastmc.kernels.compiler import Array, aligned_copy, aligned_empty, aligned_zeros
 from fastmc.kernels.evidence import Beliefs, Cells, Scratch
 from fastmc.kernels.likelihood import LIKED, SLOPE
 from fastmc.kernels.logits import pair_logits
@@ -160,7 +160,7 @@ def lengthened(array: Array, n_rows: int) -> Array:
 
 def _empty_rows(like: Array, n_rows: int) -> Array:
     shape = n_rows, *like.shape[1:]
-    return aligned_zeros(*shape) if like.shape[-1] % LANES == 0 and like.ndim > 1 else np.empty(shape, like.dtype)
+    return aligned_empty(*shape) if like.shape[-1] % LANES == 0 and like.ndim > 1 else np.empty(shape, like.dtype)
 
 
 def width_for(rank: int) -> int:

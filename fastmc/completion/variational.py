@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -107,7 +107,7 @@ class VariationalSolver:
 
     def snapshot(self) -> Snapshot:
         return Snapshot(
-            self.users, self.items, self.level_table, self.pattern, asdict(self._schedule), self._sample.margins
+            self.users, self.items, self.level_table, self.pattern, vars(self._schedule).copy(), self._sample.margins
         )
 
     def _sweep(self, age: int, stride: float) -> None:

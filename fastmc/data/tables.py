@@ -159,13 +159,14 @@ def _encode_dense(column: Array, with_gaps: bool, workers: Workers) -> Coded | N
 
     ends = workers.map(wrap, pieces)
     low, high = min(ends)[0], max(high for _, high in ends)
-    if high - low >= size or (low < 0 and column.dtype.kind == "u"):
+    if (extent := high - low + 1) > size or (low < 0 and column.dtype.kind == "u"):
         return None
     if with_gaps and low >= 0 and high < len(column) // _ROWS_A_GAP and column.dtype != bool:
         return Coded(np.arange(high + 1), codes)
-    present = np.zeros(size, np.uint8)
+    present, first = np.zeros(size, np.uint8), low % size
     workers.map(lambda span: sorting.mark_present(codes[span], present), pieces)
-    distinct = np.flatnonzero(np.roll(present.view(bool), -low % size)[: high - low + 1]) + low
+    from_low_on = np.append(present[first : first + extent], present[: max(0, first + extent - size)])
+    distinct = np.flatnonzero(from_low_on.view(bool)) + low
     if low or len(distinct) <= high:
         places = np.empty(size, np.uint32)
         places[distinct & (size - 1)] = np.arange(len(distinct))

@@ -56,7 +56,7 @@ class Pass(NamedTuple):
     updated: tuple[Array, ...] = ()
     filled: tuple[Array, ...] = ()  # their old values do not travel: a task adds to zeros, or overwrites
     shared: tuple[Any, ...] = ()
-    is_light: bool = False  # it is so quick that small blocks may run as one, which changes nothing
+    is_light: bool = False  # it only fills rows, and so quickly that small blocks may run as one
 
     def run(self, part: Rows, block: slice) -> Any:
         return self.task(part, *(array[block] for array in (*self.given, *self.updated, *self.filled)), *self.shared)
@@ -139,6 +139,8 @@ class Workers:
 
 def spans(size: int, length: int = PIECE) -> list[slice]:
     """range(size) in slices of at most `length`."""
+    if 0 < size <= length:
+        return [slice(0, size)]
     return [slice(start, min(start + length, size)) for start in range(0, size, length)]
 
 
