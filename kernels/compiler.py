@@ -56,7 +56,7 @@ def aligned_copy(array: Array) -> Array:
 
 
 def _aligned(memory: Array, shape: tuple[int, ...]) -> Array:
-    address = ctypes.addressof(ctypes.c_char.from_buffer(memory))  # several times faster than memory.ctypes
+    address = ctypes.addressof(ctypes.c_char.from_buffer(memory.data))  # several times faster than memory.ctypes
     return np.ndarray(shape, np.float32, memory, -address % 64)
 
 

@@ -120,13 +120,12 @@ class Ratings:
     def to_frame(self) -> pd.DataFrame:
         """The columns user, item and rating, in order of user and item."""
         rows = self.by_user
-        return pd.DataFrame(
-            {
-                "user": self.users.ids.repeat(rows.counts),
-                "item": self.items.ids[rows.columns],
-                "rating": self.values[rows.codes],
-            }
+        columns = (
+            self.users.ids.repeat(rows.counts),
+            recoded(rows.columns, self.items.ids),
+            recoded(rows.codes, self.values),
         )
+        return pd.DataFrame(dict(zip(TRIPLE, columns, strict=True)), copy=False)
 
     def split(
         self, test: float = 0.05, random_state: int | None = 0, *, by: Literal["random", "time"] = "random"
