@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from fastmc import InputError, Ratings
 from fastmc.data import tables
+from fastmc.data.ids import IdMap
 from tests.helpers import frame, triples
 
 integers = st.integers(-(2**63), 2**63 - 1) | st.integers(0, 5)
@@ -273,3 +274,14 @@ def test_a_masked_cell_is_empty(masked):
     table[5, 0] = np.ma.masked
     with pytest.raises(InputError, match=r"row 5 .* the user id is empty"):
         Ratings.from_frame(table)
+
+
+@pytest.mark.parametrize(
+    ("least", "dtype"), [(-(2**63), "int64"), (-5, "int64"), (2**63 - 3000, "int64"), (2**64 - 3000, "uint64")]
+)
+@pytest.mark.parametrize("gap", [2, 99])
+def test_integers_find_their_rows(least, dtype, gap):
+    known = [least + gap * k for k in np.random.default_rng(0).permutation(20).tolist()]
+    asked = [*range(least, least + 2999), np.iinfo(dtype).min, np.iinfo(dtype).max, 0]
+    rows = IdMap(np.array(known, dtype)).rows_of(np.array(asked, dtype))
+    assert rows.tolist() == [known.index(one) if one in known else -1 for one in asked]

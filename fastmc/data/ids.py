@@ -23,6 +23,7 @@ from fastmc.runtime.workers import Workers
 MAX_IDS = 2**31 - 1
 INTEGER_SPELLING = r"(0|-?[1-9][0-9]{0,19})(\.0+)?"
 _MOST_DIGITS = 20
+_GAPS_AN_ID = 8  # up to here a table is smaller than a hash map
 _INTEGER = re.compile(INTEGER_SPELLING)
 
 
@@ -53,9 +54,10 @@ class IdMap:
     def rows_of(self, ids: Array) -> Array:
         """The row of each checked id, or -1."""
         if ids.dtype == self.ids.dtype != object:
-            ascending, rows = self._sorted
-            places = np.minimum(ascending.searchsorted(ids), len(self) - 1)
-            return np.where(ascending[places] == ids, rows[places], -1) if len(self) else np.full(len(ids), -1)
+            if (table := self._by_offset) is None:
+                return np.asarray(self._index.get_indexer(pd.Index(ids)), np.int64)
+            offsets = (ids - self._least).view(np.uint64)  # those below the least wrap round to past the end
+            return np.asarray(table[np.minimum(offsets, len(table) - 1).view(np.int64)], np.int64)
         found = np.fromiter(map(self._by_text.get, map(str, ids.tolist()), itertools.repeat(-1)), np.int64, len(ids))
         if len(lost := np.flatnonzero(found < 0)):
             found[lost] = [self._by_integer.get(spelled_integer(one), -1) for one in ids[lost].tolist()]
@@ -84,10 +86,21 @@ class IdMap:
         return hashes
 
     @cached_property
-    def _sorted(self) -> tuple[Array, Array]:
-        """The ids in ascending order, and their rows. Only those of a fold-in are out of place."""
-        rows = self.ids.argsort(kind="stable")
-        return self.ids[rows], rows
+    def _least(self) -> Any:
+        return self.ids.min()
+
+    @cached_property
+    def _by_offset(self) -> Array | None:
+        """For integers that lie close together: the row of each from the least on, and last a -1."""
+        if not len(self) or (extent := int(self.ids.max()) - int(self._least) + 1) > _GAPS_AN_ID * len(self):
+            return None
+        table = np.full(extent + 1, -1, np.int32)
+        table[self.ids - self._least] = np.arange(len(self))
+        return table
+
+    @cached_property
+    def _index(self) -> "pd.Index[Any]":
+        return pd.Index(self.ids)
 
     @cached_property
     def _by_text(self) -> dict[str, int]:
