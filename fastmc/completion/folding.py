@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmc.completion.model import MANY_IDS, Model, mismatch
+from fastmc.completion.prior import retighten
 from fastmc.completion.side import half_sweep
 from fastmc.data.attributes import Attributes
 from fastmc.data.ratings import Ratings
@@ -45,7 +46,7 @@ def fold_in(
 ) -> tuple[Model, list[Refit]]:
     """A model that has also seen these ratings and attributes, and the users and items that it has refitted.
 
-    The prior stays as it was learned.
+    The prior stays as it was learned, but for the tightness of those rows.
     """
     model.pattern(workers)
     grown = _grown(model, attributes, ratings)
@@ -133,7 +134,7 @@ def _settle(
     model: Model, users: Array, by_user: SparseRows, items: Array, by_item: SparseRows, workers: Workers
 ) -> None:
     """Give the changed rows their new place in the pattern, and fit them against all the others."""
-    pattern = model.pattern(workers)
+    pattern, is_variational = model.pattern(workers), model.solver != "map"
     turns = [
         (model.users, users, by_user, model.items, pattern),
         (model.items, items, by_item, model.users, pattern.transposed()),
@@ -144,5 +145,7 @@ def _settle(
     for population, rows, cells, other, _ in turns * _ROUNDS:
         part = population.side.take(rows)
         for _ in range(_STEPS_A_ROUND):
-            half_sweep(part, other.side, cells, model.level_table, workers, with_variances=model.solver != "map")
+            half_sweep(part, other.side, cells, model.level_table, workers, with_variances=is_variational)
+            if is_variational:
+                retighten(part, workers)
         population.side.put(rows, part)

@@ -150,6 +150,16 @@ class PriorLearner:
         return np.asarray((stiffness / (stiffness + ridge)).sum(axis=0))
 
 
+def retighten(side: Side, workers: Workers) -> None:
+    """One step for each row's tightness alone."""
+
+    def measure(at: slice) -> None:
+        rows = side.factors[at], side.prior_means[at], side.prior_table, side.tightness[at]
+        priors.measure_deviations(*rows, True, aligned_empty(*rows[0].shape), aligned_zeros(2, side.width))
+
+    workers.map(measure, row_spans(len(side)))
+
+
 def faintness_of(users: Side, items: Side) -> float:
     """1, or more where neither side's biases say much. In such coin flips, all else is expected to be faint too."""
     strongest = min(float(side.precision[BIAS_COLUMN[side.kind]]) for side in (users, items))
