@@ -117,7 +117,7 @@ def test_k_means_is_as_tight_as_that_of_scikit_learn(n_points, count):
     with Workers(2) as workers:
         found = k_means(points.to_numpy(), count, 0, workers), clusters.profile_clusters(points, count, 0)
         assert k_means(np.eye(3)[[0, 1, 1, 2, 0]], 5, 0, workers).max() == 2
-    ours, theirs = (((points - points.groupby(its).transform("mean")) ** 2).sum(axis=None) for its in found)
+    ours, theirs = (((points - points.groupby(its).transform("mean")) ** 2).sum().sum() for its in found)
     assert (len(set(found[0])), ours < 1.03 * theirs) == (count, True)
 
 

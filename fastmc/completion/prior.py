@@ -161,9 +161,10 @@ def retighten(side: Side, workers: Workers) -> None:
 
 
 def faintness_of(users: Side, items: Side) -> float:
-    """1, or more where neither side's biases say much. In such coin flips, all else is expected to be faint too."""
-    strongest = min(float(side.precision[BIAS_COLUMN[side.kind]]) for side in (users, items))
-    return max(1.0, strongest / HYPER_PRECISION)
+    """1, or more where neither the biases nor the strongest factor say much. Then all else is expected to be faint."""
+    of_biases = min(float(side.precision[BIAS_COLUMN[side.kind]]) for side in (users, items)) / HYPER_PRECISION
+    of_factors = np.sqrt(users.precision[users.factor_columns] * items.precision[items.factor_columns])
+    return max(1.0, float(of_factors.min(initial=of_biases)))
 
 
 def predicted(covariates: Covariates, coefficients: Array, workers: Workers, out: Array | None = None) -> Array:
