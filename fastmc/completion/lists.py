@@ -43,18 +43,22 @@ def joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
 
 
 def catalogue_of(vectors: Array, rows: Array, scales: Array | float, workers: Workers) -> Catalogue:
-    """Of the items in `rows`. `vectors` and their `scales` are those of all items."""
-    scales = np.full(len(vectors), scales, np.float32)
-    norms = (np.sqrt(np.einsum("ij,ij->i", vectors, vectors)) * scales)[rows]
-    order = np.argsort(-norms)
-    rows, tiles = rows[order].astype(np.uint32), aligned_zeros(-(-len(rows) // HEIGHT), vectors.shape[1], HEIGHT)
+    """Of the items in `rows`, each times its scale. `vectors` are those of all items, and only these are read."""
+    scales, norms = np.full(len(rows), scales, np.float32), np.empty(len(rows), np.float32)
+
+    def measure(at: slice) -> None:
+        its = vectors[rows[at]]
+        norms[at] = np.sqrt(np.einsum("ij,ij->i", its, its)) * scales[at]
+
+    workers.map(measure, spans(len(rows), _ITEMS_IN_CACHE))
+    order, tiles = np.argsort(-norms), aligned_zeros(-(-len(rows) // HEIGHT), vectors.shape[1], HEIGHT)
 
     def pack(at: slice) -> None:
-        its = rows.take(np.arange(at.start * HEIGHT, at.stop * HEIGHT), mode="clip")
-        tiles[at] = (vectors[its] * scales[its, None]).reshape(-1, HEIGHT, vectors.shape[1]).transpose(0, 2, 1)
+        its = order.take(np.arange(at.start * HEIGHT, at.stop * HEIGHT), mode="clip")
+        tiles[at] = (vectors[rows[its]] * scales[its, None]).reshape(-1, HEIGHT, vectors.shape[1]).transpose(0, 2, 1)
 
     workers.map(pack, spans(len(tiles), _ITEMS_IN_CACHE // HEIGHT))
-    return Catalogue(rows, tiles, np.ascontiguousarray(norms[order[::HEIGHT]]), least_pick(len(vectors)))
+    return Catalogue(rows[order].astype(np.uint32), tiles, norms[order[::HEIGHT]], least_pick(len(vectors)))
 
 
 def least_pick(n_items: int) -> float:

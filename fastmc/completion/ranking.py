@@ -43,7 +43,7 @@ class Recommender:
         def catalogue(rows: Array) -> Catalogue:
             if by == "like":
                 return catalogue_of(items.side.means, rows, 1, workers)
-            return catalogue_of(model.pattern(workers).items, rows, 1 / damping(items.counts[:-1])[:, 0], workers)
+            return catalogue_of(model.pattern(workers).items, rows, 1 / damping(items.counts[rows])[:, 0], workers)
 
         if rows is None:
             self._catalogue = model.cached(by, lambda: catalogue(np.arange(len(items))))
