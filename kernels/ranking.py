@@ -24,8 +24,8 @@ class Catalogue(NamedTuple):
     """The items to choose from, in order of falling norm."""
 
     rows: Array  # uint32
-    tiles: Array  # (tiles, depth, HEIGHT): their vectors
-    norms: Array  # each tile's largest
+    panels: Array  # (panels, depth, 16): their vectors, 16 items a panel on every processor
+    norms: Array  # each panel's largest
     least_pick: float  # so that items which nobody would pick still rank by P(like)
 
 
@@ -46,14 +46,14 @@ class Scratch(NamedTuple):
     """One thread's working memory."""
 
     queries: Array  # (depth, 16)
-    dots: Array
+    dots: Array  # (a panel's items, 16)
     bars: Array  # the least dot product that could still make each list
     barred: Array  # for each item, a bit for each query that may not have it
 
     @classmethod
     def of(cls, depth: int, n_items: int) -> "Scratch":
         bars, barred = aligned_zeros(LANES), np.zeros(n_items + 1, np.uint16)
-        return cls(aligned_zeros(depth, LANES), aligned_zeros(HEIGHT, LANES), bars, barred)
+        return cls(aligned_zeros(depth, LANES), aligned_zeros(LANES, LANES), bars, barred)
 
 
 class Exclusions(NamedTuple):
@@ -77,7 +77,7 @@ def top_items(
     lists: Lists,
     scratch: Scratch,
 ) -> None:
-    """Fill `lists`. Of two items with one score, the lower row wins."""
+    """Fill `lists`. Of two items with one score, the lower row wins. An item whose score is NaN is left out."""
     depth, least = queries.shape[1], catalogue.least_pick
     for first in range(0, len(queries), LANES):
         count, squares = min(LANES, len(queries) - first), splat(0)
@@ -90,29 +90,26 @@ def top_items(
         norms = sqrt(squares) * (1 + _ROUNDING)
         _mark(rated, first, count, scratch.barred, True)
         _mark(excluded, first, count, scratch.barred, True)
+        # An unused lane has no list and no user. Its bar does not stop an infinite product.
+        used_lanes = (1 << count) - 1
 
-        for tile in range(len(catalogue.tiles)):
-            if not lanes_reaching(norms * catalogue.norms[tile], load(scratch.bars, 0)):
+        for panel in range(len(catalogue.panels)):
+            if not lanes_reaching(norms * catalogue.norms[panel], load(scratch.bars, 0)):
                 break
-            dots = zero_tile()
-            for k in range(depth):
-                dots = add_outer(
-                    dots, catalogue.tiles, (tile * depth + k) * HEIGHT, 1, load(scratch.queries, k * LANES)
-                )
-            store_tile(scratch.dots, 0, LANES, dots)
-            for row in range(min(HEIGHT, len(catalogue.rows) - tile * HEIGHT)):
+            _multiply(catalogue.panels, panel, scratch.queries, scratch.dots)
+            for row in range(min(LANES, len(catalogue.rows) - panel * LANES)):
                 hopeful = lanes_reaching(load(scratch.dots, row * LANES), load(scratch.bars, 0))
                 if not hopeful:
                     continue
-                item = catalogue.rows[tile * HEIGHT + row]
-                hopeful &= ~np.intp(scratch.barred[item])
+                item = catalogue.rows[panel * LANES + row]
+                hopeful &= used_lanes & ~np.intp(scratch.barred[item])
                 while hopeful:
                     lane = lowest_bit(hopeful)
                     hopeful &= hopeful - 1
                     score = _score(
                         scratch.dots[row, lane], users, user_rows[first + lane], items, item, ranked_by, least
                     )
-                    if _offer(lists, first + lane, item, score):
+                    if not math.isnan(score) and _offer(lists, first + lane, item, score):
                         scratch.bars[lane] = _bar(lists.scores[first + lane, 0], ranked_by, least)
 
         _mark(rated, first, count, scratch.barred, False)
@@ -125,6 +122,17 @@ def top_items(
                     lists.scores[query, 0],
                 )
                 _sink(lists, query, length, item, score)
+
+
+@inlined
+def _multiply(panels: Array, panel: int, queries: Array, dots: Array) -> None:
+    """The products of a panel's items with the queries, in as many tiles as this processor needs."""
+    depth = len(queries)
+    for top in range(0, LANES, HEIGHT):
+        tile = zero_tile()
+        for k in range(depth):
+            tile = add_outer(tile, panels, (panel * depth + k) * LANES + top, 1, load(queries, k * LANES))
+        store_tile(dots, top * LANES, LANES, tile)
 
 
 @inlined

@@ -5,7 +5,8 @@ from numba import types
 from fastmc.kernels.compiler import FAST_MATH
 from fastmc.kernels.vector import LANES, Emitter, Value, has_wide_registers, primitive, vector
 
-# The rows of a tile: as many as leave registers for the operands.
+# The rows of a tile: as many as leave registers for the operands. It divides 16. It depends on the processor, so it
+# must not shape an array that is stored, pickled or sent.
 HEIGHT = 16 if has_wide_registers() else 4
 
 _tile = types.UniTuple(vector, HEIGHT)

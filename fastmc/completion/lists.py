@@ -14,7 +14,6 @@ from fastmc.errors import check_whole
 from fastmc.kernels import ranking
 from fastmc.kernels.compiler import Array, aligned_zeros
 from fastmc.kernels.ranking import Catalogue, Exclusions, Lists
-from fastmc.kernels.tiles import HEIGHT
 from fastmc.kernels.vector import LANES
 from fastmc.runtime.workers import Workers, spans
 
@@ -44,21 +43,24 @@ def joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
 
 def catalogue_of(vectors: Array, rows: Array, scales: Array | float, workers: Workers) -> Catalogue:
     """Of the items in `rows`, each times its scale. `vectors` are those of all items, and only these are read."""
-    scales, norms = np.full(len(rows), scales, np.float32), np.empty(len(rows), np.float32)
+    depth = vectors.shape[1]
+    scales = np.full(len(rows), scales, np.float32)
+    norms = np.empty(len(rows), np.float32)
 
     def measure(at: slice) -> None:
-        its = vectors[rows[at]]
-        norms[at] = np.sqrt(np.einsum("ij,ij->i", its, its)) * scales[at]
+        part = vectors[rows[at]]
+        norms[at] = np.sqrt(np.einsum("ij,ij->i", part, part)) * scales[at]
 
     workers.map(measure, spans(len(rows), _ITEMS_IN_CACHE))
-    order, tiles = np.argsort(-norms), aligned_zeros(-(-len(rows) // HEIGHT), vectors.shape[1], HEIGHT)
+    order = np.argsort(-norms)
+    panels = aligned_zeros(-(-len(rows) // LANES), depth, LANES)
 
     def pack(at: slice) -> None:
-        its = order.take(np.arange(at.start * HEIGHT, at.stop * HEIGHT), mode="clip")
-        tiles[at] = (vectors[rows[its]] * scales[its, None]).reshape(-1, HEIGHT, vectors.shape[1]).transpose(0, 2, 1)
+        places = order.take(np.arange(at.start * LANES, at.stop * LANES), mode="clip")
+        panels[at] = (vectors[rows[places]] * scales[places, None]).reshape(-1, LANES, depth).transpose(0, 2, 1)
 
-    workers.map(pack, spans(len(tiles), _ITEMS_IN_CACHE // HEIGHT))
-    return Catalogue(rows[order].astype(np.uint32), tiles, norms[order[::HEIGHT]], least_pick(len(vectors)))
+    workers.map(pack, spans(len(panels), _ITEMS_IN_CACHE // LANES))
+    return Catalogue(rows[order].astype(np.uint32), panels, norms[order[::LANES]], least_pick(len(vectors)))
 
 
 def least_pick(n_items: int) -> float:
