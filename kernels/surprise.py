@@ -47,7 +47,7 @@ def left_out_chances(
         for first in range(start, stop, LANES):
             for j in range(min(LANES, stop - first)):
                 lane, item, level = np.uintp(j), cells.columns[np.uintp(first + j)], cells.levels[np.uintp(first + j)]
-                side = np.uintp(cells.level_table[LIKED, level])
+                side = np.uintp(level >= cells.first_like)
                 scratch[_MEAN, lane], scratch[_VARIANCE, lane] = logit_of(users.factors, row, items.factors, item)
                 scratch[_SHIFT, lane] = users.shifts[row, side] + items.shifts[item, side]
                 scratch[_SHIFT_VARIANCE, lane] = own_variance + _shift_variance(item_counts[item])
