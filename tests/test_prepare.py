@@ -169,12 +169,12 @@ def test_it_replaces_only_an_older_store(tmp_path, saved):
     before = contents(tmp_path)
     for source, folder, cause in [
         (file, file, "is a file"),
-        (file, tmp_path, "not a store"),
+        (frame((1, 2, 3)), tmp_path, "not a store"),
         (file, tmp_path / "mine", "holds index.npz"),
         (file, tmp_path / "store/inner", "lies in the store"),
-        (old, tmp_path / "store", "overwrite the input"),
-        (tmp_path / "store", tmp_path / "store", "overwrite the input"),
-        (tmp_path / "store/index.npz", tmp_path / "store", "overwrite the input"),
+        (old, tmp_path / "store", "holds their input"),
+        (tmp_path / "store", tmp_path / "store", "holds their input"),
+        (tmp_path / "store/index.npz", tmp_path / "store", "holds their input"),
     ]:
         with pytest.raises(fastmc.InputError, match=cause):
             fastmc.prepare(source, folder)

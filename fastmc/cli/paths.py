@@ -61,9 +61,10 @@ def _target(option: str, path: Path, role: Role) -> Path:
     if str(path).startswith("~") and os.path.expanduser(path) == str(path):  # noqa: PTH111 (Path's would raise)
         raise fastmc.InputError(f"{option} {path}: {path.parts[0]} is nobody's home folder. Name another file.")
     if role is Role.STORE:
-        from fastmc.data.store.preparing import check_store_destination
+        from fastmc.data.output_kinds import STORE
+        from fastmc.data.outputs import check_output
 
-        return check_store_destination(path)
+        return check_output(path, STORE, overwrite=False)
     check_outside_stores(path)
     target = check_destination(path)
     if role is Role.TABLE:

@@ -12,27 +12,28 @@ from fastmc.completion.model import Model
 from fastmc.completion.predictions import prediction_frame
 from fastmc.completion.ranking import Query, Recommender
 from fastmc.data.columns import PAIR
-from fastmc.data.files.inputs import STANDARD_INPUT, Paths, expanded
+from fastmc.data.files.inputs import STANDARD_INPUT, Paths, expanded, named_store
 from fastmc.data.files.reading import read_table
 from fastmc.data.files.source import Dialect
 from fastmc.data.files.writing import write_table
+from fastmc.data.output_kinds import PART_NAME, PARTS
+from fastmc.data.outputs import output_folder
 from fastmc.data.ratings import Ratings
 from fastmc.data.rows import SparseRows
 from fastmc.data.store.contents import open_store
-from fastmc.data.store.index import check_outside_stores, is_store
 from fastmc.data.tables import Coded, Table
 from fastmc.errors import InputError
 from fastmc.kernels.compiler import Array
-from fastmc.runtime.atomic import FilePath, replacing_folder
+from fastmc.runtime.atomic import FilePath
 from fastmc.runtime.workers import Workers, spans
 
-_PART, _ANY_PART = "part-{:05d}.parquet", "part-?????.parquet"
 _ROWS_A_PART = 1 << 20
 
 
-def write_lists(query: Query, folder: FilePath, workers: Workers) -> int:
+def write_lists(query: Query, folder: FilePath, overwrite: bool, workers: Workers) -> int:
     queries = [(query.ids[batch], query.rows[batch]) for batch in query.batches]
-    return _write_parts(_lists, queries, (query.recommender, query.n), folder, workers)
+    with output_folder(folder, PARTS, overwrite) as scratch:
+        return _write_parts(_lists, queries, (query.recommender, query.n), scratch, workers)
 
 
 @dataclass(frozen=True)
@@ -48,39 +49,38 @@ class PairFiles:
         return replace(table, names=PAIR)
 
 
-def write_predictions(model: Model, pairs: Any, options: dict[str, Any], folder: FilePath, workers: Workers) -> int:
+def write_predictions(
+    model: Model, pairs: Any, options: dict[str, Any], folder: FilePath, overwrite: bool, workers: Workers
+) -> int:
     """A part for each file, for each block of a store, or for each million rows of a table."""
     shared = replace(model, history=None, known_pattern=None), options  # only what predictions need has to travel
-    if isinstance(pairs, str | os.PathLike) and is_store(Path(pairs).expanduser()):
-        pairs = open_store(pairs)
-    if isinstance(pairs, str | os.PathLike | PairFiles):
-        files = _apart(pairs if isinstance(pairs, PairFiles) else PairFiles(pairs), folder)
-        return _write_parts(_predictions_of_file, files, shared, folder, workers)
-    if isinstance(pairs, Ratings) and (rows := pairs.by_user).opener() is not None:
-        blocks = [(block, pairs.users.ids[block]) for block in rows.blocks]
-        return _write_parts(_predictions_of_block, blocks, (*shared, rows, pairs.items.ids), folder, workers)
-    users, items = model.pair_ids(pairs, workers)
-    parts = [(_some(users, at), _some(items, at)) for at in spans(len(users), _ROWS_A_PART) or [slice(0)]]
-    return _write_parts(_predictions_of_ids, parts, shared, folder, workers)
+    if isinstance(pairs, str | os.PathLike):
+        pairs = open_store(pairs) if named_store(pairs) else PairFiles(pairs)
+    inputs = _absolute_paths(pairs) if isinstance(pairs, PairFiles) else []
+    with output_folder(folder, PARTS, overwrite, inputs) as scratch:
+        if isinstance(pairs, PairFiles):
+            files = [replace(pairs, paths=path) for path in inputs]
+            return _write_parts(_predictions_of_file, files, shared, scratch, workers)
+        if isinstance(pairs, Ratings) and (rows := pairs.by_user).opener() is not None:
+            blocks = [(block, pairs.users.ids[block]) for block in rows.blocks]
+            return _write_parts(_predictions_of_block, blocks, (*shared, rows, pairs.items.ids), scratch, workers)
+        users, items = model.pair_ids(pairs, workers)
+        parts = [(_some(users, at), _some(items, at)) for at in spans(len(users), _ROWS_A_PART) or [slice(0)]]
+        return _write_parts(_predictions_of_ids, parts, shared, scratch, workers)
 
 
-def _apart(files: PairFiles, folder: FilePath) -> list[PairFiles]:
-    """Each file by itself, under a name that a worker finds."""
+def _absolute_paths(files: PairFiles) -> list[Path]:
+    """Each file, under a name that a worker finds."""
     if STANDARD_INPUT in (names := expanded(files.paths)):
         raise InputError("A folder of predictions has a part for each input file. Name files, not standard input.")
-    paths = [Path(name).resolve() for name in names]
-    if any(path.is_relative_to(Path(folder).expanduser().resolve()) for path in paths):
-        raise InputError(f"The predictions would replace {folder}, which holds their input. Name another folder.")
-    return [replace(files, paths=path) for path in paths]
+    return [Path(name).resolve() for name in names]
 
 
 def _write_parts(
-    make: Callable[..., pd.DataFrame], tasks: Sequence[Any], shared: tuple[Any, ...], folder: FilePath, workers: Workers
+    make: Callable[..., pd.DataFrame], tasks: Sequence[Any], shared: tuple[Any, ...], folder: Path, workers: Workers
 ) -> int:
-    check_outside_stores(folder)
-    with replacing_folder(folder, "a folder of parts", _ANY_PART) as scratch:
-        numbered = [(scratch / _PART.format(number), task) for number, task in enumerate(tasks)]
-        return sum(workers.anywhere(_write_part, numbered, (make, shared)))
+    numbered = [(folder / PART_NAME.format(number), task) for number, task in enumerate(tasks)]
+    return sum(workers.anywhere(_write_part, numbered, (make, shared)))
 
 
 def _write_part(numbered: tuple[Path, Any], job: tuple[Callable[..., pd.DataFrame], tuple[Any, ...]]) -> int:

@@ -19,9 +19,10 @@ from fastmc.completion.side import MAX_RANK
 from fastmc.completion.training import Job, Settings, train
 from fastmc.data.attributes import Attributes
 from fastmc.data.columns import TRIPLE, Request
+from fastmc.data.output_kinds import MODEL
+from fastmc.data.outputs import check_output
 from fastmc.data.ratings import Ratings, as_ratings
 from fastmc.data.scale import Scale
-from fastmc.data.store.index import check_outside_stores
 from fastmc.errors import InputError, check_choice, check_seed, check_whole, shown
 from fastmc.kernels.compiler import Array
 from fastmc.runtime.archive import write_archive
@@ -184,15 +185,17 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         interval: float | None = None,
         client: Any = None,
         allow_unknown: bool = False,
+        overwrite: bool = False,
     ) -> int:
         """Write the rows of `predict_frame` as a folder of Parquet files, whole or not at all. Returns their number.
 
         The pairs may also be files, such as "pairs/*.parquet". Those, and a store, are read a part at a time.
+        It replaces an older folder of parts, and other files only with `overwrite=True`.
         """
         check_interval(model := self.model_, interval)
         options = {"interval": interval, "allow_unknown": allow_unknown or self.allow_unknown}
         with workers_for(client, self.n_jobs) as workers:
-            return bulk.write_predictions(model, X, options, folder, workers)
+            return bulk.write_predictions(model, X, options, folder, overwrite, workers)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, *, allow_unknown: bool = False) -> float:
         """The accuracy on ratings, given in any form that `fit` takes."""
@@ -252,11 +255,15 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         exclude: Any = None,
         client: Any = None,
         allow_unknown: bool = False,
+        overwrite: bool = False,
     ) -> int:
-        """Write the rows of `recommend` as a folder of Parquet files, whole or not at all. Returns their number."""
+        """Write the rows of `recommend` as a folder of Parquet files, whole or not at all. Returns their number.
+
+        It replaces an older folder of parts, and other files only with `overwrite=True`.
+        """
         with workers_for(client, self.n_jobs) as workers:
             query = self._query(users, n, by, candidates, exclude, allow_unknown, workers)
-            return bulk.write_lists(query, folder, workers)
+            return bulk.write_lists(query, folder, overwrite, workers)
 
     def similar_items(self, items: Any = None, n: int = 10, *, allow_unknown: bool = False) -> pd.DataFrame:
         """The `n` items that the same people most pick and like: a frame of item, similar_item, rank and score."""
@@ -266,9 +273,12 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             _check_frame(len(rows) * n, "Ask for fewer.")
             return lists.joined([*similarity.similar_items(model, ids, rows, n, workers)])
 
-    def save(self, path: FilePath, *, history: bool = True) -> None:
-        """Write the model to one file, whole or not at all. It holds who rated what, unless `history=False`."""
-        check_outside_stores(path)
+    def save(self, path: FilePath, *, history: bool = True, overwrite: bool = False) -> None:
+        """Write the model to one file, whole or not at all. It holds who rated what, unless `history=False`.
+
+        It replaces an older model, and any other file only with `overwrite=True`.
+        """
+        check_output(path, MODEL, overwrite)
         with Workers(self.n_jobs) as workers:
             write_archive(path, *self._packed(history, workers))
 

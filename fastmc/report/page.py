@@ -7,6 +7,8 @@ from typing import Any
 
 import jinja2
 
+from fastmc.data.output_kinds import PAGE
+from fastmc.data.outputs import check_output
 from fastmc.data.ratings import Ratings
 from fastmc.report.drawing import as_data_url, shortened
 from fastmc.runtime.atomic import FilePath, replacing
@@ -18,8 +20,9 @@ class Page:
 
     html: str = field(repr=False)
 
-    def save(self, path: FilePath) -> None:
-        """Write it whole or not at all."""
+    def save(self, path: FilePath, *, overwrite: bool = False) -> None:
+        """Write it whole or not at all. It replaces an older page, and any other file only with `overwrite=True`."""
+        check_output(path, PAGE, overwrite)
         with replacing(path) as scratch:
             scratch.write_text(self.html, "utf-8", "replace")
 

@@ -19,7 +19,8 @@ import pyarrow as pa
 
 from fastmc.data.store.index import is_store
 from fastmc.errors import InputError, shown
-from fastmc.runtime.atomic import FilePath
+from fastmc.runtime.atomic import FilePath, folder_entries
+from fastmc.runtime.locations import check_local
 from fastmc.runtime.memory import check_memory
 from fastmc.runtime.workers import Workers, spans
 
@@ -46,7 +47,7 @@ _COMPRESSIONS = {
 def input_files(path: Paths) -> list[Path]:
     """The files behind a path, a pattern, a list of them or a store, each once. Standard input is not among them."""
     if store := named_store(path):
-        return sorted(store.iterdir())
+        return folder_entries(store)
     return [Path(one) for one in expanded(path) if one != STANDARD_INPUT]
 
 
@@ -88,6 +89,7 @@ def _listed(path: Paths) -> list[FilePath]:
             raise InputError(
                 f"Expected the path of a file, not {type(part).__name__}. For a frame, use Ratings.from_frame."
             )
+        check_local(part)
     return parts
 
 

@@ -1,0 +1,48 @@
+"""What a path names: a local file, an address that is refused, or a mount point."""
+
+import os
+import re
+from pathlib import Path
+
+from fastmc.errors import InputError
+
+FilePath = str | os.PathLike[str]
+
+# One slash is enough, since Path("s3://bucket") drops the other. A scheme of one letter is a Windows drive.
+_ADDRESS = re.compile(r"([A-Za-z][\w+.:-]+):/+(.*)", re.DOTALL)
+_MOUNT_TABLE = Path("/proc/self/mountinfo")
+
+
+def check_local(path: FilePath) -> None:
+    """Refuse an address such as s3://bucket/name, which would be taken for a folder called "s3:"."""
+    if address := _ADDRESS.match(str(path)) or _ADDRESS.match(os.fspath(path)):
+        raise InputError(
+            f"{address[1]}://{address[2]} is an address, and fastmc reads and writes only local files. "
+            "Name a local path and copy the data, or mount the storage."
+        )
+
+
+def local_path(path: FilePath) -> Path:
+    """The absolute path, without links and with "~" expanded."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"Expected the path of a file or a folder, not {type(path).__name__}.")
+    if path == "":
+        raise InputError("The path is empty. Name a file or a folder.")
+    check_local(path)
+    try:
+        expanded = Path(path).expanduser()
+    except RuntimeError:
+        raise InputError(f"{path}: {Path(path).parts[0]} is nobody's home folder. Name another place.") from None
+    return Path(os.path.realpath(expanded))
+
+
+def is_mount_point(path: Path) -> bool:
+    """Whether a file system, a folder or a single file is mounted at this resolved path."""
+    if os.path.ismount(path):
+        return True
+    try:  # only this table shows a bind mount within one file system
+        mounts = _MOUNT_TABLE.read_bytes().split(b"\n")
+    except OSError:
+        return False
+    escaped = re.sub(rb"[ \t\n\\]", lambda match: rb"\%03o" % ord(match[0]), os.fsencode(path))
+    return any(mount.split(b" ")[4:5] == [escaped] for mount in mounts)
