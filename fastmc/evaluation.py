@@ -76,7 +76,7 @@ def evaluate(model: GS1MC, test: Any, y: Any = None, *, top: int = 10, allow_unk
     Every test row counts, unseen users and items included. NDCG and recall are means over the users with a like
     in `test`, of lists of `top` items drawn from all that the user did not rate in training.
     """
-    fitted, top = model.model_, check_whole("top", top, 1)
+    fitted, top = model.sound_model_, check_whole("top", top, 1)
     with Workers(model.n_jobs) as workers:
         held_out = fitted.held_out(test, y, allow_unknown or model.allow_unknown, workers)
         likes = _Likes.of(held_out)

@@ -5,6 +5,7 @@ from typing import Any
 
 from fastmc.completion import storage
 from fastmc.completion.gs1mc import GS1MC
+from fastmc.completion.spoiling import without_runaway_values
 from fastmc.errors import InputError
 from fastmc.runtime.archive import damaged, read_archive, require
 from fastmc.runtime.atomic import FilePath
@@ -25,7 +26,8 @@ def load(path: FilePath, *, store: FilePath | None = None) -> GS1MC:
         }
         if store is not None and "store" in document["model"]:
             document["model"]["store"]["folder"] = str(Path(store).expanduser().resolve())
-        model = storage.unpacked(document["model"], arrays)
+        arrays, is_spoiled = without_runaway_values(arrays)
+        model = storage.unpacked(document["model"], arrays, is_spoiled)
         if document["estimator"] == "CDMC":  # only then is it worth the wait for these imports
             from fastmc.clustering import storage as cluster_storage
             from fastmc.clustering.cdmc import CDMC

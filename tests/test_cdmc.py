@@ -10,9 +10,10 @@ from pandas.testing import assert_frame_equal
 
 import fastmc
 from fastmc import CDMC, GS1MC, InputError, generate_clustered_ratings
-from fastmc.clustering.evidence import Context, opinion_evidence
+from fastmc.clustering.evidence import Context
 from fastmc.clustering.kmeans import k_means
 from fastmc.clustering.mixture import FAMILIES, Mixture
+from fastmc.completion.side import opinion_evidence
 from fastmc.kernels.centres import reassign
 from fastmc.kernels.compiler import aligned_zeros
 from fastmc.runtime.archive import read_archive, write_archive

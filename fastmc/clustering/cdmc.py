@@ -134,7 +134,7 @@ class CDMC(GS1MC):
 
     @property
     def _clustered(self) -> ClusteredModel:
-        return cast(ClusteredModel, self.model_)
+        return cast(ClusteredModel, self.sound_model_)
 
     @property
     def _solver(self) -> str:
@@ -174,6 +174,7 @@ class CDMC(GS1MC):
     def _settled(self, model: Model, refits: list[Refit], workers: Workers) -> Model:
         return cast(ClusteredModel, model).settled(refits, workers)
 
-    def _packed(self, history: bool, workers: Workers) -> tuple[dict[str, Any], dict[str, Array]]:
-        (document, arrays), (clusters, its_arrays) = super()._packed(history, workers), storage.packed(self._clustered)
-        return document | {"format": 2, "estimator": "CDMC", "clusters": clusters}, arrays | its_arrays
+    def _packed(self, model: Model, workers: Workers) -> tuple[dict[str, Any], dict[str, Array]]:
+        document, arrays = super()._packed(model, workers)
+        clusters, cluster_arrays = storage.packed(cast(ClusteredModel, model))
+        return document | {"estimator": "CDMC", "clusters": clusters}, arrays | cluster_arrays

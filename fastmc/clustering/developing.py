@@ -92,7 +92,7 @@ def _inherited(
     older: Model | None, model: ClusteredModel, kind: Kind, count: int | None, finder: Finder
 ) -> tuple[Mixture, bool | None] | None:
     """The mixture that grows from an older model's clusters, if they are as wanted and each still has members."""
-    if not isinstance(older, ClusteredModel) or older.by != model.by:
+    if not isinstance(older, ClusteredModel) or older.by != model.by or older.is_spoiled:
         return None
     clusters, rows = older.clusters[kind], older.population(kind).rows_of(model.population(kind).ids.ids[finder.rows])
     labels = np.append(clusters.labels, -1)[rows]

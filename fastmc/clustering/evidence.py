@@ -7,11 +7,9 @@ import numpy as np
 from fastmc.clustering.mixture import Mixture, Posterior
 from fastmc.clustering.sampling import rated_sample
 from fastmc.completion.population import Population
-from fastmc.completion.side import Side, cells_of
-from fastmc.data.rows import SparseRows
+from fastmc.completion.side import Side
 from fastmc.kernels.compiler import Array, aligned_zeros
-from fastmc.kernels.evidence import Beliefs, Scratch
-from fastmc.kernels.mixture import EXTRA, SLAB, VECTOR, gather_evidence
+from fastmc.kernels.mixture import EXTRA, SLAB, VECTOR
 from fastmc.kernels.vector import LANES
 
 _ROWS_FOR_AXES = 20_000
@@ -76,20 +74,6 @@ class Context:
 def _misled(prior: float, support: Array) -> Array:
     """The chance that each row's context misleads."""
     return np.asarray(prior / (prior + (1 - prior) * support))
-
-
-def opinion_evidence(own: Side, other: Side, rows: SparseRows, block: slice, level_table: Array) -> Array:
-    """The first step of the half-sweep, for a block of rows."""
-    evidence = aligned_zeros(block.stop - block.start, SLAB, LANES)
-    gather_evidence(
-        cells_of(rows.part(block), level_table),
-        Beliefs(own.factors[block], own.shifts[block]),
-        Beliefs(other.factors, other.shifts),
-        own.free[:LANES].astype(np.float32),
-        Scratch.for_rows(int(rows.counts[block].max())),
-        evidence,
-    )
-    return evidence
 
 
 def taste_axes(own: Side, other: Population) -> Array:

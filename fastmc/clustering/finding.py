@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmc.clustering.choice import choice_evidence, choice_points
-from fastmc.clustering.evidence import Context, opinion_evidence, taste_axes
+from fastmc.clustering.evidence import Context, taste_axes
 from fastmc.clustering.mixture import Family, Mixture, weigh_all
 from fastmc.clustering.model import Basis
 from fastmc.clustering.sampling import rated_sample
 from fastmc.clustering.search import Search
 from fastmc.completion.model import Model
-from fastmc.completion.side import Kind
+from fastmc.completion.side import Kind, opinion_evidence
 from fastmc.data.rows import SparseRows
 from fastmc.kernels.compiler import Array, aligned_copy
 from fastmc.kernels.vector import LANES

@@ -6,11 +6,11 @@ from typing import Literal
 import numpy as np
 
 from fastmc.clustering.choice import choice_evidence, choice_points
-from fastmc.clustering.evidence import Context, opinion_evidence
+from fastmc.clustering.evidence import Context
 from fastmc.clustering.mixture import Mixture
 from fastmc.completion.folding import Refit
 from fastmc.completion.model import Model
-from fastmc.completion.side import Kind, Side
+from fastmc.completion.side import Kind, Side, opinion_evidence
 from fastmc.data.rows import SparseRows
 from fastmc.kernels.compiler import Array
 from fastmc.kernels.mixture import VECTOR

@@ -1,11 +1,19 @@
-"""Adding ratings, users and items to a fitted model without a refit."""
+"""Adding ratings, users and items to a fitted model without a refit.
+
+The prior and the pattern's basis stay as the fit learned them. So nothing that one fold-in computes feeds back into
+itself in the next, and the result hardly depends on how the ratings are batched.
+"""
 
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from fastmc.completion.model import MANY_IDS, Model, mismatch
+from fastmc.completion.history import NO_TIME, Batch, Merge, Times, merged
+from fastmc.completion.model import MANY_IDS, FoldState, Model, mismatch
+from fastmc.completion.online import update_online
+from fastmc.completion.pattern import bounded, damping
+from fastmc.completion.population import Population
 from fastmc.completion.prior import retighten
 from fastmc.completion.side import half_sweep
 from fastmc.data.attributes import Attributes
@@ -15,12 +23,18 @@ from fastmc.errors import InputError, shown
 from fastmc.kernels.compiler import Array
 from fastmc.runtime.workers import Workers
 
-_ROUNDS, _STEPS_A_ROUND = 3, 4
-_NOTABLE_GROWTH = 0.1  # an item is refitted once its ratings grow by this share, which bounds the work
+_ROUNDS = 3
+_STEPS_A_ROUND = 4
+
+# Refitting an item reads all its ratings. So it waits until this share of them has changed, which bounds the work,
+_NOTABLE_SHARE = 0.1
+# or until their surprise passes this many times the root of its count: about half a standard error of its bias.
+_NOTABLE_SURPRISE = 0.25
+_LEAST_SURPRISE = 1.0  # more than any one rating brings
 
 
 class Refit(NamedTuple):
-    """The rows of one side that a fold-in has fitted, and all their ratings."""
+    """Some rows of one side, and their ratings."""
 
     rows: Array
     cells: SparseRows
@@ -44,11 +58,8 @@ def fold_in(
     allow_unknown: bool,
     workers: Workers,
 ) -> tuple[Model, list[Refit]]:
-    """A model that has also seen these ratings and attributes, and the users and items that it has refitted.
-
-    The prior stays as it was learned, but for the tightness of those rows.
-    """
-    model.pattern(workers)
+    """A model that has also seen these ratings and attributes, and the users and items that it has refitted."""
+    basis = model.basis(workers)
     grown = _grown(model, attributes, ratings)
     for population, tables in (grown.users, attributes[0]), (grown.items, attributes[1]):
         if tables:
@@ -57,31 +68,33 @@ def fold_in(
     if ratings is None:
         return grown, []
 
-    user_rows, item_rows = grown.users.rows_of(ratings.users.ids), grown.items.rows_of(ratings.items.ids)
-    nobody_known = (user_rows >= len(model.users)).all() and (item_rows >= len(model.items)).all()
-    if nobody_known and max(len(user_rows), len(item_rows)) >= MANY_IDS and not allow_unknown:
-        raise mismatch("the new ratings", "item", ratings.items.ids, model.items.ids.ids)
-    touched, places = np.unique(user_rows, return_inverse=True)
-    earlier = _earlier_ratings(grown, touched)
-    by_user = _merged(earlier, ratings, places, item_rows, model.scale.levels(ratings.values), workers)
-    added = histogram(by_user.columns, len(grown.items)) - histogram(earlier.columns, len(grown.items))
+    batch = _batch_of(ratings, grown)
+    if not allow_unknown:
+        _check_some_are_known(model, ratings, batch)
+    merge = merged(_history_for(grown, batch), grown.times, batch, ratings.cells.has_times, workers)
+    if grown.history is not None:
+        grown.history = merge.history
+        grown.times = merge.times
+    if not len(merge.changes.users):
+        return grown, []
+
+    grown.fold_state = grown.fold_state or FoldState.fresh(basis, len(grown.items))
     old_counts = grown.items.counts[:-1].copy()
-    grown.users.counts[touched] = by_user.counts
-    grown.items.counts[:-1] += added
+    changed_users = np.unique(merge.changes.users)
+    users = Refit(changed_users, merge.history.take(changed_users))
+    grown.users.counts[users.rows] = users.cells.counts
+    grown.items.counts[:-1] += histogram(merge.changes.items[merge.replaced < 0], len(grown.items))
 
     if grown.history is None:
-        changed = (old_counts == 0) & (added > 0)
-        cells = SparseRows.empty(0, len(grown.items)).with_rows(touched, by_user, len(grown.users))
+        is_rated_now = grown.items.counts[:-1] > old_counts
+        items = _items_with_ratings(merge.history, is_rated_now & (old_counts == 0), workers)
+        known_items = _items_with_ratings(merge.history, is_rated_now & (old_counts > 0), workers)
     else:
-        rated_now = np.bincount(item_rows, ratings.by_item.counts, len(grown.items))
-        changed = rated_now > _NOTABLE_GROWTH * old_counts
-        cells = grown.history = grown.history.with_rows(touched, by_user, len(grown.users))
-    refitted = np.flatnonzero(changed)
-    by_item = SparseRows.empty(0, len(grown.users))
-    if len(refitted):
-        by_item = cells.select(recoded(cells.columns, changed)).transposed(workers).take(refitted)
-    _settle(grown, touched, by_user, refitted, by_item, workers)
-    return grown, [Refit(touched, by_user), Refit(refitted, by_item)]
+        items = _items_with_ratings(merge.history, _due_items(grown, grown.fold_state, merge, workers), workers)
+        known_items = None
+    _place_in_pattern(grown, users, items, known_items, workers)
+    _settle(grown, users, items, known_items, workers)
+    return grown, [users, items]
 
 
 def _grown(model: Model, attributes: tuple[list[Attributes], list[Attributes]], ratings: Ratings | None) -> Model:
@@ -93,59 +106,105 @@ def _grown(model: Model, attributes: tuple[list[Attributes], list[Attributes]], 
             ids = ids.extended(table.ids)
         populations.append(population.with_ids(ids))
     users, items = populations
-    history, pattern = model.history, model.known_pattern
-    if history is not None:
-        history = history.grown(len(users), len(items))
-    if pattern is not None:
-        pattern = pattern.grown(len(users), len(items))
-    return replace(model, users=users, items=items, history=history, known_pattern=pattern)
-
-
-def _earlier_ratings(model: Model, users: Array) -> SparseRows:
-    if model.history is not None:
-        return model.history.take(users)
-    if (known := model.users.counts[users] > 0).any():
-        raise InputError(
-            f"The model has earlier ratings by user {shown(model.users.ids.ids[users[known][0]])}, but was saved "
-            "without them (history=False). It can fold in only new users."
-        )
-    return SparseRows.empty(len(users), len(model.items))
-
-
-def _merged(
-    earlier: SparseRows, ratings: Ratings, places: Array, item_rows: Array, levels: Array, workers: Workers
-) -> SparseRows:
-    """The touched users' ratings, where a new one replaces an earlier one of the same pair."""
-    new = ratings.by_user
-    by_item = SparseRows.from_cells(
-        np.concatenate([earlier.columns, item_rows[new.columns]]),
-        np.concatenate([earlier.row_numbers(), places.astype(np.uint32)[new.row_numbers()]]),
-        np.concatenate([earlier.codes, levels[new.codes]]),
-        (earlier.n_columns, earlier.n_rows),
-        workers,
+    return replace(
+        model,
+        users=users,
+        items=items,
+        history=model.history and model.history.grown(len(users), len(items)),
+        known_pattern=model.known_pattern and model.known_pattern.grown(len(users), len(items)),
+        fold_state=model.fold_state and model.fold_state.grown(len(items)),
     )
-    by_user = by_item.transposed(workers)
-    keep = np.ones(by_user.n_cells, bool)
-    keep[by_user.repeats()] = False
-    return by_user.select(keep)
 
 
-def _settle(
-    model: Model, users: Array, by_user: SparseRows, items: Array, by_item: SparseRows, workers: Workers
-) -> None:
-    """Give the changed rows their new place in the pattern, and fit them against all the others."""
-    pattern, is_variational = model.pattern(workers), model.solver != "map"
-    turns = [
-        (model.users, users, by_user, model.items, pattern),
-        (model.items, items, by_item, model.users, pattern.transposed()),
-    ]
-    for population, rows, cells, other, vectors in turns:
-        vectors.users[rows] = vectors.project(cells, other.counts, workers)
-        population.refresh_prior(rows, vectors.users[rows], workers)
-    for population, rows, cells, other, _ in turns * _ROUNDS:
-        part = population.side.take(rows)
-        for _ in range(_STEPS_A_ROUND):
-            half_sweep(part, other.side, cells, model.level_table, workers, with_variances=is_variational)
-            if is_variational:
-                retighten(part, workers)
-        population.side.put(rows, part)
+def _batch_of(ratings: Ratings, model: Model) -> Batch:
+    rows = ratings.by_user
+    times = Times.of(ratings)
+    return Batch(
+        users=model.users.rows_of(ratings.users.ids).repeat(rows.counts),
+        items=recoded(rows.columns, model.items.rows_of(ratings.items.ids)),
+        levels=recoded(rows.codes, model.scale.levels(ratings.values)),
+        times=np.full(len(ratings), NO_TIME) if times is None else times.numbers(rows),
+    )
+
+
+def _check_some_are_known(model: Model, ratings: Ratings, batch: Batch) -> None:
+    nobody_is_known = batch.users.min() >= len(model.users) and batch.items.min() >= len(model.items)
+    if nobody_is_known and max(len(ratings.users), len(ratings.items)) >= MANY_IDS:
+        raise mismatch("the new ratings", "item", ratings.items.ids, model.items.ids.ids)
+
+
+def _history_for(model: Model, batch: Batch) -> SparseRows:
+    """The model's history, or an empty one if the batch needs none."""
+    if model.history is not None:
+        return model.history
+    if (is_known := model.users.counts[batch.users] > 0).any():
+        user = model.users.ids.ids[batch.users[is_known.argmax()]]
+        raise InputError(
+            f"The model has earlier ratings by user {shown(user)}, but was saved without them (history=False). "
+            "It can fold in only new users."
+        )
+    return SparseRows.empty(len(model.users), len(model.items))
+
+
+def _due_items(model: Model, state: FoldState, merge: Merge, workers: Workers) -> Array:
+    """Add the changes to the items' backlog. Marks the items to refit now, and clears their backlog."""
+    changes = merge.changes
+    first_like = model.scale.first_like
+    predicted = model.probabilities(changes.users, changes.items, workers)
+    expected = np.where(merge.replaced < 0, predicted, merge.replaced >= first_like)
+    state.pending[:] += histogram(changes.items, len(model.items))
+    state.surprise[:] += np.bincount(changes.items, (changes.levels >= first_like) - expected, len(model.items))
+
+    waiting = np.flatnonzero(state.pending)
+    counts = model.items.counts[waiting]
+    has_many_changes = state.pending[waiting] > _NOTABLE_SHARE * counts
+    is_surprising = np.abs(state.surprise[waiting]) > np.maximum(_LEAST_SURPRISE, _NOTABLE_SURPRISE * np.sqrt(counts))
+    is_due = np.zeros(len(model.items), bool)
+    is_due[waiting] = has_many_changes | is_surprising
+    state.pending[is_due] = 0
+    state.surprise[is_due] = 0
+    return is_due
+
+
+def _items_with_ratings(by_user: SparseRows, is_wanted: Array, workers: Workers) -> Refit:
+    rows = np.flatnonzero(is_wanted)
+    if not len(rows):
+        return Refit(rows, SparseRows.empty(0, by_user.n_rows))
+    return Refit(rows, by_user.select(recoded(by_user.columns, is_wanted)).transposed(workers).take(rows))
+
+
+def _place_in_pattern(model: Model, users: Refit, items: Refit, known_items: Refit | None, workers: Workers) -> None:
+    """Give the rows their vectors, and the prior means that go with those: users from the basis, items from users."""
+    pattern = model.pattern(workers)
+    pattern.users[users.rows] = model.basis(workers).user_vectors(users.cells, workers)
+    model.users.refresh_prior(users.rows, pattern.users[users.rows], workers)
+
+    sums = pattern.sums_of_raters(items.cells, model.users.counts, workers)
+    pattern.items[items.rows] = bounded(sums, items.cells.counts)
+    model.items.refresh_prior(items.rows, pattern.items[items.rows], workers)
+
+    if known_items is not None:
+        counts = model.items.counts[known_items.rows]
+        sums = pattern.sums_of_raters(known_items.cells, model.users.counts, workers)
+        sums += pattern.items[known_items.rows] / damping(counts - known_items.cells.counts)
+        pattern.items[known_items.rows] = bounded(sums, counts)
+
+
+def _settle(model: Model, users: Refit, items: Refit, known_items: Refit | None, workers: Workers) -> None:
+    """Fit the changed rows against all the others. Of `known_items`, only the new ratings are at hand."""
+    before = None if known_items is None else model.items.side.take(known_items.rows)
+    for _ in range(_ROUNDS):
+        _refit(model, model.users, users, model.items, workers)
+        _refit(model, model.items, items, model.users, workers)
+        if known_items is not None and before is not None:
+            update_online(model, known_items.rows, known_items.cells, before, workers)
+
+
+def _refit(model: Model, own: Population, refit: Refit, other: Population, workers: Workers) -> None:
+    is_variational = model.solver != "map"
+    part = own.side.take(refit.rows)
+    for _ in range(_STEPS_A_ROUND):
+        half_sweep(part, other.side, refit.cells, model.level_table, workers, with_variances=is_variational)
+        if is_variational:
+            retighten(part, workers)
+    own.side.put(refit.rows, part)

@@ -14,8 +14,10 @@ from typing_extensions import Self
 from fastmc.completion import bulk, folding, lists, ranking, similarity, storage
 from fastmc.completion.model import Model
 from fastmc.completion.predictions import check_interval, prediction_frame
+from fastmc.completion.privacy import without_history
 from fastmc.completion.problem import Progress
 from fastmc.completion.side import MAX_RANK
+from fastmc.completion.spoiling import spoiled_error
 from fastmc.completion.training import Job, Settings, train
 from fastmc.data.attributes import Attributes
 from fastmc.data.columns import TRIPLE, Request
@@ -148,17 +150,21 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     ) -> Self:
         """A new model that has also seen these ratings, of new and known users and items. This one is unchanged."""
         with Workers(self.n_jobs) as workers:
-            ratings = None if X is None else as_ratings(X, y, self.model_.request(), workers)
+            ratings = None if X is None else as_ratings(X, y, self.sound_model_.request(), workers)
             attributes = _attributes(user_groups, item_groups, user_features, item_features, workers)
             allow, folded = allow_unknown or self.allow_unknown, copy.copy(self)
-            folded.model_ = self._settled(*folding.fold_in(self.model_, ratings, attributes, allow, workers), workers)
+            folded.model_ = self._settled(
+                *folding.fold_in(self.sound_model_, ratings, attributes, allow, workers), workers
+            )
         return folded
 
     def predict_proba(self, X: Any, *, allow_unknown: bool = False) -> Array:
         """P(dislike) and P(like) of each pair of user and item, in the shape (n, 2)."""
         with Workers(self.n_jobs) as workers:
-            rows = self.model_.pair_rows(*self.model_.pair_ids(X, workers), allow_unknown or self.allow_unknown)
-            p_like = self.model_.probabilities(*rows, workers)
+            rows = self.sound_model_.pair_rows(
+                *self.sound_model_.pair_ids(X, workers), allow_unknown or self.allow_unknown
+            )
+            p_like = self.sound_model_.probabilities(*rows, workers)
         return np.column_stack([1 - p_like, p_like])
 
     def predict(self, X: Any, *, allow_unknown: bool = False) -> Array:
@@ -172,7 +178,7 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         With `interval=0.9`, also each prediction's uncertainty: p_low and p_high bound the pair's true
         chance of a like with that probability, and logit_std is the standard deviation of its logit.
         """
-        check_interval(model := self.model_, interval)
+        check_interval(model := self.sound_model_, interval)
         with Workers(self.n_jobs) as workers:
             ids = model.pair_ids(X, workers)
             return prediction_frame(model, *ids, workers, interval, allow_unknown or self.allow_unknown)
@@ -192,7 +198,7 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         The pairs may also be files, such as "pairs/*.parquet". Those, and a store, are read a part at a time.
         It replaces an older folder of parts, and other files only with `overwrite=True`.
         """
-        check_interval(model := self.model_, interval)
+        check_interval(model := self.sound_model_, interval)
         options = {"interval": interval, "allow_unknown": allow_unknown or self.allow_unknown}
         with workers_for(client, self.n_jobs) as workers:
             return bulk.write_predictions(model, X, options, folder, overwrite, workers)
@@ -200,8 +206,8 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, *, allow_unknown: bool = False) -> float:
         """The accuracy on ratings, given in any form that `fit` takes."""
         with Workers(self.n_jobs) as workers:
-            held_out = self.model_.held_out(X, y, allow_unknown or self.allow_unknown, workers)
-            p_like = self.model_.probabilities(held_out.user_rows, held_out.item_rows, workers)
+            held_out = self.sound_model_.held_out(X, y, allow_unknown or self.allow_unknown, workers)
+            p_like = self.sound_model_.probabilities(held_out.user_rows, held_out.item_rows, workers)
         weights = None if sample_weight is None else np.asarray(sample_weight)[held_out.rated]
         return float(np.average((p_like > 0.5) == held_out.liked, weights=weights))
 
@@ -267,7 +273,7 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def similar_items(self, items: Any = None, n: int = 10, *, allow_unknown: bool = False) -> pd.DataFrame:
         """The `n` items that the same people most pick and like: a frame of item, similar_item, rank and score."""
-        model, n = self.model_, lists.list_length(self.model_, n)
+        model, n = self.sound_model_, lists.list_length(self.sound_model_, n)
         with Workers(self.n_jobs) as workers:
             ids, rows = lists.queried(model.items, items, allow_unknown or self.allow_unknown, workers)
             _check_frame(len(rows) * n, "Ask for fewer.")
@@ -280,7 +286,8 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """
         check_output(path, MODEL, overwrite)
         with Workers(self.n_jobs) as workers:
-            write_archive(path, *self._packed(history, workers))
+            model = self.sound_model_ if history else without_history(self.sound_model_, workers)
+            write_archive(path, *self._packed(model, workers))
 
     @property
     def model_(self) -> Model:
@@ -294,6 +301,13 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     @model_.setter
     def model_(self, model: Model) -> None:
         self._model = model
+
+    @property
+    def sound_model_(self) -> Model:
+        """The fitted state, for all that reads its factors."""
+        if self.model_.is_spoiled:
+            raise spoiled_error()
+        return self.model_
 
     @property
     def loss_curve_(self) -> list[float]:
@@ -327,12 +341,12 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     @property
     def user_factors_(self) -> pd.DataFrame:
         """Each user's bias and mean factors, group offsets included."""
-        return self.model_.users.factor_frame()
+        return self.sound_model_.users.factor_frame()
 
     @property
     def item_factors_(self) -> pd.DataFrame:
         """Each item's bias and mean factors, group offsets included."""
-        return self.model_.items.factor_frame()
+        return self.sound_model_.items.factor_frame()
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
@@ -344,7 +358,7 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _query(
         self, users: Any, n: Any, by: str, candidates: Any, exclude: Any, allow_unknown: bool, workers: Workers
     ) -> ranking.Query:
-        model, allow, n = self.model_, allow_unknown or self.allow_unknown, lists.list_length(self.model_, n)
+        model, allow, n = self.sound_model_, allow_unknown or self.allow_unknown, lists.list_length(self.model_, n)
         ids, rows = lists.queried(model.users, users, allow, workers)
         return ranking.Query(ranking.Recommender(model, by, candidates, exclude, allow, workers), ids, rows, n)
 
@@ -355,15 +369,10 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """A subclass's last word on a fold-in."""
         return model
 
-    def _packed(self, history: bool, workers: Workers) -> tuple[dict[str, Any], dict[str, Array]]:
-        model, arrays = storage.packed(self.model_, self.model_.pattern(workers), history)
+    def _packed(self, model: Model, workers: Workers) -> tuple[dict[str, Any], dict[str, Array]]:
+        document, arrays = storage.packed(model, model.pattern(workers))
         parameters = {name: np.asarray(value).tolist() for name, value in self.get_params().items()}
-        return {
-            "format": 2 if "store" in model else 1,
-            "estimator": "GS1MC",
-            "parameters": parameters,
-            "model": model,
-        }, arrays
+        return {"format": storage.FORMAT, "estimator": "GS1MC", "parameters": parameters, "model": document}, arrays
 
     def _settings(self, allow_unknown: bool) -> Settings:
         check_choice("solver", self._solver, tuple(_MOST_SWEEPS))

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastmc.completion.pattern import Pattern
+from fastmc.completion.history import Times
+from fastmc.completion.pattern import FittedBasis, Pattern
 from fastmc.completion.population import Population
 from fastmc.completion.side import Kind, logits, moderation, sigmoid
 from fastmc.data.building import id_column
@@ -35,6 +36,24 @@ class HeldOut(NamedTuple):
     rated: Array  # marks the rows of the caller's table that these are
 
 
+@dataclass(frozen=True)
+class FoldState:
+    """What fold-ins carry from one call to the next."""
+
+    basis: FittedBasis
+    pending: Array  # for each item, the ratings that have changed since it was last fitted
+    surprise: Array  # for each item, the likes among those less the likes that were expected
+
+    @classmethod
+    def fresh(cls, basis: FittedBasis, n_items: int) -> "FoldState":
+        return cls(basis, np.zeros(n_items, np.int64), np.zeros(n_items))
+
+    def grown(self, n_items: int) -> "FoldState":
+        """A copy with new items at the end."""
+        room = 0, n_items - len(self.pending)
+        return FoldState(self.basis, np.pad(self.pending, room), np.pad(self.surprise, room))
+
+
 @dataclass
 class Model:
     """Everything that a fit leaves behind. Queries only fill its caches, so threads can share it."""
@@ -52,7 +71,13 @@ class Model:
     losses: list[float]  # after each sweep
     converged: bool
     known_pattern: Pattern | None
+    times: Times | None  # of the history, if the ratings had any
+    fold_state: FoldState | None  # None until a fold-in changes a rating
+    is_spoiled: bool  # it was loaded with values that no fit could have, and serves only as `init`
     cache: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"cache": {}}
 
     def pattern(self, workers: Workers) -> Pattern:
         """Who rated what, with a row for each id. A fit that did not need it leaves it until first asked."""
@@ -60,6 +85,12 @@ class Model:
             assert self.history is not None
             self.known_pattern = Pattern.of(self.history, self.history.transposed(workers), self.seed, workers)
         return self.known_pattern
+
+    def basis(self, workers: Workers) -> FittedBasis:
+        if self.fold_state is not None:
+            return self.fold_state.basis
+        pattern = self.pattern(workers)
+        return FittedBasis(pattern.items, self.items.counts[:-1], self.users.counts[:-1], pattern.strengths)
 
     def population(self, kind: Kind) -> Population:
         return self.users if kind == "user" else self.items

@@ -5,7 +5,9 @@ recommendations the chance that a user picks an item.
 """
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -25,6 +27,7 @@ from fastmc.runtime.workers import Workers
 PATTERN_RANK = 64
 WHO_RATED_WHAT = "who rated what"  # the name of its effect on the prior
 _COUNT_OFFSET = 5
+_LONGEST_DAMPED = (1 + _COUNT_OFFSET) ** -0.5  # a fitted vector has a length of 1 at most, and a rating at least
 ITERATIONS, WARM_ITERATIONS = 5, 2
 
 
@@ -78,12 +81,9 @@ class Pattern:
         shrunk = np.sqrt(np.maximum(excess**2 - 4 * tall * wide, 0)) / np.maximum(self.strengths, 1e-9)
         return np.append(self.strengths[0], shrunk[1:]).astype(np.float32)
 
-    def project(self, cells: SparseRows, item_counts: Array, workers: Workers) -> Array:
-        """The vectors of users who rated these cells."""
-        items, columns = np.unique(cells.columns, return_inverse=True)
-        vectors = aligned_copy(self.items[items] * damping(item_counts[items]))
-        sums = sum_partners(replace(cells, columns=columns.astype(np.uint32)), vectors, workers, damping(cells.counts))
-        return np.asarray(sums * inverse_root(self.strengths**2), np.float32)
+    def sums_of_raters(self, by_item: SparseRows, user_counts: Array, workers: Workers) -> Array:
+        """The vectors of items that have these raters, before their damping."""
+        return _sums(by_item, lambda users: self.users[users] * damping(user_counts[users]), self.strengths, workers)
 
     def mean_user(self, user_counts: Array, item_counts: Array) -> Array:
         """The mean of the users' vectors before their damping, which the items' vectors suffice to give."""
@@ -106,6 +106,55 @@ class Pattern:
 
     def transposed(self) -> "Pattern":
         return Pattern(self.items, self.users, self.strengths)
+
+
+@dataclass(frozen=True)
+class FittedBasis:
+    """The items' side of the pattern as the fit left it. Every later user is placed by it.
+
+    Placing users by items that were themselves placed by users would be a power iteration, which diverges.
+    """
+
+    items: Array
+    item_counts: Array
+    user_counts: Array
+    strengths: Array
+
+    def user_vectors(self, by_user: SparseRows, workers: Workers) -> Array:
+        """The vectors of users who rated these cells."""
+        return bounded(_sums(by_user, self._damped_items, self.strengths, workers), by_user.counts)
+
+    def _damped_items(self, items: Array) -> Array:
+        """An item that the fit knew no rating of counts as the mean item."""
+        counts = np.where(items < len(self.items), self.item_counts.take(items, mode="clip"), 0)
+        vectors = self.items.take(items, axis=0, mode="clip") * damping(counts)
+        if not counts.all():
+            vectors[counts == 0] = self._mean_item
+        return np.asarray(vectors)
+
+    @cached_property
+    def _mean_item(self) -> Array:
+        weights = self.item_counts * damping(self.item_counts)[:, 0] / self.item_counts.sum()
+        return np.asarray(weights.astype(np.float32) @ self.items)
+
+
+def bounded(sums: Array, counts: Array) -> Array:
+    """Sums over partners as vectors: damped, and no longer than a fit could make them for some count.
+
+    A tiny table has strengths near 0, which would blow up the vectors of later rows.
+    """
+    scales = damping(counts)
+    vectors = sums * scales
+    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[:, None] * scales
+    return np.asarray(vectors / np.maximum(1, lengths / _LONGEST_DAMPED))
+
+
+def _sums(cells: SparseRows, vectors_of: Callable[[Array], Array], strengths: Array, workers: Workers) -> Array:
+    """Each row's sum of its partners' vectors, over the strengths. Only those partners are read."""
+    partners, columns = np.unique(cells.columns, return_inverse=True)
+    compact = SparseRows(cells.indptr, columns.astype(np.uint32), cells.codes, len(partners))
+    sums = sum_partners(compact, aligned_copy(vectors_of(partners)), workers)
+    return np.asarray(sums * inverse_root(strengths**2), np.float32)
 
 
 def chance_strength(user_counts: Array, item_counts: Array) -> float:

@@ -12,6 +12,7 @@ from fastmc.kernels.compiler import Array, aligned_copy, aligned_empty, aligned_
 from fastmc.kernels.evidence import Beliefs, Cells, Scratch
 from fastmc.kernels.likelihood import LIKED, SLOPE
 from fastmc.kernels.logits import pair_logits
+from fastmc.kernels.mixture import SLAB, gather_evidence
 from fastmc.kernels.priors import FACTOR, FREE, PRECISION
 from fastmc.kernels.sweep import Prior, update_rows
 from fastmc.kernels.vector import LANES, in_whole_vectors
@@ -203,6 +204,20 @@ def _update(
     own, other = Beliefs(factors, shifts), Beliefs(other_factors, other_shifts)
     prior, scratch = Prior(prior_means, prior_table, tightness), Scratch.for_rows(int(rows.counts.max()))
     update_rows(cells_of(rows, level_table), own, other, prior, stride, with_variances, scratch)
+
+
+def opinion_evidence(own: Side, other: Side, rows: SparseRows, block: slice, level_table: Array) -> Array:
+    """The first step of the half-sweep, for a block of rows: what their ratings say of their leading columns."""
+    evidence = aligned_zeros(block.stop - block.start, SLAB, LANES)
+    gather_evidence(
+        cells_of(rows.part(block), level_table),
+        Beliefs(own.factors[block], own.shifts[block]),
+        Beliefs(other.factors, other.shifts),
+        own.free[:LANES].astype(np.float32),
+        Scratch.for_rows(int(rows.counts[block].max())),
+        evidence,
+    )
+    return evidence
 
 
 def cells_of(rows: SparseRows, level_table: Array) -> Cells:

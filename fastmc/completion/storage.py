@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from fastmc.completion.model import Model
-from fastmc.completion.pattern import PATTERN_RANK, WHO_RATED_WHAT, Pattern
+from fastmc.completion.history import SECONDS_IN, Times
+from fastmc.completion.model import FoldState, Model
+from fastmc.completion.pattern import PATTERN_RANK, WHO_RATED_WHAT, FittedBasis, Pattern
 from fastmc.completion.population import ACTIVITY, Population
 from fastmc.completion.side import Effect, Kind, Side
 from fastmc.data.attributes import NUMBERS, Encoding
@@ -24,12 +25,12 @@ from fastmc.kernels.likelihood import MAX_LEVELS
 from fastmc.kernels.vector import LANES
 from fastmc.runtime.archive import checked_array, require
 
-FORMAT = 2  # the newest. A model that needs nothing of it is written in format 1, which older releases open
+FORMAT = 3
 
 _SCALE_FIELDS = "low", "high", "step", "like_at", "strictly_above"
 
 
-def packed(model: Model, pattern: Pattern, history: bool) -> tuple[dict[str, Any], dict[str, Array]]:
+def packed(model: Model, pattern: Pattern) -> tuple[dict[str, Any], dict[str, Array]]:
     scale, arrays = model.scale, {"level_table": model.level_table, "pattern_strengths": pattern.strengths}
     arrays["item_pattern"] = pattern.items
     document: dict[str, Any] = {
@@ -42,23 +43,29 @@ def packed(model: Model, pattern: Pattern, history: bool) -> tuple[dict[str, Any
         "labels": None if model.labels is None else model.labels.tolist(),
         "missing": model.missing,
         "id_columns": model.names if all(isinstance(name, str) for name in model.names) else PAIR,
-        "history": history and model.history is not None,
+        "history": model.history is not None,
     }
-    if history and (rows := model.history) is not None:
+    if (rows := model.history) is not None:
         arrays["history_indptr"] = rows.indptr
         if isinstance(rows, StoredRows) and rows.recoding is not None:
             document["store"], arrays["history_recoding"] = rows.address._asdict(), rows.recoding
         else:
             arrays |= {"history_items": rows.columns, "history_levels": rows.codes}
-        # In a small table the users' singular vectors spell out the history, so they go only with it.
         arrays["history_pattern"] = pattern.users
+        if model.times is not None:
+            document["times"] = {"unit": model.times.unit}
+            if model.times.values is not None:
+                arrays["history_times"] = model.times.values
+    if model.fold_state is not None:
+        document["folded"] = True
+        arrays |= _packed_fold_state(model.fold_state)
     for population in model.users, model.items:
         document[population.side.kind], its_arrays = _packed_population(population)
         arrays |= its_arrays
     return document, arrays
 
 
-def unpacked(document: Mapping[str, Any], arrays: Mapping[str, Array]) -> Model:
+def unpacked(document: Mapping[str, Any], arrays: Mapping[str, Array], is_spoiled: bool) -> Model:
     """Raises KeyError, TypeError or ValueError where the parts do not fit together."""
     users, items = (_unpacked_population(kind, document[kind], arrays) for kind in ("user", "item"))
     dislike_grades, like_grades = map(tuple, document["grades"])
@@ -93,6 +100,9 @@ def unpacked(document: Mapping[str, Any], arrays: Mapping[str, Array]) -> Model:
         losses=document["losses"],
         converged=document["converged"],
         known_pattern=pattern,
+        times=_unpacked_times(document["times"], arrays, history) if "times" in document else None,
+        fold_state=_unpacked_fold_state(arrays, len(items), pattern) if document.get("folded") else None,
+        is_spoiled=is_spoiled,
     )
 
 
@@ -131,6 +141,42 @@ def _unpacked_history(
     levels = checked_array(arrays, "history_levels", np.uint8, indptr[-1])
     require(columns.max() < n_items and levels.max() < n_levels, "the history is out of range")
     return SparseRows(indptr, columns, levels, n_items)
+
+
+def _unpacked_times(document: Mapping[str, Any], arrays: Mapping[str, Array], history: SparseRows | None) -> Times:
+    unit = document["unit"]
+    require(history is not None and (unit is None or unit in SECONDS_IN), "the times are amiss")
+    assert history is not None
+    if isinstance(history, StoredRows):
+        return Times(None, unit)
+    values = arrays["history_times"]
+    has_right_type = values.dtype in ((np.int64,) if unit else (np.int64, np.uint64, np.float64))
+    require(has_right_type and values.shape == (history.n_cells,) and not np.isnan(values.max()), "the times are amiss")
+    return Times(values, unit)
+
+
+def _packed_fold_state(state: FoldState) -> dict[str, Array]:
+    return {
+        "fold_item_pattern": state.basis.items,
+        "fold_item_counts": state.basis.item_counts,
+        "fold_user_counts": state.basis.user_counts,
+        "fold_pending": state.pending,
+        "fold_surprise": state.surprise,
+    }
+
+
+def _unpacked_fold_state(arrays: Mapping[str, Array], n_items: int, pattern: Pattern) -> FoldState:
+    item_counts, user_counts = (
+        checked_array(arrays, name, np.int64, len(arrays[name])) for name in ("fold_item_counts", "fold_user_counts")
+    )
+    require(min(item_counts.min(), user_counts.min()) >= 0, "a count is negative")
+    require(item_counts.sum() == user_counts.sum() > 0, "the counts of the fit do not match")
+    items = checked_array(arrays, "fold_item_pattern", np.float32, len(item_counts), PATTERN_RANK)
+    return FoldState(
+        FittedBasis(items, item_counts, user_counts, pattern.strengths),
+        checked_array(arrays, "fold_pending", np.int64, n_items),
+        checked_array(arrays, "fold_surprise", np.float64, n_items),
+    )
 
 
 def _packed_population(population: Population) -> tuple[dict[str, Any], dict[str, Array]]:

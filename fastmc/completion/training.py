@@ -9,6 +9,7 @@ import numpy as np
 
 from fastmc.completion.checkpoint import Checkpoint, digest
 from fastmc.completion.folding import with_unrated
+from fastmc.completion.history import Times
 from fastmc.completion.model import MANY_IDS, Model, mismatch
 from fastmc.completion.pattern import Pattern
 from fastmc.completion.penalised import DEFAULT_PENALTY, DEFAULT_RANK, PenalisedSolver
@@ -100,7 +101,7 @@ def train(job: Job, workers: Workers) -> Model:
     problem = Problem(by_user, by_item, scale.first_like, level_counts, settings.seed)
     users = Cast(ratings.users, by_user, attributes[0], settings.allow_unknown)
     items = Cast(ratings.items, by_item, attributes[1], settings.allow_unknown)
-    start = None if older is None else _carried_over(older, ratings, scale, settings)
+    start = None if older is None or older.is_spoiled else _carried_over(older, ratings, scale, settings)
     checkpoint = None if job.checkpoint is None else Checkpoint(job.checkpoint, _identity(job, users, items))
     saved, sweeps = (None, []) if checkpoint is None else checkpoint.load(problem, settings.max_iter)
 
@@ -135,6 +136,9 @@ def train(job: Job, workers: Workers) -> Model:
         losses=[sweep.loss for sweep in sweeps],
         converged=sweeps[-1].converged,
         known_pattern=fitted.pattern,
+        times=Times.of(ratings),
+        fold_state=None,
+        is_spoiled=False,
     )
     return with_unrated(model, attributes, workers)
 
@@ -155,6 +159,7 @@ def biases_only(model: Model, workers: Workers) -> Model:
         users=users.population(solver.users, workers),
         items=items.population(solver.items, workers),
         known_pattern=Pattern.of_counts(users.counts, items.counts),
+        fold_state=None,
     )
 
 

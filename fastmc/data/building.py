@@ -55,13 +55,18 @@ class Cells:
     meaning: Meaning = field(default_factory=Meaning)  # by which the cells became `values`
     time_unit: str | None = None  # where the times were dates, they count these since 1970 in UTC: "s", "ns", ...
 
+    @property
+    def has_times(self) -> bool:
+        """Without reading them."""
+        return vars(self)["times"] is not None
+
     def changed(self, **fields: Any) -> "Cells":
         """As `dataclasses.replace`, but it reads no times."""
         return Cells(**vars(self) | fields)
 
 
-def cells_of_table(table: Table, request: Request, workers: Workers, keep_times: bool = True) -> Cells:
-    """Check and sort a table of ratings. Without `keep_times`, times are read only to settle repeated pairs."""
+def cells_of_table(table: Table, request: Request, workers: Workers) -> Cells:
+    """Check and sort a table of ratings."""
     found = rating_columns(table, request, workers)
     way_out = "Make a store of them with fastmc.prepare (fastmc prepare), or use a larger machine."
     check_memory(_BYTES_TO_SORT * len(table), f"Sorting {len(table):,} ratings", way_out)
@@ -72,16 +77,13 @@ def cells_of_table(table: Table, request: Request, workers: Workers, keep_times:
     if not len(codes):
         raise all_empty(table)
 
-    timed = "time" in found and keep_times
+    timed = "time" in found
     carried = np.arange(len(codes), dtype=np.min_scalar_type(max(len(codes), 1 << 16))) if timed else codes
     users, items, by_item = _group_by_item(table, found, rated, carried, workers)
     items, by_item = _without_unused(items, by_item)
     users, by_user = _without_unused(users, by_item.transposed(workers))
     del by_item
     repeats = by_user.repeats()
-    if len(repeats) and "time" in found and not timed:
-        del by_user
-        return replace(cells_of_table(table, request, workers), times=None)
 
     times, unit, trouble = None, None, None
     if timed:

@@ -206,7 +206,7 @@ def as_ratings(data: Any, y: Any, request: Request, workers: Workers) -> Ratings
     """Whatever `fit` takes, as Ratings."""
     if y is None and isinstance(data, Ratings):
         return data.explained(request.meaning, workers)
-    return Ratings(cells_of_table(rating_table(data, y, request), request, workers, keep_times=False), workers)
+    return Ratings(cells_of_table(rating_table(data, y, request), request, workers), workers)
 
 
 def rating_table(data: Any, y: Any, request: Request) -> Table:

@@ -133,6 +133,22 @@ class SparseRows:
         indptr, cells = self.places_of(rows)
         return SparseRows(indptr, *self.cells(cells), self.n_columns)
 
+    def find(self, rows: Array, columns: Array) -> Array:
+        """The place of each pair's cell, or -1. A row past the end is empty."""
+        wanted = pair_keys(rows, columns)
+        order = np.argsort(wanted)
+        wanted = wanted[order]
+        found = np.full(len(wanted), -1)
+        for block in self.blocks:
+            asked = slice(*wanted.searchsorted(pair_keys(np.array([block.start, block.stop]), 0)))
+            first_cell = self.indptr[block.start]
+            if asked.start < asked.stop and first_cell < self.indptr[block.stop]:
+                part = self.part(block)
+                keys = pair_keys(part.row_numbers() + block.start, part.columns)
+                places = keys.searchsorted(wanted[asked])
+                found[order[asked]] = np.where(keys.take(places, mode="clip") == wanted[asked], first_cell + places, -1)
+        return found
+
     def places_of(self, rows: Array) -> tuple[Array, Array]:
         """The `indptr` that these rows have by themselves, and where their cells lie."""
         indptr = offsets(counts := self.counts[rows])
@@ -140,7 +156,7 @@ class SparseRows:
 
     def with_rows(self, rows: Array, replacement: "SparseRows", n_rows: int) -> "SparseRows":
         """These rows, grown to `n_rows`, with the ascending `rows` taken from `replacement`."""
-        _check_copy(self.n_cells, 5)
+        _check_copy(self.n_cells, 4 + replacement.codes.itemsize)
         old = padded(self.indptr, n_rows)
         counts = np.diff(old)
         counts[rows] = replacement.counts
@@ -159,6 +175,11 @@ class SparseRows:
                 stretches = target.itemsize * np.array([starts, stops, places])
                 sorting.copy_stretches(read_only(array.view(np.uint8)), stretches, target.view(np.uint8))
         return out
+
+
+def pair_keys(rows: Array, columns: Array | int) -> Array:
+    """One number a pair, which sorts by row and then by column."""
+    return np.asarray(rows.astype(np.int64) << 32 | columns)
 
 
 def offsets(counts: Array) -> Array:

@@ -1,0 +1,45 @@
+"""Updating items from new ratings alone, for a model that was saved without the earlier ones.
+
+What the model believed of an item stands in for those ratings: it is the prior of the update.
+"""
+
+import numpy as np
+
+from fastmc.completion.model import Model
+from fastmc.completion.side import Side, opinion_evidence
+from fastmc.data.rows import SparseRows
+from fastmc.kernels.compiler import Array
+from fastmc.kernels.mixture import EXTRA
+from fastmc.kernels.sweep import LONGEST_STEP
+from fastmc.kernels.vector import LANES
+from fastmc.runtime.workers import Workers, spans
+
+_STEPS = 2
+_ROWS_AT_ONCE = 1024  # their evidence stays in cache
+
+
+def update_online(model: Model, rows: Array, cells: SparseRows, before: Side, workers: Workers) -> None:
+    """Newton steps for the leading 16 columns of the items in `rows`, whose beliefs were `before` these `cells`."""
+    part = model.items.side.take(rows)
+    has_variances = model.solver != "map"
+    # Each of the item's old ratings counts like one of its new ones, where there is no variance to say more.
+    old_per_new = model.items.counts[rows] / cells.counts - 1
+    diagonal = np.arange(LANES)
+
+    def step(at: slice) -> None:
+        evidence = opinion_evidence(part, model.users.side, cells, at, model.level_table).astype(np.float64)
+        curvature = evidence[:, :LANES]
+        if has_variances:
+            precision = 1 / np.maximum(before.variances[at, :LANES], 1e-12)
+        else:
+            precision = part.precision[:LANES] + old_per_new[at, None] * curvature[:, diagonal, diagonal]
+        curvature[:, diagonal, diagonal] += precision
+        gradient = evidence[:, EXTRA] - precision * (part.means[at, :LANES] - before.means[at, :LANES])
+        steps = np.linalg.solve(curvature, gradient[:, :, None])[:, :, 0] * part.free[:LANES]
+        part.means[at, :LANES] += steps / np.maximum(1, np.linalg.norm(steps, axis=1, keepdims=True) / LONGEST_STEP)
+        if has_variances:
+            part.variances[at, :LANES] = part.free[:LANES] / curvature[:, diagonal, diagonal]
+
+    for _ in range(_STEPS):
+        workers.map(step, spans(len(rows), _ROWS_AT_ONCE))
+    model.items.side.put(rows, part)
