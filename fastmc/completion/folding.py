@@ -23,8 +23,7 @@ from fastmc.errors import InputError, shown
 from fastmc.kernels.compiler import Array
 from fastmc.runtime.workers import Workers
 
-_ROUNDS = 3
-_STEPS_A_ROUND = 4
+_SWEEPS = 12
 
 # Refitting an item reads all its ratings. So it waits until this share of them has changed, which bounds the work,
 _NOTABLE_SHARE = 0.1
@@ -176,7 +175,7 @@ def _items_with_ratings(by_user: SparseRows, is_wanted: Array, workers: Workers)
 def _place_in_pattern(model: Model, users: Refit, items: Refit, known_items: Refit | None, workers: Workers) -> None:
     """Give the rows their vectors, and the prior means that go with those: users from the basis, items from users."""
     pattern = model.pattern(workers)
-    pattern.users[users.rows] = model.basis(workers).user_vectors(users.cells, workers)
+    pattern.users[users.rows] = model.basis(workers).user_vectors(users.cells, model.items.counts, workers)
     model.users.refresh_prior(users.rows, pattern.users[users.rows], workers)
 
     sums = pattern.sums_of_raters(items.cells, model.users.counts, workers)
@@ -193,18 +192,19 @@ def _place_in_pattern(model: Model, users: Refit, items: Refit, known_items: Ref
 def _settle(model: Model, users: Refit, items: Refit, known_items: Refit | None, workers: Workers) -> None:
     """Fit the changed rows against all the others. Of `known_items`, only the new ratings are at hand."""
     before = None if known_items is None else model.items.side.take(known_items.rows)
-    for _ in range(_ROUNDS):
-        _refit(model, model.users, users, model.items, workers)
-        _refit(model, model.items, items, model.users, workers)
+    for _ in range(_SWEEPS):
+        _step(model, model.users, users, model.items, workers)
+        _step(model, model.items, items, model.users, workers)
         if known_items is not None and before is not None:
             update_online(model, known_items.rows, known_items.cells, before, workers)
 
 
-def _refit(model: Model, own: Population, refit: Refit, other: Population, workers: Workers) -> None:
+def _step(model: Model, own: Population, refit: Refit, other: Population, workers: Workers) -> None:
+    if not len(refit.rows):
+        return
     is_variational = model.solver != "map"
     part = own.side.take(refit.rows)
-    for _ in range(_STEPS_A_ROUND):
-        half_sweep(part, other.side, refit.cells, model.level_table, workers, with_variances=is_variational)
-        if is_variational:
-            retighten(part, workers)
+    half_sweep(part, other.side, refit.cells, model.level_table, workers, with_variances=is_variational)
+    if is_variational:
+        retighten(part, workers)
     own.side.put(refit.rows, part)

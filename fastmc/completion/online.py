@@ -14,12 +14,11 @@ from fastmc.kernels.sweep import LONGEST_STEP
 from fastmc.kernels.vector import LANES
 from fastmc.runtime.workers import Workers, spans
 
-_STEPS = 2
 _ROWS_AT_ONCE = 1024  # their evidence stays in cache
 
 
 def update_online(model: Model, rows: Array, cells: SparseRows, before: Side, workers: Workers) -> None:
-    """Newton steps for the leading 16 columns of the items in `rows`, whose beliefs were `before` these `cells`."""
+    """A Newton step for the leading 16 columns of the items in `rows`, whose beliefs were `before` these `cells`."""
     part = model.items.side.take(rows)
     has_variances = model.solver != "map"
     # Each of the item's old ratings counts like one of its new ones, where there is no variance to say more.
@@ -40,6 +39,5 @@ def update_online(model: Model, rows: Array, cells: SparseRows, before: Side, wo
         if has_variances:
             part.variances[at, :LANES] = part.free[:LANES] / curvature[:, diagonal, diagonal]
 
-    for _ in range(_STEPS):
-        workers.map(step, spans(len(rows), _ROWS_AT_ONCE))
+    workers.map(step, spans(len(rows), _ROWS_AT_ONCE))
     model.items.side.put(rows, part)

@@ -120,22 +120,23 @@ class FittedBasis:
     user_counts: Array
     strengths: Array
 
-    def user_vectors(self, by_user: SparseRows, workers: Workers) -> Array:
-        """The vectors of users who rated these cells."""
-        return bounded(_sums(by_user, self._damped_items, self.strengths, workers), by_user.counts)
+    def user_vectors(self, by_user: SparseRows, item_counts: Array, workers: Workers) -> Array:
+        """The vectors of users who rated these cells. One who rated only newer items picks as the mean user."""
 
-    def _damped_items(self, items: Array) -> Array:
-        """An item that the fit knew no rating of counts as the mean item."""
-        counts = np.where(items < len(self.items), self.item_counts.take(items, mode="clip"), 0)
-        vectors = self.items.take(items, axis=0, mode="clip") * damping(counts)
-        if not counts.all():
-            vectors[counts == 0] = self._mean_item
-        return np.asarray(vectors)
+        def damped_items(items: Array) -> Array:
+            weights = damping(item_counts[items]) * (items < len(self.items))[:, None]
+            return np.asarray(self.items.take(items, axis=0, mode="clip") * weights)
+
+        sums = _sums(by_user, damped_items, self.strengths, workers)
+        if (is_unplaced := ~sums.any(axis=1)).any():
+            sums[is_unplaced] = by_user.counts[is_unplaced, None] * self._mean_rating
+        return bounded(sums, by_user.counts)
 
     @cached_property
-    def _mean_item(self) -> Array:
+    def _mean_rating(self) -> Array:
+        """What one rating adds to a user's sum, on average."""
         weights = self.item_counts * damping(self.item_counts)[:, 0] / self.item_counts.sum()
-        return np.asarray(weights.astype(np.float32) @ self.items)
+        return np.asarray(weights.astype(np.float32) @ self.items * inverse_root(self.strengths**2))
 
 
 def bounded(sums: Array, counts: Array) -> Array:

@@ -87,7 +87,9 @@ class Recommender:
             listed = (excluded_rows < self._excluded.n_rows) & (counts > 0)
             cells = self._excluded.take(excluded_rows[listed])
             counts *= listed
-            vectors[listed] = model.basis(workers).user_vectors(cells.select(cells.columns < len(item_counts)), workers)
+            vectors[listed] = model.basis(workers).user_vectors(
+                cells.select(cells.columns < len(item_counts)), item_counts, workers
+            )
         vectors /= damping(counts)
         if not counts.all():
             vectors[counts == 0] = model.cached("mean user", lambda: pattern.mean_user(model.users.counts, item_counts))
