@@ -1,7 +1,8 @@
-"""The error that bad input raises, and the checks of plain arguments."""
+"""The errors that bad input raises, and the checks of plain arguments."""
 
-from collections.abc import Hashable
-from numbers import Integral
+import math
+from collections.abc import Callable, Hashable
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,10 @@ import numpy as np
 
 class InputError(ValueError):
     """The input cannot be used. The message says what was found, where, and what to do."""
+
+
+class NotEnoughMemoryError(InputError, MemoryError):
+    """A job is refused because it would not fit in memory. The input is sound, so never report this as damage."""
 
 
 def shown(value: object) -> str:
@@ -27,6 +32,21 @@ def check_whole(name: str, value: Any, low: int, high: int | None = None) -> int
         bounds = f"of {low:,} or more" if high is None else f"from {low:,} to {high:,}"
         raise InputError(f"{name} must be a whole number {bounds}, not {shown(value)}.")
     return int(value)
+
+
+def check_number(name: str, value: Any, is_allowed: Callable[[float], bool], wanted: str) -> float:
+    """`value` as a float, if it is a finite number that `is_allowed`. `wanted` says in words which those are."""
+    is_number = isinstance(value, Real) and not isinstance(value, bool) and abs(value) < math.inf
+    if not is_number or not is_allowed(value):
+        raise InputError(f"{name} must be {wanted}, not {shown(value)}.")
+    return float(value)
+
+
+def check_flag(name: str, value: object) -> bool:
+    """Refuse all but True and False. A text such as "no" would count as true."""
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be True or False, not {shown(value)}.")
+    return bool(value)
 
 
 def check_choice(name: str, value: object, choices: tuple[object, ...]) -> None:

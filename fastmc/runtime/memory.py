@@ -1,34 +1,25 @@
 """Refuses a job that cannot fit in memory, before it starts."""
 
-import contextlib
-from pathlib import Path
-
 import psutil
 
-from fastmc.errors import InputError
+from fastmc.errors import NotEnoughMemoryError
+from fastmc.runtime.cgroups import room_in_cgroups
 
 _ALWAYS_FITS = 64 << 20
-_CGROUP = Path("/sys/fs/cgroup")
 
 
 def check_memory(needed: int, job: str, way_out: str) -> None:
     """Raise if `needed` more bytes are not to be had."""
     if needed > _ALWAYS_FITS and needed > (free := available_memory()):
-        raise InputError(
+        raise NotEnoughMemoryError(
             f"{job} needs about {needed / 1e9:,.2f} GB more memory, and {free / 1e9:,.2f} GB are free. {way_out}"
         )
 
 
 def available_memory() -> int:
-    """Bytes that this process can still take, within the machine's, its container's and its own limits."""
+    """Bytes that this process can still take, within the machine's, its control groups' and its own limits."""
     process = psutil.Process()
-    used = process.memory_info()
-    room = [psutil.virtual_memory().available]
-    for name in "memory.max", "memory/memory.limit_in_bytes":
-        with contextlib.suppress(OSError, ValueError):  # no such container, or "max"
-            room.append(
-                int((_CGROUP / name).read_text()) - used.rss + getattr(used, "shared", 0)
-            )  # mapped files give way
+    room = [psutil.virtual_memory().available, *room_in_cgroups()]
     if hasattr(psutil, "RLIMIT_AS") and (limit := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
-        room.append(limit - used.vms)
+        room.append(limit - process.memory_info().vms)
     return max(0, int(min(room)))
