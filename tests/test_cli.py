@@ -20,7 +20,8 @@ def test_fit_and_predict(run, model, held_out, tmp_path):
     assert out == ""
     assert "by 300 users of 120 items" in err
     assert "a like is above 3" in err
-    assert (tmp_path / "new.fastmc").read_bytes() == (tmp_path / "model.fastmc").read_bytes()
+    fastmc.GS1MC().fit(fastmc.read_ratings("ratings.csv")).save("in-python.fastmc")
+    assert (tmp_path / "new.fastmc").read_bytes() == (tmp_path / "in-python.fastmc").read_bytes()
     held_out[["user", "item"]].to_csv("pairs.csv", index=False, header=False, sep=";")
     run("predict new.fastmc pairs.csv --out scores.parquet --interval 0.8")
     pd.testing.assert_frame_equal(pd.read_parquet("scores.parquet"), model.predict_frame(held_out, interval=0.8))
@@ -153,7 +154,7 @@ def test_many_files_a_wide_table_and_standard_input(run, train, model, tmp_path)
     ):
         run(f"fit {source} --out m")
         assert_allclose(p_like(fastmc.load("m"), train), p_like(model, train))
-    assert "would overwrite" in run("fit --out part-1.csv part-2.csv", status=2)[1]
+    assert "is not a fastmc model" in run("fit --out part-1.csv part-2.csv", status=2)[1]
 
     command = [sys.executable, "-m", "fastmc", "predict", "m", "-", "--out"]
     for out, status in ("ratings.csv", 2), ("scores.csv", 0):

@@ -179,10 +179,11 @@ def test_the_page_of_cluster(run, shown, planted, groups, tmp_path):
 def test_faults_in_the_options_come_before_the_work(run, tmp_path, monkeypatch, options, message):
     monkeypatch.setattr(fastmc.CDMC, "fit", None)
     (tmp_path / "titles.csv").write_text("item,title\nnone of ours,Tea\n")
-    (tmp_path / "page.html").write_text("old")
+    old_page = "<dt>Made by</dt><dd>fastmc 0.3.0</dd>"
+    (tmp_path / "page.html").write_text(old_page)
     (tmp_path / "link.csv").symlink_to("page.html")
     assert message in run(f"cluster ratings.csv {options}", status=2)[1]
-    assert (tmp_path / "page.html").read_text() == "old"
+    assert (tmp_path / "page.html").read_text() == old_page
 
 
 def test_slices_of_one_cloud_do_not_pass_for_camps():

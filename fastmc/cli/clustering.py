@@ -49,7 +49,8 @@ def cluster(
     clustering: ClusterOptions,
     fitting: FitOptions,
     large: LargeFitOptions,
-    items_out: Annotated[Path | None, OUTPUT.file("A table of the items' clusters."), Role.TABLE] = None,
+    out: Annotated[Path | None, OUTPUT.table("The users' clusters"), Role.USER_CLUSTERS] = None,
+    items_out: Annotated[Path | None, OUTPUT.file("A table of the items' clusters."), Role.ITEM_CLUSTERS] = None,
     model_out: Annotated[Path | None, OUTPUT.file("The model, which also predicts."), Role.MODEL] = None,
     init: Annotated[
         Path | None,
@@ -69,16 +70,20 @@ def cluster(
     fastmc cluster votes.csv --user-clusters 2 --likes 1,2,3 --dislikes 4,5,6 --missing 9
     fastmc cluster ratings.csv --by choice --item-clusters 10 --items-out shelves.csv
     """
+    if not (history or model_out):
+        raise fastmc.InputError("--no-history is for a model file. Name one with --model-out.")
+    output.check_csv_ids(filter(None, [out, items_out]))
+    page.check_shown(output)
     model, older = clustering.estimator(fitting, threads), None if init is None else fastmc.load(init)
-    attributes = fitting.attributes(reading.encoding)
+    attributes = fitting.attributes(reading.encoding, threads)
     data = reading.read(ratings, threads, output, older)
-    for kind, ids, path in ("user", data.users.ids, output.out), ("item", data.items.ids, items_out):
+    for kind, ids, path in ("user", data.users.ids, out), ("item", data.items.ids, items_out):
         described = [table.index for name, table in attributes.items() if name.startswith(kind)]
         output.check_texts(ids, *described, paths=filter(None, [path]))
-    labels = page.labels(data, reading.encoding)
+    labels = page.labels(data, reading.encoding, threads)
     fit_and_tell(model, data, output, init=older, allow_unknown=allow_unknown, **large.arguments(), **attributes)
     tell_clusters(model, output, **labels)
-    for path, frame in (output.out, model.user_clusters_), (items_out, model.item_clusters_):
+    for path, frame in (out, model.user_clusters_), (items_out, model.item_clusters_):
         if path:
             output.table([frame.reset_index()], path)
     if model_out:

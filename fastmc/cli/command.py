@@ -1,5 +1,6 @@
 """What every command gets: groups of options, guarded files, examples in its help, and an exit code."""
 
+import collections
 import contextlib
 import dataclasses
 import inspect
@@ -9,10 +10,11 @@ from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import typer
+from typer.core import TyperCommand
 
 import fastmc
 from fastmc.cli.output import Output, printable
-from fastmc.cli.paths import check_paths
+from fastmc.cli.paths import check_paths, flag_of, named_paths
 from fastmc.cli.startup import preload
 
 _CLOSED_PIPE = 141  # as a shell reports SIGPIPE
@@ -22,6 +24,28 @@ _OPTION_NAMES = {
     "n_user_clusters": "user_clusters",
     "n_item_clusters": "item_clusters",
 }
+
+
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Of `--exclude a.csv --exclude b.csv`, the parser would silently keep the last."""
+        with _printable_usage_errors():
+            given = self.make_parser(ctx).parse_args(list(args))[2]
+            for parameter, count in collections.Counter(given).items():
+                if count > 1 and not getattr(parameter, "is_flag", False):
+                    ctx.fail(f"{parameter.opts[0]} is given {count} times. Give it once, with commas in a list.")
+            return super().parse_args(ctx, args)
+
+
+@contextlib.contextmanager
+def _printable_usage_errors() -> Iterator[None]:
+    """The parser quotes words that it cannot place, such as the names of files that a pattern gave."""
+    try:
+        yield
+    except Exception as error:
+        if hasattr(error, "message"):  # the classes are Click's, or Typer's own, by Typer's release
+            error.message = printable(error.message)
+        raise
 
 
 def register(app: typer.Typer, command: Callable[..., None], needs: Collection[str]) -> None:
@@ -42,7 +66,7 @@ def register(app: typer.Typer, command: Callable[..., None], needs: Collection[s
     def run(**options: Any) -> None:
         with _exit_codes(annotations):
             preload(*needs)
-            check_paths(options, annotations)
+            check_paths(list(named_paths(options, annotations)), options.get("force", False))
             built = {name: groups[name](**{field: options.pop(field) for field in its}) for name, its in fields.items()}
             command(**built, **options)
             next(group for group in built.values() if isinstance(group, Output)).close()
@@ -50,7 +74,7 @@ def register(app: typer.Typer, command: Callable[..., None], needs: Collection[s
     setattr(run, "__signature__", inspect.Signature([its.replace(kind=its.KEYWORD_ONLY) for its in flat]))  # noqa: B010
     run.__annotations__ = annotations
     text, *usages = (inspect.getdoc(command) or "").split("\nfastmc ")
-    app.command(command.__name__, help=text.strip(), epilog=examples(*usages))(run)
+    app.command(command.__name__, cls=_Command, help=text.strip(), epilog=examples(*usages))(run)
 
 
 def examples(*usages: str) -> str:
@@ -69,14 +93,14 @@ def _exit_codes(options: Collection[str]) -> Iterator[None]:
         with contextlib.suppress(OSError):  # the code must get out, even where the message cannot
             print(printable(f"fastmc: {_with_flag(str(error), options) or 'out of memory'}"), file=sys.stderr)
         _drop_unwritten_output()
-        sys.exit(2 if isinstance(error, fastmc.InputError) else 1)
+        sys.exit(1 if isinstance(error, OSError | MemoryError) else 2)  # a refusal for memory is an InputError too
 
 
 def _with_flag(message: str, options: Collection[str]) -> str:
     """The library's "max_iter must be ..." as "--max-iter must be ..."."""
     parameter, must, rest = message.partition(" must ")
     option = _OPTION_NAMES.get(parameter, parameter)
-    return f"--{option.replace('_', '-')}{must}{rest}" if option in options else message
+    return f"{flag_of(option)}{must}{rest}" if option in options else message
 
 
 def _drop_unwritten_output() -> None:

@@ -11,9 +11,9 @@ from fastmc.cli.describing import describe_ratings
 from fastmc.cli.detecting import DetectOptions, tell_suspects
 from fastmc.cli.evaluating import tell_evaluation
 from fastmc.cli.fitting import fit_and_tell
-from fastmc.cli.options import LikeAt, RatingOptions, Threads, parse_like_at
-from fastmc.cli.output import Output
-from fastmc.cli.paths import Role, check_paths
+from fastmc.cli.options import LikeAt, RatingOptions, Threads, parse_like_at, refuse_options
+from fastmc.cli.output import FileOutput, Output
+from fastmc.cli.paths import NamedPath, Role, check_paths
 from fastmc.cli.reporting import ReportOptions
 
 _PAGES = "suspects.html", "accuracy.html", "clusters.html"
@@ -21,7 +21,7 @@ _MADE_UP = Path("a made-up film club")
 
 
 def demo(
-    output: Output,
+    output: FileOutput,
     reading: RatingOptions,
     ratings: Annotated[list[Path] | None, typer.Argument(help="Files to use in place of made-up ratings.")] = None,
     pages: Annotated[str | None, typer.Option(metavar="FOLDER", help="Write the three HTML pages here.")] = None,
@@ -35,8 +35,10 @@ def demo(
     fastmc demo --pages demo
     fastmc demo ratings.csv
     """
-    suspects, accuracy, clusters = _reports(pages, ratings)
-    data = reading.read(ratings, threads, output) if ratings else _made_up(output)
+    if not ratings:
+        refuse_options(reading, "The made-up ratings come from no file")
+    suspects, accuracy, clusters = _reports(pages, ratings or [], output.force)
+    data = reading.read(ratings, threads, output) if ratings else _made_up(threads, output)
     source, rule = ratings or [_MADE_UP], parse_like_at(like_at)
 
     with output.section("detect", "1. Are any ratings fake?"):
@@ -62,24 +64,31 @@ def demo(
         clusters.write(fastmc.report.cluster_page, source, output, groups, clean)
 
 
-def _reports(folder: str | None, ratings: list[Path] | None) -> list[ReportOptions]:
+def _reports(folder: str | None, ratings: list[Path], force: bool) -> list[ReportOptions]:
+    """The folder is added to, so the rule for outputs holds for each page."""
     from fastmc.data.store.index import check_outside_stores
+    from fastmc.runtime.locations import local_path
 
-    reports = [ReportOptions(None if folder is None else Path(folder, name)) for name in _PAGES]
-    if folder is not None:
-        if Path(folder).is_file():
-            raise fastmc.InputError(f"--pages {folder} is a file. Name a folder.")
-        check_outside_stores(Path(folder, _PAGES[0]))
-        Path(folder).mkdir(parents=True, exist_ok=True)
-    for its in reports:
-        check_paths({"ratings": ratings, "pages": its.report}, {"ratings": Path, "pages": Annotated[Path, Role.PAGE]})
+    if folder is None:
+        return [ReportOptions() for _ in _PAGES]
+    target = local_path(folder)
+    if target.is_file():
+        raise fastmc.InputError(f"--pages {folder} is a file. Name a folder.")
+    pages = [Path(folder, name) for name in _PAGES]
+    check_outside_stores(pages[0])
+    reports = list(map(ReportOptions, pages))
+    target.mkdir(parents=True, exist_ok=True)
+    inputs = [NamedPath("RATINGS", path) for path in ratings]
+    check_paths([*inputs, *(NamedPath("--pages", page, Role.PAGE) for page in pages)], force)
     return reports
 
 
-def _made_up(output: Output) -> "fastmc.Ratings":
+def _made_up(threads: int | None, output: Output) -> "fastmc.Ratings":
     from fastmc.data.film_club import film_club_ratings
 
-    attack = fastmc.simulate_attack(film_club_ratings(), kinds="camouflaged", spam_ratio=0.029, per_target=15)
+    attack = fastmc.simulate_attack(
+        film_club_ratings(), kinds="camouflaged", spam_ratio=0.029, per_target=15, n_jobs=threads
+    )
     targets = ", ".join(sorted(attack.attackers["target"].unique()))
     output.say(f"A made-up film club: four camps of members, five genres, and {len(attack.attackers)} fake accounts.")
     output.say(f"The fakes push {targets}.")

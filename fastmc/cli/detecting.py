@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from fastmc.attacks.findings import Findings
 
 _LISTED = 10
+_FILLER_RATIO = 0.01
 
 
 @dataclass
@@ -58,9 +59,10 @@ def detect(
     page: LabelOptions,
     reading: RatingOptions,
     detecting: DetectOptions,
-    ratings_out: Annotated[Path | None, OUTPUT.file("A table of the suspect ratings."), Role.TABLE] = None,
-    items_out: Annotated[Path | None, OUTPUT.file("A table of the items under attack."), Role.TABLE] = None,
-    clean: Annotated[Path | None, OUTPUT.file("The ratings without the flagged users."), Role.TABLE] = None,
+    out: Annotated[Path | None, OUTPUT.table("Every user's verdict"), Role.SUSPECT_USERS] = None,
+    ratings_out: Annotated[Path | None, OUTPUT.file("A table of the suspect ratings."), Role.SUSPECT_RATINGS] = None,
+    items_out: Annotated[Path | None, OUTPUT.file("A table of the items under attack."), Role.ATTACKED_ITEMS] = None,
+    clean: Annotated[Path | None, OUTPUT.file("The ratings without the flagged users."), Role.RATINGS] = None,
     threads: Threads = None,
 ) -> None:
     """Find fake ratings.
@@ -74,13 +76,15 @@ def detect(
     """
     from fastmc.attacks.inputs import timed_frame
 
+    output.check_csv_ids(filter(None, [out, ratings_out, items_out, clean]))
+    page.check_shown(output)
     data = reading.read(ratings, threads, output)
-    output.check_texts(data.users.ids, paths=filter(None, [output.out, ratings_out, clean]))
+    output.check_texts(data.users.ids, paths=filter(None, [out, ratings_out, clean]))
     output.check_texts(data.items.ids, paths=filter(None, [items_out, ratings_out, clean]))
-    labels = page.labels(data, reading.encoding)
+    labels = page.labels(data, reading.encoding, threads)
     found = detecting.examine(data, threads, output)
     tell_suspects(found, output, **labels)
-    for path, frame in (output.out, found.users_), (items_out, found.items_), (ratings_out, found.ratings_):
+    for path, frame in (out, found.users_), (items_out, found.items_), (ratings_out, found.ratings_):
         if path:
             output.table([frame.reset_index(drop=frame.index.name is None)], path)
     if clean:
@@ -119,9 +123,10 @@ def simulate(
     direction: Annotated[Literal["push", "nuke", "both"], ATTACK.option("Raise the targets, or sink them.")] = "push",
     spam_ratio: Annotated[float, ATTACK.option("The attackers' share of all users.")] = 0.2,
     per_target: Annotated[int, ATTACK.option("How many attackers share a target.")] = 1,
-    filler_ratio: Annotated[float, ATTACK.option("The share of all items that a plain profile rates.")] = 0.01,
+    filler_ratio: Annotated[float, ATTACK.option("The share of all items that a plain profile rates.")] = _FILLER_RATIO,
     burst: Annotated[float | None, ATTACK.option("Strike each target within this share of the time span.")] = None,
-    labels: Annotated[Path | None, OUTPUT.file("A table of the truth about each user."), Role.TABLE] = None,
+    out: Annotated[Path | None, OUTPUT.table("The attacked ratings"), Role.RATINGS] = None,
+    labels: Annotated[Path | None, OUTPUT.file("A table of the truth about each user."), Role.ATTACK_LABELS] = None,
     run_detector: Annotated[bool, typer.Option("--detect/--no-detect", help="Show what would be caught.")] = True,
     threads: Threads = None,
 ) -> None:
@@ -135,11 +140,16 @@ def simulate(
     """
     from fastmc.attacks.inputs import timed_frame
 
-    if not (run_detector or output.out):
+    if not (run_detector or out):
         raise fastmc.InputError("With --no-detect, name a file for the attacked ratings with --out.")
+    if not run_detector and detecting.method != DetectOptions.method:
+        raise fastmc.InputError("--method chooses a detector, and --no-detect runs none. Leave one of them out.")
     weights = _weights(kinds)
+    if filler_ratio != _FILLER_RATIO and not any(map(weights.get, ("random", "average", "bandwagon"))):
+        raise fastmc.InputError("--filler-ratio is for random, average and bandwagon profiles. Leave it out.")
+    output.check_csv_ids(filter(None, [out, labels]))
     data = reading.read(ratings, threads, output)
-    output.check_texts(data.users.ids, data.items.ids, paths=filter(None, [output.out, labels]))
+    output.check_texts(data.users.ids, data.items.ids, paths=filter(None, [out, labels]))
     with output.progress("Attacking"):
         attack = fastmc.simulate_attack(
             data,
@@ -158,8 +168,8 @@ def simulate(
     output.say(f"{counts.sum():,} attackers ({listed}) on {n_targets:,} targets")
     if run_detector:
         _tell_score(attack, detecting.examine(attack.ratings, threads, output), output)
-    if output.out:
-        output.table([timed_frame(attack.ratings)], threads=threads)
+    if out:
+        output.table([timed_frame(attack.ratings)], out, threads)
     if labels:
         output.table([attack.labels.to_frame().join(attack.attackers.convert_dtypes()).reset_index()], labels)
 
@@ -167,9 +177,12 @@ def simulate(
 def _weights(kinds: str) -> dict[str, float]:
     pairs = [entry.partition("=")[::2] for entry in split_list(kinds) or []]
     try:
-        return {kind.strip().lower(): float(weight or 1) for kind, weight in pairs}
+        weights = {kind.strip().lower(): float(weight or 1) for kind, weight in pairs}
     except ValueError:
         raise fastmc.InputError(f'--kinds must look like average,hired=3, not "{kinds}".') from None
+    if len(weights) < len(pairs):
+        raise fastmc.InputError(f"--kinds {kinds} names a kind twice. Give it a weight instead, as in hired=3.")
+    return weights
 
 
 def _tell_score(attack: "fastmc.Attack", found: "Findings", output: Output) -> None:

@@ -8,8 +8,8 @@ import typer
 import fastmc
 from fastmc.cli.describing import model_facts
 from fastmc.cli.fitting import fit_and_tell
-from fastmc.cli.options import AllowUnknown, FitOptions, RatingOptions, RatingsFiles, Threads
-from fastmc.cli.output import Output
+from fastmc.cli.options import AllowUnknown, FitOptions, RatingOptions, RatingsFiles, Store, Threads
+from fastmc.cli.output import FileOutput, Output
 from fastmc.cli.reporting import ReportOptions
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ _FEW_RATINGS = 200
 
 def evaluate(
     ratings: RatingsFiles,
-    output: Output,
+    output: FileOutput,
     page: ReportOptions,
     reading: RatingOptions,
     fitting: FitOptions,
@@ -28,6 +28,7 @@ def evaluate(
     by_time: Annotated[bool, typer.Option("--by-time", help="Hold out the newest ratings.")] = False,
     folds: Annotated[int | None, typer.Option(help="Cross-validate over this many random folds.")] = None,
     model: Annotated[Path | None, typer.Option(help="Fit nothing: test this model on all of RATINGS.")] = None,
+    store: Store = None,
     top: Annotated[int, typer.Option(min=1, help="The length of the lists for NDCG and recall.")] = 10,
     allow_unknown: AllowUnknown = False,
     threads: Threads = None,
@@ -45,11 +46,13 @@ def evaluate(
         raise fastmc.InputError("Choose one way to test: --test and --by-time, or --folds, or --model.")
     if model is not None and fitting != FitOptions():
         raise fastmc.InputError("--model tests a model as it was fitted. Leave out the options for fitting.")
+    if model is None and store is not None:
+        raise fastmc.InputError("--store says where the store of --model is. To fit to a store, name it as RATINGS.")
     if folds is not None and page.report:
         raise fastmc.InputError("--report shows one fit, and --folds makes several. Leave one of them out.")
-    estimator = fitting.estimator(threads) if model is None else fastmc.load(model)
-    estimator.set_params(n_jobs=threads, allow_unknown=allow_unknown)
-    attributes = fitting.attributes(reading.encoding)
+    estimator = fitting.estimator(threads) if model is None else fastmc.load(model, store=store)
+    estimator.set_params(n_jobs=threads, allow_unknown=allow_unknown or estimator.allow_unknown)
+    attributes = fitting.attributes(reading.encoding, threads)
     data = reading.read(ratings, threads, output, None if model is None else estimator)
     if folds is not None:
         with output.progress("Cross-validating") as progress:

@@ -1,5 +1,6 @@
 """The `fit` command."""
 
+import copy
 import time
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,7 +10,7 @@ import typer
 import fastmc
 from fastmc.cli.describing import fit_in_words, model_facts
 from fastmc.cli.options import AllowUnknown, FitOptions, History, LargeFitOptions, RatingOptions, RatingsFiles, Threads
-from fastmc.cli.output import Output
+from fastmc.cli.output import FileOutput, Output
 from fastmc.cli.panels import OUTPUT
 from fastmc.cli.paths import Role
 
@@ -17,7 +18,7 @@ from fastmc.cli.paths import Role
 def fit(
     ratings: RatingsFiles,
     out: Annotated[Path, OUTPUT.file("The model file to write."), Role.MODEL],
-    output: Output,
+    output: FileOutput,
     reading: RatingOptions,
     fitting: FitOptions,
     large: LargeFitOptions,
@@ -38,7 +39,7 @@ def fit(
     fastmc fit votes.csv --likes 1,2,3 --dislikes 4,5,6 --missing 9 --out model.fastmc
     """
     model, older = fitting.estimator(threads), None if init is None else fastmc.load(init)
-    attributes = fitting.attributes(reading.encoding)
+    attributes = fitting.attributes(reading.encoding, threads)
     data = reading.read(ratings, threads, output, older)
     fit_and_tell(model, data, output, init=older, allow_unknown=allow_unknown, **large.arguments(), **attributes)
     save_and_tell(model, out, history, output)
@@ -53,6 +54,11 @@ def fit_and_tell(model: "fastmc.GS1MC", ratings: "fastmc.Ratings", output: Outpu
     output.record(model=model_facts(model))
 
 
-def save_and_tell(model: "fastmc.GS1MC", path: Path, history: bool, output: Output) -> None:
-    model.set_params(n_jobs=None).save(path, history=history)  # --threads is about this run, not the model
+def save_and_tell(model: "fastmc.GS1MC", path: Path, history: bool, output: FileOutput) -> None:
+    """--threads is about this run: it holds for the work that saving needs, and stays out of the file."""
+    from fastmc.runtime.workers import Workers
+
+    with Workers(model.n_jobs) as workers:
+        model.model_.pattern(workers)
+    copy.copy(model).set_params(n_jobs=None).save(path, history=history, overwrite=output.force)
     output.wrote(path)

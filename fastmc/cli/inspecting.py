@@ -10,7 +10,7 @@ import typer
 
 import fastmc
 from fastmc.cli.describing import fit_in_words, model_facts, ratings_facts, scale_facts
-from fastmc.cli.options import LikeAt, RatingOptions, ScaleEnds, Threads, parse_like_at
+from fastmc.cli.options import LikeAt, RatingOptions, ScaleEnds, Threads, parse_like_at, refuse_options
 from fastmc.cli.output import Output
 from fastmc.cli.startup import preload
 
@@ -33,6 +33,9 @@ def info(
     fastmc info model.fastmc --json
     """
     if len(files) == 1 and _is_model(files[0]):
+        refuse_options(reading, f"{files[0]} is a model")
+        if like_at is not None or scale is not None:
+            raise fastmc.InputError(f"{files[0]} is a model, with its own scale. Leave out --like-at and --scale.")
         preload("load")
         _tell_model(fastmc.load(files[0]), output)
     else:

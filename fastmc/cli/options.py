@@ -1,6 +1,7 @@
 """Options that several commands share, declared once as the fields of a class."""
 
 import dataclasses
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -11,6 +12,7 @@ import fastmc
 from fastmc.cli.describing import describe_ratings
 from fastmc.cli.output import Output
 from fastmc.cli.panels import FITTING, LARGE_JOBS, READING
+from fastmc.cli.paths import Role, flag_of
 
 if TYPE_CHECKING:
     from fastmc.completion.bulk import PairFiles
@@ -58,6 +60,7 @@ class PairOptions:
         from fastmc.data.files.source import Dialect
 
         if store := named_store(path):
+            refuse_options(self, f"{store} is a store, which was read when it was prepared", ["encoding"])
             return fastmc.open_store(store)
         dialect = Dialect(self.sep, self.encoding, self.header, self.sheet)
         return PairFiles(path, {"user": self.user, "item": self.item}, dialect)
@@ -130,23 +133,30 @@ class FitOptions:
         parameters["like_at"] = parse_like_at(self.like_at)
         return fastmc.GS1MC(**parameters, n_jobs=threads, random_state=self.seed)
 
-    def attributes(self, encoding: str) -> dict[str, Any]:
+    def attributes(self, encoding: str, threads: int | None) -> dict[str, Any]:
         """The groups and features, as `fit` takes them."""
         from fastmc.data.files.by_id import read_attributes
 
         files = {name: value for name, value in vars(self).items() if isinstance(value, Path)}
-        return {name: read_attributes(path, name.split("_")[0], encoding) for name, path in files.items()}
+        return {name: read_attributes(path, name.split("_")[0], encoding, threads) for name, path in files.items()}
 
 
 @dataclass
 class LargeFitOptions:
     scheduler: Scheduler = None
     checkpoint: Annotated[
-        str | None, LARGE_JOBS.option("Keep each sweep here; run again to resume.", metavar="FOLDER")
+        str | None, LARGE_JOBS.option("Keep each sweep here; run again to resume.", metavar="FOLDER"), Role.CHECKPOINT
     ] = None
 
     def arguments(self) -> dict[str, Any]:
         return {"client": self.scheduler, "checkpoint": self.checkpoint}
+
+
+def refuse_options(group: Any, reason: str, but: Collection[str] = ()) -> None:
+    """Refuse any option of this dataclass that was given, as it would be ignored."""
+    for option in dataclasses.fields(group):
+        if option.name not in but and getattr(group, option.name) != option.default:
+            raise fastmc.InputError(f"{reason}, so {flag_of(option.name)} does not apply. Leave it out.")
 
 
 def parse_like_at(text: str | None) -> Any:

@@ -1,6 +1,7 @@
 """Where a command's words and tables go: results to standard output, and everything else to standard error."""
 
 import contextlib
+import io
 import json
 import math
 import re
@@ -8,10 +9,10 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TextIO
+from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, Literal, TextIO, cast
 
+import fastmc
 from fastmc.cli.panels import OUTPUT
-from fastmc.cli.paths import Role
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -70,6 +71,7 @@ class Output:
         from rich.console import Console
         from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
+        doing = printable(doing)
         columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
         with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
             task = bar.add_task(doing, total=None)
@@ -91,8 +93,7 @@ class Output:
     def _print(self, text: str, stream: TextIO) -> None:
         """A reader that has seen enough, as `| head` has, must not cost the files that are still to be written."""
         try:
-            encoded = printable(text).encode(stream.encoding, "backslashreplace")
-            print(encoded.decode(stream.encoding), file=stream, flush=True)
+            _show(f"{text}\n", stream)
         except BrokenPipeError as error:
             self._closed_pipe = error
 
@@ -101,40 +102,54 @@ class Output:
 
 
 @dataclass
-class TableOutput(Output):
-    """For a command that makes tables."""
+class FileOutput(Output):
+    """For a command that writes files."""
 
-    out: Annotated[Path | None, OUTPUT.file("The table to write: .csv, .tsv, .parquet or .jsonl."), Role.TABLE] = None
+    force: Annotated[bool, OUTPUT.option("Replace files that are not fastmc's own output of that kind.", "--force")] = (
+        False
+    )
+
+
+@dataclass
+class TableOutput(FileOutput):
+    """For a command that makes tables. Where it takes the paths of tables, None stands for standard output."""
+
     csv_ids: Annotated[
         Literal["exact", "spreadsheet"] | None,
         OUTPUT.option("For text that starts like a formula: keep it exact, or put ' in front.", "--csv-ids"),
     ] = None
     _printed: "Iterable[pd.DataFrame] | None" = field(default=None, init=False)
 
-    def check_texts(self, *columns: Any, paths: Iterable[Path | None] | None = None) -> None:
-        """Refuse now the ids, titles or names that CSV would refuse after the work.
+    def check_csv_ids(self, paths: Iterable[Path | None]) -> None:
+        """Refuse the option where no table would heed it. The other formats are always exact."""
+        if self.csv_ids == "spreadsheet" and not any(map(self._is_csv, paths)):
+            raise fastmc.InputError("--csv-ids spreadsheet is for CSV and TSV, and none is written. Leave it out.")
 
-        `paths` are the files that will hold them, None standing for standard output; by default, `--out`.
-        """
-        from fastmc.data.files.writing import check_no_formula, is_for_spreadsheets
+    def check_texts(self, *columns: Any, paths: Iterable[Path | None]) -> None:
+        """Refuse now the ids, titles or names that CSV would refuse after the work."""
+        from fastmc.data.files.writing import check_no_formula
 
-        places = [self.out] if paths is None else paths
-        if self.csv_ids is None and any(is_for_spreadsheets(at) if at else not self.as_json for at in places):
+        if self.csv_ids is None and any(map(self._is_csv, paths)):
             for column in columns:
                 check_no_formula(column)
 
-    def table(self, frames: "Iterable[pd.DataFrame]", path: Path | None = None, threads: int | None = 1) -> None:
-        """Write batches of rows, without their index, to `path`, or else to `--out`, or else to standard output."""
+    def table(self, frames: "Iterable[pd.DataFrame]", path: Path | None, threads: int | None = 1) -> None:
+        """Write batches of rows, without their index."""
         from fastmc.data.files.writing import write_csv, write_table
 
-        if path := path or self.out:
+        if path:
             with self.progress(f"Writing {path}"):
                 n_rows = write_table(frames, path, self.csv_ids, threads)
             self.wrote(path, n_rows)
         elif self.as_json:
             self._printed = frames
         else:
-            write_csv(frames, sys.stdout.buffer, ",", self.csv_ids, threads)
+            write_csv(frames, _standard_output(), ",", self.csv_ids, threads)
+
+    def _is_csv(self, path: Path | None) -> bool:
+        from fastmc.data.files.writing import is_for_spreadsheets
+
+        return is_for_spreadsheets(path) if path else not self.as_json
 
     def _print_json(self) -> None:
         from fastmc.data.files.writing import json_lines
@@ -142,13 +157,33 @@ class TableOutput(Output):
         if self._printed is None:
             return super()._print_json()
         # The rows may not fit in memory, so they are streamed into the end of the object.
-        batches, separator = json_lines(self._printed), b"\n"
-        sys.stdout.buffer.write(json.dumps(_plain(self._facts) | {"rows": []}).removesuffix("]}").encode())
+        batches = json_lines(self._printed)
+        stream = _standard_output()
+        stream.write(json.dumps(_plain(self._facts) | {"rows": []}).removesuffix("]}").encode())
+        separator = b"\n"
         for lines in batches:
-            sys.stdout.buffer.write(separator + lines.rstrip().replace(b"\n", b",\n"))
+            stream.write(separator + lines.rstrip().replace(b"\n", b",\n"))
             separator = b",\n"
-        sys.stdout.buffer.write(b"\n]}\n")
+        stream.write(b"\n]}\n")
         return None
+
+
+class _Terminal(io.RawIOBase):
+    """Takes whole lines of UTF-8, and shows them with their control characters spelled out."""
+
+    def write(self, lines: Any) -> int:
+        _show(bytes(lines).decode(), sys.stdout)
+        return len(lines)
+
+
+def _standard_output() -> BinaryIO:
+    """For tables. A program that reads them gets the exact bytes."""
+    return cast(BinaryIO, _Terminal()) if sys.stdout.isatty() else sys.stdout.buffer
+
+
+def _show(text: str, stream: TextIO) -> None:
+    stream.write(printable(text).encode(stream.encoding, "backslashreplace").decode(stream.encoding))
+    stream.flush()
 
 
 def printable(text: str) -> str:
@@ -163,11 +198,11 @@ def _plain(value: Any) -> Any:
     if isinstance(value, pd.DataFrame):
         value = value.reset_index(drop=value.index.name is None).to_dict("records")
     if isinstance(value, Mapping):
-        return {str(key): _plain(its) for key, its in value.items()}
+        return {str(key): _plain(entry) for key, entry in value.items()}
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, list | tuple):
-        return [_plain(its) for its in value]
+        return [_plain(entry) for entry in value]
     if value is None or value is pd.NA or (isinstance(value, float) and not math.isfinite(value)):
         return None
     return value if isinstance(value, str | int | float) else str(value)

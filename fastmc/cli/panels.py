@@ -17,6 +17,9 @@ class Panel:
     def file(self, text: str) -> Any:
         return self.option(text, metavar="FILE")
 
+    def table(self, text: str) -> Any:
+        return self.file(f"{text}: .csv, .tsv, .parquet or .jsonl.")
+
 
 ATTACK = Panel("Attack")
 CLUSTERING = Panel("Clustering")

@@ -1,6 +1,6 @@
 """The files that a command names, checked before its work begins.
 
-Any path is an input, unless its annotation carries a `Role`: `Annotated[Path, typer.Option(...), Role.TABLE]`.
+Any path is an input, unless its annotation carries a `Role`: `Annotated[Path, typer.Option(...), Role.MODEL]`.
 """
 
 import contextlib
@@ -9,72 +9,96 @@ import itertools
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 import fastmc
 
 STANDARD_STREAM = Path("-")
-_DATA_SUFFIXES = ".csv", ".tsv", ".txt", ".gz", ".parquet", ".jsonl", ".xlsx"
 
 
 class Role(enum.Enum):
-    MODEL = enum.auto()  # these four are written
-    TABLE = enum.auto()
+    """The outputs are named as in `fastmc.data.output_kinds`, which the help must not wait for."""
+
+    MODEL = enum.auto()
     PAGE = enum.auto()
     STORE = enum.auto()
+    PARTS = enum.auto()
+    PREDICTIONS = enum.auto()
+    LISTS = enum.auto()
+    USER_CLUSTERS = enum.auto()
+    ITEM_CLUSTERS = enum.auto()
+    SUSPECT_USERS = enum.auto()
+    SUSPECT_RATINGS = enum.auto()
+    ATTACKED_ITEMS = enum.auto()
+    ATTACK_LABELS = enum.auto()
+    RATINGS = enum.auto()
+    CHECKPOINT = enum.auto()  # a folder that is added to, and never replaced
     OLD_MODEL = enum.auto()  # an input that a new model may replace
 
 
-def check_paths(options: Mapping[str, Any], annotations: Mapping[str, Any]) -> None:
-    """Refuse an output that cannot be written, or that would replace an input or another output."""
-    inputs: list[tuple[Path, Role | None]] = []
-    outputs: dict[str, tuple[Path, Role]] = {}
+class NamedPath(NamedTuple):
+    flag: str
+    path: Path | str  # text where an empty one must not pass for the current folder
+    role: Role | None = None
+
+
+def flag_of(parameter: str) -> str:
+    return f"--{parameter.replace('_', '-')}"
+
+
+def named_paths(options: Mapping[str, Any], annotations: Mapping[str, Any]) -> Iterator[NamedPath]:
     for name, value in options.items():
         role = next((mark for mark in get_args(annotations[name]) if isinstance(mark, Role)), None)
         for path in value if isinstance(value, list | tuple) else [value]:
-            if not isinstance(path, Path):
-                continue
-            if role is None or role is Role.OLD_MODEL:
-                inputs.append((path, role))
-            else:
-                outputs[f"--{name.replace('_', '-')}"] = path, role
-
-    targets = {option: _target(option, *output) for option, output in outputs.items()}
-    for (first, one), (second, other) in itertools.combinations(targets.items(), 2):
-        if one == other:
-            raise fastmc.InputError(f"{first} and {second} both name {outputs[first][0]}. Name a file for each.")
-    for path, its_role in inputs:
-        for file, read in _files_read(path):
-            for option, (output, role) in outputs.items():
-                may_replace = (role, its_role) == (Role.MODEL, Role.OLD_MODEL)
-                if not may_replace and targets[option].exists() and os.path.samestat(targets[option].stat(), read):
-                    raise fastmc.InputError(f"{option} {output} would overwrite the input {file}. Name another file.")
+            if isinstance(path, Path) or (role and path is not None):
+                yield NamedPath(flag_of(name), path, role)
 
 
-def _target(option: str, path: Path, role: Role) -> Path:
+def check_paths(paths: list[NamedPath], force: bool) -> None:
+    """Refuse an output that cannot be written, or that would replace an input, another output or the user's file."""
+    inputs = [named for named in paths if named.role in (None, Role.OLD_MODEL)]
+    targets = {named: _target(named) for named in paths if named not in inputs}
+    for first, second in itertools.combinations(targets, 2):
+        if targets[first] == targets[second]:
+            raise fastmc.InputError(f"{first.flag} and {second.flag} both name {first.path}. Name a place for each.")
+    files = [(source, file, status) for source in inputs for file, status in _files_read(Path(source.path))]
+    for output, target in targets.items():
+        if output.role is not Role.CHECKPOINT:
+            _check_no_input(output, target, files)
+            _check_kind(output, force)
+
+
+def _target(output: NamedPath) -> Path:
+    from fastmc.runtime.locations import local_path
+
+    if Path(output.path) == STANDARD_STREAM:
+        raise fastmc.InputError(f"{output.flag} needs the name of a file. A table is printed if you leave out --out.")
+    return local_path(output.path)
+
+
+def _check_no_input(output: NamedPath, target: Path, files: list[tuple[NamedPath, Path, os.stat_result]]) -> None:
+    from fastmc.data.outputs import identity, replaced_files
+
+    replaced = replaced_files(target)
+    for source, file, status in files:
+        if identity(status) in replaced and (output.role, source.role) != (Role.MODEL, Role.OLD_MODEL):
+            raise fastmc.InputError(
+                f"{output.flag} {output.path} would overwrite the input {file}. Name another place."
+            )
+
+
+def _check_kind(output: NamedPath, force: bool) -> None:
+    from fastmc.data import output_kinds
     from fastmc.data.files.writing import table_format
-    from fastmc.data.store.index import check_outside_stores
-    from fastmc.runtime.atomic import check_destination
+    from fastmc.data.outputs import check_output
 
-    if path == STANDARD_STREAM:
-        raise fastmc.InputError(f"{option} needs the name of a file. A table is printed if you leave out --out.")
-    if str(path).startswith("~") and os.path.expanduser(path) == str(path):  # noqa: PTH111 (Path's would raise)
-        raise fastmc.InputError(f"{option} {path}: {path.parts[0]} is nobody's home folder. Name another file.")
-    if role is Role.STORE:
-        from fastmc.data.output_kinds import STORE
-        from fastmc.data.outputs import check_output
-
-        return check_output(path, STORE, overwrite=False)
-    check_outside_stores(path)
-    target = check_destination(path)
-    if role is Role.TABLE:
-        table_format(path)
-    # In `fit --out *.csv`, the shell hands --out the first of the ratings.
-    if role is Role.MODEL and target.exists() and path.suffix.lower() in _DATA_SUFFIXES:
-        raise fastmc.InputError(f"{option} {path} would overwrite a table with a model. Name another file.")
-    if role is Role.PAGE and path.suffix.lower() not in (".html", ".htm"):
-        raise fastmc.InputError(f"{option} {path}: the report is a web page. End its name in .html.")
-    return target
+    assert output.role is not None
+    kind = getattr(output_kinds, output.role.name)
+    if kind.is_table:
+        table_format(output.path)
+    if output.role is Role.PAGE and Path(output.path).suffix.lower() not in (".html", ".htm"):
+        raise fastmc.InputError(f"{output.flag} {output.path}: the report is a web page. End its name in .html.")
+    check_output(output.path, kind, force)
 
 
 def _files_read(path: Path) -> Iterator[tuple[Path, os.stat_result]]:

@@ -7,23 +7,36 @@ from typing import Annotated, Any
 import typer
 
 import fastmc
-from fastmc.cli.options import AllowUnknown, ModelFile, PairOptions, Scheduler, Store, Threads, split_list
+from fastmc.cli.options import (
+    AllowUnknown,
+    ModelFile,
+    PairOptions,
+    Scheduler,
+    Store,
+    Threads,
+    refuse_options,
+    split_list,
+)
 from fastmc.cli.output import TableOutput
-from fastmc.cli.panels import LARGE_JOBS
+from fastmc.cli.panels import LARGE_JOBS, OUTPUT
+from fastmc.cli.paths import Role
 
 
 @dataclass
 class BulkOptions:
     parts: Annotated[
-        str | None, LARGE_JOBS.option("Write a folder of Parquet files, in place of --out.", metavar="FOLDER")
+        str | None,
+        LARGE_JOBS.option("Write a folder of Parquet files, in place of --out.", metavar="FOLDER"),
+        Role.PARTS,
     ] = None
     scheduler: Scheduler = None
 
-    def check(self, output: TableOutput) -> None:
-        if self.parts is not None and output.out is not None:
+    def check(self, out: Path | None, output: TableOutput) -> None:
+        if self.parts is not None and out is not None:
             raise fastmc.InputError("Choose --out for one table, or --parts for a folder of them.")
         if self.parts is None and self.scheduler is not None:
             raise fastmc.InputError("A cluster's workers each write their own files. Name a folder with --parts.")
+        output.check_csv_ids([out] if self.parts is None else [])
 
 
 def predict(
@@ -32,6 +45,7 @@ def predict(
     output: TableOutput,
     reading: PairOptions,
     bulk: BulkOptions,
+    out: Annotated[Path | None, OUTPUT.table("The table to write"), Role.PREDICTIONS] = None,
     interval: Annotated[float | None, typer.Option(help="Add bounds on p_like with this probability.")] = None,
     allow_unknown: AllowUnknown = False,
     threads: Threads = None,
@@ -44,22 +58,27 @@ def predict(
     fastmc predict model.fastmc pairs.csv --interval 0.9
     fastmc predict model.fastmc "pairs/*.parquet" --parts scores/ --scheduler tcp://head:8786
     """
-    bulk.check(output)
+    bulk.check(out, output)
     model = fastmc.load(model_file).set_params(n_jobs=threads)
     if bulk.parts is not None:
         with output.progress("Predicting"):
             source = reading.pairs(pairs)
             n_rows = model.predict_to_parquet(
-                bulk.parts, source, interval=interval, client=bulk.scheduler, allow_unknown=allow_unknown
+                bulk.parts,
+                source,
+                interval=interval,
+                client=bulk.scheduler,
+                allow_unknown=allow_unknown,
+                overwrite=output.force,
             )
         output.wrote(Path(bulk.parts), n_rows)
         return
     with output.progress(f"Reading {pairs}"):
         table = reading.read_pairs(pairs, model)
-    output.check_texts(*(column.distinct for column in table.columns))
+    output.check_texts(*(column.distinct for column in table.columns), paths=[out])
     with output.progress("Predicting"):
         frame = model.predict_frame(table, interval=interval, allow_unknown=allow_unknown)
-    output.table([frame], threads=threads)
+    output.table([frame], out, threads)
 
 
 def recommend(
@@ -67,6 +86,7 @@ def recommend(
     output: TableOutput,
     reading: PairOptions,
     bulk: BulkOptions,
+    out: Annotated[Path | None, OUTPUT.table("The table to write"), Role.LISTS] = None,
     top: Annotated[int, typer.Option(min=1, help="The length of each list.")] = 10,
     users: Annotated[
         str | None, typer.Option(metavar="IDS", help="These users, such as ann,bo; by default all.")
@@ -88,7 +108,13 @@ def recommend(
     """
     from fastmc.data.files.by_id import read_ids
 
-    bulk.check(output)
+    bulk.check(out, output)
+    if exclude is None:
+        if reading.user is not None:
+            raise fastmc.InputError(
+                "--user names a column of the file of --exclude. To list for some users, use --users."
+            )
+        refuse_options(reading, "There is no file of --exclude to read", ["encoding"] if candidates else [])
     model = fastmc.load(model_file, store=store).set_params(n_jobs=threads)
     asked = None if users is None else _ids(users, model)
     offered = None if candidates is None else read_ids(candidates, reading.encoding)
@@ -96,11 +122,13 @@ def recommend(
     options["exclude"] = None if exclude is None else reading.read_pairs(exclude, model)
     if bulk.parts is not None:
         with output.progress("Recommending"):
-            n_rows = model.recommend_to_parquet(bulk.parts, asked, top, client=bulk.scheduler, **options)
+            n_rows = model.recommend_to_parquet(
+                bulk.parts, asked, top, client=bulk.scheduler, overwrite=output.force, **options
+            )
         output.wrote(Path(bulk.parts), n_rows)
         return
-    output.check_texts(asked or model.model_.users.ids.ids, offered or model.model_.items.ids.ids)
-    output.table(model.recommend_batches(asked, top, **options), threads=threads)
+    output.check_texts(asked or model.model_.users.ids.ids, offered or model.model_.items.ids.ids, paths=[out])
+    output.table(model.recommend_batches(asked, top, **options), out, threads)
 
 
 def _ids(users: str, model: "fastmc.GS1MC") -> list[Any]:

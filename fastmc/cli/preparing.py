@@ -6,15 +6,15 @@ from typing import Annotated
 import fastmc
 from fastmc.cli.describing import describe_ratings
 from fastmc.cli.options import RatingOptions, RatingsFiles, Threads
-from fastmc.cli.output import Output
+from fastmc.cli.output import FileOutput
 from fastmc.cli.panels import OUTPUT
 from fastmc.cli.paths import Role
 
 
 def prepare(
     ratings: RatingsFiles,
-    out: Annotated[Path, OUTPUT.option("The folder to write: a new one, or an older store.", "--out"), Role.STORE],
-    output: Output,
+    out: Annotated[str, OUTPUT.option("A new folder, or an older store.", "--out", metavar="FOLDER"), Role.STORE],
+    output: FileOutput,
     reading: RatingOptions,
     threads: Threads = None,
 ) -> None:
@@ -26,6 +26,6 @@ def prepare(
     fastmc prepare "logs/*.parquet" --out store
     """
     with output.progress("Preparing"):
-        stored = fastmc.prepare(ratings, out, **reading.parameters(), n_jobs=threads)
+        stored = fastmc.prepare(ratings, out, **reading.parameters(), overwrite=output.force, n_jobs=threads)
     describe_ratings(stored, output)
-    output.wrote(out)
+    output.wrote(Path(out))

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import fastmc
-from fastmc.cli.output import Output
+from fastmc.cli.output import FileOutput, Output
 from fastmc.cli.panels import REPORT
 from fastmc.cli.paths import STANDARD_STREAM, Role
 from fastmc.cli.startup import preload
@@ -34,13 +34,14 @@ class ReportOptions:
                 raise fastmc.InputError(f"--report: {error}") from error
 
     def write(
-        self, page: "Callable[..., Page]", paths: list[Path], output: Output, *arguments: Any, **options: Any
+        self, page: "Callable[..., Page]", paths: list[Path], output: FileOutput, *arguments: Any, **options: Any
     ) -> None:
         """The page gets the file's name alone: its folders are nobody else's business."""
         assert self.report is not None
         source = paths[0].name + f" and {len(paths) - 1:,} more" * (len(paths) > 1)
         with output.progress(f"Drawing {self.report}"):
-            page(*arguments, source=None if paths == [STANDARD_STREAM] else source, **options).save(self.report)
+            drawn = page(*arguments, source=None if paths == [STANDARD_STREAM] else source, **options)
+            drawn.save(self.report, overwrite=output.force)
         output.wrote(self.report)
 
 
@@ -51,10 +52,17 @@ class LabelOptions(ReportOptions):
     titles: Annotated[Path | None, REPORT.file("A file of item ids and their titles.")] = None
     names: Annotated[Column, REPORT.option("A file of users, and its column of names.", metavar="FILE COLUMN")] = None
 
-    def labels(self, ratings: "fastmc.Ratings", encoding: str) -> dict[str, Any]:
+    def check_shown(self, output: Output) -> None:
+        if output.as_json and self.report is None and (self.titles or self.names):
+            raise fastmc.InputError(
+                "--titles and --names are for a page or printed findings, and --json keeps ids. "
+                "Add --report, or leave them out."
+            )
+
+    def labels(self, ratings: "fastmc.Ratings", encoding: str, threads: int | None) -> dict[str, Any]:
         """The files' columns, as the page takes them. Call it before the work, which a fault in one would waste."""
         given = {name: value for name, value in vars(self).items() if name != "report" and value is not None}
-        return {name: _read_labels(name, value, ratings, encoding) for name, value in given.items()}
+        return {name: _read_labels(name, value, ratings, encoding, threads) for name, value in given.items()}
 
 
 @dataclass
@@ -84,26 +92,26 @@ def namers(labels: Mapping[str, Any]) -> dict[str, Callable[[Any], str]]:
     return {"user": namer(labels.get("names"), "user"), "item": namer(labels.get("titles"), "item")}
 
 
-def _read_labels(option: str, given: Any, ratings: "fastmc.Ratings", encoding: str) -> "Labels":
+def _read_labels(option: str, given: Any, ratings: "fastmc.Ratings", encoding: str, threads: int | None) -> "Labels":
     from fastmc.data.files.by_id import read_titles
     from fastmc.data.labels import Labels
 
     kind, ids = ("item", ratings.items) if option in ("titles", "colour_items") else ("user", ratings.users)
-    id_column = ratings.cells.names[kind == "item"]
-    labels = read_titles(given, encoding) if option == "titles" else _column(given, kind, id_column, encoding)
-    return Labels(labels, kind, ids.ids)
+    if option == "titles":
+        return Labels(read_titles(given, encoding, threads), kind, ids.ids)
+    return Labels(_column(given, kind, ratings.cells.names[kind == "item"], encoding, threads), kind, ids.ids)
 
 
-def _column(given: tuple[Path, str], kind: str, id_column: Any, encoding: str) -> "pd.Series[Any]":
+def _column(given: tuple[Path, str], kind: str, id_column: Any, encoding: str, threads: int | None) -> "pd.Series[Any]":
     """One column of a file about users or items. Its ids may go by the name that they have in the ratings."""
     from fastmc.data.columns import listed
     from fastmc.data.files.by_id import read_attributes
 
     path, name = given
-    table = read_attributes(path, kind, encoding)
+    table = read_attributes(path, kind, encoding, threads)
     if id_column in table.columns:
         table = table.dropna(subset=id_column).set_index(id_column)
-    fits = [name] if name in table.columns else [its for its in table.columns if its.casefold() == name.casefold()]
+    fits = [name] if name in table.columns else [one for one in table.columns if one.casefold() == name.casefold()]
     if not fits:
         raise fastmc.InputError(f'{path}: no column is called "{name}". Choose from {listed(list(table.columns))}.')
     return table[fits[0]].rename(f"column {name}" if name.isdecimal() else fits[0])

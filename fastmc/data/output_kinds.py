@@ -23,6 +23,7 @@ class OutputKind:
     name: str  # as a message calls it
     recognises: Callable[[Path], bool]  # a file: the output itself, or one in its folder
     is_folder: bool = False
+    is_table: bool = False
 
 
 def is_archive(file: Path) -> bool:
@@ -50,7 +51,8 @@ def _is_of_store(file: Path) -> bool:
 
 def _table(name: str, *layouts: str) -> OutputKind:
     """Known by its columns. With one more, such as somebody's notes, it is no longer fastmc's to replace."""
-    return OutputKind(f"a table of {name} that fastmc wrote", lambda file: " ".join(_columns(file)) in layouts)
+    known = [layout.split() for layout in layouts]
+    return OutputKind(f"a table of {name} that fastmc wrote", lambda file: _columns(file) in known, is_table=True)
 
 
 def _is_part(file: Path) -> bool:
@@ -84,3 +86,15 @@ PREDICTIONS = _table(
     "user item p_like p_low p_high logit_std unseen_user unseen_item",
 )
 LISTS = _table("recommendations", "user item rank score p_like unseen_user unseen_item")
+USER_CLUSTERS = _table("users' clusters", "user cluster probability")
+ITEM_CLUSTERS = _table("items' clusters", "item cluster probability")
+SUSPECT_USERS = _table(
+    "suspect users",
+    "user score judged flagged reason n_ratings kind coherence choice_evidence taste_evidence target_evidence "
+    "edit_evidence ring_probability burst_probability",
+    "user score judged flagged reason n_ratings n_suspect",
+)
+SUSPECT_RATINGS = _table("suspect ratings", "user item rating expected direction score")
+ATTACKED_ITEMS = _table("attacked items", "item direction score n_suspect n_ratings mean clean_mean shift")
+ATTACK_LABELS = _table("attackers", "user attacker attack direction target")
+RATINGS = OutputKind("known to be fastmc's, as one table of ratings looks like another", lambda _: False, is_table=True)

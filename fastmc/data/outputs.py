@@ -19,8 +19,9 @@ def check_output(path: FilePath, kind: OutputKind, overwrite: bool, inputs: Iter
     check_choice("overwrite", overwrite, (True, False))
     check_outside_stores(local_path(path))
     target = check_folder_destination(path) if kind.is_folder else check_destination(path)
+    replaced = replaced_files(target)
     for file in inputs:
-        if would_replace(target, file.stat()):
+        if identity(file.stat()) in replaced:
             raise InputError(f"The results would replace {path}, which holds their input {file}. Name another place.")
     if kind.is_folder:
         _check_folder(path, target, kind, overwrite)
@@ -37,10 +38,15 @@ def output_folder(
     return replacing_folder(path, lambda: check_output(path, kind, overwrite))
 
 
-def would_replace(target: Path, file: os.stat_result) -> bool:
-    """Whether a file is lost, under any of its names, if `target` is replaced."""
-    replaced = folder_entries(target) if target.is_dir() else [target]
-    return any(entry.exists() and os.path.samestat(entry.stat(), file) for entry in replaced)
+def identity(status: os.stat_result) -> tuple[int, int]:
+    """What all the names and links of one file have in common."""
+    return status.st_dev, status.st_ino
+
+
+def replaced_files(target: Path) -> set[tuple[int, int]]:
+    """The identities of the files that go if `target` is replaced."""
+    files = folder_entries(target) if target.is_dir() else [target]
+    return {identity(file.stat()) for file in files if file.exists()}
 
 
 def _check_folder(path: FilePath, target: Path, kind: OutputKind, overwrite: bool) -> None:

@@ -1,8 +1,11 @@
 """HTML pages, from the templates beside this file."""
 
+import copy
 import math
+import os
 from dataclasses import dataclass, field
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -10,6 +13,7 @@ import jinja2
 from fastmc.data.output_kinds import PAGE
 from fastmc.data.outputs import check_output
 from fastmc.data.ratings import Ratings
+from fastmc.errors import InputError
 from fastmc.report.drawing import as_data_url, shortened
 from fastmc.runtime.atomic import FilePath, replacing
 
@@ -27,7 +31,16 @@ class Page:
             scratch.write_text(self.html, "utf-8", "replace")
 
 
-def rendered(template: str, **values: Any) -> Page:
+def check_ratings(ratings: Any) -> None:
+    if ratings is not None and not isinstance(ratings, Ratings):
+        raise InputError(f"ratings must be Ratings, not {type(ratings).__name__}. For a frame, use Ratings.from_frame.")
+
+
+def rendered(template: str, ratings: Ratings | None, source: Any, **values: Any) -> Page:
+    """A page gets forwarded, so nothing that names a folder reaches its template."""
+    check_ratings(ratings)
+    values["source"] = Path(source).name if isinstance(source, os.PathLike) else source
+    values["ratings_summary"] = None if ratings is None else _summary_without_files(ratings)
     return Page(_TEMPLATES.get_template(template).render(version=metadata.version("fastmc"), **values))
 
 
@@ -43,9 +56,10 @@ def _share(value: float, digits: int = 0) -> str:
     return f">{1 - least:.{digits}%}" if 1 - least / 2 <= value < 1 else _number(value, f".{digits}%")
 
 
-def _described(ratings: Ratings) -> str:
-    """The summary without the path of the file: a page gets forwarded."""
-    return ratings.summary().replace(f"\nread {ratings.cells.taken}", "")
+def _summary_without_files(ratings: Ratings) -> str:
+    anonymous = copy.copy(ratings)
+    anonymous.cells = ratings.cells.changed(taken="")
+    return anonymous.summary()
 
 
 def _counted(count: int, noun: str) -> str:
@@ -61,4 +75,4 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.tests["known"] = lambda value: not math.isnan(value)
 _TEMPLATES.filters |= {"number": _number, "share": _share, "counted": _counted}
-_TEMPLATES.filters |= {"data_url": as_data_url, "shortened": shortened, "described": _described}
+_TEMPLATES.filters |= {"data_url": as_data_url, "shortened": shortened}

@@ -11,7 +11,7 @@ from fastmc.attacks.findings import Findings
 from fastmc.data.labels import as_labels, namer
 from fastmc.data.ratings import Ratings
 from fastmc.report.drawing import ABOVE, BLUE, GREY, ORANGE, PALE, RED, WHOLE_PAGE, canvas, shortened, styled
-from fastmc.report.page import Page, rendered
+from fastmc.report.page import Page, check_ratings, rendered
 
 _LISTED_USERS, _LISTED_ITEMS, _DRAWN_ITEMS, _LISTED_TARGETS = 25, 20, 12, 3
 _CLOSEST_USERS = 5  # listed where none is flagged
@@ -33,6 +33,7 @@ def detection_page(
     found: Findings, ratings: Ratings | None = None, *, titles: Any = None, names: Any = None, source: str | None = None
 ) -> Page:
     """What a fitted `AttackDetector` or `UMA` found. `titles` and `names` map items' and users' ids to text."""
+    check_ratings(ratings)
     notes, users = found.summary().splitlines(), found.users_
     if ratings is not None:  # why there are no times may name a file's path
         notes = [note.removesuffix(ratings.cells.no_times).strip() for note in notes]
@@ -114,7 +115,9 @@ def target_shifts(found: Findings, titles: Any = None, ratings: Ratings | None =
 
     With `ratings`, the axis spans their whole scale, so that a small shift looks small.
     """
-    items, title = found.items_[:_DRAWN_ITEMS], namer(titles, "item")
+    check_ratings(ratings)
+    items = found.items_[:_DRAWN_ITEMS]
+    title = namer(titles, "item", None if ratings is None else ratings.items.ids)
     figure, axes = canvas(WHOLE_PAGE, 1 + 0.27 * max(len(items), 1))
     places = np.arange(len(items))
     axes.hlines(places, items["clean_mean"], items["mean"], color=PALE, linewidth=3)

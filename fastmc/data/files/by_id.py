@@ -27,13 +27,13 @@ _FAILED_FORMULA = re.compile(r"#(DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!)")  # 
 _PLAIN_NUMBER = r"^-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?$"
 
 
-def read_attributes(path: FilePath, kind: str, encoding: str = "utf-8") -> pd.DataFrame:
+def read_attributes(path: FilePath, kind: str, encoding: str = "utf-8", n_jobs: int | None = None) -> pd.DataFrame:
     """A file with a row for each user, or item, as a frame by id.
 
     The ids are in the column that is named for them, or else in the first. In text, a column of numbers is
     numeric, and "Action|Comedy" is a list of tags.
     """
-    table, ids, is_text = _by_id(path, kind, encoding)
+    table, ids, is_text = _by_id(path, kind, encoding, n_jobs)
     for name, count in Counter(table.names).most_common(1):
         if count > 1:
             raise InputError(f"{table.source}: {count} columns are called {shown(name)}. Give each its own name.")
@@ -44,9 +44,9 @@ def read_attributes(path: FilePath, kind: str, encoding: str = "utf-8") -> pd.Da
     return pd.DataFrame(features, pd.RangeIndex(len(ids))).set_axis(ids)
 
 
-def read_titles(path: FilePath, encoding: str = "utf-8") -> "pd.Series[str]":
+def read_titles(path: FilePath, encoding: str = "utf-8", n_jobs: int | None = None) -> "pd.Series[str]":
     """The items' titles, by id: the column that is named for them, or else the first beside the ids."""
-    table, ids, _ = _by_id(path, "item", encoding)
+    table, ids, _ = _by_id(path, "item", encoding, n_jobs)
     if not table.names:
         raise InputError(f"{table.source} has only ids. Give a column of titles beside them.")
     named = (at for at, name in enumerate(table.names) if str(name).casefold().endswith(("title", "name")))
@@ -64,13 +64,13 @@ def read_ids(path: FilePath, encoding: str = "utf-8") -> list[str]:
     return [one for one in ids if one]
 
 
-def _by_id(path: FilePath, kind: str, encoding: str) -> "tuple[Table, pd.Index[Any], bool]":
+def _by_id(path: FilePath, kind: str, encoding: str, n_jobs: int | None) -> "tuple[Table, pd.Index[Any], bool]":
     """A file's named columns beside the ids, the ids, and whether the cells are untyped text."""
     name, *others = expanded(path)
     if others:
         raise InputError(f"{path} matches {len(others) + 1:,} files. Give the {kind}s in one.")
     file = InputFile.named(name, encoding)
-    with file.naming_faults(), Workers() as workers:
+    with file.naming_faults(), Workers(n_jobs) as workers:
         source = open_source(file, Request((kind,)), Dialect(encoding=encoding))
         names = source.names
         ids_at = next((at for at, name in enumerate(names) if holds_ids(name, kind)), 0)

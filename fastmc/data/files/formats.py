@@ -32,7 +32,7 @@ def _by_format(file: InputFile, request: Request, dialect: Dialect) -> Source:
     if start.startswith(_OLD_EXCEL) or any(name.startswith("xl/") or name == "content.xml" for name in members):
         sheet = sheet_as_text(file, dialect.sheet, request)
         return TextSource(find_layout(sheet, request, replace(dialect, sep=",")))
-    if dialect.sheet is not None and "rating" in request.roles:
+    if dialect.sheet is not None:
         raise InputError(f"{file.name} is no workbook, and has no sheets. Leave out sheet= (--sheet).")
     if "fastmc.json" in members:
         raise InputError(f"{file.name} is a fitted model, and a table belongs here.")
