@@ -19,6 +19,7 @@ from fastmc.completion.problem import Progress
 from fastmc.completion.side import MAX_RANK
 from fastmc.completion.spoiling import spoiled_error
 from fastmc.completion.training import Job, Settings, train
+from fastmc.completion.warm_start import check_overlap
 from fastmc.data.attributes import Attributes
 from fastmc.data.columns import TRIPLE, Request
 from fastmc.data.output_kinds import MODEL
@@ -114,12 +115,14 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         client: Any = None,
         checkpoint: FilePath | None = None,
         allow_unknown: bool = False,
+        allow_shrink: bool = False,
     ) -> Self:
         """Fit to `Ratings`, a table of user, item and rating, a sparse matrix, or two columns of ids and `y`.
 
         Groups are a mapping or a Series by id. Features are a frame by id, of numbers, categories or lists of
         tags; ids that have features and no ratings are predicted from them. `init` is an older model to start
-        from, whose scale and rule for likes carry over. `progress` is called after each sweep.
+        from, whose scale and rule for likes carry over. Ratings that would drop most of its users, items or
+        ratings are refused, unless `allow_shrink=True`. `progress` is called after each sweep.
 
         `client` is a Dask Client, or a scheduler's address, whose workers make the passes over a store's ratings.
         `checkpoint` is a folder that keeps the state after each sweep; the same call then goes on from there.
@@ -134,6 +137,8 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             ratings = as_ratings(X, y, Request(TRIPLE) if older is None else older.request(), workers)
             attributes = _attributes(user_groups, item_groups, user_features, item_features, workers)
             scale = self._scale_of(ratings, older)
+            if older is not None:
+                check_overlap(older, ratings, settings.allow_unknown, allow_shrink)
             self.model_ = self._trained(Job(ratings, scale, attributes, settings, older, progress, checkpoint), workers)
         return self
 

@@ -37,6 +37,11 @@ class Sample:
         p_right = sigmoid(self.margins)
         return float((p_right * (1 - p_right)).mean())
 
+    def loss(self, users: Side, items: Side) -> float:
+        """The log-loss of these factors."""
+        means, variances = logits(users, items, self.users, self.items)
+        return float(-np.log(sigmoid(self._signs * moderation(variances) * means)).mean())
+
     def review(self, users: Side, items: Side, level_table: Array) -> tuple[float, float]:
         """Refit the grades in `level_table`. Returns the log-loss, and how far the predictions have moved.
 

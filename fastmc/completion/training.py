@@ -10,14 +10,15 @@ import numpy as np
 from fastmc.completion.checkpoint import Checkpoint, digest
 from fastmc.completion.folding import with_unrated
 from fastmc.completion.history import Times
-from fastmc.completion.model import MANY_IDS, Model, mismatch
+from fastmc.completion.model import Model, mismatch
 from fastmc.completion.pattern import Pattern
 from fastmc.completion.penalised import DEFAULT_PENALTY, DEFAULT_RANK, PenalisedSolver
 from fastmc.completion.population import ACTIVITY, Population
 from fastmc.completion.prior import Covariates, count_edges, count_groups
 from fastmc.completion.problem import Problem, Progress, Sweep, check_room
 from fastmc.completion.side import Side
-from fastmc.completion.variational import AUTOMATIC_RANKS, Start, VariationalSolver
+from fastmc.completion.variational import AUTOMATIC_RANKS, VariationalSolver
+from fastmc.completion.warm_start import carried_over
 from fastmc.data.attributes import GROUPS, Attributes, Encoding, aligned
 from fastmc.data.ids import IdMap
 from fastmc.data.meaning import Meaning, cell_key
@@ -31,7 +32,6 @@ from fastmc.runtime.workers import Workers
 logger = logging.getLogger("fastmc")
 
 _BASELINE_SWEEPS = 6
-_SMALL_CHANGE = 0.1  # of the ratings
 
 
 @dataclass(frozen=True)
@@ -101,15 +101,17 @@ def train(job: Job, workers: Workers) -> Model:
     problem = Problem(by_user, by_item, scale.first_like, level_counts, settings.seed)
     users = Cast(ratings.users, by_user, attributes[0], settings.allow_unknown)
     items = Cast(ratings.items, by_item, attributes[1], settings.allow_unknown)
-    start = None if older is None or older.is_spoiled else _carried_over(older, ratings, scale, settings)
+    if older is not None and older.solver != settings.solver:
+        raise InputError(f'init was fitted with solver="{older.solver}", and this fit uses "{settings.solver}".')
+    start = None if older is None else carried_over(older, ratings, problem, workers)
     checkpoint = None if job.checkpoint is None else Checkpoint(job.checkpoint, _identity(job, users, items))
     saved, sweeps = (None, []) if checkpoint is None else checkpoint.load(problem, settings.max_iter)
 
     solver: VariationalSolver | PenalisedSolver
     if settings.solver == "map":
-        rank = settings.rank or (start.users.rank if start else DEFAULT_RANK)
-        if start and rank != start.users.rank:
-            raise InputError(f'init has rank {start.users.rank}, and solver="map" cannot change that to {rank}.')
+        rank = settings.rank or (older.users.side.rank if older else DEFAULT_RANK)
+        if older and rank != older.users.side.rank:
+            raise InputError(f'init has rank {older.users.side.rank}, and solver="map" cannot change that to {rank}.')
         groups, sides = (users.one_grouping, items.one_grouping), (start.users, start.items) if start else None
         solver = PenalisedSolver(problem, groups, rank, settings.penalty or DEFAULT_PENALTY, sides, saved, workers)
     else:
@@ -196,26 +198,3 @@ def _identity(job: Job, users: Cast, items: Cast) -> dict[str, str]:
         "groups or features": digest([*users.attributes.values(), *items.attributes.values()]),
         "init": digest([] if older is None else [older.users.side.factors, older.items.side.factors]),
     }
-
-
-def _carried_over(older: Model, ratings: Ratings, scale: Scale, settings: Settings) -> Start:
-    """An older model's state, matched by id. New ids start as strangers."""
-    if older.solver != settings.solver:
-        raise InputError(f'init was fitted with solver="{older.solver}", and this fit uses "{settings.solver}".')
-    user_rows, item_rows = older.users.rows_of(ratings.users.ids), older.items.rows_of(ratings.items.ids)
-    for population, rows, ids in (older.users, user_rows, ratings.users), (older.items, item_rows, ratings.items):
-        if not settings.allow_unknown and len(ids) >= MANY_IDS and not population.counts[rows].any():
-            raise mismatch("these ratings", population.side.kind, ids.ids, population.ids.ids)
-    users, items = older.users.side.take(user_rows), older.items.side.take(item_rows)
-    same_levels = (older.scale.first_like, older.scale.n_levels) == (scale.first_like, scale.n_levels)
-    for side in users, items:
-        side.shifts *= same_levels
-    kept = np.minimum(older.users.counts[user_rows], ratings.by_user.counts).sum()
-    is_close = kept > (1 - _SMALL_CHANGE) * max(len(ratings), older.users.counts.sum())
-    return Start(
-        users,
-        items,
-        older.level_table if same_levels else None,
-        older.known_pattern.take(user_rows, item_rows) if older.known_pattern and older.history else None,
-        bool(is_close and same_levels and older.converged and settings.rank in (None, users.rank)),
-    )

@@ -15,6 +15,7 @@ from fastmc.completion.prior import Covariates, PriorLearner, faintness_of
 from fastmc.completion.problem import Problem, Step, check_room
 from fastmc.completion.sample import Sample
 from fastmc.completion.side import FIRST_FACTOR, START_PRECISION, Side, half_sweep
+from fastmc.completion.warm_start import Start
 from fastmc.kernels.compiler import Array
 from fastmc.runtime.workers import Workers
 
@@ -35,17 +36,6 @@ TOLERANCE = 3e-5  # how far a sweep may move the predictions of a finished fit
 WARM_TOLERANCE = 4e-3  # of a start that is nearly there: what still moves is the revived factors
 WORTH_GROWING = 2.5e-3  # what the weakest factor must save
 SWITCHED_OFF = 2e-4
-
-
-@dataclass
-class Start:
-    """An older model's state, in the rows of this problem."""
-
-    users: Side
-    items: Side
-    level_table: Array | None
-    pattern: Pattern | None
-    is_close: bool  # it had converged, on nearly these ratings
 
 
 @dataclass
@@ -72,7 +62,8 @@ class VariationalSolver:
         self._problem, self._workers, self._sample = problem, workers, Sample(problem, workers)
         self._is_warm, self._may_grow, self._wants_pattern = start is not None, rank is None, who_rated_what
         self._learners = PriorLearner(covariates[0], workers), PriorLearner(covariates[1], workers)
-        tolerance = WARM_TOLERANCE if start is not None and start.is_close else TOLERANCE
+        is_close = start is not None and start.is_close and _has_same_shape(start, covariates, rank, who_rated_what)
+        tolerance = WARM_TOLERANCE if is_close else TOLERANCE
         self._schedule = Schedule(GROWN_UP if self._is_warm else 0, tolerance, STRIDE, math.inf)
         self._pattern_covariates: list[Array] = []
         self.pattern: Pattern | None = None
@@ -171,3 +162,14 @@ class VariationalSolver:
                 covariates, weight = self._pattern_covariates, self._sample.mean_weight
                 seeding.seed_from_pattern(self.users, self.items, off, covariates, weight, problem, workers)
         return False
+
+
+def _has_same_shape(
+    start: Start, covariates: tuple[Mapping[str, Covariates], ...], rank: int | None, who_rated_what: bool
+) -> bool:
+    """Whether the start has this fit's rank and terms of the prior, so that nothing must be learned anew."""
+    pattern_term = {WHO_RATED_WHAT} if who_rated_what else set()
+    sides = zip((start.users, start.items), covariates, strict=True)
+    return rank in (None, start.users.rank) and all(
+        side.effects.keys() == terms.keys() | pattern_term for side, terms in sides
+    )
