@@ -10,6 +10,7 @@ from scipy.special import betaln, expit, xlog1py, xlogy
 
 from fastmc.attacks.findings import Suspects
 from fastmc.attacks.inputs import known_times
+from fastmc.attacks.timeline import Timeline
 from fastmc.data.ratings import Ratings
 from fastmc.data.rows import SparseRows
 from fastmc.kernels.compiler import Array
@@ -35,6 +36,7 @@ class Bursts:
     suspects: Suspects
     sizes: Array
     unavailable: str = ""  # why time could not be used
+    n_stray_times: int = 0
 
     @classmethod
     def of(cls, ratings: Ratings, levels: Array, workers: Workers) -> "Bursts":
@@ -42,8 +44,11 @@ class Bursts:
         if (times := ratings.cells.times) is None:
             return replace(nothing, unavailable=ratings.cells.no_times)
         extremes = np.select([levels == levels.max(), levels == 0], [HIGHEST, LOWEST], NEITHER).astype(np.uint32)
-        if (stamped := _stamped(ratings.by_user, times, extremes, workers)) is None:
+        timeline = Timeline.of(times)
+        first_time, last_time, n_strays = _survey(times, timeline, workers)
+        if first_time >= last_time:
             return replace(nothing, unavailable="No two times differ.")
+        stamped = _stamped(ratings.by_user, times, timeline, (first_time, last_time), extremes, workers)
         sample = np.sort(stamped.codes[:: stamped.n_cells // _SAMPLE + 1] >> STAMP_BITS).astype(np.int64)
         by_item = stamped.transposed(workers)
         del stamped
@@ -52,7 +57,7 @@ class Bursts:
         site = _Site(sample, _LAST_MOMENT / len(np.unique(sample)), shares, by_item.n_cells)
         found = np.concatenate(workers.map(lambda block: _scan(by_item, block, site), by_item.blocks), axis=1)
         if not found.size:
-            return nothing
+            return replace(nothing, n_stray_times=n_strays)
 
         # Each rating of a struck item looks up the last burst of its item and extreme that began before it.
         items, extreme, first, last, sizes = found[:-1].astype(np.int64)
@@ -66,7 +71,7 @@ class Bursts:
         rated = ratings.by_item.take(struck)  # also the ratings without a time
         cells = (rated.row_numbers().astype(np.int64) << 32 | rated.columns).searchsorted(owners[inside] << 32 | users)
         suspects = Suspects(users, items[burst], rated.codes[cells], extreme[burst] == HIGHEST, found[-1, burst])
-        return cls(suspects, sizes[burst])
+        return cls(suspects, sizes[burst], n_stray_times=n_strays)
 
 
 @dataclass(frozen=True)
@@ -86,20 +91,40 @@ class _Site:
         return np.asarray(np.maximum(self.sample.searchsorted(last, "right") - self.sample.searchsorted(first), 0.5))
 
 
-def _stamped(by_user: SparseRows, times: Array, extremes: Array, workers: Workers) -> SparseRows | None:
+def _survey(times: Array, timeline: Timeline, workers: Workers) -> tuple[float, float, int]:
+    """The first and the last of the repaired times, and the number of stray ones."""
+
+    def survey(span: slice) -> tuple[float, float, int]:
+        repaired = timeline.repaired(times[span])
+        n_strays = np.count_nonzero(known_times(times[span]) & (repaired != times[span]))
+        return np.fmin.reduce(repaired, initial=np.inf), np.fmax.reduce(repaired, initial=-np.inf), int(n_strays)
+
+    firsts, lasts, counts = zip(*workers.map(survey, spans(len(times))), strict=True)
+    return min(firsts), max(lasts), sum(counts)
+
+
+def _stamped(
+    by_user: SparseRows,
+    times: Array,
+    timeline: Timeline,
+    period: tuple[float, float],
+    extremes: Array,
+    workers: Workers,
+) -> SparseRows:
     """The ratings that have a time, with stamps for codes."""
-    if not (known := known_times(times)).all():
-        by_user, times = by_user.select(known), times[known]
-    if not len(times) or (first := float(times.min())) == (last := float(times.max())):
-        return None
+    first, last = period
     stamps = np.empty(len(times), np.uint32)
+    has_time = np.empty(len(times), bool)
 
     def stamp(span: slice) -> None:
-        moments = (times[span].astype(np.float64) - first) / (last - first) * _LAST_MOMENT
+        moments = (timeline.repaired(times[span]) - first) / (last - first) * _LAST_MOMENT
+        has_time[span] = np.isfinite(moments)
+        moments[~has_time[span]] = 0
         stamps[span] = moments.astype(np.uint32) << STAMP_BITS | extremes[by_user.codes[span]]
 
     workers.map(stamp, spans(len(times)))
-    return by_user.with_codes(stamps)
+    stamped = by_user.with_codes(stamps)
+    return stamped if has_time.all() else stamped.select(has_time)
 
 
 def _scan(by_item: SparseRows, block: slice, site: _Site) -> Array:

@@ -73,4 +73,8 @@ def notes(causes: Array, verdicts: Verdicts, bursts: Bursts) -> list[str]:
         lines.append("The choice of items tells nothing here: few users' items go together more than by chance.")
     if bursts.unavailable:
         lines.append(f"Bursts were not looked for. {bursts.unavailable}")
+    if bursts.n_stray_times:
+        lines.append(
+            f"Times far from all others, repaired or left out in the search for bursts: {bursts.n_stray_times:,}"
+        )
     return lines

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastmc.attacks.forgery import Forgery
-from fastmc.attacks.inputs import known_times
+from fastmc.attacks.timeline import Timeline
 from fastmc.data.ratings import Ratings
 from fastmc.kernels.compiler import Array
 
@@ -18,8 +18,9 @@ def forged_times(ratings: Ratings, forgery: Forgery, burst: float | None, random
     real, cells = ratings.by_user, forgery.cells
     models = forgery.models.repeat(cells.counts)
     borrowed = times[real.indptr[models] + random.integers(real.counts[models])]
-    if not (known := known_times(times)).all():
-        real, times = real.select(known), times[known]
+    is_sound = Timeline.of(times).is_sound
+    if not (sound := is_sound(times)).all():
+        real, times = real.select(sound), times[sound]
     if not len(times):
         return np.asarray(borrowed)
     first, last, tick = times.min(), times.max(), _tick(times[:_SAMPLE])
@@ -30,7 +31,7 @@ def forged_times(ratings: Ratings, forgery: Forgery, burst: float | None, random
         return np.asarray(first + (np.rint(offsets / tick) * tick if tick else offsets).astype(times.dtype))
 
     def since_first(moments: Array) -> Array:
-        return np.asarray(np.where(known_times(moments), moments, first) - first, np.float64)
+        return np.asarray(np.where(is_sound(moments), moments, first) - first, np.float64)
 
     first_times = np.full(real.n_columns, last)
     np.minimum.at(first_times, real.columns, times)
@@ -40,7 +41,7 @@ def forged_times(ratings: Ratings, forgery: Forgery, burst: float | None, random
     offsets = np.where(offsets > span, 2 * span - offsets, np.abs(offsets))
     offsets = np.where(offsets < earliest, random.uniform(earliest, span), offsets)
     if burst is None:
-        return np.where(known_times(borrowed), moments(offsets), borrowed)
+        return np.where(is_sound(borrowed), moments(offsets), borrowed)
 
     # The strike comes after some of the target's honest life.
     begins = born + random.uniform(0.25, 1, len(born)) * np.maximum((1 - burst) * span - born, 0)
