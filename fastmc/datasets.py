@@ -12,6 +12,7 @@ from fastmc.data.files.reading import read_ratings
 from fastmc.data.ratings import Ratings
 from fastmc.errors import check_choice
 from fastmc.runtime.atomic import FilePath, replacing
+from fastmc.runtime.locations import local_path
 
 _GROUPLENS = "https://files.grouplens.org/datasets/movielens"
 # The archive's MD5 sum, and the file of ratings in it.
@@ -34,7 +35,7 @@ def load_movielens(size: Literal["100k", "1m"] = "100k", *, cache: FilePath | No
         for path in (Path(local, name, its).expanduser() for its in (file, *_OTHER_NAMES)):
             if path.is_file():
                 return read_ratings(path)
-    folder = Path(pooch.os_cache("fastmc") if cache is None else cache).expanduser()
+    folder = local_path(pooch.os_cache("fastmc") if cache is None else cache)
     path = folder / name / file
     if not path.is_file():
         with zipfile.ZipFile(_downloaded(name, md5, folder)) as archive:

@@ -1,6 +1,5 @@
 """From a model file to its estimator."""
 
-from pathlib import Path
 from typing import Any
 
 from fastmc.completion import storage
@@ -9,6 +8,7 @@ from fastmc.completion.spoiling import without_runaway_values
 from fastmc.errors import InputError
 from fastmc.runtime.archive import damaged, read_archive, require
 from fastmc.runtime.atomic import FilePath
+from fastmc.runtime.locations import local_path
 
 
 def load(path: FilePath, *, store: FilePath | None = None) -> GS1MC:
@@ -25,7 +25,7 @@ def load(path: FilePath, *, store: FilePath | None = None) -> GS1MC:
             name: tuple(its) if isinstance(its, list) else its for name, its in document["parameters"].items()
         }
         if store is not None and "store" in document["model"]:
-            document["model"]["store"]["folder"] = str(Path(store).expanduser().resolve())
+            document["model"]["store"]["folder"] = str(local_path(store))
         arrays, is_spoiled = without_runaway_values(arrays)
         model = storage.unpacked(document["model"], arrays, is_spoiled)
         if document["estimator"] == "CDMC":  # only then is it worth the wait for these imports

@@ -42,7 +42,8 @@ class Bursts:
     def of(cls, ratings: Ratings, levels: Array, workers: Workers) -> "Bursts":
         nothing = cls(Suspects.joined(), np.empty(0, np.int64))
         if (times := ratings.cells.times) is None:
-            return replace(nothing, unavailable=ratings.cells.no_times)
+            reason = "The time column cannot be read." if ratings.cells.time_error else ratings.cells.no_times
+            return replace(nothing, unavailable=reason)
         extremes = np.select([levels == levels.max(), levels == 0], [HIGHEST, LOWEST], NEITHER).astype(np.uint32)
         timeline = Timeline.of(times)
         first_time, last_time, n_strays = _survey(times, timeline, workers)

@@ -120,6 +120,7 @@ class AttackDetector(Findings):
         self._keep_ratings(ratings, suspects, means.clean[suspects.items])
         self._keep_items(ratings, suspects, _item_chances(suspects, len(ratings.items)), means)
         self._notes = notes(causes, verdicts, bursts)
+        self._time_error = ratings.cells.time_error
 
 
 def _item_chances(suspects: Suspects, n_items: int) -> Array:

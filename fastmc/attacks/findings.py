@@ -72,19 +72,11 @@ class Findings(BaseEstimator):  # type: ignore[misc]
     ratings_: pd.DataFrame
     items_: pd.DataFrame
     _notes: list[str]  # the last lines of the summary
+    _time_error = ""  # why the time column could not be read; it names a file and quotes a cell
 
     def summary(self) -> str:
         """How many users are flagged, how many could not be judged, and why."""
-        if not hasattr(self, "users_"):
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
-        n_users, n_flagged = len(self.users_), int(self.users_["flagged"].sum())
-        lines = [
-            f"{n_flagged:,} of {n_users:,} users flagged ({n_flagged / n_users:.1%}); "
-            f"{len(self.ratings_):,} suspect ratings; {len(self.items_):,} items under attack"
-        ]
-        if n_unjudged := int((~self.users_["judged"]).sum()):
-            lines.append(f"{n_unjudged:,} users ({n_unjudged / n_users:.1%}) could not be judged: they are not cleared")
-        return "\n".join([*lines, *self._notes])
+        return "\n".join(filter(None, [*shareable_summary(self), self._time_error]))
 
     def _keep_users(self, ratings: Ratings, verdicts: dict[str, Any], evidence: dict[str, Any], rank: Array) -> None:
         columns = verdicts | {"n_ratings": ratings.by_user.counts} | evidence
@@ -118,6 +110,21 @@ class Findings(BaseEstimator):  # type: ignore[misc]
             "shift": means.whole[rows] - means.clean[rows],
         }
         self.items_ = pd.DataFrame(columns, pd.Index(ratings.items.ids[rows], name="item"))
+
+
+def shareable_summary(found: Findings) -> list[str]:
+    """The lines of the summary that name no file, for a page that gets forwarded."""
+    if not hasattr(found, "users_"):
+        raise NotFittedError(f"This {type(found).__name__} is not fitted yet. Call fit first.")
+    n_users = len(found.users_)
+    n_flagged = int(found.users_["flagged"].sum())
+    lines = [
+        f"{n_flagged:,} of {n_users:,} users flagged ({n_flagged / n_users:.1%}); "
+        f"{len(found.ratings_):,} suspect ratings; {len(found.items_):,} items under attack"
+    ]
+    if n_unjudged := int((~found.users_["judged"]).sum()):
+        lines.append(f"{n_unjudged:,} users ({n_unjudged / n_users:.1%}) could not be judged: they are not cleared")
+    return [*lines, *found._notes]
 
 
 def worded(*parts: str | Array) -> Array:

@@ -74,7 +74,8 @@ def cluster(
         raise fastmc.InputError("--no-history is for a model file. Name one with --model-out.")
     output.check_csv_ids(filter(None, [out, items_out]))
     page.check_shown(output)
-    model, older = clustering.estimator(fitting, threads), None if init is None else fastmc.load(init)
+    model = clustering.estimator(fitting, threads)
+    older = None if init is None else fastmc.load(init)
     attributes = fitting.attributes(reading.encoding, threads)
     data = reading.read(ratings, threads, output, older)
     for kind, ids, path in ("user", data.users.ids, out), ("item", data.items.ids, items_out):
@@ -111,7 +112,7 @@ def tell_clusters(model: "fastmc.CDMC", output: Output, **labels: Any) -> None:
 
 
 def _tell_tastes(items: "pd.DataFrame", title: Callable[[Any], str], output: Output) -> None:
-    for way, its in items.groupby("likes_it", sort=False):
-        rates = zip(map(title, its["item"]), its["like_rate"], its["others_like_rate"], strict=True)
+    for way, rows in items.groupby("likes_it", sort=False):
+        rates = zip(map(title, rows["item"]), rows["like_rate"], rows["others_like_rate"], strict=True)
         listed = "; ".join(f"{item} ({own:.0%} against {others:.0%})" for item, own, others in rates)
         output.say(f"  likes {way} than others: {listed}")

@@ -56,22 +56,22 @@ def register(app: typer.Typer, command: Callable[..., None], needs: Collection[s
     """
     parameters = inspect.signature(command).parameters
     groups: dict[str, Any] = {
-        name: its.annotation for name, its in parameters.items() if dataclasses.is_dataclass(its.annotation)
+        name: one.annotation for name, one in parameters.items() if dataclasses.is_dataclass(one.annotation)
     }
     fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
-    flat = [its for name, its in parameters.items() if name not in groups]
-    flat += [field for its in fields.values() for field in its.values()]
-    annotations = {its.name: its.annotation for its in flat}
+    flat = [parameter for name, parameter in parameters.items() if name not in groups]
+    flat += [field for group in fields.values() for field in group.values()]
+    annotations = {parameter.name: parameter.annotation for parameter in flat}
 
     def run(**options: Any) -> None:
         with _exit_codes(annotations):
             preload(*needs)
             check_paths(list(named_paths(options, annotations)), options.get("force", False))
-            built = {name: groups[name](**{field: options.pop(field) for field in its}) for name, its in fields.items()}
+            built = {name: groups[name](**{field: options.pop(field) for field in fields[name]}) for name in groups}
             command(**built, **options)
             next(group for group in built.values() if isinstance(group, Output)).close()
 
-    setattr(run, "__signature__", inspect.Signature([its.replace(kind=its.KEYWORD_ONLY) for its in flat]))  # noqa: B010
+    setattr(run, "__signature__", inspect.Signature([one.replace(kind=one.KEYWORD_ONLY) for one in flat]))  # noqa: B010
     run.__annotations__ = annotations
     text, *usages = (inspect.getdoc(command) or "").split("\nfastmc ")
     app.command(command.__name__, cls=_Command, help=text.strip(), epilog=examples(*usages))(run)

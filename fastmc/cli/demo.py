@@ -67,6 +67,7 @@ def demo(
 def _reports(folder: str | None, ratings: list[Path], force: bool) -> list[ReportOptions]:
     """The folder is added to, so the rule for outputs holds for each page."""
     from fastmc.data.store.index import check_outside_stores
+    from fastmc.runtime.atomic import make_folder
     from fastmc.runtime.locations import local_path
 
     if folder is None:
@@ -77,7 +78,7 @@ def _reports(folder: str | None, ratings: list[Path], force: bool) -> list[Repor
     pages = [Path(folder, name) for name in _PAGES]
     check_outside_stores(pages[0])
     reports = list(map(ReportOptions, pages))
-    target.mkdir(parents=True, exist_ok=True)
+    make_folder(target)
     inputs = [NamedPath("RATINGS", path) for path in ratings]
     check_paths([*inputs, *(NamedPath("--pages", page, Role.PAGE) for page in pages)], force)
     return reports

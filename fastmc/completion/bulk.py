@@ -59,7 +59,8 @@ def write_predictions(
     inputs = _absolute_paths(pairs) if isinstance(pairs, PairFiles) else []
     with output_folder(folder, PARTS, overwrite, inputs) as scratch:
         if isinstance(pairs, PairFiles):
-            files = [replace(pairs, paths=path) for path in inputs]
+            dialect = replace(pairs.dialect, is_shared=len(inputs) > 1)
+            files = [replace(pairs, paths=path, dialect=dialect) for path in inputs]
             return _write_parts(_predictions_of_file, files, shared, scratch, workers)
         if isinstance(pairs, Ratings) and (rows := pairs.by_user).opener() is not None:
             blocks = [(block, pairs.users.ids[block]) for block in rows.blocks]
@@ -110,7 +111,8 @@ def _predictions_of_block(
 def _predictions_of_file(file: PairFiles, model: Model, options: Any, workers: Workers) -> pd.DataFrame:
     frame = _predictions_of_ids(model.pair_ids(file.table(model, workers), workers), model, options, workers)
     # One file's ids may all spell integers, and the parts must agree in their types.
-    return frame.astype({its.side.kind: "string" for its in (model.users, model.items) if its.ids.ids.dtype == object})
+    with_text_ids = [members for members in (model.users, model.items) if members.ids.ids.dtype == object]
+    return frame.astype({members.side.kind: "string" for members in with_text_ids})
 
 
 def _some(column: Coded, at: slice) -> Coded:

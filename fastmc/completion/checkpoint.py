@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,13 +11,15 @@ from fastmc.completion.pattern import PATTERN_RANK, Pattern
 from fastmc.completion.problem import Problem, Sweep
 from fastmc.completion.side import Side
 from fastmc.completion.storage import packed_side, unpacked_side
+from fastmc.data.output_kinds import is_archive
 from fastmc.data.rows import SparseRows
 from fastmc.data.store.index import check_outside_stores
 from fastmc.errors import InputError
 from fastmc.kernels.compiler import Array, aligned_copy
 from fastmc.kernels.likelihood import MAX_LEVELS
 from fastmc.runtime.archive import checked_array, read_archive, require, write_archive
-from fastmc.runtime.atomic import FilePath, check_destination, remove_scratch_files
+from fastmc.runtime.atomic import FilePath, check_destination, make_folder, remove_scratch_files
+from fastmc.runtime.locations import local_path
 
 FORMAT = 1
 _STATE, _PATTERN = "state.npz", "pattern.npz"  # the pattern is large and never changes, so it is written once
@@ -40,11 +41,15 @@ class Checkpoint:
     """`job` says what is fitted, part by part. A checkpoint of any other job is refused."""
 
     def __init__(self, folder: FilePath, job: Mapping[str, str]) -> None:
-        self._folder, self._job, self._has_pattern = Path(folder).expanduser(), dict(job), False
+        self._folder = local_path(folder)
+        self._job = dict(job)
+        self._has_pattern = False
         if self._folder.exists() and not self._folder.is_dir():
             raise InputError(f"The checkpoint {folder} is a file. Name a folder.")
         check_outside_stores(self._folder / _STATE)
-        self._folder.mkdir(parents=True, exist_ok=True)
+        if (pattern := self._folder / _PATTERN).is_file() and pattern.stat().st_size and not is_archive(pattern):
+            raise InputError(f"{folder} holds a {_PATTERN} that is not fastmc's. Name a new folder for the checkpoint.")
+        make_folder(self._folder)
         check_destination(self._folder / _STATE)
         remove_scratch_files(self._folder)
 

@@ -60,6 +60,11 @@ class Cells:
         """Without reading them."""
         return vars(self)["times"] is not None
 
+    @property
+    def time_error(self) -> str:
+        """Why the time column could not be read, if there was one. It may name a file."""
+        return "" if self.no_times == Cells.no_times else self.no_times
+
     def changed(self, **fields: Any) -> "Cells":
         """As `dataclasses.replace`, but it reads no times."""
         return Cells(**vars(self) | fields)

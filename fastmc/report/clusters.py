@@ -111,5 +111,5 @@ def _make_up(values: "pd.Series[Any]", clusters: Any) -> pd.DataFrame:
     if is_gradient(values):
         return values.astype(float).groupby(clusters).median().to_frame("median")
     by_cluster = categories(values).groupby(clusters)
-    commonest = {cluster: its.value_counts()[:3] / len(its) for cluster, its in by_cluster}
-    return pd.Series({cluster: list(its.items()) for cluster, its in commonest.items()}).to_frame("commonest")
+    commonest = {cluster: texts.value_counts()[:3] / len(texts) for cluster, texts in by_cluster}
+    return pd.Series({cluster: list(shares.items()) for cluster, shares in commonest.items()}).to_frame("commonest")

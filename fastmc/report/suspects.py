@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullLocator, StrMethodFormatter
 
-from fastmc.attacks.findings import Findings
+from fastmc.attacks.findings import Findings, shareable_summary
 from fastmc.data.labels import as_labels, namer
 from fastmc.data.ratings import Ratings
 from fastmc.report.drawing import ABOVE, BLUE, GREY, ORANGE, PALE, RED, WHOLE_PAGE, canvas, shortened, styled
@@ -34,9 +34,8 @@ def detection_page(
 ) -> Page:
     """What a fitted `AttackDetector` or `UMA` found. `titles` and `names` map items' and users' ids to text."""
     check_ratings(ratings)
-    notes, users = found.summary().splitlines(), found.users_
-    if ratings is not None:  # why there are no times may name a file's path
-        notes = [note.removesuffix(ratings.cells.no_times).strip() for note in notes]
+    notes = shareable_summary(found)
+    users = found.users_
     if titles is not None:
         titles = as_labels(titles, "item", None if ratings is None else ratings.items.ids)
     flagged = users[users["flagged"]]
@@ -95,9 +94,9 @@ def suspect_evidence(found: Findings) -> Figure:
         axes = figure.add_subplot(n_rows, n_columns, place)
         values = column.to_numpy(np.float64)
         parts = {"Others": (values[~flagged], GREY), "Flagged": (values[flagged], RED)}
-        edges = _bin_edges([its for its, _ in parts.values()], counts=name == "n_ratings")
-        for label, (its, colour) in parts.items():
-            if (heights := np.histogram(its.clip(edges[0], edges[-1]), edges)[0]).any():
+        edges = _bin_edges([part for part, _ in parts.values()], counts=name == "n_ratings")
+        for label, (part, colour) in parts.items():
+            if (heights := np.histogram(part.clip(edges[0], edges[-1]), edges)[0]).any():
                 axes.stairs(heights / heights.max(), edges, fill=True, color=colour, alpha=0.55, label=label)
         axes.set(title=_EVIDENCE_TITLES.get(str(name), str(name).replace("_", " ").capitalize()), yticks=[])
         axes.spines["left"].set_visible(False)
@@ -141,7 +140,7 @@ def _parts(users: pd.DataFrame) -> dict[str, tuple[np.ndarray, str]]:
 
 def _bin_edges(parts: list[np.ndarray], counts: bool) -> np.ndarray:
     """Bins that hold the bulk of each part. Counts get whole, widening ones."""
-    ends = np.concatenate([np.nanquantile(its, (0.01, 0.99)) for its in parts if np.isfinite(its).any()])
+    ends = np.concatenate([np.nanquantile(part, (0.01, 0.99)) for part in parts if np.isfinite(part).any()])
     low, high = ends.min(), ends.max()
     if counts:
         return np.unique(np.geomspace(int(low), int(high) + 1, 25).round())

@@ -4,7 +4,6 @@ import json
 import math
 import zipfile
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from fastmc.errors import InputError
 from fastmc.kernels.compiler import Array
 from fastmc.runtime.atomic import FilePath, replacing
+from fastmc.runtime.locations import local_path
 from fastmc.runtime.memory import check_memory
 
 _DOCUMENT = "fastmc.json"
@@ -29,7 +29,7 @@ def write_archive(path: FilePath, document: Mapping[str, Any], arrays: Mapping[s
 
 def read_archive(path: FilePath) -> tuple[Any, dict[str, Array]]:
     """The document and the arrays."""
-    file = Path(path).expanduser()
+    file = local_path(path)
     if not file.is_file():
         raise InputError(f"{path}: there is no such file.")
     check_memory(2 * (size := file.stat().st_size), f"Loading {path}", "Use a larger machine.")

@@ -87,6 +87,14 @@ def replacing_folder(path: FilePath, check: Callable[[], object]) -> Iterator[Pa
             _move_folder(scratch, target)
 
 
+def make_folder(folder: Path) -> None:
+    """With any missing parents. Synced files are lost in a power cut, too, if their new folder is."""
+    missing = [one for one in (folder, *folder.parents) if not one.exists()]
+    folder.mkdir(parents=True, exist_ok=True)
+    for made in missing:
+        _sync_folder(made.parent)
+
+
 def remove_scratch_files(folder: Path) -> None:
     """What killed writers have left in a folder that is ours."""
     for file in folder.glob(_SCRATCH.format("*")):

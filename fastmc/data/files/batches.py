@@ -50,11 +50,13 @@ class Batches:
                 if not file.start() and (parts or name != self._files[-1]):
                     continue
                 parts.append(self._part(open_source(file, request, self._dialect), request))
+                if name == self._files[-1]:
+                    _check_text_options(self._dialect, parts)
                 for columns in parts[-1].batches:
                     if len(columns[0]):
                         _check_alike(parts[0], parts[-1])
                         yield columns
-            if len(parts) == 1 and all(isinstance(its, str) for its in self.names.values()):
+            if len(parts) == 1 and all(isinstance(one, str) for one in self.names.values()):
                 request = replace(request, hints={role: self.names[role] for role in request.roles})
 
     def table(self, columns: list[Any]) -> tuple[Table, Request]:
@@ -90,6 +92,15 @@ class Batches:
             return read_wide(source, request, self._dialect, first_number, self._workers)
         part = read_long(source, request, self._dialect, self._workers)
         return replace(part, taken="a matrix; user = the row, item = the column") if is_matrix else part
+
+
+def _check_text_options(dialect: Dialect, parts: list[Part]) -> None:
+    """Files may differ in format, so these options are ignored only if none of them is text."""
+    if dialect.is_shared or any(part.source.is_text for part in parts):
+        return
+    if dialect.sep is not None or dialect.header is False:
+        option = "header=False (--no-header)" if dialect.sep is None else "sep= (--sep)"
+        raise InputError(f"{parts[0].source.name} is not delimited text, so {option} does not apply. Leave it out.")
 
 
 def _check_alike(first: Part, other: Part) -> None:

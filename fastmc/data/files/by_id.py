@@ -76,7 +76,7 @@ def _by_id(path: FilePath, kind: str, encoding: str, n_jobs: int | None) -> "tup
         ids_at = next((at for at, name in enumerate(names) if holds_ids(name, kind)), 0)
 
         def compact(batch: list[Any]) -> list[Any]:
-            return [narrowed(its, False) if at == ids_at and source.is_text else its for at, its in enumerate(batch)]
+            return [narrowed(one, False) if at == ids_at and source.is_text else one for at, one in enumerate(batch)]
 
         columns = whole_columns(held(source.read(range(len(names)), compact, workers), source.name), len(names))
         table = Table([kind], [encode(columns[ids_at], workers)], source.name, source.place)

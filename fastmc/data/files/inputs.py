@@ -230,7 +230,7 @@ class InputFile:
             return {number: columns}
 
         turn = range(max(_BLOCKS_A_TURN, 2 * workers.count))
-        while results := {number: its for found in workers.map(parse_next, turn) for number, its in found.items()}:
+        while results := dict(pair for found in workers.map(parse_next, turn) for pair in found.items()):
             for number in sorted(results):
                 yield (columns := results.pop(number))
                 if columns is None:

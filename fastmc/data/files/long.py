@@ -38,7 +38,7 @@ def read_long(source: Source, request: Request, dialect: Dialect, workers: Worke
     roles = [role for role in (*request.roles, *["time", OTHER_TIME] * ("rating" in request.roles)) if role in found]
 
     def compact(columns: Columns) -> Columns:
-        return [narrowed(its, at < len(request.roles)) if source.is_text else its for at, its in enumerate(columns)]
+        return [narrowed(one, at < len(request.roles)) if source.is_text else one for at, one in enumerate(columns)]
 
     def convert(columns: Columns) -> Columns:
         """The columns, and then the places of the dropped rows. Those are rare, and cheap to find once compact."""

@@ -27,6 +27,7 @@ class Dialect:
     sheet: str | int | None = None
     layout: Literal["long", "wide"] = "long"
     skip: Any = None  # a column, or several
+    is_shared: bool = False  # with files that are read apart, and may be of another format
 
 
 class Source(Protocol):
@@ -71,7 +72,7 @@ def _most_digits(texts: Any) -> int | None:
     ends = np.frombuffer(offsets, np.int32, len(texts) + 1, 4 * texts.offset)
     letters = np.frombuffer(content or b"", np.uint8, ends[-1])
     stretches = letters[ends[0] :][:100], letters[ends[0] :]  # other text mostly shows at once
-    if ends[0] == ends[-1] or any(its.min() < ord("0") or its.max() > ord("9") for its in stretches):
+    if ends[0] == ends[-1] or any(text.min() < ord("0") or text.max() > ord("9") for text in stretches):
         return None
     lengths = np.diff(ends)
     longest = int(lengths.max())

@@ -27,7 +27,8 @@ def read_wide(source: Source, request: Request, dialect: Dialect, first_number: 
     items_at = wide_columns.item_positions(source, left_out | {ids_at}, keeps_all)
     batches = _melted(source, ids_at, items_at, workers)
     if not keeps_all and any(len(values) for *_, values in batches):
-        values, columns = encode(joined([its[3] for its in batches]), workers), joined([its[2] for its in batches])
+        values = encode(joined([batch[3] for batch in batches]), workers)
+        columns = joined([batch[2] for batch in batches])
         cells = wide_columns.FilledCells(source, items_at, columns.to_numpy(), values, request.meaning)
         cells.check_one_scale()
         if remarks := cells.remarks(has_ids=ids_at is not None):

@@ -32,7 +32,7 @@ def id_position(source: Source, request: Request, left_out: set[int], workers: W
     if named := named + [at for at in kept if str(names[at]).casefold() in ("name", "__index_level_0__")]:
         return named[0]
     for at in kept:  # the table may begin some empty columns in
-        column = encode(joined([its for (its,) in source.read([at], list, workers)]), workers)
+        column = encode(joined([cells for (cells,) in source.read([at], list, workers)]), workers)
         counts = zip(column.distinct, np.bincount(column.codes, minlength=len(column.distinct)), strict=True)
         cells = [(str(cell), count) for cell, count in counts if count and cell_key(cell) is not None]
         if cells or not is_filler(names[at]):

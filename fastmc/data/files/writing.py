@@ -120,7 +120,7 @@ def _as_arrow(frames: Iterable[pd.DataFrame]) -> tuple[Any, Iterator[Any]]:
 
     frames = iter(frames)
     first = next(frames)
-    pieces = (its.iloc[span] for its in itertools.chain([first], frames) for span in spans(len(its), _ROWS_A_WRITE))
+    pieces = (one.iloc[span] for one in itertools.chain([first], frames) for span in spans(len(one), _ROWS_A_WRITE))
     return converted(first.iloc[:0]).schema, map(converted, pieces)
 
 

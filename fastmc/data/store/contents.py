@@ -17,6 +17,7 @@ from fastmc.data.store.rows import StoredRows
 from fastmc.kernels.compiler import Array
 from fastmc.runtime.archive import checked_array, read_archive, require, write_archive
 from fastmc.runtime.atomic import FilePath
+from fastmc.runtime.locations import local_path
 from fastmc.runtime.workers import Workers
 
 _AS_THEY_ARE = "no_times", "n_repeated", "n_empty", "taken", "time_unit"
@@ -25,7 +26,7 @@ _CODES = "likes", "dislikes", "missing"
 
 def open_store(path: FilePath) -> Ratings:
     """The ratings in a store that `prepare` wrote. They stay on disk, and each block is checked on its first use."""
-    folder = Path(path).expanduser().resolve()
+    folder = local_path(path)
     index, document = read_index(folder)
     if not (folder / CONTENTS).is_file():
         raise damaged_store(folder, f"{CONTENTS} is missing")
