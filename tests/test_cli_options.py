@@ -1,0 +1,98 @@
+"""No option is silently ignored."""
+
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import fastmc
+from fastmc import report
+from fastmc.errors import NotEnoughMemoryError
+from fastmc.runtime.workers import Workers
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("recommend model.fastmc --exclude ratings.csv --exclude ratings.parquet", "--exclude is given 2 times"),
+        ("recommend model.fastmc --user u1", "use --users"),
+        ("recommend model.fastmc --sep ;", "--sep does not apply"),
+        ("recommend model.fastmc --store store", "was not fitted to a store"),
+        ("recommend model.fastmc --csv-ids spreadsheet --out lists.parquet", "none is written"),
+        ("recommend model.fastmc --csv-ids spreadsheet --parts lists", "none is written"),
+        ("predict model.fastmc store --user item", "--user does not apply"),
+        ("predict model.fastmc ratings.csv --sheet 1", "has no sheets"),
+        ("predict model.fastmc ratings.parquet --sep ; --parts scores", "(--sep) does not apply"),
+        ("info ratings.parquet --no-header", "(--no-header) does not apply"),
+        ("info model.fastmc --likes 4,5", "--likes does not apply"),
+        ("info model.fastmc --like-at 4", "Leave out --like-at"),
+        ("prepare ratings.parquet --sep ; --out new", "(--sep) does not apply"),
+        ("evaluate ratings.csv --store store", "store of --model"),
+        ("evaluate ratings.csv --model model.fastmc --store store", "was not fitted to a store"),
+        ("cluster ratings.csv --no-history", "--model-out"),
+        ("detect ratings.csv --titles ratings.csv --json", "--json keeps ids"),
+        ("simulate ratings.csv --no-detect --method uma --out new.csv", "runs none"),
+        ("simulate ratings.csv --kinds copied --filler-ratio 0.1", "--filler-ratio is for"),
+        ("simulate ratings.csv --kinds hired,hired=3", "names a kind twice"),
+        ("demo --likes 4,5", "--likes does not apply"),
+    ],
+)
+def test_an_option_that_would_be_ignored_is_refused(run, train, command, message):
+    train.to_parquet("ratings.parquet")
+    fastmc.prepare(train, "store")
+    assert message in run(command, status=2)[1]
+
+
+def test_a_separator_holds_for_the_text_among_files_of_several_formats(run, train):
+    train[:100].to_csv("day-1.txt", sep="~", index=False)
+    train[100:300].to_parquet("day-2.parquet")
+    assert len(fastmc.read_ratings("day-*", sep="~")) == 300
+    run("predict model.fastmc day-* --sep ~ --parts scores")
+    assert pd.read_parquet("scores").user.tolist() == train.user[:300].tolist()
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "fit ratings.csv --max-iter 2 --no-who-rated-what --item-features items.csv --out new.fastmc",
+        "evaluate ratings.csv --max-iter 2",
+        "evaluate ratings.csv --max-iter 2 --folds 2",
+        "predict model.fastmc ratings.csv --out scores.csv",
+        "recommend model.fastmc --exclude ratings.csv --parts lists",
+        "cluster ratings.csv --max-iter 2 --titles items.csv --out groups.csv --model-out new.fastmc --report page.html",
+        "detect ratings.csv --titles items.csv --clean clean.csv",
+        "simulate ratings.csv --out attacked.csv",
+        "prepare ratings.csv --out store",
+        "info ratings.csv",
+    ],
+)
+def test_threads_holds_for_every_step(run, command, monkeypatch):
+    Path("items.csv").write_text("item,title\ni1,Tea\ni2,Milk\n")
+    counts = set()
+    start = Workers.__init__
+
+    def counted(workers, *arguments, **options):
+        start(workers, *arguments, **options)
+        counts.add(workers.count)
+
+    monkeypatch.setattr(Workers, "__init__", counted)
+    run(f"{command} --threads 1")
+    assert counts == {1}
+
+
+def test_a_refusal_for_memory_exits_with_1(run, monkeypatch):
+    def refuse(*_, **__):
+        raise NotEnoughMemoryError("Sorting needs 9 GB.")
+
+    monkeypatch.setattr(fastmc, "read_ratings", refuse)
+    assert run("fit ratings.csv --out new.fastmc", status=1)[1] == "fastmc: Sorting needs 9 GB.\n"
+
+
+def test_figures_refuse_what_they_would_ignore(train):
+    ratings = fastmc.Ratings.from_frame(train)
+    found = fastmc.AttackDetector().fit(ratings)
+    with pytest.raises(fastmc.InputError, match="None of the 1 labels"):
+        report.target_shifts(found, {"none of ours": "Tea"}, ratings)
+    for draw in report.detection_page, report.target_shifts:
+        with pytest.raises(fastmc.InputError, match="Ratings.from_frame"):
+            draw(found, ratings=train)
