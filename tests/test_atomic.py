@@ -20,7 +20,7 @@ OWNER = 1234, 5678
 
 def with_mounts(script):
     """Run a shell script in a mount namespace of its own, which ends with it."""
-    if not shutil.which("unshare") or subprocess.run(["unshare", "-rm", "true"], check=False).returncode:  # noqa: S607
+    if not shutil.which("unshare") or subprocess.run(["unshare", "-rm", "true"], check=False).returncode:
         pytest.skip("this machine gives no mount namespace")
     script = f'fastmc() {{ {shlex.quote(sys.executable)} -m fastmc "$@"; }}\n{script}'
     result = subprocess.run(["unshare", "-rm", "sh", "-ec", script], capture_output=True, text=True, check=False)

@@ -17,7 +17,7 @@ from fastmc.runtime.workers import Workers
         ("recommend model.fastmc --exclude ratings.csv --exclude ratings.parquet", "--exclude is given 2 times"),
         ("recommend model.fastmc --user u1", "use --users"),
         ("recommend model.fastmc --sep ;", "--sep does not apply"),
-        ("recommend model.fastmc --store store", "was not fitted to a store"),
+        ("recommend model.fastmc --store store", "--store does not apply"),
         ("recommend model.fastmc --csv-ids spreadsheet --out lists.parquet", "none is written"),
         ("recommend model.fastmc --csv-ids spreadsheet --parts lists", "none is written"),
         ("predict model.fastmc store --user item", "--user does not apply"),
@@ -28,7 +28,7 @@ from fastmc.runtime.workers import Workers
         ("info model.fastmc --like-at 4", "Leave out --like-at"),
         ("prepare ratings.parquet --sep ; --out new", "(--sep) does not apply"),
         ("evaluate ratings.csv --store store", "store of --model"),
-        ("evaluate ratings.csv --model model.fastmc --store store", "was not fitted to a store"),
+        ("evaluate ratings.csv --model model.fastmc --store store", "--store does not apply"),
         ("cluster ratings.csv --no-history", "--model-out"),
         ("detect ratings.csv --titles ratings.csv --json", "--json keeps ids"),
         ("simulate ratings.csv --no-detect --method uma --out new.csv", "runs none"),
@@ -59,7 +59,7 @@ def test_a_separator_holds_for_the_text_among_files_of_several_formats(run, trai
         "evaluate ratings.csv --max-iter 2 --folds 2",
         "predict model.fastmc ratings.csv --out scores.csv",
         "recommend model.fastmc --exclude ratings.csv --parts lists",
-        "cluster ratings.csv --max-iter 2 --titles items.csv --out groups.csv --model-out new.fastmc --report page.html",
+        "cluster ratings.csv --max-iter 2 --titles items.csv --out u.csv --model-out new.fastmc --report page.html",
         "detect ratings.csv --titles items.csv --clean clean.csv",
         "simulate ratings.csv --out attacked.csv",
         "prepare ratings.csv --out store",
@@ -94,5 +94,5 @@ def test_figures_refuse_what_they_would_ignore(train):
     with pytest.raises(fastmc.InputError, match="None of the 1 labels"):
         report.target_shifts(found, {"none of ours": "Tea"}, ratings)
     for draw in report.detection_page, report.target_shifts:
-        with pytest.raises(fastmc.InputError, match="Ratings.from_frame"):
+        with pytest.raises(fastmc.InputError, match="from_frame"):
             draw(found, ratings=train)

@@ -14,6 +14,7 @@ import pytest
 
 import fastmc
 from fastmc import report
+from fastmc.data.film_club import film_club_ratings
 
 # Sets the window's title, clears the screen by the one-byte form, and returns to the start of the line.
 ESCAPES = "\x1b]0;owned\x07\x9b2J\r."
@@ -54,6 +55,9 @@ def on_terminal(command):
 def hostile(run, train):
     ratings = train.assign(user=train.user + ESCAPES, item=train.item + ESCAPES)
     ratings.to_parquet("hostile.parquet")
+    attack = fastmc.simulate_attack(film_club_ratings(), kinds="camouflaged", spam_ratio=0.03, per_target=15)
+    attacked = attack.ratings.to_frame().astype({"user": str})
+    attacked.assign(user=attacked.user + ESCAPES, item=attacked.item + ESCAPES).to_parquet("attacked.parquet")
     ratings.to_parquet(f"{ESCAPES}.parquet")
     ratings.assign(rating=ESCAPES).to_parquet("values.parquet")
     ratings.rename(columns={"rating": ESCAPES}).to_parquet("columns.parquet")
@@ -69,7 +73,7 @@ def hostile(run, train):
         "recommend hostile.fastmc --top 1",
         "cluster hostile.parquet --max-iter 2 --user-clusters 2",
         "cluster ratings.csv --max-iter 2 --user-clusters 2 --titles titles.parquet --report page.html",
-        "detect hostile.parquet --method uma",
+        "detect attacked.parquet",
         "info columns.parquet",
         "info values.parquet",
         "predict model.fastmc hostile.parquet",

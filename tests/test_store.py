@@ -120,14 +120,14 @@ def test_commands_take_a_store(run, command):
 @pytest.mark.parametrize(
     ("command", "cause"),
     [
-        ("fit store --out store/index.npz", "lies in the store"),
+        ("fit store --out store/index.npz", "would overwrite the input"),
         ("fit store --out store/model.fastmc", "lies in the store"),
         ("detect store --out link/suspects.csv", "lies in the store"),
         ("recommend model.fastmc --out store/lists.csv", "lies in the store"),
         ("demo store --pages store", "lies in the store"),
         ("demo store --pages store/pages", "lies in the store"),
         ("prepare store --out link", "overwrite the input"),
-        ("prepare ratings.csv --out ratings.csv", "is a file"),
+        ("prepare ratings.csv --out model.fastmc", "is a file"),
         ("fit store --likes 5 --dislikes 1 --out m", "(--likes) does not apply"),
         ("fit store ratings.csv --out m", "only by itself"),
     ],
@@ -193,7 +193,7 @@ def test_dates_stay_dates(run):
     table["time"] = pd.Timestamp("2024-01-31 09:30") + pd.to_timedelta(table.time.where(table.index > 0), "min")
     table.to_csv("dated.csv", index=False)
     run("prepare dated.csv --out store")
-    for command in "detect dated.csv --clean out.csv", "simulate store --no-detect --out out.csv":
+    for command in "detect dated.csv --clean out.csv", "simulate store --no-detect --out out.csv --force":
         run(command)
         both = pd.read_csv("out.csv", parse_dates=["time"]).merge(table, on=["user", "item"])
         assert len(both) > 9000

@@ -68,7 +68,8 @@ def register(app: typer.Typer, command: Callable[..., None], needs: Collection[s
             preload(*needs)
             check_paths(list(named_paths(options, annotations)), options.get("force", False))
             built = {name: groups[name](**{field: options.pop(field) for field in fields[name]}) for name in groups}
-            command(**built, **options)
+            with _limited_threads(options.get("threads")):
+                command(**built, **options)
             next(group for group in built.values() if isinstance(group, Output)).close()
 
     setattr(run, "__signature__", inspect.Signature([one.replace(kind=one.KEYWORD_ONLY) for one in flat]))  # noqa: B010
@@ -79,6 +80,12 @@ def register(app: typer.Typer, command: Callable[..., None], needs: Collection[s
 
 def examples(*usages: str) -> str:
     return "\n".join(["Examples:", *(f"  fastmc {usage}" for usage in usages)])
+
+
+def _limited_threads(threads: int | None) -> contextlib.AbstractContextManager[None]:
+    from fastmc.runtime.workers import default_jobs
+
+    return default_jobs(threads)
 
 
 @contextlib.contextmanager

@@ -1,6 +1,5 @@
 """The `fit` command."""
 
-import copy
 import time
 from pathlib import Path
 from typing import Annotated, Any
@@ -55,10 +54,6 @@ def fit_and_tell(model: "fastmc.GS1MC", ratings: "fastmc.Ratings", output: Outpu
 
 
 def save_and_tell(model: "fastmc.GS1MC", path: Path, history: bool, output: FileOutput) -> None:
-    """--threads is about this run: it holds for the work that saving needs, and stays out of the file."""
-    from fastmc.runtime.workers import Workers
-
-    with Workers(model.n_jobs) as workers:
-        model.model_.pattern(workers)
-    copy.copy(model).set_params(n_jobs=None).save(path, history=history, overwrite=output.force)
+    model.set_params(n_jobs=None)  # --threads is about this run, not the model
+    model.save(path, history=history, overwrite=output.force)
     output.wrote(path)

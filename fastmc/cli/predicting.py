@@ -14,6 +14,7 @@ from fastmc.cli.options import (
     Scheduler,
     Store,
     Threads,
+    load_model,
     refuse_options,
     split_list,
 )
@@ -115,7 +116,7 @@ def recommend(
                 "--user names a column of the file of --exclude. To list for some users, use --users."
             )
         refuse_options(reading, "There is no file of --exclude to read", ["encoding"] if candidates else [])
-    model = fastmc.load(model_file, store=store).set_params(n_jobs=threads)
+    model = load_model(model_file, store).set_params(n_jobs=threads)
     asked = None if users is None else _ids(users, model)
     offered = None if candidates is None else read_ids(candidates, reading.encoding)
     options: dict[str, Any] = {"by": by, "candidates": offered, "allow_unknown": allow_unknown}

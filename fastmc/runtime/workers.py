@@ -4,7 +4,8 @@ import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from numbers import Integral
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -25,6 +26,7 @@ _LARGEST_BLOCK = 1_000_000  # at the highest rank, still well under a second: Ct
 _BLOCKS = 64
 _LIGHT = 6  # times less work than a half-sweep
 _ROW_COST = 10  # a row's solve, in ratings
+_DEFAULT_JOBS = ContextVar("default_jobs", default=-1)
 
 
 class Rows(Protocol):
@@ -71,7 +73,7 @@ class Workers:
     def __init__(self, n_jobs: int | None = None) -> None:
         if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
             raise InputError(f"n_jobs must be a number of threads, or -1 for every core, not {shown(n_jobs)}.")
-        wanted = -1 if n_jobs is None else int(n_jobs)
+        wanted = _DEFAULT_JOBS.get() if n_jobs is None else int(n_jobs)
         self.count = min(wanted, _BLOCKS) if wanted > 0 else max(1, _cores() + 1 + wanted)
         self.is_cancelled, self._resources = False, ExitStack()
         self._failure: BaseException | None = None
@@ -135,6 +137,16 @@ class Workers:
             if self.is_cancelled:  # the thread that failed raises
                 return
             yield slice(start, min(start + PIECE, lane.stop))
+
+
+@contextmanager
+def default_jobs(n_jobs: int | None) -> Iterator[None]:
+    """Within the block, `n_jobs=None` stands for this number, also in steps that take no `n_jobs`."""
+    token = _DEFAULT_JOBS.set(Workers(n_jobs).count)
+    try:
+        yield
+    finally:
+        _DEFAULT_JOBS.reset(token)
 
 
 def spans(size: int, length: int = PIECE) -> list[slice]:
