@@ -9,7 +9,16 @@ import typer
 
 import fastmc
 from fastmc.cli.fitting import fit_and_tell, save_and_tell
-from fastmc.cli.options import AllowUnknown, FitOptions, History, LargeFitOptions, RatingOptions, RatingsFiles, Threads
+from fastmc.cli.options import (
+    AllowShrink,
+    AllowUnknown,
+    FitOptions,
+    History,
+    LargeFitOptions,
+    RatingOptions,
+    RatingsFiles,
+    Threads,
+)
 from fastmc.cli.output import Output, TableOutput
 from fastmc.cli.panels import CLUSTERING, OUTPUT
 from fastmc.cli.paths import Role
@@ -59,6 +68,7 @@ def cluster(
     ] = None,
     history: History = True,
     allow_unknown: AllowUnknown = False,
+    allow_shrink: AllowShrink = False,
     threads: Threads = None,
 ) -> None:
     """Discover groups of users and of items.
@@ -82,7 +92,8 @@ def cluster(
         described = [table.index for name, table in attributes.items() if name.startswith(kind)]
         output.check_texts(ids, *described, paths=filter(None, [path]))
     labels = page.labels(data, reading.encoding, threads)
-    fit_and_tell(model, data, output, init=older, allow_unknown=allow_unknown, **large.arguments(), **attributes)
+    warm_start = {"init": older, "allow_shrink": allow_shrink}
+    fit_and_tell(model, data, output, allow_unknown=allow_unknown, **warm_start, **large.arguments(), **attributes)
     tell_clusters(model, output, **labels)
     for path, frame in (out, model.user_clusters_), (items_out, model.item_clusters_):
         if path:

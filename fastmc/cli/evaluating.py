@@ -63,7 +63,8 @@ def evaluate(
         return
     tested = data
     if model is None:
-        train, tested = data.split(0.05 if test is None else test, fitting.seed, by="time" if by_time else "random")
+        share = 0.05 if test is None else test
+        train, tested = data.split(share, fitting.seed, by="time" if by_time else "random", n_jobs=threads)
         fit_and_tell(estimator, train, output, **attributes)
     else:
         output.note(f"scale: {estimator.scale_}")
@@ -80,9 +81,15 @@ def evaluate(
 def tell_evaluation(result: "fastmc.Evaluation", output: Output) -> None:
     from fastmc.evaluation import figure_titles
 
-    output.record(n_tested=result.n_ratings, n_unseen=result.n_unseen, top=result.top)
+    output.record(
+        n_tested=result.n_ratings, n_unseen=result.n_unseen, n_in_training=result.n_in_training, top=result.top
+    )
     output.record(figures=result.figures, baseline=result.baseline, by_activity=result.by_activity)
     titles = figure_titles(result.top)
+    if result.n_in_training:
+        output.say(f"{result.n_in_training:,} ratings are left out, as the model was trained on those pairs")
+    elif result.n_in_training is None:
+        output.note("The model has no history, so ratings that it was trained on cannot be left out.")
     output.say(f"{result.n_ratings:,} held-out ratings, {result.n_unseen:,} with an unseen user or item\n")
     output.say(result.to_frame().rename(index=titles, columns={"baseline": "biases only"}))
     if len(result.by_activity) > 1:

@@ -8,7 +8,16 @@ import typer
 
 import fastmc
 from fastmc.cli.describing import fit_in_words, model_facts
-from fastmc.cli.options import AllowUnknown, FitOptions, History, LargeFitOptions, RatingOptions, RatingsFiles, Threads
+from fastmc.cli.options import (
+    AllowShrink,
+    AllowUnknown,
+    FitOptions,
+    History,
+    LargeFitOptions,
+    RatingOptions,
+    RatingsFiles,
+    Threads,
+)
 from fastmc.cli.output import FileOutput, Output
 from fastmc.cli.panels import OUTPUT
 from fastmc.cli.paths import Role
@@ -26,6 +35,7 @@ def fit(
     ] = None,
     history: History = True,
     allow_unknown: AllowUnknown = False,
+    allow_shrink: AllowShrink = False,
     threads: Threads = None,
 ) -> None:
     """Fit a model to ratings, and save it.
@@ -40,7 +50,8 @@ def fit(
     model, older = fitting.estimator(threads), None if init is None else fastmc.load(init)
     attributes = fitting.attributes(reading.encoding, threads)
     data = reading.read(ratings, threads, output, older)
-    fit_and_tell(model, data, output, init=older, allow_unknown=allow_unknown, **large.arguments(), **attributes)
+    warm_start = {"init": older, "allow_shrink": allow_shrink}
+    fit_and_tell(model, data, output, allow_unknown=allow_unknown, **warm_start, **large.arguments(), **attributes)
     save_and_tell(model, out, history, output)
 
 

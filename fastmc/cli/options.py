@@ -26,6 +26,9 @@ LikeAt = Annotated[
 ScaleEnds = Annotated[tuple[float, float] | None, FITTING.option("The ends of the scale.", metavar="LOW HIGH")]
 Seed = Annotated[int, FITTING.option("The seed of every random choice.")]
 AllowUnknown = Annotated[bool, typer.Option("--allow-unknown", help="Go on even if none of the ids is known.")]
+AllowShrink = Annotated[
+    bool, typer.Option("--allow-shrink", help="Go on even if most of the model of --init is dropped.")
+]
 Store = Annotated[Path | None, typer.Option(metavar="FOLDER", help="Where the model's store is, if it has moved.")]
 Scheduler = Annotated[str | None, LARGE_JOBS.option("A Dask scheduler, whose workers do the work.", metavar="ADDRESS")]
 History = Annotated[bool, typer.Option(help="Keep who rated what in the model file.")]

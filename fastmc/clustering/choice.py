@@ -46,4 +46,5 @@ def count_communities(model: Model, workers: Workers) -> int:
 
 
 def _above_chance(model: Model, workers: Workers) -> Array:
-    return model.pattern(workers).strengths / chance_strength(model.users.counts, model.items.counts)
+    basis = model.basis(workers)
+    return basis.strengths / chance_strength(basis.user_counts, basis.item_counts)

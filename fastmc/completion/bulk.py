@@ -53,7 +53,8 @@ def write_predictions(
     model: Model, pairs: Any, options: dict[str, Any], folder: FilePath, overwrite: bool, workers: Workers
 ) -> int:
     """A part for each file, for each block of a store, or for each million rows of a table."""
-    shared = replace(model, history=None, known_pattern=None), options  # only what predictions need has to travel
+    # Only what predictions need has to travel.
+    shared = replace(model, history=None, known_pattern=None, times=None, fold_state=None), options
     if isinstance(pairs, str | os.PathLike):
         pairs = open_store(pairs) if named_store(pairs) else PairFiles(pairs)
     inputs = _absolute_paths(pairs) if isinstance(pairs, PairFiles) else []

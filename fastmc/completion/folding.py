@@ -71,6 +71,8 @@ def fold_in(
     if not allow_unknown:
         _check_some_are_known(model, ratings, batch)
     merge = merged(_history_for(grown, batch), grown.times, batch, ratings.cells.has_times, workers)
+    if model.times is not None and ratings.cells.time_error and (merge.replaced >= 0).any():
+        raise InputError(f"{ratings.cells.time_error} The times decide which of a pair's ratings counts.")
     if grown.history is not None:
         grown.history = merge.history
         grown.times = merge.times

@@ -26,7 +26,7 @@ from fastmc.data.output_kinds import MODEL
 from fastmc.data.outputs import check_output
 from fastmc.data.ratings import Ratings, as_ratings
 from fastmc.data.scale import Scale
-from fastmc.errors import InputError, check_choice, check_seed, check_whole, shown
+from fastmc.errors import InputError, check_choice, check_flag, check_seed, check_whole, shown
 from fastmc.kernels.compiler import Array
 from fastmc.runtime.archive import write_archive
 from fastmc.runtime.atomic import FilePath
@@ -73,6 +73,8 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     random_state
         The seed.
     """
+
+    _like_sorts_first = False
 
     def __init__(
         self,
@@ -130,6 +132,9 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         settings = self._settings(allow_unknown)
         if init is not None and not isinstance(init, GS1MC):
             raise InputError(f"init must be a fitted GS1MC, not {type(init).__name__}. For a file, use fastmc.load.")
+        if progress is not None and not callable(progress):
+            raise InputError(f"progress must be a function that takes each sweep, not {shown(progress)}.")
+        check_flag("allow_shrink", allow_shrink)
         older = None if init is None else init.model_
         if client is not None and not (isinstance(X, Ratings) and X.by_user.opener()):
             raise InputError("A cluster's workers read the ratings from a store. Make one with fastmc.prepare.")
@@ -140,6 +145,8 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             if older is not None:
                 check_overlap(older, ratings, settings.allow_unknown, allow_shrink)
             self.model_ = self._trained(Job(ratings, scale, attributes, settings, older, progress, checkpoint), workers)
+        dislike, like = self._labels
+        self._like_sorts_first = y is not None and bool(like < dislike)
         return self
 
     def fold_in(
@@ -154,28 +161,27 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         allow_unknown: bool = False,
     ) -> Self:
         """A new model that has also seen these ratings, of new and known users and items. This one is unchanged."""
+        model = self.sound_model_
+        allow_unknown = self._allows_unknown(allow_unknown)
+        if X is None and y is not None:
+            raise InputError("y goes with two columns of ids as X, and X is missing.")
+        folded = copy.copy(self)
         with Workers(self.n_jobs) as workers:
-            ratings = None if X is None else as_ratings(X, y, self.sound_model_.request(), workers)
+            ratings = None if X is None else as_ratings(X, y, model.request(), workers)
             attributes = _attributes(user_groups, item_groups, user_features, item_features, workers)
-            allow, folded = allow_unknown or self.allow_unknown, copy.copy(self)
-            folded.model_ = self._settled(
-                *folding.fold_in(self.sound_model_, ratings, attributes, allow, workers), workers
-            )
+            grown, refits = folding.fold_in(model, ratings, attributes, allow_unknown, workers)
+            folded.model_ = self._settled(grown, refits, workers)
         return folded
 
     def predict_proba(self, X: Any, *, allow_unknown: bool = False) -> Array:
-        """P(dislike) and P(like) of each pair of user and item, in the shape (n, 2)."""
-        with Workers(self.n_jobs) as workers:
-            rows = self.sound_model_.pair_rows(
-                *self.sound_model_.pair_ids(X, workers), allow_unknown or self.allow_unknown
-            )
-            p_like = self.sound_model_.probabilities(*rows, workers)
-        return np.column_stack([1 - p_like, p_like])
+        """P(dislike) and P(like) of each pair, in the shape (n, 2). After `fit(X, y)`, the order is `classes_`."""
+        p_like = self._p_like(X, allow_unknown)
+        return np.column_stack([p_like, 1 - p_like] if self._like_sorts_first else [1 - p_like, p_like])
 
     def predict(self, X: Any, *, allow_unknown: bool = False) -> Array:
         """The likelier answer for each pair: in the caller's labels if there were two, else as booleans."""
-        liked = self.predict_proba(X, allow_unknown=allow_unknown)[:, 1] > 0.5
-        return self.classes_[liked.astype(np.intp)]
+        is_liked = self._p_like(X, allow_unknown) > 0.5
+        return self._labels[is_liked.astype(np.intp)]
 
     def predict_frame(self, X: Any, *, interval: float | None = None, allow_unknown: bool = False) -> pd.DataFrame:
         """A frame of user, item, p_like, unseen_user and unseen_item.
@@ -186,7 +192,7 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_interval(model := self.sound_model_, interval)
         with Workers(self.n_jobs) as workers:
             ids = model.pair_ids(X, workers)
-            return prediction_frame(model, *ids, workers, interval, allow_unknown or self.allow_unknown)
+            return prediction_frame(model, *ids, workers, interval, self._allows_unknown(allow_unknown))
 
     def predict_to_parquet(
         self,
@@ -204,16 +210,17 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         It replaces an older folder of parts, and other files only with `overwrite=True`.
         """
         check_interval(model := self.sound_model_, interval)
-        options = {"interval": interval, "allow_unknown": allow_unknown or self.allow_unknown}
+        options = {"interval": interval, "allow_unknown": self._allows_unknown(allow_unknown)}
         with workers_for(client, self.n_jobs) as workers:
             return bulk.write_predictions(model, X, options, folder, overwrite, workers)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, *, allow_unknown: bool = False) -> float:
         """The accuracy on ratings, given in any form that `fit` takes."""
+        model = self.sound_model_
         with Workers(self.n_jobs) as workers:
-            held_out = self.sound_model_.held_out(X, y, allow_unknown or self.allow_unknown, workers)
-            p_like = self.sound_model_.probabilities(held_out.user_rows, held_out.item_rows, workers)
-        weights = None if sample_weight is None else np.asarray(sample_weight)[held_out.rated]
+            held_out = model.held_out(X, y, self._allows_unknown(allow_unknown), workers)
+            p_like = model.probabilities(held_out.user_rows, held_out.item_rows, workers)
+        weights = None if sample_weight is None else _weights(sample_weight, held_out.rated)
         return float(np.average((p_like > 0.5) == held_out.liked, weights=weights))
 
     def recommend(
@@ -229,8 +236,8 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """The best `n` unrated items for one user, several, or all: a frame of user, item, rank, score and p_like.
 
         The score is the chance that the user picks the item times P(like), or with by="like" P(like) alone.
-        `candidates` lists the items to choose from. `exclude` lists items, or is a table of user and item pairs.
-        An unknown user gets what most people pick and like.
+        `candidates` lists the items to choose from. `exclude` lists items, or is a table of user and item pairs, or
+        maps each user to items. An unknown user gets what most people pick and like.
         """
         with Workers(self.n_jobs) as workers:
             query = self._query(users, n, by, candidates, exclude, allow_unknown, workers)
@@ -250,10 +257,7 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """The rows of `recommend`, in frames of about a million rows at most."""
         with Workers(self.n_jobs) as workers:
             query = self._query(users, n, by, candidates, exclude, allow_unknown, workers)
-        for batch in query.batches:
-            with Workers(self.n_jobs) as workers:  # not held while the caller works
-                frame = query.frame(batch, workers)
-            yield frame
+        return self._frames(query)
 
     def recommend_to_parquet(
         self,
@@ -280,7 +284,7 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """The `n` items that the same people most pick and like: a frame of item, similar_item, rank and score."""
         model, n = self.sound_model_, lists.list_length(self.sound_model_, n)
         with Workers(self.n_jobs) as workers:
-            ids, rows = lists.queried(model.items, items, allow_unknown or self.allow_unknown, workers)
+            ids, rows = lists.queried(model.items, items, self._allows_unknown(allow_unknown), workers)
             _check_frame(len(rows) * n, "Ask for fewer.")
             return lists.joined([*similarity.similar_items(model, ids, rows, n, workers)])
 
@@ -289,9 +293,11 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
         It replaces an older model, and any other file only with `overwrite=True`.
         """
+        model = self.sound_model_
         check_output(path, MODEL, overwrite)
         with Workers(self.n_jobs) as workers:
-            model = self.sound_model_ if history else without_history(self.sound_model_, workers)
+            if not check_flag("history", history) or model.history is None:
+                model = without_history(model, workers)
             write_archive(path, *self._packed(model, workers))
 
     @property
@@ -336,8 +342,8 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     @property
     def classes_(self) -> Array:
-        """The labels of a dislike and a like."""
-        return np.array([False, True]) if self.model_.labels is None else self.model_.labels
+        """The labels of a dislike and a like. After `fit(X, y)` they are sorted, as scikit-learn requires."""
+        return self._labels[::-1] if self._like_sorts_first else self._labels
 
     @property
     def rank_(self) -> int:
@@ -360,12 +366,34 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _solver(self) -> str:
         return self.solver
 
+    @property
+    def _labels(self) -> Array:
+        """Of a dislike and a like."""
+        return np.array([False, True]) if self.model_.labels is None else self.model_.labels
+
+    def _allows_unknown(self, in_this_call: bool) -> bool:
+        return check_flag("allow_unknown", in_this_call) | check_flag("allow_unknown", self.allow_unknown)
+
+    def _p_like(self, pairs: Any, allow_unknown: bool) -> Array:
+        model = self.sound_model_
+        with Workers(self.n_jobs) as workers:
+            rows = model.pair_rows(*model.pair_ids(pairs, workers), self._allows_unknown(allow_unknown))
+            return model.probabilities(*rows, workers)
+
     def _query(
         self, users: Any, n: Any, by: str, candidates: Any, exclude: Any, allow_unknown: bool, workers: Workers
     ) -> ranking.Query:
-        model, allow, n = self.sound_model_, allow_unknown or self.allow_unknown, lists.list_length(self.model_, n)
-        ids, rows = lists.queried(model.users, users, allow, workers)
-        return ranking.Query(ranking.Recommender(model, by, candidates, exclude, allow, workers), ids, rows, n)
+        model = self.sound_model_
+        allow_unknown = self._allows_unknown(allow_unknown)
+        n = lists.list_length(model, n)
+        ids, rows = lists.queried(model.users, users, allow_unknown, workers)
+        return ranking.Recommender(model, by, candidates, exclude, allow_unknown, workers).query(ids, rows, n)
+
+    def _frames(self, query: ranking.Query) -> Iterator[pd.DataFrame]:
+        for batch in query.batches:
+            with Workers(self.n_jobs) as workers:  # not held while the caller works
+                frame = query.frame(batch, workers)
+            yield frame
 
     def _trained(self, job: Job, workers: Workers) -> Model:
         return train(job, workers)
@@ -395,19 +423,26 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             bool(self.who_rated_what),
             _MOST_SWEEPS[self._solver] if self.max_iter is None else check_whole("max_iter", self.max_iter, 1),
             check_seed(self.random_state),
-            allow_unknown or self.allow_unknown,
+            self._allows_unknown(allow_unknown),
         )
 
     def _scale_of(self, ratings: Ratings, older: Model | None) -> Scale:
         values, counts = ratings.values, ratings.value_counts
-        scale = Scale.of(values, counts, self.like_at, self.scale) if older is None else older.scale
-        if (
-            older is not None
-            and isinstance(self.like_at, Real)
-            and ((values >= self.like_at) != scale.liked(values)).any()
-        ):
-            raise InputError(f"like_at={shown(self.like_at)} contradicts init ({scale}). Leave one of them out.")
+        if older is None:
+            scale = Scale.of(values, counts, self.like_at, self.scale)
+        else:
+            scale = older.scale
+            scale.check_agrees(values, counts, self.like_at, self.scale)
         return scale.for_training(values, counts, graded=self.graded and self._solver != "map")
+
+
+def _weights(sample_weight: Any, is_rated: Array) -> Array:
+    """The weights of the rows that hold a rating."""
+    weights = np.asarray(sample_weight)
+    is_one_a_row = weights.shape == is_rated.shape and weights.dtype.kind in "biuf"
+    if not (is_one_a_row and np.isfinite(weights).all() and weights.min() >= 0 and weights[is_rated].any()):
+        raise InputError(f"sample_weight must be {len(is_rated):,} numbers, one a row, none negative and not all 0.")
+    return np.asarray(weights[is_rated])
 
 
 def _check_frame(n_rows: int, way_out: str) -> None:

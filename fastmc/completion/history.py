@@ -78,7 +78,6 @@ def merged(history: SparseRows, times: Times | None, batch: Batch, is_timed: boo
     found = rows.find(users.searchsorted(batch.users), batch.items)
     replaced = np.append(earlier.levels.astype(np.int64), -1)[found]
     is_change = replaced != batch.levels
-    is_later = np.ones(len(found), bool)
     if is_timed:
         replaced_times = np.append(earlier.times, NO_TIME)[found]
         _check_units(replaced_times[is_change], batch.times[is_change])
@@ -100,10 +99,7 @@ def _last_of_each_pair(rows: Array, columns: Array, shape: tuple[int, int], work
     """Sorted rows, whose codes are places in `rows` and `columns`."""
     places = np.arange(len(rows), dtype=np.uint32)
     by_column = SparseRows.from_cells(columns, rows.astype(np.uint32), places, shape[::-1], workers)
-    by_row = by_column.transposed(workers)
-    keep = np.ones(by_row.n_cells, bool)
-    keep[by_row.repeats()] = False
-    return by_row.select(keep)
+    return by_column.transposed(workers).without_repeats()
 
 
 def _check_units(old_times: Array, new_times: Array) -> None:

@@ -35,6 +35,12 @@ class HeldOut(NamedTuple):
     liked: Array
     rated: Array  # marks the rows of the caller's table that these are
 
+    def select(self, keep: Array) -> "HeldOut":
+        rated = self.rated.copy()
+        rated[self.rated] = keep
+        users, items = (Coded(ids.distinct, ids.codes[keep]) for ids in (self.users, self.items))
+        return HeldOut(users, items, self.user_rows[keep], self.item_rows[keep], self.liked[keep], rated)
+
 
 @dataclass(frozen=True)
 class FoldState:

@@ -1,15 +1,16 @@
 """Recommendations: the best unrated items for each user."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from fastmc.completion.exclusions import ExcludedPairs, is_by_user
 from fastmc.completion.lists import batches, catalogue_of, flattened, top_lists
 from fastmc.completion.model import Model, locate
 from fastmc.completion.pattern import damping
-from fastmc.data.ids import IdMap, id_list
-from fastmc.data.ratings import Ratings
+from fastmc.data.ids import id_list
 from fastmc.data.rows import SparseRows
 from fastmc.errors import InputError, check_choice
 from fastmc.kernels import ranking
@@ -28,14 +29,16 @@ class Recommender:
     ) -> None:
         check_choice("by", by, tuple(_RANKINGS))
         self._model, self._ranked_by = model, _RANKINGS[by]
-        items, nothing = model.items, SparseRows.empty(0, len(model.items))
-        self._history, self._excluded = model.history or nothing, nothing
-        self._knows_rated = model.history is not None or _is_table(exclude)
+        items = model.items
+        self._history = model.history or SparseRows.empty(0, len(items))
+        self._excluded = ExcludedPairs.none(model)
         rows = None
+        if isinstance(candidates, Mapping):
+            raise InputError("candidates is one list of items for all users, not a mapping. Make a call for each list.")
         if candidates is not None:
             rows = np.unique(locate(items, id_list(candidates, "item", "candidates", workers), allow_unknown))
-        if _is_table(exclude):
-            self._excluded_users, self._excluded = _excluded_pairs(model, exclude, allow_unknown, workers)
+        if is_by_user(exclude):
+            self._excluded = ExcludedPairs.of(model, exclude, allow_unknown, workers)
         elif exclude is not None:
             barred = locate(items, id_list(exclude, "item", "exclude", workers), allow_unknown)
             rows = np.setdiff1d(np.arange(len(items)) if rows is None else rows, barred)
@@ -50,18 +53,17 @@ class Recommender:
         else:
             self._catalogue = catalogue(rows[rows < len(items)])
 
+    def query(self, ids: Array, rows: Array, n: int) -> "Query":
+        """A request for the best `n` items for the users with these ids and rows."""
+        if self._model.history is None:
+            self._excluded.check_stands_in_for_history(self._model, ids, rows)
+        return Query(self, ids, rows, n)
+
     def lists(self, ids: Array, rows: Array, n: int, workers: Workers) -> Lists:
         """The best `n` items for the users with these ids and rows."""
         model, users = self._model, self._model.users
-        if not self._knows_rated and users.counts[rows].any():
-            raise InputError(
-                "The model was saved without who rated what (history=False), so it would recommend items already "
-                "rated. Pass those pairs as exclude= (--exclude)."
-            )
-        excluded_rows = np.zeros_like(rows)
-        if self._excluded.n_rows:
-            excluded_rows = self._excluded_users.rows_of(ids).astype(np.uint32)  # -1 falls past the end
-        exclusions = self._history.holding(rows), (self._excluded, excluded_rows)
+        excluded_rows = self._excluded.rows_of(ids)
+        exclusions = self._history.holding(rows), (self._excluded.items, excluded_rows)
         if self._ranked_by == ranking.LIKE:
             queries = users.side.means[rows]
         else:
@@ -84,12 +86,9 @@ class Recommender:
         pattern, counts, item_counts = model.pattern(workers), model.users.counts[rows], model.items.counts[:-1]
         vectors = pattern.users.take(rows, axis=0, mode="clip")
         if model.history is None:  # the excluded pairs stand in for it
-            listed = (excluded_rows < self._excluded.n_rows) & (counts > 0)
-            cells = self._excluded.take(excluded_rows[listed])
-            counts *= listed
-            vectors[listed] = model.basis(workers).user_vectors(
-                cells.select(cells.columns < len(item_counts)), item_counts, workers
-            )
+            is_rated = counts > 0
+            cells = self._excluded.items.take(excluded_rows[is_rated])
+            vectors[is_rated] = model.basis(workers).user_vectors(cells, item_counts, workers)
         vectors /= damping(counts)
         if not counts.all():
             vectors[counts == 0] = model.cached("mean user", lambda: pattern.mean_user(model.users.counts, item_counts))
@@ -111,17 +110,3 @@ class Query(NamedTuple):
 
     def frame(self, batch: slice, workers: Workers) -> pd.DataFrame:
         return self.recommender.frame(self.ids[batch], self.rows[batch], self.n, workers)
-
-
-def _is_table(exclude: Any) -> bool:
-    if isinstance(exclude, list | tuple):
-        return bool(exclude) and isinstance(exclude[0], list | tuple)
-    return isinstance(exclude, Ratings) or hasattr(exclude, "columns") or getattr(exclude, "ndim", 1) == 2
-
-
-def _excluded_pairs(model: Model, pairs: Any, allow_unknown: bool, workers: Workers) -> tuple[IdMap, SparseRows]:
-    """The items barred to each user of a table. Its users keep their own ids, for they may be strangers."""
-    users, items = model.pair_ids(pairs, workers)
-    ids, rows = IdMap.of(users.distinct)
-    columns, shape = locate(model.items, items, allow_unknown), (len(ids), len(model.items) + 1)
-    return ids, SparseRows.from_cells(rows[users.codes], columns, np.zeros(len(users), np.uint8), shape, workers)

@@ -3,7 +3,7 @@
 import itertools
 import re
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from decimal import Decimal
 from functools import cached_property
 from numbers import Integral
@@ -153,6 +153,8 @@ def id_table(column: Coded, kind: str, where: Callable[[int], str]) -> tuple[Arr
 
 def id_list(ids: Any, kind: str, name: str, workers: Workers) -> Coded:
     """One id, or any collection of them, checked. `name` is the argument that a message points at."""
+    if isinstance(ids, Mapping):
+        raise InputError(f"{name} must be a list of {kind} ids, not a mapping.")
     return checked_ids(encode(as_column(ids), workers), kind, lambda at: f"{name}, entry {at:,} (counting from 0)")
 
 

@@ -18,7 +18,7 @@ from fastmc.data.rows import SparseRows, histogram, recoded
 from fastmc.data.splits import latest_share, pairs_between
 from fastmc.data.tables import Coded, Table, as_column, as_table
 from fastmc.data.values import value_table
-from fastmc.errors import InputError, check_choice, check_seed, check_whole, shown
+from fastmc.errors import InputError, check_choice, check_flag, check_seed, check_whole, shown
 from fastmc.kernels.compiler import Array
 from fastmc.runtime.workers import Workers
 
@@ -28,11 +28,13 @@ _LISTED_VALUES = 21
 class Ratings:
     """Who rated what, and how. Make one with `read_ratings`, `from_frame`, `from_matrix` or `open_store`.
 
-    Every user and item in it has a rating, and a pair has one at most.
+    Every user and item in it has a rating, and a pair has one at most. Its methods use the threads that it was
+    made with, unless they are given `n_jobs`.
     """
 
     def __init__(self, cells: Cells, workers: Workers, value_counts: Array | None = None) -> None:
         self.cells, self.by_item = cells, cells.by_user.transposed(workers)
+        self._n_jobs = workers.n_jobs
         if not (self.by_user.counts.all() and self.by_item.counts.all()):
             has_users, has_items = self.by_user.counts > 0, self.by_item.counts > 0
             users, items = IdMap(cells.users.ids[has_users]), IdMap(cells.items.ids[has_items])
@@ -75,10 +77,11 @@ class Ratings:
         likes: Iterable[Any] | None = None,
         dislikes: Iterable[Any] | None = None,
         missing: Iterable[Any] | None = None,
+        n_jobs: int | None = None,
     ) -> "Ratings":
         """Ratings from a users-by-items frame or array, where NaN is unrated, or a sparse matrix's entries."""
         table = table_of_sparse(matrix) if scipy.sparse.issparse(matrix) else table_of_dense(matrix)
-        return cls.from_frame(table, likes=likes, dislikes=dislikes, missing=missing)
+        return cls.from_frame(table, likes=likes, dislikes=dislikes, missing=missing, n_jobs=n_jobs)
 
     @property
     def users(self) -> IdMap:
@@ -128,7 +131,12 @@ class Ratings:
         return pd.DataFrame(dict(zip(TRIPLE, columns, strict=True)), copy=False)
 
     def split(
-        self, test: float = 0.05, random_state: int | None = 0, *, by: Literal["random", "time"] = "random"
+        self,
+        test: float = 0.05,
+        random_state: int | None = 0,
+        *,
+        by: Literal["random", "time"] = "random",
+        n_jobs: int | None = None,
     ) -> "tuple[Ratings, Ratings]":
         """Training and test ratings, with about the share `test` in the second.
 
@@ -138,18 +146,31 @@ class Ratings:
         check_choice("by", by, ("random", "time"))
         if not isinstance(test, Real) or not 0 < test < 1:
             raise InputError(f"test must be a share between 0 and 1, not {shown(test)}.")
-        if by == "time":
-            return self._parted(latest_share(self.cells, test))
-        return self._parted(pairs_between(self.cells, 0, test, check_seed(random_state)))
+        seed = check_seed(random_state)
+        with self._workers(n_jobs) as workers:
+            if by == "time":
+                return self._parted(latest_share(self.cells, test), workers)
+            return self._parted(pairs_between(self.cells, 0, test, seed, workers), workers)
 
-    def folds(self, count: int = 5, random_state: int | None = 0) -> "Iterator[tuple[Ratings, Ratings]]":
+    def folds(
+        self, count: int = 5, random_state: int | None = 0, *, n_jobs: int | None = None
+    ) -> "Iterator[tuple[Ratings, Ratings]]":
         """`count` random splits, whose test parts hold each rating once."""
         count, seed = check_whole("The number of folds", count, 2), check_seed(random_state)
-        return (self._parted(pairs_between(self.cells, k / count, (k + 1) / count, seed)) for k in range(count))
 
-    def without(self, *, users: Any = (), items: Any = (), allow_unknown: bool = False) -> "Ratings":
+        def fold(number: int) -> "tuple[Ratings, Ratings]":
+            with self._workers(n_jobs) as workers:
+                held_out = pairs_between(self.cells, number / count, (number + 1) / count, seed, workers)
+                return self._parted(held_out, workers)
+
+        return map(fold, range(count))
+
+    def without(
+        self, *, users: Any = (), items: Any = (), allow_unknown: bool = False, n_jobs: int | None = None
+    ) -> "Ratings":
         """These ratings, less all those of the given users and items. An id that is not among them is an error."""
-        with Workers() as workers:
+        check_flag("allow_unknown", allow_unknown)
+        with self._workers(n_jobs) as workers:
             keep = np.repeat(_spared(self.users, users, "user", allow_unknown, workers), self.by_user.counts)
             keep &= recoded(self.by_user.columns, _spared(self.items, items, "item", allow_unknown, workers))
             if not keep.any():
@@ -172,14 +193,16 @@ class Ratings:
         )
         return explained
 
-    def _parted(self, held_out: Array) -> "tuple[Ratings, Ratings]":
+    def _workers(self, n_jobs: int | None) -> Workers:
+        return Workers(self._n_jobs if n_jobs is None else n_jobs)
+
+    def _parted(self, held_out: Array, workers: Workers) -> "tuple[Ratings, Ratings]":
         if held_out.all() or not held_out.any():
             raise InputError(
                 f"This split of {len(self):,} ratings leaves none to {'train' if held_out.any() else 'test'} on. "
                 "Use more ratings, or another share."
             )
-        with Workers() as workers:
-            return self._select(~held_out, workers), self._select(held_out, workers)
+        return self._select(~held_out, workers), self._select(held_out, workers)
 
     def _select(self, keep: Array, workers: Workers) -> "Ratings":
         times = None if self.cells.times is None else self.cells.times[keep]

@@ -133,6 +133,12 @@ class SparseRows:
         indptr, cells = self.places_of(rows)
         return SparseRows(indptr, *self.cells(cells), self.n_columns)
 
+    def without_repeats(self) -> "SparseRows":
+        """Sorted rows, with only the last cell of each pair."""
+        keep = np.ones(self.n_cells, bool)
+        keep[self.repeats()] = False
+        return self.select(keep)
+
     def find(self, rows: Array, columns: Array) -> Array:
         """The place of each pair's cell, or -1. A row past the end is empty."""
         wanted = pair_keys(rows, columns)

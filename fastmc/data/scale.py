@@ -46,6 +46,21 @@ class Scale:
             )
         return cls(low, high, _step(np.union1d(values, [low, high])), *_threshold(like_at, low, high, values, counts))
 
+    def check_agrees(self, values: Array, counts: Array, like_at: Any, bounds: Any) -> None:
+        """Refuse arguments that ask for another scale or rule than this one, which a warm start carries over."""
+        if bounds is not None and _checked_bounds(bounds, values) != (self.low, self.high):
+            raise InputError(f"scale={shown(bounds)} contradicts init ({self}). Leave one of them out.")
+        if like_at is None:
+            return
+        threshold, strictly_above = _threshold(like_at, self.low, self.high, values, counts)
+        is_at_a_mean = self.strictly_above and not math.isclose(
+            self.like_at, self.low / 2 + self.high / 2, abs_tol=1e-9
+        )
+        if like_at == "mean" and is_at_a_mean:  # the mean moves a little each night, and the older one stays
+            return
+        if (replace(self, like_at=threshold, strictly_above=strictly_above).liked(values) != self.liked(values)).any():
+            raise InputError(f"like_at={shown(like_at)} contradicts init ({self}). Leave one of them out.")
+
     def for_training(self, values: Array, counts: Array, graded: bool) -> "Scale":
         """This scale with the grades that these ratings have, or with none."""
         liked = self.liked(values)

@@ -14,7 +14,7 @@ _LOT_BITS = 53  # as in a float
 _LOTS_IN_CACHE = 1 << 16
 
 
-def pairs_between(cells: Cells, low: float, high: float, seed: int) -> Array:
+def pairs_between(cells: Cells, low: float, high: float, seed: int, workers: Workers) -> Array:
     """Marks the cells whose lot lies in [low, high). A lot is uniform on [0, 1), drawn by pair and seed alone."""
     _check_room(cells)
     salts = np.random.SeedSequence(seed).generate_state(2, np.uint64)
@@ -26,8 +26,7 @@ def pairs_between(cells: Cells, low: float, high: float, seed: int) -> Array:
         lots = _mixed(users.take(rows.row_numbers(span)) + items.take(rows.cells(span)[0])) >> (64 - _LOT_BITS)
         marked[span] = (first <= lots) & (lots < stop)
 
-    with Workers() as workers:
-        workers.map(mark, spans(rows.n_cells, _LOTS_IN_CACHE))
+    workers.map(mark, spans(rows.n_cells, _LOTS_IN_CACHE))
     return marked
 
 
@@ -43,11 +42,11 @@ def latest_share(cells: Cells, share: float) -> Array:
 
 
 def _check_room(cells: Cells) -> None:
-    """The parts lie in memory, also those of a store. That is left unread: `cells.times` would read its times."""
-    n_ratings, has_times = cells.by_user.n_cells, vars(cells)["times"] is not None
+    """The parts lie in memory, also those of a store."""
+    n_ratings = cells.by_user.n_cells
     masks, by_user_and_by_item = 2, 2 * (4 + np.min_scalar_type(len(cells.values)).itemsize)
     check_memory(
-        n_ratings * (masks + by_user_and_by_item + 8 * has_times),
+        n_ratings * (masks + by_user_and_by_item + 8 * cells.has_times),
         f"Splitting {n_ratings:,} ratings",
         "Make one store of the training ratings and one of the test ratings with fastmc.prepare (fastmc prepare), "
         "or use a larger machine.",

@@ -74,6 +74,7 @@ class Workers:
         if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
             raise InputError(f"n_jobs must be a number of threads, or -1 for every core, not {shown(n_jobs)}.")
         wanted = _DEFAULT_JOBS.get() if n_jobs is None else int(n_jobs)
+        self.n_jobs = n_jobs
         self.count = min(wanted, _BLOCKS) if wanted > 0 else max(1, _cores() + 1 + wanted)
         self.is_cancelled, self._resources = False, ExitStack()
         self._failure: BaseException | None = None

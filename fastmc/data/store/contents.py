@@ -38,7 +38,7 @@ def open_store(path: FilePath) -> Ratings:
         counts = checked_array(arrays, "value_counts", np.int64, index.n_values)
     except (LookupError, TypeError, ValueError) as error:
         raise damaged_store(folder, repr(error)) from error
-    with Workers(1) as workers:
+    with Workers() as workers:
         return Ratings(cells, workers, counts)
 
 
