@@ -101,8 +101,8 @@ class CommandJob:
         return pd.read_parquet("rows.parquet")
 
     def recommend(self, users, **options):
-        command("recommend model.fastmc --out rows.parquet", users=users, **options)
-        return pd.read_parquet("rows.parquet")
+        command("recommend model.fastmc --out lists.parquet", users=users, **options)
+        return pd.read_parquet("lists.parquet")
 
     def accuracy(self, table):
         table.to_csv("test.csv", index=False)

@@ -32,11 +32,13 @@ def check_old_files_survive(write, paths, is_killed):
             write()
         assert any(path.name in str(failure.value) for path in paths)
 
+    def state(path):  # the new file has the same bytes, but is another file
+        return path.stat().st_ino, path.read_bytes()
+
     for number in range(len(paths)):
-        for path in paths:
-            path.write_bytes(b"old")
+        old = {path: state(path) for path in paths}
         assert in_child(functools.partial(fail_at, number)) == (-signal.SIGXFSZ if is_killed else 0)
-        assert sum(path.read_bytes() == b"old" for path in paths) == len(paths) - number
+        assert sum(state(path) == old[path] for path in paths) == len(paths) - number
         assert is_killed or not list(paths[0].parent.glob("*.part"))
 
 

@@ -100,5 +100,6 @@ def test_the_command_resumes_after_a_real_kill(run, tmp_path):
     assert subprocess.run([sys.executable, "-c", die, *command.split()], check=False).returncode == -signal.SIGKILL
     (tmp_path / "run" / ".fastmc-0123.part").touch()
     run(command)
-    assert (tmp_path / "resumed.fastmc").read_bytes() == (tmp_path / "model.fastmc").read_bytes()
+    run("fit ratings.csv --out unbroken.fastmc")
+    assert (tmp_path / "resumed.fastmc").read_bytes() == (tmp_path / "unbroken.fastmc").read_bytes()
     assert sorted(path.name for path in (tmp_path / "run").iterdir()) == ["pattern.npz", "state.npz"]

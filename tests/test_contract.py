@@ -292,7 +292,8 @@ def test_a_job_too_large_is_refused_before_it_starts(job, table, monkeypatch):
     assert Ratings.from_frame(table).by_user.indptr.dtype == np.int64
     monkeypatch.setattr(memory, "_ALWAYS_FITS", 0)
     monkeypatch.setattr(memory, "available_memory", lambda: 20 * len(table))  # enough to sort the ratings
-    with pytest.raises(InputError, match=r"needs about [\d.]+ GB more memory, and [\d.]+ GB are free. (Use|Lower)"):
+    refusal = MemoryError if isinstance(job, PythonJob) else OSError  # the latter stands for exit code 1
+    with pytest.raises(refusal, match=r"needs about [\d.]+ GB more memory, and [\d.]+ GB are free. (Use|Lower)"):
         job.fit(table)
     assert not files()
 
@@ -325,7 +326,7 @@ def test_an_old_file_survives(job, table, is_killed):
         "evaluate ratings.csv --report page.html",
         "detect ratings.csv --report page.html",
         "cluster ratings.csv --report page.html",
-        "simulate ratings.csv --no-detect --out attacked.csv",
+        "simulate ratings.csv --no-detect --force --out attacked.csv",
     ],
 )
 def test_an_old_table_or_page_survives(model, table, tmp_path, monkeypatch, line, is_killed):
