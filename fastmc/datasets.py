@@ -11,8 +11,8 @@ import pooch
 from fastmc.data.files.reading import read_ratings
 from fastmc.data.ratings import Ratings
 from fastmc.errors import check_choice
-from fastmc.runtime.atomic import FilePath, replacing
-from fastmc.runtime.locations import local_path
+from fastmc.runtime.atomic import replacing
+from fastmc.runtime.locations import FilePath, local_path
 
 _GROUPLENS = "https://files.grouplens.org/datasets/movielens"
 # The archive's MD5 sum, and the file of ratings in it.
@@ -31,11 +31,11 @@ def load_movielens(size: Literal["100k", "1m"] = "100k", *, cache: FilePath | No
     """
     check_choice("size", size, tuple(_MOVIELENS))
     name, (md5, file) = f"ml-{size}", _MOVIELENS[size]
+    folder = local_path(pooch.os_cache("fastmc") if cache is None else cache)
     if local := os.environ.get("FASTMC_DATA"):
-        for path in (Path(local, name, its).expanduser() for its in (file, *_OTHER_NAMES)):
+        for path in (Path(local, name, spelling).expanduser() for spelling in (file, *_OTHER_NAMES)):
             if path.is_file():
                 return read_ratings(path)
-    folder = local_path(pooch.os_cache("fastmc") if cache is None else cache)
     path = folder / name / file
     if not path.is_file():
         with zipfile.ZipFile(_downloaded(name, md5, folder)) as archive:

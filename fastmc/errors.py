@@ -1,6 +1,6 @@
 """The errors that bad input raises, and the checks of plain arguments."""
 
-import math
+import sys
 from collections.abc import Callable, Hashable
 from numbers import Integral, Real
 from typing import Any
@@ -36,7 +36,8 @@ def check_whole(name: str, value: Any, low: int, high: int | None = None) -> int
 
 def check_number(name: str, value: Any, is_allowed: Callable[[float], bool], wanted: str) -> float:
     """`value` as a float, if it is a finite number that `is_allowed`. `wanted` says in words which those are."""
-    is_number = isinstance(value, Real) and not isinstance(value, bool) and abs(value) < math.inf
+    plain = value.item() if isinstance(value, np.generic) else value
+    is_number = isinstance(plain, Real) and not isinstance(plain, bool) and abs(plain) <= sys.float_info.max
     if not is_number or not is_allowed(value):
         raise InputError(f"{name} must be {wanted}, not {shown(value)}.")
     return float(value)

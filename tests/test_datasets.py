@@ -77,3 +77,10 @@ def test_a_local_copy_needs_no_download(server, size, shape):
 def test_another_size_is_refused():
     with pytest.raises(InputError, match='size must be "100k" or "1m"'):
         datasets.load_movielens("25m")
+
+
+def test_an_address_is_no_cache_folder(server, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InputError, match="is an address"):
+        datasets.load_movielens(cache="memory://bucket/cache")
+    assert (server.asked, list(tmp_path.iterdir())) == ([], [])

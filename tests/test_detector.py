@@ -190,7 +190,9 @@ def test_any_table_gets_consistent_findings(shape, density, n_values, clock, kin
     )
     rows["rating"] = random.permutation(rows.rating)
     ends = {"scale": (0, n_values), "like_at": "mean"}
-    attack = simulate_attack(rows, kinds=kind, direction="both", per_target=5, burst=0.01, **ends)
+    burst = 0.01 if rows.time.nunique() > 1 else None
+    crews = {"per_target": 5} if rows.user.nunique() > 30 else {"spam_ratio": 0.5}
+    attack = simulate_attack(rows, kinds=kind, direction="both", burst=burst, **crews, **ends)
     for found in examine(attack.ratings, **ends), UMA(max_iter=20, **ends).fit(attack.ratings):
         assert np.isfinite(found.users_.select_dtypes("number")).all(axis=None)
         assert (found.users_.judged >= found.users_.flagged).all()

@@ -133,6 +133,12 @@ def test_the_score_counts_what_was_flagged():
         ({"spam_ratio": 20}, "spam_ratio must be a share"),
         ({"spam_ratio": 1 - 1e-12}, "more memory"),
         ({"per_target": 0}, "per_target must be"),
+        ({"per_target": 151}, "gives 150 attackers, too few for 151 attackers on a target"),
+        ({"per_target": 150, "direction": "both"}, "and a second target"),
+        ({"kinds": ["random", "hired", "random"]}, 'names "random" twice'),
+        ({"kinds": [["random"]]}, "A kind of attacker must be"),
+        ({"kinds": "copied", "filler_ratio": 0.1}, "filler_ratio must go with random"),
+        ({"n_jobs": True}, "n_jobs must be"),
         ({"burst": 0.1}, "A burst needs times"),
         ({"kinds": "hired", "spam_ratio": 0.999}, "users to hire"),
     ],
@@ -142,9 +148,15 @@ def test_bad_options_are_refused(options, message):
         simulate_attack(Ratings.from_frame(shop().drop(columns="time")), **options)
 
 
+@pytest.mark.parametrize("time", [7, np.nan])
+def test_a_burst_needs_two_times_that_differ(time):
+    with pytest.raises(InputError, match="no two of these differ"):
+        simulate_attack(shop().assign(time=time), burst=0.1)
+
+
 def test_only_plain_profiles_need_memory_for_a_share_of_all_items(monkeypatch):
     wide = pd.DataFrame({"user": np.arange(20_000) // 2, "item": np.arange(20_000), "rating": np.arange(20_000) % 2})
     monkeypatch.setattr("fastmc.runtime.memory.available_memory", lambda: 100 << 20)
-    assert len(simulate_attack(wide, kinds="camouflaged", filler_ratio=0.5).ratings) == 25_000
+    assert len(simulate_attack(wide, kinds="camouflaged").ratings) == 25_000
     with pytest.raises(InputError, match="Adding 25,002,500 fake ratings"):
         simulate_attack(wide, filler_ratio=0.5)

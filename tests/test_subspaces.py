@@ -199,6 +199,7 @@ def test_the_embedding_spans_the_leading_eigenvectors():
         ({"n_clusters": 31}, "more than n_samples=30"),
         ({"gamma": 1}, "gamma must be above 1"),
         ({"l1_ratio": 0}, "l1_ratio must be"),
+        ({"l1_ratio": True}, "l1_ratio must be"),
         ({"n_anchors": 3}, "n_anchors must be"),
     ],
 )
@@ -210,3 +211,5 @@ def test_bad_parameters(options, message):
 def test_a_missing_value_is_bad_input():
     with pytest.raises(InputError, match="NaN"):
         SparseSubspaceClustering(1).fit([[1, 2], [np.nan, 1]])
+    with pytest.raises(InputError, match="masked cells"):
+        SparseSubspaceClustering(1).fit(np.ma.masked_equal([[1, 2], [99, 1]], 99))

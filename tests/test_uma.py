@@ -89,8 +89,23 @@ def test_a_rank_that_outgrows_the_memory_is_refused(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "options", [{"tau": -1}, {"delta": "auto"}, {"beta": 0}, {"tol": np.nan}, {"max_iter": 0}, {"alpha": 9, "kappa": 0}]
+    "options",
+    [
+        {"tau": -1},
+        {"tau": True},
+        {"tol": None},
+        {"delta": "auto"},
+        {"beta": 0},
+        {"tol": np.nan},
+        {"max_iter": 0},
+        {"alpha": 9, "kappa": 0},
+    ],
 )
 def test_bad_parameters_are_refused(options):
     with pytest.raises(InputError, match=next(iter(options))):
         UMA(**options).fit(shop(50, 90))
+
+
+def test_progress_must_be_a_function():
+    with pytest.raises(InputError, match="progress must be a function"):
+        UMA().fit(shop(50, 90), progress=True)

@@ -12,10 +12,10 @@ from fastmc.kernels.compiler import Array
 from fastmc.runtime.workers import Workers
 
 
-def trivial_figures(ratings: Ratings, attackers: Array) -> pd.DataFrame:
+def trivial_figures(ratings: Ratings, attackers: Array, n_jobs: int | None) -> pd.DataFrame:
     """Each score's AUC and F1, with the direction and the threshold that suit the true `attackers` best."""
     rows, values, ones = ratings.by_user, ratings.values, np.ones(len(ratings.values))
-    with Workers() as workers:
+    with Workers(n_jobs) as workers:
         item_means = row_sums(ratings.by_item, values, workers) / ratings.by_item.counts
 
         def largest_deviations(block: slice) -> Array:

@@ -1,8 +1,7 @@
 """Attacks on real ratings, with the truth about them."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
-from numbers import Real
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -18,7 +17,7 @@ from fastmc.data.building import cells_of_table
 from fastmc.data.columns import TRIPLE, Request
 from fastmc.data.ratings import Ratings
 from fastmc.data.tables import Coded, Table
-from fastmc.errors import InputError, check_choice, check_seed, check_whole, shown
+from fastmc.errors import InputError, check_choice, check_number, check_seed, check_whole, shown
 from fastmc.kernels.compiler import Array
 from fastmc.runtime.memory import check_memory
 from fastmc.runtime.workers import Workers
@@ -27,6 +26,7 @@ KINDS = (*STRATEGIES, "camouflaged", "copied", "hired")
 DIRECTIONS = "push", "nuke", "both"
 _BYTES_A_RATING = 80
 _FAKE_NAME = "fake-"
+_USUAL_FILLER_RATIO = 0.01
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,7 @@ class Attack:
 
     ratings: Ratings
     attackers: pd.DataFrame
+    _n_jobs: int | None = field(default=None, repr=False, compare=False)
 
     @property
     def labels(self) -> "pd.Series[bool]":
@@ -60,13 +61,12 @@ class Attack:
             "F1": 2 * n_caught / (n_flagged + len(caught)),
             "AUC": metrics.auc(labels.to_numpy(), users["score"].to_numpy()),
         }
-        return figures | {
-            f"recall, {kind}": float(its.mean()) for kind, its in caught.groupby(self.attackers["attack"])
-        }
+        recalls = caught.groupby(self.attackers["attack"]).mean()
+        return figures | {f"recall, {kind}": float(recall) for kind, recall in recalls.items()}
 
     def trivial_scores(self) -> pd.DataFrame:
         """The AUC and best F1 of scores that anybody could compute. Where they are high, the attack was easy."""
-        return trivial_figures(self.ratings, self.labels.to_numpy())
+        return trivial_figures(self.ratings, self.labels.to_numpy(), self._n_jobs)
 
 
 def simulate_attack(
@@ -77,7 +77,7 @@ def simulate_attack(
     direction: Literal["push", "nuke", "both"] = "push",
     spam_ratio: float = 0.2,
     per_target: int = 1,
-    filler_ratio: float = 0.01,
+    filler_ratio: float = _USUAL_FILLER_RATIO,
     burst: float | None = None,
     like_at: float | Literal["mean"] | None = None,
     scale: tuple[float, float] | None = None,
@@ -94,11 +94,11 @@ def simulate_attack(
         but take a real user's length, and draw fillers and target by popularity. "copied" ones take a real user's
         items. "hired" users are real, and change or add one rating.
     direction
-        "push" gives a disliked item the highest rating, and "nuke" a liked item the lowest.
+        "push" gives a disliked item the highest rating that occurs, and "nuke" a liked item the lowest.
     spam_ratio
         The attackers' share of all users, once the fakes are among them.
     per_target
-        How many attackers share a target.
+        How many attackers share a target. The last target gets those that are left.
     filler_ratio
         The share of all items that a random, average or bandwagon profile rates beside its target.
     burst
@@ -113,36 +113,67 @@ def simulate_attack(
     """
     shares = _shares(kinds)
     check_choice("direction", direction, DIRECTIONS)
-    check_whole("per_target", per_target, 1)
-    for name, share in {"spam_ratio": spam_ratio, "filler_ratio": filler_ratio, "burst": burst}.items():
-        if (share is not None or name != "burst") and (not isinstance(share, Real) or not 0 < share < 1):
-            raise InputError(f"{name} must be a share between 0 and 1, not {shown(share)}.")
+    per_target = check_whole("per_target", per_target, 1)
+    spam_ratio = _share("spam_ratio", spam_ratio)
+    filler_ratio = _filler_ratio(filler_ratio, shares)
+    burst = None if burst is None else _share("burst", burst)
     random = np.random.default_rng(check_seed(random_state))
     with Workers(n_jobs) as workers:
         ratings = timed_ratings(X, y, workers)
         if burst is not None and ratings.cells.times is None:
             raise InputError(f"A burst needs times. {ratings.cells.no_times}")
         count = max(1, round(spam_ratio * len(ratings.users) / (1 - spam_ratio * (1 - shares.get("hired", 0)))))
+        _check_targets(count, per_target, direction)
         n_forged = round(count * _mean_length(ratings, shares, filler_ratio))
         job, way_out = f"Adding {n_forged:,} fake ratings", "Use fewer ratings, or a lower spam_ratio or filler_ratio."
         check_memory(_BYTES_A_RATING * (len(ratings) + n_forged), job, way_out)
         places = np.searchsorted(np.cumsum(list(shares.values())), (np.arange(count) + 0.5) / count)
         forger = Forger(ratings, centre_and_range(ratings, like_at, scale)[0], random, workers)
         forgery = forger.forge(np.array(list(shares))[places], direction, per_target, filler_ratio)
-        return _merged(ratings, forgery, forged_times(ratings, forgery, burst, random), workers)
+        attack = _merged(ratings, forgery, forged_times(ratings, forgery, burst, random), workers)
+    return replace(attack, _n_jobs=n_jobs)
+
+
+def _share(name: str, value: Any) -> float:
+    return check_number(name, value, lambda share: 0 < share < 1, "a share between 0 and 1")
+
+
+def _filler_ratio(value: Any, shares: dict[str, float]) -> float:
+    ratio = _share("filler_ratio", value)
+    if ratio != _USUAL_FILLER_RATIO and shares.keys().isdisjoint(STRATEGIES):
+        raise InputError(
+            "filler_ratio must go with random, average or bandwagon attackers, since the others take a real user's "
+            "length. Leave it out, or add one of those kinds."
+        )
+    return ratio
+
+
+def _check_targets(n_attackers: int, per_target: int, direction: str) -> None:
+    """Refuse an attack that has too few attackers to be the one that was asked for."""
+    needed = per_target + (direction == "both")
+    if n_attackers < needed:
+        wish = f"{per_target:,} attackers on a target" + (", and a second target" if direction == "both" else "")
+        raise InputError(
+            f"This spam_ratio gives {n_attackers:,} attackers, too few for {wish}. "
+            "Raise spam_ratio, or lower per_target."
+        )
 
 
 def _shares(kinds: Any) -> dict[str, float]:
     """The share of each kind, in the order of KINDS."""
-    if not isinstance(kinds, Mapping):
-        kinds = dict.fromkeys(kinds if isinstance(kinds, Iterable) and not isinstance(kinds, str) else [kinds], 1)
-    for kind, weight in kinds.items():
+    names = list(kinds) if isinstance(kinds, Iterable) and not isinstance(kinds, str) else [kinds]
+    weights: dict[str, float] = {}
+    for kind in names:
         check_choice("A kind of attacker", kind, KINDS)
-        if not isinstance(weight, Real) or not 0 <= float(weight) < np.inf:
-            raise InputError(f"The weight of {shown(kind)} must be a number of 0 or more, not {shown(weight)}.")
-    if not (whole := sum(kinds.values())):
+        if kind in weights:
+            raise InputError(
+                f'kinds names {shown(kind)} twice. For unequal shares, give weights: {{"{kind}": 2, ...}}.'
+            )
+        weight = kinds[kind] if isinstance(kinds, Mapping) else 1
+        weights[kind] = check_number(f"The weight of {shown(kind)}", weight, lambda w: w >= 0, "a number of 0 or more")
+    if not (whole := sum(weights.values())):
         raise InputError("kinds must name a kind of attacker, with a weight above 0.")
-    return {kind: kinds[kind] / whole for kind in KINDS if kinds.get(kind)}
+    return {kind: weights[kind] / whole for kind in KINDS if weights.get(kind)}
 
 
 def _mean_length(ratings: Ratings, shares: dict[str, float], filler_ratio: float) -> float:

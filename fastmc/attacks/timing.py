@@ -5,6 +5,7 @@ import numpy as np
 from fastmc.attacks.forgery import Forgery
 from fastmc.attacks.timeline import Timeline
 from fastmc.data.ratings import Ratings
+from fastmc.errors import InputError
 from fastmc.kernels.compiler import Array
 
 _DRIFT = 0.01  # of the time span: how far a fake's hours lie from its model's
@@ -21,6 +22,10 @@ def forged_times(ratings: Ratings, forgery: Forgery, burst: float | None, random
     is_sound = Timeline.of(times).is_sound
     if not (sound := is_sound(times)).all():
         real, times = real.select(sound), times[sound]
+    if burst is not None and (not len(times) or times.min() == times.max()):
+        raise InputError(
+            "A burst needs times, and no two of these differ. Leave burst out, or name another time column."
+        )
     if not len(times):
         return np.asarray(borrowed)
     first, last, tick = times.min(), times.max(), _tick(times[:_SAMPLE])

@@ -3,7 +3,6 @@
 import logging
 import math
 from collections.abc import Callable
-from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
@@ -18,7 +17,7 @@ from fastmc.attacks.splitting import Iteration, Splitting
 from fastmc.data.columns import TRIPLE, Request
 from fastmc.data.ratings import Ratings, as_ratings
 from fastmc.data.rows import recoded
-from fastmc.errors import InputError, check_seed, check_whole, shown
+from fastmc.errors import InputError, check_number, check_seed, check_whole, shown
 from fastmc.kernels.compiler import Array
 from fastmc.kernels.splitting import Weights
 from fastmc.runtime.memory import check_memory
@@ -98,7 +97,10 @@ class UMA(Findings):
 
     def fit(self, X: Any, y: Any = None, *, progress: Callable[[Iteration], object] | None = None) -> Self:
         """Split ratings, in any form that `GS1MC.fit` takes. `progress` is called after each iteration."""
-        tol, max_iter = _checked("tol", self.tol, 0), check_whole("max_iter", self.max_iter, 1)
+        tol = _non_negative("tol", self.tol)
+        max_iter = check_whole("max_iter", self.max_iter, 1)
+        if progress is not None and not callable(progress):
+            raise InputError(f"progress must be a function that takes each iteration, not {shown(progress)}.")
         seed = check_seed(self.random_state)
         with Workers(self.n_jobs) as workers:
             ratings = as_ratings(X, y, Request(TRIPLE), workers)
@@ -179,8 +181,8 @@ def _is_settled(history: list[Iteration], tol: float) -> bool:
 
 
 def _checked(name: str, value: Any, default: float) -> float:
-    if value is None:
-        return default
-    if not isinstance(value, Real) or not 0 <= float(value) < 1e12:
-        raise InputError(f"{name} must be a number of 0 or more, not {shown(value)}.")
-    return float(value)
+    return default if value is None else _non_negative(name, value)
+
+
+def _non_negative(name: str, value: Any) -> float:
+    return check_number(name, value, lambda number: 0 <= number < 1e12, "a number of 0 or more")

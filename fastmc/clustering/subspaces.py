@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +15,7 @@ from fastmc.clustering.expression import MAX_ATOMS, Matrix, Sparse, express, nea
 from fastmc.clustering.kmeans import by_size, k_means
 from fastmc.clustering.sampling import sample_rows
 from fastmc.clustering.spectral import spectral_embedding
-from fastmc.errors import InputError, check_seed, check_whole, shown
+from fastmc.errors import InputError, check_number, check_seed, check_whole
 from fastmc.kernels.compiler import Array
 from fastmc.runtime.memory import check_memory
 from fastmc.runtime.workers import Workers
@@ -81,12 +80,12 @@ class SparseSubspaceClustering(ClusterMixin, BaseEstimator):  # type: ignore[mis
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Cluster the rows of an array, a frame or a sparse matrix, which stays sparse."""
+        """Cluster the rows of an array, a frame or a sparse matrix, which stays sparse. `y` is unused."""
         count = check_whole("n_clusters", self.n_clusters, 1, MAX_CLUSTERS)
-        if not isinstance(self.gamma, Real) or not 1 < self.gamma <= 1e4:
-            raise InputError(f"gamma must be above 1 and up to 10,000, not {shown(self.gamma)}.")
-        if not isinstance(self.l1_ratio, Real) or not 1e-3 <= self.l1_ratio <= 1:
-            raise InputError(f"l1_ratio must be from 0.001 to 1, not {shown(self.l1_ratio)}.")
+        gamma = check_number("gamma", self.gamma, lambda gamma: 1 < gamma <= 1e4, "above 1 and up to 10,000")
+        l1_ratio = check_number("l1_ratio", self.l1_ratio, lambda ratio: 1e-3 <= ratio <= 1, "from 0.001 to 1")
+        if np.ma.isMaskedArray(X) and np.ma.is_masked(X):  # scikit-learn would drop the mask
+            raise InputError("X has masked cells, and every point must be complete. Fill them, or drop their rows.")
         try:
             points = validate_data(self, X, accept_sparse="csr", dtype=[np.float64, np.float32])
         except ValueError as error:
@@ -98,7 +97,7 @@ class SparseSubspaceClustering(ClusterMixin, BaseEstimator):  # type: ignore[mis
             n_anchors = check_whole("n_anchors", self.n_anchors, max(2, count), MAX_ATOMS)
         check_room_for_points(n_points, points.size, count)
 
-        method = SelfExpression(self.gamma, self.l1_ratio, n_anchors, check_seed(self.random_state))
+        method = SelfExpression(gamma, l1_ratio, n_anchors, check_seed(self.random_state))
         with Workers(self.n_jobs) as workers:
             graph = method.graph(points, workers)
             self.labels_ = graph.labels(count, workers)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from fastmc.errors import InputError, check_seed, check_whole
+from fastmc.errors import InputError, check_flag, check_seed, check_whole
 from fastmc.kernels.compiler import Array
 from fastmc.runtime.memory import check_memory
 from fastmc.runtime.workers import Workers, spans
@@ -26,11 +26,14 @@ def generate_ratings(
     Users' activity and items' popularity are log-normal, with σ = 1.1 and 1.8. The logit is a bias for each,
     from N(0, 0.9²), plus Σ (0.85 / k^0.3)² a_k b_k over `rank` standard normal factors.
     """
-    cells = check_whole("n_users", n_users, 1) * check_whole("n_items", n_items, 1)
-    if check_whole("n_ratings", n_ratings, 1) > cells // 2:
+    n_users = check_whole("n_users", n_users, 1)
+    n_items = check_whole("n_items", n_items, 1)
+    n_ratings = check_whole("n_ratings", n_ratings, 1)
+    check_flag("with_truth", with_truth)
+    if n_ratings > n_users * n_items // 2:
         raise InputError(f"{n_ratings:,} ratings would fill over half of {n_users:,} × {n_items:,}. Ask for fewer.")
     rank = check_whole("rank", rank, 0)
-    check_room(48 * int(n_ratings), n_ratings, n_users, n_items, rank)
+    check_room(48 * n_ratings, n_ratings, n_users, n_items, rank)
     random = np.random.default_rng(check_seed(random_state))
     activity, popularity = draw_weights(n_users, n_items, random)
     users, items = np.divmod(distinct_cells(n_ratings, activity, popularity, random), n_items)
@@ -42,7 +45,7 @@ def generate_ratings(
 def check_room(for_ratings: int, n_ratings: int, n_users: int, n_items: int, rank: int) -> None:
     """Beside the bytes for the ratings, each id needs its factors twice over, and a few more numbers."""
     job = f"Generating {n_ratings:,} ratings by {n_users:,} users of {n_items:,} items"
-    check_memory(for_ratings + 16 * (rank + 2) * (int(n_users) + int(n_items)), job, "Ask for fewer.")
+    check_memory(for_ratings + 16 * (rank + 2) * (n_users + n_items), job, "Ask for fewer.")
 
 
 class Tastes:

@@ -1,13 +1,12 @@
 """Made-up data with planted groups, to see what clustering can find."""
 
-from numbers import Real
 from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from fastmc.data.generators import check_room
-from fastmc.errors import InputError, check_choice, check_seed, check_whole, shown
+from fastmc.errors import InputError, check_choice, check_number, check_seed, check_whole
 from fastmc.kernels.compiler import Array
 from fastmc.runtime.memory import check_memory
 from fastmc.runtime.workers import spans
@@ -39,15 +38,16 @@ def generate_clustered_ratings(
     "none": rank 5, with both sides from N(0, I).
     """
     check_choice("case", case, tuple(_USUAL_CLUSTERS))
-    n_cells = check_whole("n_users", n_users, 1) * check_whole("n_items", n_items, 1)
-    if not isinstance(observed, Real) or not 0 < observed <= 1:
-        raise InputError(f"observed must be a share above 0 and up to 1, not {shown(observed)}.")
-    count = _USUAL_CLUSTERS[case] if n_clusters is None else check_whole("n_clusters", n_clusters, 1)
+    n_users = check_whole("n_users", n_users, 1)
+    n_items = check_whole("n_items", n_items, 1)
+    observed = check_number("observed", observed, lambda share: 0 < share <= 1, "a share above 0 and up to 1")
+    count = _cluster_count(case, n_clusters, n_users, n_items)
+    n_cells = n_users * n_items
     n_ratings = max(1, round(observed * n_cells))
     n_shuffled = min(n_cells, 50 * n_ratings)  # to draw over a fiftieth of the cells, NumPy shuffles them all
     check_room(8 * n_shuffled + 40 * n_ratings, n_ratings, n_users, n_items, _SUBSPACE_RANK)
     random = np.random.default_rng(check_seed(random_state))
-    user_clusters = _balanced(n_users, 1 if case == "none" else count, random)
+    user_clusters = _balanced(n_users, count, random)
     item_clusters = _balanced(n_items, count if case == "blobs" else 1, random)
     if case == "blobs":
         users, items = (
@@ -81,16 +81,27 @@ def generate_subspace_points(
     random_state: int | None = 0,
 ) -> tuple[Array, Array]:
     """Points of unit length on random subspaces, each moved by noise of length `noise`; and each one's subspace."""
-    check_whole("dimension", dimension, 1, check_whole("n_features", n_features, 1))
-    if not isinstance(noise, Real) or not 0 <= noise < np.inf:
-        raise InputError(f"noise must be a length of 0 or more, not {shown(noise)}.")
-    n_entries = check_whole("n_points", n_points, 1) * n_features
-    check_memory(32 * n_entries, f"Generating {n_points:,} points", "Ask for fewer.")
+    n_points = check_whole("n_points", n_points, 1)
+    n_features = check_whole("n_features", n_features, 1)
+    n_subspaces = check_whole("n_subspaces", n_subspaces, 1, n_points)
+    dimension = check_whole("dimension", dimension, 1, n_features)
+    noise = check_number("noise", noise, lambda length: length >= 0, "a length of 0 or more")
+    check_memory(32 * n_points * n_features, f"Generating {n_points:,} points", "Ask for fewer.")
     random = np.random.default_rng(check_seed(random_state))
-    labels = _balanced(n_points, check_whole("n_subspaces", n_subspaces, 1), random)
+    labels = _balanced(n_points, n_subspaces, random)
     points, moves = _on_subspaces(labels, dimension, n_features, random), random.standard_normal((n_points, n_features))
     points /= np.linalg.norm(points, axis=1, keepdims=True)
     return points + noise / np.linalg.norm(moves, axis=1, keepdims=True) * moves, labels
+
+
+def _cluster_count(case: str, n_clusters: int | None, n_users: int, n_items: int) -> int:
+    """The usual number for the case, or the caller's if the case can have so many."""
+    if n_clusters is None:
+        return _USUAL_CLUSTERS[case]
+    count = check_whole("n_clusters", n_clusters, 1, min(n_users, n_items) if case == "blobs" else n_users)
+    if case == "none" and count > 1:
+        raise InputError(f'The case "none" has no clusters. Leave n_clusters={count} out, or choose another case.')
+    return count
 
 
 def _balanced(size: int, count: int, random: np.random.Generator) -> Array:

@@ -71,7 +71,7 @@ class Workers:
     """
 
     def __init__(self, n_jobs: int | None = None) -> None:
-        if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        if n_jobs is not None and (not isinstance(n_jobs, Integral) or isinstance(n_jobs, bool) or n_jobs == 0):
             raise InputError(f"n_jobs must be a number of threads, or -1 for every core, not {shown(n_jobs)}.")
         wanted = _DEFAULT_JOBS.get() if n_jobs is None else int(n_jobs)
         self.n_jobs = n_jobs
