@@ -6,6 +6,7 @@ Tasks keep no state on the workers. So when one dies, what it had not delivered 
 import contextlib
 import itertools
 import logging
+import os
 import pickle
 import queue
 import time
@@ -50,7 +51,7 @@ class Cluster(Workers):
         try:
             import distributed
         except ImportError:
-            raise InputError('A cluster needs Dask. In a clone of fastmc, run pip install ".[dask]".') from None
+            raise InputError('A cluster needs Dask. In a clone of fastmc, run pip install -e ".[dask]".') from None
         if not isinstance(client, str | distributed.Client) or getattr(client, "asynchronous", False):
             raise InputError(f"client must be a synchronous Dask Client, or an address, not {type(client).__name__}.")
         self._dask: Any = distributed
@@ -60,6 +61,7 @@ class Cluster(Workers):
         with contextlib.ExitStack() as opened:
             if isinstance(self._client, str):
                 self._client = opened.enter_context(contextlib.closing(self._connected(self._client)))
+            opened.callback(self._ask_for_a_worker().release)
             self._check_versions()
             super().__enter__()
             self._resources.enter_context(opened.pop_all())
@@ -72,10 +74,10 @@ class Cluster(Workers):
         count = min(len(blocks), n_threads * -(-len(blocks) // (n_threads * _BLOCKS_A_TASK)))
         cuts = [len(blocks) * k // count for k in range(count + 1)]
         stretches = [blocks[start:stop] for start, stop in itertools.pairwise(cuts)]
-        spans = [slice(its[0].start, its[-1].stop) for its in stretches]
+        spans = [slice(stretch[0].start, stretch[-1].stop) for stretch in stretches]
         tasks = [
-            (its, [array[span] for array in work.given], [array[span] for array in work.updated])
-            for its, span in zip(stretches, spans, strict=True)
+            (stretch, [array[span] for array in work.given], [array[span] for array in work.updated])
+            for stretch, span in zip(stretches, spans, strict=True)
         ]
         shared = opener, work.task, [array.shape[1:] for array in work.filled], work.shared
         results = {}
@@ -140,21 +142,31 @@ class Cluster(Workers):
         """The address of each running worker, once for each of its threads."""
         deadline = time.monotonic() + _SECONDS_FOR_A_WORKER
         while True:
-            if self._client.status != "running":
-                raise InputError("The Dask client is closed, or has lost its scheduler. Connect it again.")
+            self._check_connected()
             if counts := self._client.sync(self._client.scheduler.ncores_running):
                 return [address for address in sorted(counts) for _ in range(counts[address])]
             if time.monotonic() > deadline:
                 raise InputError(
                     f"The cluster has had no worker for {_SECONDS_FOR_A_WORKER} s, or all have paused for lack of "
-                    "memory. Start some with dask worker, or raise their --memory-limit."
+                    "memory. Start some with dask worker, or raise their --memory-limit. If yours take longer to "
+                    "start, call client.wait_for_workers(1) first, with minimum=1 on an adaptive cluster."
                 )
             time.sleep(0.1)
 
+    def _check_connected(self) -> None:
+        if self._client.status != "running":
+            raise InputError("The Dask client is closed, or has lost its scheduler. Connect it again.")
+
+    def _ask_for_a_worker(self) -> Any:
+        """A future. An adaptive cluster starts a worker only for a task that waits, and keeps one that has a result."""
+        self._check_connected()
+        return self._client.submit(os.getpid, pure=False)
+
     def _connected(self, address: str) -> Any:
+        _check_address(address)
         try:
             return self._dask.Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, TypeError, RuntimeError) as error:
             raise InputError(
                 f"No Dask scheduler answers at {address} ({error}). Check the address, and that dask scheduler runs."
             ) from error
@@ -166,6 +178,39 @@ class Cluster(Workers):
             if theirs != ours and not isinstance(theirs, OSError):  # one that has just died does no harm
                 found = f"fastmc {theirs}" if isinstance(theirs, str) else "no fastmc"
                 raise InputError(f"The worker at {address} has {found}. Install fastmc {ours} on every worker.")
+
+
+def _check_address(address: str) -> None:
+    """Refuse before a Client is made: one that fails in these ways can hang when it is garbage-collected."""
+    from distributed import comm
+
+    try:
+        scheme = comm.parse_address(address)[0]
+        comm.registry.get_backend(scheme)
+        if scheme in ("tcp", "tls"):
+            comm.get_address_host_port(address)
+    except ValueError as error:
+        raise InputError(f"{address} is no scheduler's address ({error}). Write it as tcp://HOST:PORT.") from error
+    if scheme == "tls":
+        _check_certificates(address)
+
+
+def _check_certificates(address: str) -> None:
+    import dask
+    from distributed import Security
+
+    if dask.config.get("distributed.client.security-loader", None):  # the Client gets them from that function
+        return
+    way_out = (
+        "Name their files in DASK_DISTRIBUTED__COMM__TLS__CA_FILE, DASK_DISTRIBUTED__COMM__TLS__CLIENT__CERT and "
+        "DASK_DISTRIBUTED__COMM__TLS__CLIENT__KEY, or pass a Client that has security=."
+    )
+    try:
+        context = Security().get_connection_args("client")["ssl_context"]
+    except OSError as error:
+        raise InputError(f"{address} needs TLS certificates, and Dask's cannot be read ({error}). {way_out}") from error
+    if context is None:
+        raise InputError(f"{address} needs TLS certificates, and Dask's configuration has none. {way_out}")
 
 
 @dataclass
