@@ -53,6 +53,14 @@ if TYPE_CHECKING:  # the same names, for mypy and editors
 else:
     __all__ = sorted(_HOMES)
 
+    # The sources keep kernels/ beside this folder, and only an installation makes it fastmc.kernels.
+    if importlib.util.find_spec("fastmc.kernels") is None:
+        raise ImportError(
+            f"Python found fastmc's sources in {__path__[0]}, and they work only after an editable install. "
+            'Run pip install -e ".[plot]" in the clone. To use a fastmc that is installed already, start Python in '
+            "another folder."
+        )
+
     def __getattr__(name: str) -> object:
         if name in _HOMES:
             globals()[name] = value = getattr(importlib.import_module(f"fastmc.{_HOMES[name]}"), name)

@@ -4,6 +4,7 @@ import inspect
 import operator
 import re
 import runpy
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -73,10 +74,12 @@ def desk(run, stars):
     }
 
 
-@pytest.mark.parametrize("name", [name for name in PAGES if python_blocks(name) or commands(name)])
+MANUAL = [name for name in PAGES if name != "README.md"]
+
+
+@pytest.mark.parametrize("name", [name for name in MANUAL if python_blocks(name) or commands(name)])
 def test_the_code_of_a_page_runs(name, desk, run):
-    taken_for_granted = {} if name == "README.md" else desk
-    variables = dict(taken_for_granted)
+    variables = dict(desk)
     if name == "reports.md":
         variables["result"] = fastmc.evaluate(desk["model"], desk["test"])
         variables["found"] = fastmc.AttackDetector().fit(desk["ratings"])
@@ -85,7 +88,24 @@ def test_the_code_of_a_page_runs(name, desk, run):
         run(command)
     for code in python_blocks(name):
         exec(code, variables)
-        variables |= taken_for_granted
+        variables |= desk
+
+
+def test_the_readme_needs_no_file_that_it_does_not_make(run):
+    shell = "".join(code for language, code in FENCE.findall(text("README.md")) if language == "sh")
+    lines = [shlex.split(line, comments=True) for line in shell.splitlines()]
+    assert lines[:3] == [["make", "demo"], ["make", "test"], [".", ".venv/bin/activate"]]
+    for file in Path().iterdir():
+        file.unlink()
+    Path("demo").mkdir()  # as `make demo` does
+    for program, *arguments in lines[3:]:
+        if program == "python":
+            exec(arguments[-1], {})
+        else:
+            run(shlex.join(arguments))
+    exec("".join(python_blocks("README.md")), {})
+    assert [path.name for path in Path().iterdir()] == ["demo"]
+    assert len(fastmc.load("demo/model.fastmc").recommend(n=1)) == 1000
 
 
 def test_the_readme_shows_each_job_both_ways():

@@ -1,6 +1,9 @@
 """The package's public names, which load on first use."""
 
 import re
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import fastmc
@@ -18,3 +21,13 @@ def test_type_checkers_see_the_same_names():
     }
     assert set(fastmc.__all__) <= set(dir(fastmc))
     assert not hasattr(fastmc, "absent")
+
+
+def test_sources_that_hide_the_installed_package_explain_themselves(tmp_path):
+    """As in a clone's root after `pip install .`. Without site-packages, no editable install is in reach."""
+    shutil.copytree(Path(fastmc.__file__).parent, tmp_path / "fastmc", ignore=shutil.ignore_patterns("kernels"))
+    result = subprocess.run(
+        [sys.executable, "-SE", "-c", "import fastmc"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert f"ImportError: Python found fastmc's sources in {tmp_path / 'fastmc'}" in result.stderr
+    assert "pip install -e" in result.stderr

@@ -24,7 +24,7 @@ def sheet_as_text(file: InputFile, sheet: str | int | None, request: Request) ->
         import python_calamine as calamine
     except ImportError:
         raise InputError(
-            f'{file.name} is a workbook. To read those, run pip install ".[excel]" in a clone of fastmc. '
+            f'{file.name} is a workbook. To read those, run pip install -e ".[excel]" in a clone of fastmc. '
             "Or save the sheet as CSV."
         ) from None
     with file.seekable() as stream:
