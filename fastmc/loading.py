@@ -1,14 +1,25 @@
 """From a model file to its estimator."""
 
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from fastmc.completion import storage
 from fastmc.completion.gs1mc import GS1MC
 from fastmc.completion.spoiling import without_runaway_values
 from fastmc.errors import InputError
-from fastmc.runtime.archive import damaged, read_archive, require
-from fastmc.runtime.atomic import FilePath
-from fastmc.runtime.locations import local_path
+from fastmc.kernels.compiler import Array
+from fastmc.runtime import validation as rules
+from fastmc.runtime.archive import damaged, read_archive
+from fastmc.runtime.locations import FilePath, local_path
+
+# A parameter may have been set after the fit. So its value is checked where it is used, like any estimator's.
+_DOCUMENT: rules.Schema = {
+    "format": rules.whole(1),
+    "estimator": rules.one_of("GS1MC", "CDMC"),
+    "parameters": rules.mapping_to(rules.either(rules.is_null, rules.is_scalar, rules.list_of(rules.is_scalar))),
+    "model": storage.SCHEMA,
+}
 
 
 def load(path: FilePath, *, store: FilePath | None = None) -> GS1MC:
@@ -20,24 +31,26 @@ def load(path: FilePath, *, store: FilePath | None = None) -> GS1MC:
     version = document.get("format") if isinstance(document, dict) else None
     if isinstance(version, int) and version > storage.FORMAT:
         raise InputError(f"{path} has format version {version}, which needs a newer release. Upgrade fastmc.")
-    try:
-        parameters: dict[str, Any] = {
-            name: tuple(its) if isinstance(its, list) else its for name, its in document["parameters"].items()
-        }
+    with rules.refusing(partial(damaged, path)):
+        rules.check_document(document, _DOCUMENT)
         if store is not None and "store" in document["model"]:
             document["model"]["store"]["folder"] = str(local_path(store))
-        arrays, is_spoiled = without_runaway_values(arrays)
-        model = storage.unpacked(document["model"], arrays, is_spoiled)
-        if document["estimator"] == "CDMC":  # only then is it worth the wait for these imports
-            from fastmc.clustering import storage as cluster_storage
-            from fastmc.clustering.cdmc import CDMC
+        return _estimator(document, arrays)
 
-            estimator: GS1MC = CDMC(**parameters)
-            model = cluster_storage.unpacked(model, document["clusters"], arrays)
-        else:
-            require(document["estimator"] == "GS1MC", "the estimator is unknown")
-            estimator = GS1MC(**parameters)
-        estimator.model_ = model
-        return estimator
-    except (LookupError, TypeError, ValueError, AttributeError) as error:
-        raise damaged(path, repr(error)) from error
+
+def _estimator(document: Mapping[str, Any], arrays: dict[str, Array]) -> GS1MC:
+    parameters: dict[str, Any] = {
+        name: tuple(value) if isinstance(value, list) else value for name, value in document["parameters"].items()
+    }
+    arrays, is_spoiled = without_runaway_values(arrays)
+    model = storage.unpacked(document["model"], arrays, is_spoiled)
+    if document["estimator"] == "CDMC":  # only then is it worth the wait for these imports
+        from fastmc.clustering import storage as cluster_storage
+        from fastmc.clustering.cdmc import CDMC
+
+        estimator: GS1MC = CDMC(**parameters)
+        model = cluster_storage.unpacked(model, document["clusters"], arrays)
+    else:
+        estimator = GS1MC(**parameters)
+    estimator.model_ = model
+    return estimator

@@ -154,7 +154,8 @@ def far_store(tmp_path, store):
             sums = [zlib.crc32(bytes(BLOCK * numbers.itemsize))] * (n_holes // BLOCK) + [zlib.crc32(numbers.data)]
             files[f"{direction}.{name}"] = SimpleNamespace(dtype=numbers.dtype, checksums=np.array(sums, np.uint32))
     users, items = (IdMap(np.append(np.array(["a"], object), its.ids)) for its in (near.users, near.items))
-    write_contents(far, near.cells.changed(users=users, items=items), near.value_counts)
+    value_counts = near.value_counts + n_holes * (np.arange(len(near.values)) == 0)
+    write_contents(far, near.cells.changed(users=users, items=items), value_counts)
     index.write_index(far, len(near.values), indptrs, files, far / index.CONTENTS)
     yield far
     shutil.rmtree(far)

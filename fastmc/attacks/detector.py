@@ -19,6 +19,7 @@ from fastmc.attacks.targets import likely_targets
 from fastmc.attacks.verdicts import Verdicts
 from fastmc.completion.gs1mc import GS1MC
 from fastmc.data.ratings import Ratings
+from fastmc.data.store.rows import check_copies_agree
 from fastmc.errors import check_seed
 from fastmc.kernels.compiler import Array
 from fastmc.runtime.memory import check_memory
@@ -67,6 +68,7 @@ class AttackDetector(Findings):
             ratings = timed_ratings(X, y, workers)
             needed = _BYTES_A_RATING * len(ratings) + _BYTES_AN_ID * (len(ratings.users) + len(ratings.items))
             check_memory(needed, f"Examining {len(ratings):,} ratings", "Use fewer ratings, or a larger machine.")
+            check_copies_agree(ratings.by_user, ratings.by_item, workers)
             self._examine(ratings, seed, workers)
         logger.info("flagged %d of %d users", self.users_["flagged"].sum(), len(self.users_))
         return self

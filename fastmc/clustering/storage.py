@@ -12,7 +12,20 @@ from fastmc.completion.model import Model
 from fastmc.completion.side import Kind
 from fastmc.kernels.compiler import Array
 from fastmc.kernels.vector import LANES
-from fastmc.runtime.archive import checked_array, require
+from fastmc.runtime import validation as rules
+from fastmc.runtime.validation import checked_array, require
+
+_LEAST_VARIANCE = 1e-12  # its inverse must fit a float32
+_ROUNDING = 1e-5
+
+_SIDE: rules.Schema = {
+    "family": rules.one_of(*FAMILIES),
+    "searched": rules.is_flag,
+    "real": rules.either(rules.is_null, rules.is_flag),
+    "prior": rules.is_flag,
+    "misleads?": rules.number(0, 1 - 1e-12),
+}
+_SCHEMA: rules.Schema = {"by": rules.one_of("opinion", "choice"), "user": _SIDE, "item": _SIDE}
 
 
 def packed(model: ClusteredModel) -> tuple[dict[str, Any], dict[str, Array]]:
@@ -32,27 +45,43 @@ def packed(model: ClusteredModel) -> tuple[dict[str, Any], dict[str, Array]]:
 
 
 def unpacked(model: Model, document: Mapping[str, Any], arrays: Mapping[str, Array]) -> ClusteredModel:
-    """Raises KeyError, TypeError or ValueError where the parts do not fit together."""
-    require(document["by"] in ("opinion", "choice"), "the clusters have no basis")
-    sizes = {"user": len(model.users), "item": len(model.items)}
-    clusters = {kind: _unpacked_side(kind, sizes[kind], document[kind], arrays) for kind in KINDS}
+    """Raises ValueError where the parts do not fit together."""
+    rules.check_document(document, _SCHEMA, "clusters")
+    clusters = {kind: _unpacked_side(kind, len(model.population(kind)), document[kind], arrays) for kind in KINDS}
+    for kind in () if model.is_spoiled else KINDS:
+        require(_is_sound(clusters[kind]), f"the {kind} clusters are no mixture of Gaussians")
     return ClusteredModel.of(model, document["by"], clusters)
 
 
 def _unpacked_side(kind: Kind, n_rows: int, document: Mapping[str, Any], arrays: Mapping[str, Array]) -> Clusters:
-    def floats(name: str, *shape: int) -> Array:
+    def floats(name: str, *shape: int | None) -> Array:
         return checked_array(arrays, f"{kind}_cluster_{name}", np.float64, *shape)
 
-    count = len(arrays[f"{kind}_cluster_weights"])
-    parts = floats("weights", count), floats("means", count, LANES), floats("covariances", count, LANES, LANES)
-    mixture, context = Mixture(document["family"], *parts), None
-    labels = checked_array(arrays, f"{kind}_cluster_labels", np.int64, n_rows)
-    positive = [mixture.weights, np.linalg.eigvalsh(mixture.covariances)]
+    weights = floats("weights", None)
+    count = len(weights)
+    mixture = Mixture(
+        document["family"], weights, floats("means", count, LANES), floats("covariances", count, LANES, LANES)
+    )
+    context = None
     if document["prior"]:
         rows = floats("context", LANES + 2, LANES)
         context = Context(rows[LANES], rows[:LANES], rows[LANES + 1], float(document.get("misleads", 0)))
-        require(0 <= context.misleads < 1, f"the {kind} clusters' context is amiss")
-        positive += [np.linalg.eigvalsh(context.covariance), context.residual_variances]
-    is_sound = mixture.family in FAMILIES and all(its.min() > 0 for its in positive)
-    require(is_sound and 0 <= labels.min() <= labels.max() < count, f"the {kind} clusters are amiss")
+    labels = checked_array(arrays, f"{kind}_cluster_labels", np.int64, n_rows, within=(0, count - 1))
     return Clusters(mixture, context, labels, floats("probabilities", n_rows), document["searched"], document["real"])
+
+
+def _is_sound(clusters: Clusters) -> bool:
+    mixture, context = clusters.mixture, clusters.context
+    if abs(mixture.weights.sum() - 1) > _ROUNDING or not _are_covariances(mixture.covariances):
+        return False
+    if context is None:
+        return True
+    # The context's evidence is the difference of two precisions, so all rows must vary more than one does.
+    of_one_row = np.diag(context.residual_variances)
+    excess = context.covariance - (1 - _ROUNDING) * of_one_row
+    return _are_covariances(np.array([of_one_row, context.covariance])) and bool(np.linalg.eigvalsh(excess).min() > 0)
+
+
+def _are_covariances(matrices: Array) -> bool:
+    is_symmetric = np.abs(matrices - matrices.mT).max() <= _ROUNDING * np.abs(matrices).max()
+    return bool(is_symmetric and np.linalg.eigvalsh(matrices).min() > _LEAST_VARIANCE)

@@ -1,28 +1,53 @@
 """A fit's state after each sweep, in a folder, from which a killed job goes on to the very same model."""
 
+import contextlib
 import hashlib
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fastmc.completion.pattern import PATTERN_RANK, Pattern
+from fastmc.completion.limits import first_out_of_range
+from fastmc.completion.pattern import PATTERN_RANK, WHO_RATED_WHAT, Pattern
+from fastmc.completion.prior import Covariates
 from fastmc.completion.problem import Problem, Sweep
+from fastmc.completion.sample import sample_size
 from fastmc.completion.side import Side
-from fastmc.completion.storage import packed_side, unpacked_side
-from fastmc.data.output_kinds import is_archive
+from fastmc.completion.storage import check_sides, packed_side, unpacked_level_table, unpacked_side
+from fastmc.data.columns import PAIR
 from fastmc.data.rows import SparseRows
 from fastmc.data.store.index import check_outside_stores
 from fastmc.errors import InputError
-from fastmc.kernels.compiler import Array, aligned_copy
-from fastmc.kernels.likelihood import MAX_LEVELS
-from fastmc.runtime.archive import checked_array, read_archive, require, write_archive
-from fastmc.runtime.atomic import FilePath, check_destination, make_folder, remove_scratch_files
-from fastmc.runtime.locations import local_path
+from fastmc.kernels.compiler import Array
+from fastmc.runtime import validation as rules
+from fastmc.runtime.archive import read_archive, write_archive
+from fastmc.runtime.atomic import check_destination, make_folder, remove_scratch_files
+from fastmc.runtime.locations import FilePath, local_path
+from fastmc.runtime.validation import checked_array, require
 
 FORMAT = 1
 _STATE, _PATTERN = "state.npz", "pattern.npz"  # the pattern is large and never changes, so it is written once
+# How both files begin, even if they were cut short: a zip header, and then the document.
+_START = re.compile(rb'PK\x03\x04.{26}fastmc\.json\{("format": \d+, "job": |"ratings": )', re.DOTALL)
+
+_DOCUMENT: rules.Schema = {
+    "job": rules.mapping_to(rules.is_text),
+    "schedule": rules.mapping_to(rules.number(0)),
+    "losses": rules.list_of(rules.number(0)),
+    "converged": rules.is_flag,
+    "has_pattern": rules.is_flag,
+    "user": rules.mapping_to(rules.whole()),
+    "item": rules.mapping_to(rules.whole()),
+}
+_SCHEDULE: rules.Schema = {
+    "age": rules.whole(1),
+    "tolerance": rules.number(1e-9, 0.1),
+    "stride": rules.number(0.1, 2),  # from 2 on, the steps diverge
+    "last_move": rules.number(0, 1e30),
+}
 
 
 @dataclass
@@ -47,61 +72,77 @@ class Checkpoint:
         if self._folder.exists() and not self._folder.is_dir():
             raise InputError(f"The checkpoint {folder} is a file. Name a folder.")
         check_outside_stores(self._folder / _STATE)
-        if (pattern := self._folder / _PATTERN).is_file() and pattern.stat().st_size and not is_archive(pattern):
-            raise InputError(f"{folder} holds a {_PATTERN} that is not fastmc's. Name a new folder for the checkpoint.")
+        for file in self._folder / _STATE, self._folder / _PATTERN:
+            if file.exists() and file.stat().st_size and not _is_ours(file):
+                raise InputError(
+                    f"The checkpoint would replace {file}, which is not a checkpoint's file or is damaged. "
+                    "Move that file, or name another folder."
+                )
         make_folder(self._folder)
         check_destination(self._folder / _STATE)
-        remove_scratch_files(self._folder)
+        remove_scratch_files(self._folder, _is_ours)
 
     def save(self, snapshot: Snapshot, sweeps: list[Sweep]) -> None:
         if snapshot.pattern is not None and not self._has_pattern:
             write_archive(self._folder / _PATTERN, self._job, vars(snapshot.pattern))
             self._has_pattern = True
         document: dict[str, Any] = {"format": FORMAT, "job": self._job, "schedule": snapshot.schedule}
-        document |= {"losses": [its.loss for its in sweeps], "converged": bool(sweeps[-1].converged)}
+        document |= {"losses": [sweep.loss for sweep in sweeps], "converged": bool(sweeps[-1].converged)}
         arrays = {"level_table": snapshot.level_table, "margins": snapshot.margins}
         for side in snapshot.users, snapshot.items:
             document[side.kind] = {name: len(effect.coefficients) for name, effect in side.effects.items()}
             arrays |= packed_side(side)
         write_archive(self._folder / _STATE, document | {"has_pattern": self._has_pattern}, arrays)
 
-    def load(self, problem: Problem, max_iter: int) -> tuple[Snapshot | None, list[Sweep]]:
-        """The state and the sweeps so far; nothing for a new job."""
+    def load(
+        self, problem: Problem, solver: str, covariates: Iterable[Mapping[str, Covariates]], max_iter: int
+    ) -> tuple[Snapshot | None, list[Sweep]]:
+        """The state and the sweeps so far; nothing for a new job. `covariates` are the users', then the items'."""
         if not (self._folder / _STATE).exists():
             return None, []
-        try:
+        with rules.refusing(lambda cause: self._refusal(f"is damaged ({cause})")):
             document, arrays = self._read(_STATE)
             self._check_job(document, max_iter)
-            losses = list(map(float, document["losses"]))
-            sweeps = [Sweep(k, loss, k == len(losses) and document["converged"]) for k, loss in enumerate(losses, 1)]
-            return self._snapshot(document, arrays, problem), sweeps
-        except InputError:
-            raise
-        except (LookupError, TypeError, ValueError, AttributeError) as error:
-            raise self._refusal(f"is damaged ({error!r})") from error
+            _check_progress(document, solver)
+            for kind, terms in zip(PAIR, covariates, strict=True):
+                expected = _effect_sizes(terms, solver, document["has_pattern"])
+                require(document[kind] == expected, f"the {kind}s' effects are not those of this fit")
+            snapshot = self._snapshot(document, arrays, problem, solver)
+        losses = list(map(float, document["losses"]))
+        sweeps = [Sweep(k, loss, k == len(losses) and document["converged"]) for k, loss in enumerate(losses, 1)]
+        return snapshot, sweeps
 
-    def _check_job(self, document: Mapping[str, Any], max_iter: int) -> None:
+    def _check_job(self, document: Any, max_iter: int) -> None:
+        rules.check_document(document, {"format": rules.whole(1)})
         if document["format"] > FORMAT:
             raise self._refusal("is from a newer release")
+        rules.check_document(document, _DOCUMENT)
         if others := [part for part, ours in self._job.items() if document["job"][part] != ours]:
             raise self._refusal(f"is of a fit with other {' and '.join(others)}")
         if len(document["losses"]) > max_iter:
             raise self._refusal(f"is at sweep {len(document['losses'])}, past max_iter={max_iter}")
 
-    def _snapshot(self, document: Mapping[str, Any], arrays: Mapping[str, Array], problem: Problem) -> Snapshot:
-        n_users, n_items = problem.by_user.n_rows, problem.by_item.n_rows
-        users = unpacked_side("user", n_users, document["user"], arrays)
-        items = unpacked_side("item", n_items, document["item"], arrays)
-        require(users.width == items.width, "the sides do not match")
-        pattern = None
-        if document["has_pattern"]:
-            job, its = self._read(_PATTERN)
-            require(job == self._job, "the pattern is of another fit")
-            shapes = {"users": (n_users, PATTERN_RANK), "items": (n_items, PATTERN_RANK), "strengths": (PATTERN_RANK,)}
-            pattern = Pattern(*(checked_array(its, name, np.float32, *shape) for name, shape in shapes.items()))
-            self._has_pattern = True
-        table = aligned_copy(checked_array(arrays, "level_table", np.float32, 4, MAX_LEVELS))
-        return Snapshot(users, items, table, pattern, dict(document["schedule"]), arrays["margins"])
+    def _snapshot(
+        self, document: Mapping[str, Any], arrays: Mapping[str, Array], problem: Problem, solver: str
+    ) -> Snapshot:
+        users = unpacked_side("user", problem.by_user.n_rows, document["user"], arrays)
+        items = unpacked_side("item", problem.by_item.n_rows, document["item"], arrays)
+        check_sides(users, items, solver)
+        table = unpacked_level_table(arrays, problem.first_like, problem.n_levels)
+        n_margins = 0 if solver == "map" else sample_size(problem.by_user.n_cells)
+        margins = checked_array(arrays, "margins", np.float32, n_margins)
+        _check_ranges(arrays)
+        pattern = self._pattern(len(users), len(items)) if document["has_pattern"] else None
+        return Snapshot(users, items, table, pattern, dict(document["schedule"]), margins)
+
+    def _pattern(self, n_users: int, n_items: int) -> Pattern:
+        job, arrays = self._read(_PATTERN)
+        require(job == self._job, "the pattern is of another fit")
+        shapes = {"users": (n_users, PATTERN_RANK), "items": (n_items, PATTERN_RANK), "strengths": (PATTERN_RANK,)}
+        pattern = Pattern(*(checked_array(arrays, name, np.float32, *shape) for name, shape in shapes.items()))
+        _check_ranges(arrays)
+        self._has_pattern = True
+        return pattern
 
     def _read(self, name: str) -> tuple[Any, dict[str, Array]]:
         try:
@@ -111,8 +152,38 @@ class Checkpoint:
 
     def _refusal(self, trouble: str) -> InputError:
         return InputError(
-            f"The checkpoint {self._folder} {trouble}. To start afresh, delete it or name another folder."
+            f"The checkpoint {self._folder} {trouble}. To start afresh, delete its {_STATE} or name another folder."
         )
+
+
+def _is_ours(file: Path) -> bool:
+    with contextlib.suppress(OSError):
+        if file.is_file():
+            with file.open("rb") as stream:
+                return bool(_START.match(stream.read(100)))
+    return False
+
+
+def _check_progress(document: Mapping[str, Any], solver: str) -> None:
+    require(document["losses"], "there are no losses")
+    if solver != "map":
+        rules.check_document(document["schedule"], _SCHEDULE, "schedule")
+
+
+def _check_ranges(arrays: Mapping[str, Array]) -> None:
+    name = first_out_of_range(arrays)
+    require(name is None, f"{name} has a value out of range")
+
+
+def _effect_sizes(covariates: Mapping[str, Covariates], solver: str, has_pattern: bool) -> dict[str, int]:
+    """The effects that a solver keeps for these covariates, each with its number of coefficients."""
+    sizes = {
+        name: values.n_columns if isinstance(values, SparseRows) else values.shape[1]
+        for name, values in covariates.items()
+    }
+    if has_pattern:
+        sizes[WHO_RATED_WHAT] = PATTERN_RANK
+    return {name: size for name, size in sizes.items() if size or solver == "map"}
 
 
 def digest(parts: Iterable[Array | SparseRows]) -> str:

@@ -9,7 +9,7 @@ from fastmc.completion.side import moderation, sigmoid
 from fastmc.kernels.compiler import Array, aligned_zeros
 from fastmc.kernels.likelihood import CUT_ABOVE, CUT_BELOW, LIKED, MAX_LEVELS, SLOPE
 
-_NO_CUT = 1e9
+NO_CUT = 1e9
 _START_SLOPE = 0.5
 _STEEPEST = 2.0
 
@@ -17,7 +17,7 @@ _STEEPEST = 2.0
 def level_table(level_counts: Array, first_like: int) -> Array:
     """The table of kernels.likelihood, with cuts that match how often each level occurs."""
     table = aligned_zeros(4, MAX_LEVELS)
-    table[LIKED, first_like:], table[CUT_BELOW], table[CUT_ABOVE] = 1, -_NO_CUT, _NO_CUT
+    table[LIKED, first_like:], table[CUT_BELOW], table[CUT_ABOVE] = 1, -NO_CUT, NO_CUT
     for low, high in _graded_ranges(first_like, len(level_counts)):
         counts = level_counts[low:high] + 0.5
         below = np.cumsum(counts)[:-1]

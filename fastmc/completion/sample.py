@@ -19,7 +19,7 @@ class Sample:
 
     def __init__(self, problem: Problem, workers: Workers) -> None:
         rows, self._problem = problem.by_user, problem
-        size = min(rows.n_cells, max(_SMALLEST, min(_LARGEST, rows.n_cells // 64)))
+        size = sample_size(rows.n_cells)
         # Jittered, so that a regular table does not show the same few items over and over.
         steps = np.arange(size)
         jitter = steps * _GOLDEN_SECTION
@@ -61,6 +61,10 @@ class Sample:
         columns = users.factor_columns
         terms = users.means[self.users, columns] * items.means[self.items, columns]
         return np.asarray(self.mean_weight / 2 * (terms * terms).mean(axis=0))
+
+
+def sample_size(n_ratings: int) -> int:
+    return min(n_ratings, max(_SMALLEST, min(_LARGEST, n_ratings // 64)))
 
 
 def fetched(rows: SparseRows, cells: Array, workers: Workers) -> tuple[Array, Array]:

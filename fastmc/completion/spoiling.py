@@ -5,11 +5,11 @@ Such a file opens with its ids, scale and history, so that it can be the `init` 
 
 import numpy as np
 
+from fastmc.completion.limits import first_out_of_range
 from fastmc.data.columns import PAIR
 from fastmc.errors import InputError
 from fastmc.kernels.compiler import Array
 
-_LARGEST = 1e4  # a fit's values stay about a thousand times smaller
 _OF_EACH_SIDE = "factors", "prior_means", "tightness", "shifts", "cluster_probabilities"
 _PATTERNS = "item_pattern", "history_pattern", "fold_item_pattern"
 _ROW_ARRAYS = *_PATTERNS, *(f"{kind}_{name}" for kind in PAIR for name in _OF_EACH_SIDE)
@@ -17,10 +17,9 @@ _ROW_ARRAYS = *_PATTERNS, *(f"{kind}_{name}" for kind in PAIR for name in _OF_EA
 
 def without_runaway_values(arrays: dict[str, Array]) -> tuple[dict[str, Array], bool]:
     """The arrays, and whether they were spoiled. Then those that a fold-in writes are filled with ones."""
-    written = {name: arrays[name] for name in _ROW_ARRAYS if name in arrays}
-    if all(array.min() > -_LARGEST and array.max() < _LARGEST for array in written.values()):  # false for NaN
+    if first_out_of_range(arrays) is None:
         return arrays, False
-    return arrays | {name: np.ones_like(array) for name, array in written.items()}, True
+    return arrays | {name: np.ones_like(arrays[name]) for name in _ROW_ARRAYS if name in arrays}, True
 
 
 def spoiled_error() -> InputError:

@@ -105,7 +105,8 @@ def train(job: Job, workers: Workers) -> Model:
         raise InputError(f'init was fitted with solver="{older.solver}", and this fit uses "{settings.solver}".')
     start = None if older is None else carried_over(older, ratings, problem, workers)
     checkpoint = None if job.checkpoint is None else Checkpoint(job.checkpoint, _identity(job, users, items))
-    saved, sweeps = (None, []) if checkpoint is None else checkpoint.load(problem, settings.max_iter)
+    terms = (cast.one_grouping if settings.solver == "map" else cast.covariates for cast in (users, items))
+    saved, sweeps = checkpoint.load(problem, settings.solver, terms, settings.max_iter) if checkpoint else (None, [])
 
     solver: VariationalSolver | PenalisedSolver
     if settings.solver == "map":

@@ -41,7 +41,7 @@ def read_archive(path: FilePath) -> tuple[Any, dict[str, Array]]:
                 if sum(max(member.file_size, member.compress_size) for member in archive.infolist()) > size:
                     raise ValueError("its members claim more bytes than it has")
                 names = [name for name in archive.namelist() if name != _DOCUMENT]
-                document = json.loads(archive.read(_DOCUMENT))
+                document = json.loads(archive.read(_DOCUMENT), parse_constant=_refuse_constant)
                 return document, {name.removesuffix(".npy"): _read_array(archive, name) for name in names}
         except MemoryError:  # no claim is believed beyond the file's size, so this is the machine's fault
             raise
@@ -53,16 +53,8 @@ def damaged(path: FilePath, cause: object) -> InputError:
     return InputError(f"{path} is damaged, or is not a fastmc model ({cause}). Restore it, or fit the model again.")
 
 
-def checked_array(arrays: Mapping[str, Array], name: str, dtype: type, *shape: int) -> Array:
-    array = arrays[name]
-    require(array.dtype == dtype and array.shape == shape, f"{name} has the wrong shape or type")
-    require(array.dtype.kind != "f" or np.isfinite(array).all(), f"{name} is not finite")
-    return np.ascontiguousarray(array)
-
-
-def require(holds: object, otherwise: str) -> None:
-    if not holds:
-        raise ValueError(otherwise)
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"its document holds {name}")
 
 
 def _read_array(archive: zipfile.ZipFile, name: str) -> Array:

@@ -95,10 +95,10 @@ def make_folder(folder: Path) -> None:
         _sync_folder(made.parent)
 
 
-def remove_scratch_files(folder: Path) -> None:
-    """What killed writers have left in a folder that is ours."""
+def remove_scratch_files(folder: Path, is_ours: Callable[[Path], bool] = Path.is_file) -> None:
+    """What killed writers have left in a folder. In a shared one, `is_ours` spares the files of other jobs."""
     for file in folder.glob(_SCRATCH.format("*")):
-        if file.is_file():
+        if is_ours(file):
             file.unlink(missing_ok=True)
 
 

@@ -2,7 +2,9 @@
 
 import mmap
 import os
+import weakref
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -16,24 +18,32 @@ _SYNCED_AT_ONCE = 1 << 26  # bytes: Ctrl-C waits for the disk to take them
 
 
 def damaged_store(folder: Path, cause: object) -> InputError:
-    return InputError(f"The store {folder} is damaged ({cause}). Restore it, or prepare it again.")
+    return InputError(f"The store {folder} is damaged ({cause}). Restore it or prepare it again, then reopen it.")
 
 
 class MappedColumn:
-    """Kernels check no bounds, so each block is checked before its first use, and no sooner."""
+    """Kernels check no bounds, so each block is checked before its first use, and again if the file has changed.
 
-    def __init__(self, file: Path, dtype: np.dtype, size: int, sums: Array, limit: int | None) -> None:
-        """Every number must be below `limit`."""
-        self._file, self.checksums, self._limit = file, sums, limit
-        self._is_checked = np.zeros(len(sums), bool)
-        try:
-            if (found := file.stat().st_size) != size * dtype.itemsize:
-                raise damaged_store(file.parent, f"{file.name} has {found:,} bytes, not {size * dtype.itemsize:,}")
-            with file.open("rb") as stream:
-                self._map = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
-            self._array = np.frombuffer(self._map, dtype)
-        except FileNotFoundError:
-            raise damaged_store(file.parent, f"{file.name} is missing") from None
+    A mapping shows whatever is copied over its file, and a read past the file's end kills the process. So do not
+    keep the arrays that this gives: ask again for each use.
+    """
+
+    def __init__(
+        self, file: Path, dtype: np.dtype, size: int, sums: Array, is_sound: Callable[[Array, slice], bool]
+    ) -> None:
+        """`is_sound` judges a block, given all the numbers and its place among them."""
+        self.checksums = sums
+        self._file = file
+        self._is_sound = is_sound
+        self._n_bytes = size * dtype.itemsize
+        if not file.is_file():
+            raise damaged_store(file.parent, f"{file.name} is missing")
+        # By its handle the file stays the same one, even when `prepare` puts another store in its place.
+        self._handle = os.open(file, os.O_RDONLY)
+        weakref.finalize(self, os.close, self._handle)
+        self._checked = self._stamp(), np.zeros(len(sums), bool)
+        self._map = mmap.mmap(self._handle, 0, access=mmap.ACCESS_READ)
+        self._array = np.frombuffer(self._map, dtype)
 
     def __getitem__(self, cells: slice | Array) -> Array:
         if isinstance(cells, slice):
@@ -48,14 +58,29 @@ class MappedColumn:
         if hasattr(mmap, "MADV_DONTNEED"):
             self._map.madvise(mmap.MADV_DONTNEED)
 
+    def _stamp(self) -> tuple[int, int]:
+        """When the file last changed. It must have its full length."""
+        try:
+            status = os.fstat(self._handle)
+        except OSError as error:  # another machine has deleted it from a network's disk
+            raise damaged_store(self._file.parent, f"{self._file.name}: {error.strerror}") from error
+        if status.st_size != self._n_bytes:
+            trouble = f"{self._file.name} has {status.st_size:,} bytes, not {self._n_bytes:,}"
+            raise damaged_store(self._file.parent, trouble)
+        return status.st_mtime_ns, status.st_ctime_ns
+
     def _check(self, blocks: Array) -> None:
-        for block in blocks[~self._is_checked[blocks]]:
-            numbers = self._array[block * BLOCK : (block + 1) * BLOCK]
-            if checksums(numbers)[0] != self.checksums[block] or (
-                self._limit is not None and numbers.max() >= self._limit
-            ):
+        checked_at, is_checked = self._checked  # one attribute, so that other threads see both or neither
+        if (stamp := self._stamp()) != checked_at:
+            is_checked = np.zeros_like(is_checked)
+            self._checked = stamp, is_checked
+        for block in blocks[~is_checked[blocks]]:
+            cells = slice(block * BLOCK, (block + 1) * BLOCK)
+            if checksums(self._array[cells])[0] != self.checksums[block]:
                 raise damaged_store(self._file.parent, f"block {block:,} of {self._file.name} has changed")
-            self._is_checked[block] = True
+            if not self._is_sound(self._array, cells):
+                raise damaged_store(self._file.parent, f"block {block:,} of {self._file.name} has impossible values")
+            is_checked[block] = True
 
 
 class ColumnWriter:

@@ -8,20 +8,37 @@ from typing import Any
 import numpy as np
 
 from fastmc.data.building import Cells
-from fastmc.data.ids import IdMap
 from fastmc.data.meaning import Meaning, cell_key
 from fastmc.data.ratings import Ratings
 from fastmc.data.store.columns import damaged_store
 from fastmc.data.store.index import CONTENTS, Index, file_digest, read_index
 from fastmc.data.store.rows import StoredRows
+from fastmc.data.validation import are_labels, checked_id_map, is_code
+from fastmc.errors import InputError
 from fastmc.kernels.compiler import Array
-from fastmc.runtime.archive import checked_array, read_archive, require, write_archive
-from fastmc.runtime.atomic import FilePath
-from fastmc.runtime.locations import local_path
+from fastmc.runtime import validation as rules
+from fastmc.runtime.archive import read_archive, write_archive
+from fastmc.runtime.locations import FilePath, local_path
+from fastmc.runtime.validation import checked_array, require
 from fastmc.runtime.workers import Workers
 
 _AS_THEY_ARE = "no_times", "n_repeated", "n_empty", "taken", "time_unit"
 _CODES = "likes", "dislikes", "missing"
+
+_NAME = rules.either(rules.is_text, rules.is_flag, rules.whole(-(2**64), 2**64))
+_DOCUMENT: rules.Schema = {
+    "users?": rules.is_list,
+    "items?": rules.is_list,
+    "labels?": rules.either(rules.is_null, are_labels),
+    "names": rules.pair(_NAME, _NAME),
+    "meaning": dict.fromkeys(_CODES, rules.either(rules.is_null, rules.list_of(is_code))),
+    "synonyms": rules.list_of(rules.pair(is_code, rules.number())),
+    "time_unit": rules.either(rules.is_null, rules.one_of("s", "ms", "us", "ns")),
+    "no_times": rules.is_text,
+    "taken": rules.is_text,
+    "n_repeated": rules.whole(),
+    "n_empty": rules.whole(),
+}
 
 
 def open_store(path: FilePath) -> Ratings:
@@ -30,14 +47,18 @@ def open_store(path: FilePath) -> Ratings:
     index, document = read_index(folder)
     if not (folder / CONTENTS).is_file():
         raise damaged_store(folder, f"{CONTENTS} is missing")
-    if file_digest(folder / CONTENTS) != document.get("contents"):
+    if file_digest(folder / CONTENTS) != document["contents"]:
         raise damaged_store(folder, f"{CONTENTS} has changed")
-    contents, arrays = read_archive(folder / CONTENTS)
     try:
+        contents, arrays = read_archive(folder / CONTENTS)
+    except InputError as error:
+        raise damaged_store(folder, f"{CONTENTS}: {error.__cause__ or error}") from error
+    with rules.refusing(lambda cause: damaged_store(folder, f"{CONTENTS}: {cause}")):
+        rules.check_document(contents, _DOCUMENT)
         cells = _cells(index, contents, arrays)
-        counts = checked_array(arrays, "value_counts", np.int64, index.n_values)
-    except (LookupError, TypeError, ValueError) as error:
-        raise damaged_store(folder, repr(error)) from error
+        n_ratings = cells.by_user.n_cells
+        counts = checked_array(arrays, "value_counts", np.int64, index.n_values, within=(0, n_ratings))
+        require(counts.sum() == n_ratings, "value_counts does not fit the index")
     with Workers() as workers:
         return Ratings(cells, workers, counts)
 
@@ -58,23 +79,36 @@ def write_contents(folder: Path, cells: Cells, value_counts: Array) -> None:
 
 
 def _cells(index: Index, document: Mapping[str, Any], arrays: Mapping[str, Array]) -> Cells:
-    def entries(name: str) -> Any:
-        return arrays[name] if name in arrays else document[name] and np.fromiter(document[name], object)
-
-    rows, users, items = StoredRows.of(index, "by_user"), IdMap(entries("users")), IdMap(entries("items"))
-    sizes = len(users), len(items), len(arrays["values"])
-    require(sizes == (rows.n_rows, rows.n_columns, index.n_values), f"{CONTENTS} does not fit the index")
+    entries = {**document, **arrays}
+    rows = StoredRows.of(index, "by_user")
+    users, items = (checked_id_map(entries[f"{kind}s"], kind) for kind in ("user", "item"))
+    require((len(users), len(items)) == (rows.n_rows, rows.n_columns), "the ids do not fit the index")
     return Cells(
         users,
         items,
         rows,
-        arrays["values"],
-        entries("labels"),
+        _checked_values(arrays, index.n_values),
+        _checked_labels(entries["labels"], index.n_values),
         rows.times if rows.has_times else None,
         names=tuple(document["names"]),
         meaning=Meaning(**document["meaning"], synonyms=dict(document["synonyms"])),
         **{name: document[name] for name in _AS_THEY_ARE},
     )
+
+
+def _checked_values(arrays: Mapping[str, Array], n_values: int) -> Array:
+    dtype = np.int64 if arrays["values"].dtype.kind == "i" else np.float64
+    values = checked_array(arrays, "values", dtype, n_values)
+    require(np.isfinite(values).all() and (values[1:] > values[:-1]).all(), "values is not finite and ascending")
+    return values
+
+
+def _checked_labels(stored: Array | list[Any] | None, n_values: int) -> Array | None:
+    if stored is None:
+        return None
+    labels = np.fromiter(stored, object) if isinstance(stored, list) else stored
+    require(labels.shape == (n_values,) == (2,) and labels[0] != labels[1], "the labels are not a dislike and a like")
+    return labels
 
 
 def _plain(codes: Iterable[Any] | None) -> list[Any] | None:

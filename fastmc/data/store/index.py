@@ -3,7 +3,7 @@
 import functools
 import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -12,10 +12,13 @@ import numpy as np
 
 from fastmc.data.rows import BLOCK
 from fastmc.data.store.columns import ColumnWriter, MappedColumn, damaged_store
+from fastmc.data.validation import rows_ascend
 from fastmc.errors import InputError
 from fastmc.kernels.compiler import Array
-from fastmc.runtime.archive import checked_array, read_archive, require, write_archive
+from fastmc.runtime import validation as rules
+from fastmc.runtime.archive import read_archive, write_archive
 from fastmc.runtime.atomic import FilePath
+from fastmc.runtime.validation import checked_array, require
 
 FORMAT = 1
 INDEX, CONTENTS = "index.npz", "contents.npz"
@@ -24,7 +27,19 @@ FILES = INDEX, CONTENTS, *_CELL_FILES
 
 Direction = Literal["by_user", "by_item"]
 DIRECTIONS: tuple[Direction, Direction] = "by_user", "by_item"
-_TYPES = {"columns": ("<u4",), "codes": ("|u1", "<u2", "<u4"), "times": ("<i8", "<u8", "<f8")}
+_COLUMNS, _CODES = rules.one_of("<u4"), rules.one_of("|u1", "<u2", "<u4")
+_DOCUMENT: rules.Schema = {
+    "fingerprint": rules.is_text,
+    "contents": rules.is_text,
+    "n_values": rules.whole(1, 2**32 - 1),
+    "files": {
+        "by_user.columns": _COLUMNS,
+        "by_user.codes": _CODES,
+        "by_user.times?": rules.one_of("<i8", "<u8", "<f8"),
+        "by_item.columns": _COLUMNS,
+        "by_item.codes": _CODES,
+    },
+}
 
 
 class Address(NamedTuple):
@@ -48,11 +63,17 @@ def write_index(
     """The last file of a store to be written. The fingerprint covers all the others, the `contents` among them."""
     arrays = {f"{direction}.indptr": indptrs[direction] for direction in DIRECTIONS}
     arrays |= {f"{name}.checksums": files[name].checksums for name in sorted(files)}
-    digest = hashlib.sha256(edition := file_digest(contents).encode())
-    for array in arrays.values():
-        digest.update(array.data)
-    document = {"format": FORMAT, "fingerprint": digest.hexdigest(), "contents": edition.decode(), "n_values": n_values}
+    digest = file_digest(contents)
+    document = {"format": FORMAT, "fingerprint": fingerprint(digest, arrays.values())}
+    document |= {"contents": digest, "n_values": n_values}
     write_archive(folder / INDEX, document | {"files": {name: files[name].dtype.str for name in sorted(files)}}, arrays)
+
+
+def fingerprint(contents_digest: str, arrays: Iterable[Array]) -> str:
+    digest = hashlib.sha256(contents_digest.encode())
+    for array in arrays:
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()
 
 
 def file_digest(file: Path) -> str:
@@ -80,14 +101,12 @@ def read_index(folder: Path) -> tuple[Index, dict[str, Any]]:
         document, arrays = read_archive(folder / INDEX)
     except InputError as error:
         raise damaged_store(folder, f"{INDEX}: {error.__cause__ or 'it is missing'}") from error
-    try:
+    with rules.refusing(lambda cause: damaged_store(folder, f"{INDEX}: {cause}")):
+        rules.check_document(document, {"format": rules.whole(1)})
         if (version := document["format"]) > FORMAT:
             raise InputError(f"The store {folder} has format {version}, which needs a newer release. Upgrade fastmc.")
+        rules.check_document(document, _DOCUMENT)
         return _checked(folder, document, arrays), document
-    except InputError:
-        raise
-    except (LookupError, TypeError, ValueError, AttributeError) as error:
-        raise damaged_store(folder, repr(error)) from error
 
 
 @functools.lru_cache(maxsize=2)
@@ -113,17 +132,31 @@ def index_at(address: Address) -> Index:
 
 
 def _checked(folder: Path, document: Mapping[str, Any], arrays: Mapping[str, Array]) -> Index:
-    indptrs = {
-        way: checked_array(arrays, f"{way}.indptr", np.int64, len(arrays[f"{way}.indptr"])) for way in DIRECTIONS
-    }
-    size, n_values, files = int(indptrs["by_user"][-1]), int(document["n_values"]), {}
+    indptrs = {way: checked_array(arrays, f"{way}.indptr", np.int64, None) for way in DIRECTIONS}
+    size, n_values = int(indptrs["by_user"][-1]), document["n_values"]
+    judges: dict[str, Callable[[Array, slice], bool]] = {"by_user.times": _are_times}
     for way, other in DIRECTIONS, DIRECTIONS[::-1]:
-        indptr = indptrs[way]
-        require(indptr[0] == 0 and indptr[-1] == size and (np.diff(indptr) > 0).all(), f"the rows {way} are amiss")
-        limits = {"columns": len(indptrs[other]) - 1, "codes": n_values}
-        for part in *limits, *["times"] * (f"{way}.times" in document["files"]):
-            name = f"{way}.{part}"
-            require(document["files"][name] in _TYPES[part], f"{name} has an unknown type")
+        indptr, n_columns = indptrs[way], len(indptrs[other]) - 1
+        is_sound = indptr[0] == 0 and indptr[-1] == size > 0 and (indptr[1:] > indptr[:-1]).all()
+        require(is_sound, f"{way}.indptr is out of order")
+        judges[f"{way}.columns"] = functools.partial(_are_columns, indptr, n_columns)
+        judges[f"{way}.codes"] = functools.partial(_are_below, n_values)
+    require(fingerprint(document["contents"], arrays.values()) == document["fingerprint"], "its fingerprint is wrong")
+    files = {}
+    for name in _CELL_FILES:
+        if name in document["files"]:
             sums = checked_array(arrays, f"{name}.checksums", np.uint32, -(-size // BLOCK))
-            files[name] = MappedColumn(folder / name, np.dtype(document["files"][name]), size, sums, limits.get(part))
-    return Index(Address(str(folder), str(document["fingerprint"])), n_values, indptrs, files)
+            files[name] = MappedColumn(folder / name, np.dtype(document["files"][name]), size, sums, judges[name])
+    return Index(Address(str(folder), document["fingerprint"]), n_values, indptrs, files)
+
+
+def _are_below(limit: int, numbers: Array, cells: slice) -> bool:
+    return int(numbers[cells].max()) < limit
+
+
+def _are_columns(indptr: Array, n_columns: int, numbers: Array, cells: slice) -> bool:
+    return _are_below(n_columns, numbers, cells) and rows_ascend(indptr, numbers, cells)
+
+
+def _are_times(numbers: Array, cells: slice) -> bool:
+    return numbers.dtype.kind != "f" or not np.isnan(numbers[cells].max())

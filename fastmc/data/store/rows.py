@@ -2,16 +2,20 @@
 
 from collections.abc import Callable
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fastmc.data.rows import SparseRows, padded, recoded
+from fastmc.data.rows import SparseRows, padded, pair_keys, recoded
+from fastmc.data.store.columns import damaged_store
 from fastmc.data.store.index import Address, Direction, Index, index_at, shared_index
 from fastmc.errors import InputError
 from fastmc.kernels.compiler import Array
 from fastmc.runtime.memory import check_memory
 from fastmc.runtime.workers import Workers
+
+_MIXER = np.uint64(0x9E3779B97F4A7C15)  # odd, with its bits well spread
 
 
 class StoredRows(SparseRows):
@@ -55,14 +59,20 @@ class StoredRows(SparseRows):
             raise InputError(f"The model does not fit its store, {self.address.folder}. Fit it again.")
         return index
 
-    @cached_property
+    @property
     def columns(self) -> Array:
         return self.index.files[f"{self.direction}.columns"][:]
 
-    @cached_property
+    @property
     def codes(self) -> Array:
-        if self.recoding is not None and not _keeps_codes(self.recoding):
-            check_memory(self.n_cells, f"Recoding {self.n_cells:,} ratings", "Use a larger machine.")
+        if self.recoding is None or _keeps_codes(self.recoding):
+            return self.cells(slice(None))[1]
+        return self._recoded_codes
+
+    @cached_property
+    def _recoded_codes(self) -> Array:
+        """A copy, which unlike a view of the file is safe to keep."""
+        check_memory(self.n_cells, f"Recoding {self.n_cells:,} ratings", "Use a larger machine.")
         return self.cells(slice(None))[1]
 
     @property
@@ -108,6 +118,27 @@ class StoredRows(SparseRows):
 
     def _like(self, indptr: Array, n_columns: int, recoding: Array | None) -> "StoredRows":
         return StoredRows(self.address, self.direction, indptr, n_columns, recoding, vars(self).get("index"))
+
+
+def check_copies_agree(by_user: SparseRows, by_item: SparseRows, workers: Workers) -> None:
+    """Refuse a store whose ratings by item are not its ratings by user. This reads both whole."""
+    if isinstance(by_user, StoredRows) and _digest(by_user, True, workers) != _digest(by_item, False, workers):
+        raise damaged_store(Path(by_user.address.folder), "its ratings by user and by item differ")
+
+
+def _digest(rows: SparseRows, is_by_user: bool, workers: Workers) -> int:
+    """A sum of a hash of each rating, which does not depend on their order."""
+
+    def of_block(block: slice) -> int:
+        part = rows.part(block)
+        numbers = part.row_numbers() + block.start
+        hashes = (pair_keys(numbers, part.columns) if is_by_user else pair_keys(part.columns, numbers)).view(np.uint64)
+        for _ in range(2):
+            hashes *= _MIXER
+            hashes ^= (hashes >> 32) + part.codes
+        return int(hashes.sum())
+
+    return sum(workers.map(of_block, rows.blocks)) % 2**64
 
 
 def _opened_on_a_worker(
