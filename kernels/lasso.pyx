@@ -249,7 +249,9 @@ cdef inline int solve_exactly(Solution* s, Work* w) noexcept nogil:
         for k in range(w.n_candidates):
             w.candidates[kept] = w.candidates[k]
             pull = abs(dot_row(&w.atoms, w.candidates[k], w.rough))
-            best, strongest = kept if pull > strongest else best, max(pull, strongest)
+            # Only a comparison may raise the bar. After a NaN, `best` could name a candidate that is not kept.
+            best = kept if pull > strongest else best
+            strongest = pull if pull > strongest else strongest
             kept += pull > promise
         if best < 0 or is_full(s, w):
             return changed
