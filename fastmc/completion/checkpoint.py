@@ -35,7 +35,7 @@ _START = re.compile(rb'PK\x03\x04.{26}fastmc\.json\{("format": \d+, "job": |"rat
 
 _DOCUMENT: rules.Schema = {
     "job": rules.mapping_to(rules.is_text),
-    "schedule": rules.mapping_to(rules.number(0)),
+    "schedule": {},  # see below; the map solver has none
     "losses": rules.list_of(rules.number(0)),
     "converged": rules.is_flag,
     "has_pattern": rules.is_flag,
@@ -73,7 +73,7 @@ class Checkpoint:
             raise InputError(f"The checkpoint {folder} is a file. Name a folder.")
         check_outside_stores(self._folder / _STATE)
         for file in self._folder / _STATE, self._folder / _PATTERN:
-            if file.exists() and file.stat().st_size and not _is_ours(file):
+            if file.exists() and not _is_ours(file):
                 raise InputError(
                     f"The checkpoint would replace {file}, which is not a checkpoint's file or is damaged. "
                     "Move that file, or name another folder."
@@ -157,10 +157,12 @@ class Checkpoint:
 
 
 def _is_ours(file: Path) -> bool:
+    """An empty file counts, as a killed writer leaves one and nothing is lost with it."""
     with contextlib.suppress(OSError):
         if file.is_file():
             with file.open("rb") as stream:
-                return bool(_START.match(stream.read(100)))
+                start = stream.read(100)
+            return not start or bool(_START.match(start))
     return False
 
 
