@@ -1,0 +1,47 @@
+"""Bounds checks for the kernels. Import this before anything has imported Numba.
+
+Numba checks only indexing with brackets. So the vector loads and stores get a check of their own here.
+"""
+
+import os
+import tempfile
+from pathlib import Path
+
+# Numba's cache does not tell a checked kernel from a plain one, so these must never share a folder.
+os.environ["NUMBA_BOUNDSCHECK"] = "1"
+os.environ["NUMBA_CACHE_DIR"] = str(Path(os.environ.get("NUMBA_CACHE_DIR", tempfile.gettempdir()), "fastmc-checked"))
+
+import numpy as np
+import pytest
+from numba import types
+from numba.core import cgutils
+
+from fastmc.kernels.vector import LANES, Emitter
+
+_convert, _address = Emitter.convert, Emitter._address
+
+
+def _convert_and_note_size(code, value, kind, wanted):
+    converted = _convert(code, value, kind, wanted)
+    if isinstance(kind, types.Array):
+        converted.n_elements = code.context.make_array(kind)(code.context, code.builder, value).nitems
+    return converted
+
+
+def _checked_address(code, array, offset, vectors_on):
+    for lane in 0, LANES - 1:
+        element = code.builder.add(offset, offset.type(vectors_on * LANES + lane))
+        cgutils.do_boundscheck(code.context, code.builder, element, array.n_elements)
+    return _address(code, array, offset, vectors_on)
+
+
+def switch_on():
+    """And show that both kinds of check work, on views whose next elements are safe to touch."""
+    from fastmc.kernels import dense, sorting
+
+    Emitter.convert, Emitter._address = _convert_and_note_size, _checked_address
+    with pytest.raises(IndexError):
+        sorting.count_keys(np.array([2], np.uint32), np.zeros(4, np.int64)[:2])
+    tall = np.zeros((2, LANES), np.float32)
+    with pytest.raises(IndexError):
+        dense.scale_rows(tall, np.ones(2, np.float32), tall[:1])

@@ -1,0 +1,137 @@
+"""What people do with a loaded model or store, and what must hold of each answer."""
+
+import contextlib
+import io
+from unittest import mock
+
+import numpy as np
+
+import fastmc
+from fastmc.attacks.inputs import timed_frame
+from fastmc.cli import app
+
+
+def attempt(*uses):
+    """Each use may be refused by itself."""
+    for use in uses:
+        with contextlib.suppress(fastmc.InputError):
+            use()
+
+
+def check_chances(chances):
+    assert ((chances >= 0) & (chances <= 1)).all(), "a probability is NaN or outside [0, 1]"
+
+
+def check_finite(table):
+    assert np.isfinite(table.select_dtypes("number").to_numpy(float)).all(), f"not finite: {list(table)}"
+
+
+def check_lists(lists, rated):
+    """`rated` is a set of pairs of ids."""
+    check_finite(lists)
+    check_chances(lists.p_like)
+    listed = list(zip(lists.user, lists.item, strict=True))
+    assert len(set(listed)) == len(listed), "an item is listed twice"
+    assert rated.isdisjoint(listed), "a rated item is listed"
+
+
+def pairs_of(table):
+    return set(zip(table.user, table.item, strict=True))
+
+
+def check_answers(model, table):
+    """Of a model that has seen the ratings in `table`."""
+    check_chances(model.predict_proba(table, allow_unknown=True))
+    exclude = table if model.model_.history is None else None
+    check_lists(model.recommend(n=30, exclude=exclude), pairs_of(table))
+
+
+def show_info(path):
+    with mock.patch("sys.stdout", io.TextIOWrapper(io.BytesIO(), "utf-8")), contextlib.redirect_stderr(io.StringIO()):
+        for options in [], ["--json"]:
+            try:
+                app(["info", str(path), *options])
+            except SystemExit as stop:
+                assert stop.code in (0, 2), f"info exits with {stop.code}"  # noqa: PT017
+
+
+def use_model(path, sample):
+    model = fastmc.load(path)
+    # Swapped ids make a sound model of other ratings. So each row keeps its ratings, under its present id.
+    rated = sample.rated.assign(
+        user=model.model_.users.ids.ids[sample.user_rows], item=model.model_.items.ids.ids[sample.item_rows]
+    )
+
+    def predict():
+        frame = model.predict_frame(sample.new, interval=None if model.model_.solver == "map" else 0.9)
+        check_finite(frame)
+        check_chances(frame.filter(like="p_").to_numpy())
+        assert len(model.predict(sample.new)) == len(sample.new)
+
+    def evaluate():
+        result = fastmc.evaluate(model, sample.new)
+        assert np.isfinite(result["log_loss"])
+
+    def save():
+        model.save(path, overwrite=True)
+        check_answers(load_own_file(path), rated)
+
+    def fit_again():
+        check_answers(model.set_params(max_iter=2).fit(sample.rated, init=model, **sample.attributes), sample.rated)
+
+    attempt(
+        lambda: check_answers(model, rated),
+        lambda: check_lists(model.recommend(n=30, by="like"), pairs_of(rated)),
+        lambda: check_lists(model.recommend("stranger"), set()),
+        lambda: check_finite(model.similar_items(n=3)),
+        lambda: check_finite(model.user_factors_),
+        lambda: check_answers(model.fold_in(sample.new, **sample.attributes), rated),
+        lambda: use_clusters(model) if isinstance(model, fastmc.CDMC) else None,
+        lambda: show_info(path),
+        predict,
+        evaluate,
+        save,
+        fit_again,
+    )
+
+
+def load_own_file(path):
+    try:
+        return fastmc.load(path)
+    except fastmc.InputError as error:
+        raise AssertionError(f"a file that was just saved is refused: {error}") from error
+
+
+def use_clusters(model):
+    assert "nan" not in model.summary()
+    for kind, members in ("user", model.user_clusters_), ("item", model.item_clusters_):
+        check_chances(members.probability)
+        assert model.cluster_sizes(kind)["size"].sum() == len(members)
+        check_finite(model.typical_members(kind))
+        check_finite(model.coordinates(kind))
+    check_finite(model.distinctive_items())
+    check_chances(model.like_rates().fillna(0).to_numpy())  # a pair of clusters may have no ratings
+
+
+def use_store(folder):
+    ratings = fastmc.open_store(folder)
+
+    def fit():
+        model = fastmc.GS1MC(max_iter=4, n_jobs=1).fit(ratings)
+        check_answers(model, ratings.to_frame())
+        model.save(folder.with_suffix(".fastmc"))
+        assert np.isfinite(fastmc.evaluate(load_own_file(folder.with_suffix(".fastmc")), ratings)["log_loss"])
+
+    def split(by):
+        train, test = (part.to_frame() for part in ratings.split(0.3, by=by))
+        assert len(pairs_of(train) | pairs_of(test)) == len(ratings), "a pair occurs twice"
+        check_finite(train[["rating"]])
+
+    attempt(
+        lambda: timed_frame(ratings),
+        lambda: split("random"),
+        lambda: split("time"),
+        lambda: check_chances(fastmc.AttackDetector(n_jobs=1).fit(ratings).users_.score),
+        lambda: show_info(folder),
+        fit,
+    )
