@@ -13,9 +13,9 @@ from fastmc.completion.side import Kind
 from fastmc.kernels.compiler import Array
 from fastmc.kernels.vector import LANES
 from fastmc.runtime import validation as rules
-from fastmc.runtime.validation import checked_array, require
+from fastmc.runtime.validation import checked_array, is_within, require
 
-_LEAST_VARIANCE = 1e-12  # its inverse must fit a float32
+_LEAST_VARIANCE = _LEAST_WEIGHT = 1e-12  # their inverses must fit a float32
 _ROUNDING = 1e-5
 
 _SIDE: rules.Schema = {
@@ -72,7 +72,8 @@ def _unpacked_side(kind: Kind, n_rows: int, document: Mapping[str, Any], arrays:
 
 def _is_sound(clusters: Clusters) -> bool:
     mixture, context = clusters.mixture, clusters.context
-    if abs(mixture.weights.sum() - 1) > _ROUNDING or not _are_covariances(mixture.covariances):
+    are_shares = is_within(mixture.weights, _LEAST_WEIGHT, 1) and abs(mixture.weights.sum() - 1) < _ROUNDING
+    if not (are_shares and _are_covariances(mixture.covariances)):
         return False
     if context is None:
         return True

@@ -40,7 +40,6 @@ _LIMITS = (
     Limit("(pattern_)?strengths", 0, 2),
     Limit("fold_surprise|margins", -(_LARGEST**2), _LARGEST**2),
     Limit("cluster_(means|covariances|context)", -_LARGEST, _LARGEST),
-    Limit("cluster_weights", _SMALLEST, 1),
     Limit("cluster_probabilities", 0, 1.001),  # for rounding
 )
 
