@@ -85,6 +85,11 @@ class Model:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"cache": {}}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if self.__dataclass_fields__.keys() - state.keys():
+            raise InputError("Another release of fastmc pickled this model. Unpickle it there, and use save and load.")
+        vars(self).update(state)
+
     def pattern(self, workers: Workers) -> Pattern:
         """Who rated what, with a row for each id. A fit that did not need it leaves it until first asked."""
         if self.known_pattern is None:
