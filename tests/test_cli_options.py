@@ -16,6 +16,7 @@ from fastmc.runtime.workers import Workers
     [
         ("recommend model.fastmc --exclude ratings.csv --exclude ratings.parquet", "--exclude is given 2 times"),
         ("recommend model.fastmc --user u1", "use --users"),
+        ("recommend model.fastmc --users ratings.csv", "ratings.csv is a file"),
         ("recommend model.fastmc --sep ;", "--sep does not apply"),
         ("recommend model.fastmc --store store", "--store does not apply"),
         ("recommend model.fastmc --csv-ids spreadsheet --out lists.parquet", "none is written"),
@@ -96,3 +97,29 @@ def test_figures_refuse_what_they_would_ignore(train):
     for draw in report.detection_page, report.target_shifts:
         with pytest.raises(fastmc.InputError, match="from_frame"):
             draw(found, ratings=train)
+    with pytest.raises(fastmc.InputError, match="source must be"):
+        report.detection_page(found, source=["/logs/ratings.csv"])
+
+
+def test_a_table_of_candidates_does_not_give_empty_lists(run, thumbs):
+    fastmc.GS1MC(max_iter=1).fit(thumbs).save("model.fastmc")
+    Path("stock.csv").write_text("item,title\n1,Tea\n2,Milk\n")
+    command = "recommend model.fastmc --users 99999 --candidates stock.csv"
+    assert 'the last is "2,Milk"' in run(command, status=2)[1]
+    assert len(run(f"{command} --allow-unknown")[0].splitlines()) == 1
+    Path("stock.csv").write_text("item\n1\n2\n")
+    assert {line.split(",")[1] for line in run(command)[0].splitlines()[1:]} == {"1", "2"}
+
+
+def test_writers_take_a_list_of_files_and_misread_nothing(model, train, tmp_path):
+    files = [tmp_path / "first.csv", tmp_path / "second.csv"]
+    train[:5].to_csv(files[0], index=False)
+    train[5:12].to_csv(files[1], index=False)
+    assert model.predict_to_parquet(tmp_path / "scores", files) == 12
+    assert pd.read_parquet(tmp_path / "scores").user.tolist() == train.user[:12].tolist()
+    for name in "exclude", "candidates":
+        with pytest.raises(fastmc.InputError, match=f"{name} takes ids, not the file"):
+            model.recommend_to_parquet(tmp_path / "lists", **{name: str(files[0])})
+    for name, value in ("header", "no"), ("header", 0), ("model", "model.fastmc"):
+        with pytest.raises(fastmc.InputError, match=f"{name} must be"):
+            fastmc.prepare(files, tmp_path / "store", **{name: value})

@@ -1,8 +1,9 @@
 """The commands that query a saved model."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -21,6 +22,9 @@ from fastmc.cli.options import (
 from fastmc.cli.output import TableOutput
 from fastmc.cli.panels import LARGE_JOBS, OUTPUT
 from fastmc.cli.paths import Role
+
+if TYPE_CHECKING:
+    from fastmc.completion.population import Population
 
 
 @dataclass
@@ -107,8 +111,6 @@ def recommend(
     fastmc recommend model.fastmc --users ann,bo --candidates in-stock.txt
     fastmc recommend model.fastmc --parts lists/ --scheduler tcp://head:8786
     """
-    from fastmc.data.files.by_id import read_ids
-
     bulk.check(out, output)
     if exclude is None:
         if reading.user is not None:
@@ -118,7 +120,7 @@ def recommend(
         refuse_options(reading, "There is no file of --exclude to read", ["encoding"] if candidates else [])
     model = load_model(model_file, store).set_params(n_jobs=threads)
     asked = None if users is None else _ids(users, model)
-    offered = None if candidates is None else read_ids(candidates, reading.encoding)
+    offered = None if candidates is None else _candidates(candidates, reading.encoding, model, allow_unknown)
     options: dict[str, Any] = {"by": by, "candidates": offered, "allow_unknown": allow_unknown}
     options["exclude"] = None if exclude is None else reading.read_pairs(exclude, model)
     if bulk.parts is not None:
@@ -132,10 +134,31 @@ def recommend(
     output.table(model.recommend_batches(asked, top, **options), out, threads)
 
 
+def _candidates(file: Path, encoding: str, model: "fastmc.GS1MC", allow_unknown: bool) -> list[str]:
+    """Unknown ones are passed over. So a table with more columns than the ids would give empty lists."""
+    from fastmc.data.files.by_id import read_ids
+
+    ids = read_ids(file, encoding)
+    if ids and not allow_unknown and not _knows_any(model.model_.items, ids):
+        raise fastmc.InputError(
+            f'No line of {file} is an item that the model knows; the last is "{ids[-1]}". '
+            "Give one id on each line and nothing else, or pass --allow-unknown."
+        )
+    return ids
+
+
+def _knows_any(members: "Population", ids: list[str]) -> bool:
+    import numpy as np
+
+    return bool((members.ids.rows_of(np.array(ids, object)) >= 0).any())
+
+
 def _ids(users: str, model: "fastmc.GS1MC") -> list[Any]:
     """Integers, if the model's are and these spell some, so that the table has the types of any other."""
     from fastmc.data.ids import spelled_integer
 
     texts = split_list(users) or []
+    if os.path.isfile(users) and not _knows_any(model.model_.users, texts):  # noqa: PTH113 (Path's can raise)
+        raise fastmc.InputError(f"--users takes ids, such as ann,bo, and {users} is a file. Give the ids themselves.")
     numbers = list(map(spelled_integer, texts))
     return texts if model.model_.users.ids.ids.dtype == object or None in numbers else numbers

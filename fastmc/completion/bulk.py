@@ -1,6 +1,5 @@
 """Predictions and lists as a folder of Parquet files, which threads or a cluster's workers each write a part of."""
 
-import os
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,7 +11,7 @@ from fastmc.completion.model import Model
 from fastmc.completion.predictions import prediction_frame
 from fastmc.completion.ranking import Query, Recommender
 from fastmc.data.columns import PAIR
-from fastmc.data.files.inputs import STANDARD_INPUT, Paths, expanded, named_store
+from fastmc.data.files.inputs import STANDARD_INPUT, Paths, are_paths, expanded, named_store
 from fastmc.data.files.reading import read_table
 from fastmc.data.files.source import Dialect
 from fastmc.data.files.writing import write_table
@@ -55,8 +54,8 @@ def write_predictions(
     """A part for each file, for each block of a store, or for each million rows of a table."""
     # Only what predictions need has to travel.
     shared = replace(model, history=None, known_pattern=None, times=None, fold_state=None), options
-    if isinstance(pairs, str | os.PathLike):
-        pairs = open_store(pairs) if named_store(pairs) else PairFiles(pairs)
+    if are_paths(pairs) and pairs not in ([], ()):  # an empty list is a table without rows
+        pairs = open_store(store) if (store := named_store(pairs)) else PairFiles(pairs)
     inputs = _absolute_paths(pairs) if isinstance(pairs, PairFiles) else []
     with output_folder(folder, PARTS, overwrite, inputs) as scratch:
         if isinstance(pairs, PairFiles):

@@ -16,6 +16,7 @@ from fastmc.errors import InputError, check_choice
 from fastmc.kernels import ranking
 from fastmc.kernels.compiler import Array
 from fastmc.kernels.ranking import Catalogue, Lists
+from fastmc.runtime.locations import check_no_file_names
 from fastmc.runtime.workers import Workers
 
 _RANKINGS = {"pick_and_like": ranking.PICK_AND_LIKE, "like": ranking.LIKE}
@@ -28,6 +29,7 @@ class Recommender:
         self, model: Model, by: str, candidates: Any, exclude: Any, allow_unknown: bool, workers: Workers
     ) -> None:
         check_choice("by", by, tuple(_RANKINGS))
+        check_no_file_names(candidates=candidates, exclude=exclude)
         self._model, self._ranked_by = model, _RANKINGS[by]
         items = model.items
         self._history = model.history or SparseRows.empty(0, len(items))

@@ -39,6 +39,8 @@ def check_ratings(ratings: Any) -> None:
 def rendered(template: str, ratings: Ratings | None, source: Any, **values: Any) -> Page:
     """A page gets forwarded, so nothing that names a folder reaches its template."""
     check_ratings(ratings)
+    if not isinstance(source, str | os.PathLike | None):
+        raise InputError(f"source must be a name for the data, not {type(source).__name__}.")
     values["source"] = Path(source).name if isinstance(source, os.PathLike) else source
     values["ratings_summary"] = None if ratings is None else _summary_without_files(ratings)
     return Page(_TEMPLATES.get_template(template).render(version=metadata.version("fastmc"), **values))

@@ -10,6 +10,7 @@ FilePath = str | os.PathLike[str]
 
 # One slash is enough, since Path("s3://bucket") drops the other. A scheme of one letter is a Windows drive.
 _ADDRESS = re.compile(r"([A-Za-z][\w+.:-]+):/+(.*)", re.DOTALL)
+_TABLE_NAME = re.compile(r".+\.(csv|tsv|txt|parquet|jsonl|xlsx)", re.IGNORECASE)
 _MOUNT_TABLE = Path("/proc/self/mountinfo")
 
 
@@ -20,6 +21,13 @@ def check_local(path: FilePath) -> None:
             f"{address[1]}://{address[2]} is an address, and fastmc reads and writes only local files. "
             "Name a local path and copy the data, or mount the storage."
         )
+
+
+def check_no_file_names(**arguments: object) -> None:
+    """Refuse the name of a file where ids belong. It would pass for one unknown id, and be ignored."""
+    for name, value in arguments.items():
+        if isinstance(value, os.PathLike) or (isinstance(value, str) and _TABLE_NAME.fullmatch(value)):
+            raise InputError(f"{name} takes ids, not the file {value}. Read it first. Put such an id in a list.")
 
 
 def local_path(path: FilePath) -> Path:

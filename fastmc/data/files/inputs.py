@@ -44,6 +44,12 @@ _COMPRESSIONS = {
 }
 
 
+def are_paths(source: Any) -> bool:
+    """Whether it names files or a store, and is no table in memory."""
+    parts = source if isinstance(source, list | tuple) else [source]
+    return all(isinstance(part, str | os.PathLike) for part in parts)
+
+
 def input_files(path: Paths) -> list[Path]:
     """The files behind a path, a pattern, a list of them or a store, each once. Standard input is not among them."""
     if store := named_store(path):

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from fastmc.data.columns import TRIPLE, Request
 from fastmc.data.files.source import Dialect
 from fastmc.data.meaning import Meaning
-from fastmc.errors import InputError
+from fastmc.errors import InputError, shown
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,12 @@ class ReadingOptions:
     encoding: str = "utf-8"
     header: bool | None = None
     model: Any = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.header, bool | None):  # in pandas, 0 means that there is a header
+            raise InputError(f"header must be True or False, not {shown(self.header)}.")
+        if self.model is not None and not hasattr(type(self.model), "model_"):
+            raise InputError(f"model must be a fitted model, not {shown(self.model)}. Open a file with fastmc.load.")
 
     @property
     def request(self) -> Request:

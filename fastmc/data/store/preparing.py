@@ -1,13 +1,12 @@
 """Any ratings become a store."""
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from fastmc.data.building import cells_of_table
 from fastmc.data.columns import TRIPLE
-from fastmc.data.files.inputs import input_files
+from fastmc.data.files.inputs import are_paths, input_files
 from fastmc.data.files.options import ReadingOptions
 from fastmc.data.files.reading import stored_ratings
 from fastmc.data.output_kinds import STORE
@@ -39,8 +38,7 @@ def prepare(
     """
     reading = ReadingOptions(**options)
     source = list(source) if isinstance(source, Iterator | set) else source
-    parts = source if isinstance(source, list | tuple) else [source]
-    are_files = all(isinstance(part, str | os.PathLike) for part in parts)
+    are_files = are_paths(source)
     inputs = input_files(source) if are_files else _store_files(source)
     with output_folder(folder, STORE, overwrite, inputs) as scratch, Workers(n_jobs) as workers:
         ratings = stored_ratings(source, reading, workers) if are_files else _in_memory(source, reading, workers)
