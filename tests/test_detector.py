@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 from sklearn.exceptions import NotFittedError
 
-from fastmc import UMA, AttackDetector, generate_ratings, simulate_attack
+from fastmc import UMA, AttackDetector, InputError, generate_ratings, simulate_attack
 from fastmc.attacks.inputs import timed_frame
 from fastmc.data.film_club import film_club_ratings
 from tests.shops import DAY, flagged, shop
@@ -198,6 +198,12 @@ def test_any_table_gets_consistent_findings(shape, density, n_values, clock, kin
         assert (found.users_.judged >= found.users_.flagged).all()
         assert set(found.ratings_.user) <= flagged(found)
         assert set(found.items_.index) <= set(found.ratings_.item)
+
+
+@pytest.mark.parametrize("scale", ["15", {1: "worst", 5: "best"}])
+def test_a_scale_is_two_numbers(scale):
+    with pytest.raises(InputError, match="scale must be the lowest and highest rating"):
+        examine(shop(), scale=scale)
 
 
 def test_no_summary_before_a_fit():

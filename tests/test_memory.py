@@ -4,9 +4,11 @@ import pickle
 
 import pytest
 
+import fastmc
 from fastmc import InputError
 from fastmc.runtime import memory
 from fastmc.runtime.cgroups import room_in_cgroups
+from tests.shops import shop
 
 GB = 10**9
 V1_UNLIMITED = 2**63 - 4096
@@ -86,3 +88,21 @@ def test_the_refusal_is_both_kinds_of_error_and_survives_a_pickle(monkeypatch, r
     assert isinstance(received, InputError)
     assert isinstance(received, MemoryError)
     assert str(received) == f"This needs about 0.20 GB more memory, and {free} GB are free. Do less."
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda: fastmc.load("model"),
+        lambda: fastmc.open_store("store"),
+        lambda: fastmc.GS1MC(max_iter=1).fit(shop(50, 90), checkpoint="run"),
+    ],
+    ids=["model", "store", "checkpoint"],
+)
+def test_a_file_too_large_for_memory_is_not_called_damaged(monkeypatch, tmp_path, read):
+    monkeypatch.chdir(tmp_path)
+    fastmc.prepare(shop(50, 90), "store")
+    fastmc.GS1MC(max_iter=1).fit(shop(50, 90), checkpoint="run").save("model")
+    monkeypatch.setattr("fastmc.runtime.archive.check_memory", lambda _, *words: memory.check_memory(10**18, *words))
+    with pytest.raises(MemoryError, match=r"^Loading .* GB more memory"):
+        read()

@@ -147,6 +147,8 @@ class Checkpoint:
     def _read(self, name: str) -> tuple[Any, dict[str, Array]]:
         try:
             return read_archive(self._folder / name)
+        except MemoryError:  # the guard's refusal is an InputError too, and no sign of damage
+            raise
         except InputError as error:
             raise self._refusal(f"cannot be read ({name}: {error.__cause__ or error})") from error
 

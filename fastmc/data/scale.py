@@ -125,7 +125,7 @@ def _threshold(like_at: Any, low: float, high: float, values: Array, counts: Arr
 
 def _checked_bounds(bounds: Any, values: Array) -> tuple[float, float]:
     try:
-        low, high = map(float, bounds)
+        low, high = map(float, () if isinstance(bounds, str | bytes | dict) else bounds)  # "15" is not (1, 5)
     except (TypeError, ValueError):
         raise InputError(f"scale must be the lowest and highest rating, such as (1, 5), not {shown(bounds)}.") from None
     if not -math.inf < low <= values[0] <= values[-1] <= high < math.inf:

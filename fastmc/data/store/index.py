@@ -99,6 +99,8 @@ def read_index(folder: Path) -> tuple[Index, dict[str, Any]]:
         raise InputError(f"{folder} {trouble}. Make one with fastmc.prepare (fastmc prepare).")
     try:
         document, arrays = read_archive(folder / INDEX)
+    except MemoryError:  # the guard's refusal is an InputError too, and no sign of damage
+        raise
     except InputError as error:
         raise damaged_store(folder, f"{INDEX}: {error.__cause__ or 'it is missing'}") from error
     with rules.refusing(lambda cause: damaged_store(folder, f"{INDEX}: {cause}")):
