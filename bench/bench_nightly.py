@@ -21,6 +21,22 @@ def test_fold_in(report, name):
     report(f"{name}: log-loss of users folded in, over a refit", f"{folded - refitted:+.4f}")
 
 
+@pytest.mark.parametrize("share", [0.1, 0.5])
+def test_fold_in_batches(report, name, share):
+    """A share of the ratings is fitted, and the rest arrives in one call or in many."""
+    split = reference_split(name)
+    cut = int(share * len(split.train))
+    older = GS1MC().fit(split.train[:cut])
+    losses = []
+    for n_calls in 1, 10, 30, 100, 300:
+        model = older
+        for rows in np.array_split(np.arange(cut, len(split.train)), n_calls):
+            model = model.fold_in(split.train.iloc[rows], allow_unknown=True)
+        losses.append(held_out_loss(model, split))
+    gap = max(np.array(losses[1:]) - losses[0], key=abs)
+    report(f"{name}, {share:.0%} fitted: log-loss of 10 to 300 fold-ins over one, at worst", f"{gap:+.4f}")
+
+
 def test_warm_start(race, report, name):
     train = reference_split(name).train
     yesterday, warm, cold = GS1MC().fit(train[: int(len(train) / 1.02)]), GS1MC(n_jobs=1), GS1MC(n_jobs=1)

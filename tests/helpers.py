@@ -31,6 +31,12 @@ def loss(model, test, like_at=4):
     return metrics.log_loss((test.rating >= like_at).to_numpy(), p_like(model, test, allow_unknown=True))
 
 
+def folded_in_batches(model, ratings, n_calls):
+    for rows in np.array_split(np.arange(len(ratings)), n_calls):
+        model = model.fold_in(ratings.iloc[rows], allow_unknown=True)
+    return model
+
+
 def run_python(code, *arguments, timeout=300, **options):
     """The output of a fresh interpreter."""
     code = "import sys; del sys.path[0]\n" + textwrap.dedent(code)  # as -P does, from Python 3.11

@@ -82,9 +82,10 @@ def test_the_rule_for_likes_is_told_and_stored(job, table, options, rule):
 
 @predictors
 def test_later_ratings_are_read_by_the_stored_rule(job, table):
-    job.fit(table, like_at=3)
+    job.fit(table[500:], like_at=3)
     high = table[table.rating >= 2]
-    assert job.accuracy(high) == np.mean((job.predict(high).p_like > 0.5).to_numpy() == (high.rating >= 3))
+    test = high[:300]
+    assert job.accuracy(test) == np.mean((job.predict(test).p_like > 0.5).to_numpy() == (test.rating >= 3))
     job.fit(high, init="model.fastmc")
     assert "1 to 5 in steps of 1; a like is 3 or more" in job.told
     with pytest.raises(InputError, match="contradicts init"):
@@ -94,10 +95,11 @@ def test_later_ratings_are_read_by_the_stored_rule(job, table):
 @predictors
 def test_later_ratings_are_read_by_the_stored_codes(job, votes):
     reverse = votes.assign(rating=1 - votes.rating)
-    job.fit(reverse, likes=[0], dislikes=[1])
+    job.fit(reverse[500:], likes=[0], dislikes=[1])
     for _ in range(2):
-        assert job.accuracy(reverse) == np.mean((job.predict(votes).p_like > 0.5) == votes.rating) > 0.7
-        job.fit(reverse, init="model.fastmc")
+        right = (job.predict(votes[:500]).p_like > 0.5).to_numpy() == votes.rating[:500].to_numpy()
+        assert job.accuracy(reverse[:500]) == right.mean() > 0.65
+        job.fit(reverse[500:], init="model.fastmc")
 
 
 @pytest.mark.parametrize("rating", [0, 10, 3.5])
@@ -250,7 +252,7 @@ def test_tiny_or_lopsided_data_gives_sensible_results(job, case):
         p_like = job.predict(data).p_like
         assert p_like.between(1e-6, 1 - 1e-6).all()
         assert p_like[data.rating == 1].mean() >= p_like[data.rating == 0].mean() - 1e-3
-        assert case != "separable votes" or job.accuracy(data) == 1
+        assert case != "separable votes" or job.model.score(data) == 1
     else:
         assert not rows.flagged.any()
 

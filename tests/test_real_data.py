@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 from bench.datasets import COLUMNS, data_folder, held_out_loss, load, reference_split
-from fastmc import GS1MC, InputError, evaluate, read_ratings
-from tests.helpers import triples
+from fastmc import CDMC, GS1MC, InputError, evaluate, read_ratings
+from tests.helpers import folded_in_batches, loss, triples
 
 
 def log_loss(name, **options):
@@ -39,6 +39,18 @@ def test_lists_and_calibration(graded):
     lists, predictions = (evaluate(GS1MC().fit(split.train), split.test) for split in splits)
     assert lists["ndcg"] >= 0.38
     assert predictions["calibration_error"] < 0.01
+
+
+@pytest.mark.parametrize("share", [0.1, 0.5])
+@pytest.mark.parametrize(
+    ("name", "estimator", "n_calls"), [("ml-100k", GS1MC(), 300), ("ml-100k", CDMC(3, 3), 30), ("ml-1m", GS1MC(), 10)]
+)
+def test_batching_hardly_matters(name, estimator, n_calls, share):
+    train, test, *_ = reference_split(name, graded=True)
+    cut = int(share * len(train))
+    older = estimator.fit(train[:cut])
+    at_once = loss(older.fold_in(train[cut:]), test)
+    assert loss(folded_in_batches(older, train[cut:], n_calls), test) == pytest.approx(at_once, abs=0.01)
 
 
 def long(reader, columns, **options):

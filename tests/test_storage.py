@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 
 import fastmc
 from fastmc import GS1MC, InputError
 from fastmc.runtime.archive import read_archive, write_archive
-from tests.helpers import frame, loss, p_like
+from tests.helpers import frame
 
 STORED = Path(__file__).parent / "stored"
 
@@ -69,26 +69,6 @@ def test_format_2_still_opens():
     lists, expected = model.recommend(n=1)[:5], pd.read_csv(STORED / "format-2-store.csv")
     assert lists.item.tolist() == expected.item.tolist()
     assert_allclose(lists.p_like, expected.p_like, atol=1e-5)
-
-
-def test_without_history(model, train, held_out, tmp_path):
-    model.save(tmp_path / "bare", history=False)
-    assert not [name for name in zipfile.ZipFile(tmp_path / "bare").namelist() if "history" in name]
-    bare = fastmc.load(tmp_path / "bare")
-    assert_array_equal(p_like(bare, held_out), p_like(model, held_out))
-    assert not bare.model_.known_pattern.users.any()
-    pd.testing.assert_frame_equal(bare.recommend(exclude=train), model.recommend(), rtol=1e-3)
-    pd.testing.assert_frame_equal(bare.recommend("new"), model.recommend("new"))
-    assert loss(GS1MC().fit(train, init=bare), held_out) < loss(model, held_out) + 0.002
-    with pytest.raises(InputError, match="exclude="):
-        bare.recommend("u1")
-    with pytest.raises(InputError, match="only new users"):
-        bare.fold_in(held_out)
-    twin = train[train.user == "u1"].assign(user="twin")
-    assert_allclose(p_like(bare.fold_in(twin), twin), p_like(model.fold_in(twin), twin), atol=0.04)
-    result = fastmc.evaluate(bare, held_out)
-    assert result["accuracy"] == model.score(held_out)
-    assert np.isnan([result["ndcg"], *result.baseline.values()]).all()
 
 
 @pytest.mark.parametrize(

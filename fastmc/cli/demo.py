@@ -44,10 +44,10 @@ def demo(
     with output.section("detect", "1. Are any ratings fake?"):
         found = DetectOptions(like_at=like_at).examine(data, threads, output)
         tell_suspects(found, output)
-    clean = data.without(users=found.users_.query("flagged").index, n_jobs=threads)
+    clean = data.without(users=found.users_.query("flagged").index)
 
     with output.section("evaluate", "2. Without those, how well can likes be predicted?"):
-        train, test = clean.split(n_jobs=threads)
+        train, test = clean.split()
         fit_and_tell(model := fastmc.GS1MC(like_at=rule, n_jobs=threads), train, output)
         tell_evaluation(result := fastmc.evaluate(model, test), output)
         output.say("\nThe first user's top five\n")

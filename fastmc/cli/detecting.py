@@ -88,9 +88,7 @@ def detect(
         if path:
             output.table([frame.reset_index(drop=frame.index.name is None)], path)
     if clean:
-        output.table(
-            [timed_frame(data.without(users=found.users_.query("flagged").index, n_jobs=threads))], clean, threads
-        )
+        output.table([timed_frame(data.without(users=found.users_.query("flagged").index))], clean, threads)
     if page.report:
         page.write(fastmc.report.detection_page, ratings, output, found, data, **labels)
 

@@ -64,7 +64,7 @@ def evaluate(
     tested = data
     if model is None:
         share = 0.05 if test is None else test
-        train, tested = data.split(share, fitting.seed, by="time" if by_time else "random", n_jobs=threads)
+        train, tested = data.split(share, fitting.seed, by="time" if by_time else "random")
         fit_and_tell(estimator, train, output, **attributes)
     else:
         output.note(f"scale: {estimator.scale_}")

@@ -12,7 +12,7 @@ import numpy as np
 from fastmc.completion.history import NO_TIME, Batch, Merge, Times, merged
 from fastmc.completion.model import MANY_IDS, FoldState, Model, mismatch
 from fastmc.completion.online import update_online
-from fastmc.completion.pattern import bounded, damping
+from fastmc.completion.pattern import FittedBasis, bounded, damping
 from fastmc.completion.population import Population
 from fastmc.completion.prior import retighten
 from fastmc.completion.side import half_sweep
@@ -24,6 +24,7 @@ from fastmc.kernels.compiler import Array
 from fastmc.runtime.workers import Workers
 
 _SWEEPS = 12
+_FEW_RATINGS = 10  # a user with no more leans on each single item, and is cheap to refit
 
 # Refitting an item reads all its ratings. So it waits until this share of them has changed, which bounds the work,
 _NOTABLE_SHARE = 0.1
@@ -93,6 +94,7 @@ def fold_in(
     else:
         items = _items_with_ratings(merge.history, _due_items(grown, grown.fold_state, merge, workers), workers)
         known_items = None
+        users = _with_thin_raters(users, items, grown, basis)
     _place_in_pattern(grown, users, items, known_items, workers)
     _settle(grown, users, items, known_items, workers)
     return grown, [users, items]
@@ -165,6 +167,19 @@ def _due_items(model: Model, state: FoldState, merge: Merge, workers: Workers) -
     state.pending[is_due] = 0
     state.surprise[is_due] = 0
     return is_due
+
+
+def _with_thin_raters(users: Refit, items: Refit, model: Model, basis: FittedBasis) -> Refit:
+    """Add the items' raters who were folded in earlier, and have few ratings.
+
+    They were fitted to these items as they stood then. Left so, they would explain away what is news of the items.
+    """
+    assert model.history is not None
+    raters = np.unique(items.cells.columns)
+    counts = model.users.counts[raters]
+    was_folded_in = (raters >= len(basis.user_counts)) | (counts != basis.user_counts.take(raters, mode="clip"))
+    rows = np.union1d(users.rows, raters[was_folded_in & (counts <= _FEW_RATINGS)])
+    return users if len(rows) == len(users.rows) else Refit(rows, model.history.take(rows))
 
 
 def _items_with_ratings(by_user: SparseRows, is_wanted: Array, workers: Workers) -> Refit:

@@ -11,7 +11,7 @@ from scipy.linalg import null_space
 
 from fastmc.completion.algebra import inverse_root, times
 from fastmc.completion.model import FoldState, Model
-from fastmc.completion.pattern import PATTERN_RANK, Pattern, damping
+from fastmc.completion.pattern import PATTERN_RANK, Pattern
 from fastmc.completion.population import Population
 from fastmc.kernels.compiler import Array
 from fastmc.runtime.workers import Workers
@@ -62,12 +62,9 @@ def _safe_projection(users: Array, strengths: Array) -> Array:
 
 
 def _shared_vectors(items: Array, counts: Array, projection: Array, workers: Workers) -> Array:
-    """The items' vectors, projected. That of a rare item is replaced by what its popularity alone would give."""
+    """The items' vectors, projected. Those of rare items are 0."""
     vectors = times(items, projection, workers)
-    popularity = counts * damping(counts)[:, 0]
-    is_rare = counts < _FEWEST_RATERS
-    vectors[is_rare] = 0
-    vectors[is_rare, 0] = popularity[is_rare] * (popularity @ items[:, 0]) / (popularity @ popularity)
+    vectors[counts < _FEWEST_RATERS] = 0
     return vectors
 
 
