@@ -36,9 +36,9 @@ def check_whole(name: str, value: Any, low: int, high: int | None = None) -> int
 
 def check_number(name: str, value: Any, is_allowed: Callable[[float], bool], wanted: str) -> float:
     """`value` as a float, if it is a finite number that `is_allowed`. `wanted` says in words which those are."""
-    plain = value.item() if isinstance(value, np.generic) else value
-    is_number = isinstance(plain, Real) and not isinstance(plain, bool) and abs(plain) <= sys.float_info.max
-    if not is_number or not is_allowed(value):
+    plain: Any = value.item() if isinstance(value, np.generic) else value
+    is_number = isinstance(plain, Real) and not isinstance(plain, bool)
+    if not is_number or not abs(plain) <= sys.float_info.max or not is_allowed(plain):
         raise InputError(f"{name} must be {wanted}, not {shown(value)}.")
     return float(value)
 
