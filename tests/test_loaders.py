@@ -87,7 +87,7 @@ def test_an_edited_model_is_refused_with_the_cause(path, place, value, cause):
     ("place", "value"),
     [
         (("user_factors", (0, 1, 2)), -1),
-        (("item_tightness", 3), 0),
+        (("item_tightness", 3), 1e-9),
         (("item_pattern", (0, 0)), 3e38),
         (("user_effects_0", (0, 0)), 1e19),
         (("user_prior_table", (0, 2)), -3),

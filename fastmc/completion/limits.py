@@ -30,7 +30,7 @@ class Limit(NamedTuple):
 _LIMITS = (
     Limit("factors|prior_means|shifts|attribute_parts", -_LARGEST, _LARGEST),
     Limit("factors", 0, _LARGEST, lambda factors: factors[:, 1]),
-    Limit("tightness", _SMALLEST, _LARGEST),
+    Limit("tightness", 1e-6, _LARGEST),  # the kernels take 1 from it in float32
     Limit("prior_table", 1e-6, _HIGHEST_PRECISION, lambda table: table[PRECISION]),
     Limit(r"(cold_)?effects_\d+", -_LARGEST, _LARGEST, lambda rows: rows[:-1]),
     Limit(r"(cold_)?effects_\d+", _SMALLEST, _HIGHEST_PRECISION, lambda rows: rows[-1]),

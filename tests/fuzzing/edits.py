@@ -7,7 +7,7 @@ import zipfile
 import numpy as np
 
 _FLOATS = [0, -1, 0.5, 1, 2, 17, -40, 900, 1e6, -1e9, 1e19, 3e38, 1e150, -1e308, 1e-7, 1e-30, 1e-44, 1e-320]
-_FLOATS += [math.nan, math.inf, -math.inf, 9000, -9000, 1e-11]  # the last three are just within the ranges
+_FLOATS += [math.nan, math.inf, -math.inf, 9000, -9000, 2e-6, 1e-11]  # the last four are just within the ranges
 _INTEGERS = [0, 1, 2, -1, -5, 16, 17, 255, 10**6, 2**31, 2**32 - 1, 2**40, 2**62, 2**63 - 1, -(2**63)]
 _TYPES = ["f2", "f4", "f8", "i1", "i4", "i8", "u1", "u2", "u4", "u8", "?", "c8", "U3", "S2", "M8[s]", ">f4", ">i8"]
 _WORDS = [
