@@ -33,9 +33,13 @@ def load(path: FilePath, *, store: FilePath | None = None) -> GS1MC:
         raise InputError(f"{path} has format version {version}, which needs a newer release. Upgrade fastmc.")
     with rules.refusing(partial(damaged, path)):
         rules.check_document(document, _DOCUMENT)
-        if store is not None and "store" in document["model"]:
+        has_store = "store" in document["model"]
+        if store is not None and has_store:
             document["model"]["store"]["folder"] = str(local_path(store))
-        return _estimator(document, arrays)
+        estimator = _estimator(document, arrays)
+    if store is not None and not has_store:
+        raise InputError(f"{path} reads no ratings from a store, so store= or --store does not apply. Leave it out.")
+    return estimator
 
 
 def _estimator(document: Mapping[str, Any], arrays: dict[str, Array]) -> GS1MC:

@@ -103,7 +103,7 @@ ON_ONE_THREAD = {
     "split": lambda ratings: ratings.split(n_jobs=1),
     "folds": lambda ratings: list(ratings.folds(2, n_jobs=1)),
     "without": lambda ratings: ratings.without(users=ratings.users.ids[:1], n_jobs=1),
-    "as made": lambda ratings: Ratings.from_frame(ratings.to_frame(), n_jobs=1).split()[0].split(),
+    "as made": lambda ratings: Ratings.from_frame(ratings.to_frame(), n_jobs=1).split()[0].split(0.1),
 }
 
 

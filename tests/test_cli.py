@@ -59,7 +59,7 @@ def test_version(run):
     assert run("--version") == (f"fastmc {metadata.version('fastmc')}\n", "")
 
 
-def test_evaluate(run, model, train):
+def test_evaluate(run, model, train, held_out):
     ratings = fastmc.read_ratings("ratings.csv")
     for options, (fitted_on, test) in {
         "": ratings.split(),
@@ -69,7 +69,8 @@ def test_evaluate(run, model, train):
         assert f"{result['log_loss']:.4f} {result.baseline['log_loss']:.4f}" in " ".join(
             run(f"evaluate ratings.csv {options}")[0].split()
         )
-    assert f"{model.score(train):.4f}" in run("evaluate ratings.csv --model model.fastmc")[0]
+    held_out.to_csv("test.csv", index=False)
+    assert f"{model.score(held_out):.4f}" in run("evaluate test.csv --model model.fastmc")[0]
     assert f"{fastmc.cross_validate(model, train, 2).auc.mean():.4f}" in run("evaluate ratings.csv --folds 2")[0]
 
 
@@ -134,8 +135,10 @@ def test_a_model_brings_its_codes(run, thumbs):
     expected = fastmc.Ratings.from_frame(thumbs[:20_000].assign(rating=1 - thumbs.rating))
     assert "likes = 0; dislikes = 1" in run("fit flipped.csv --likes 0 --dislikes 1 --out m")[1]
     first = fastmc.GS1MC().fit(expected)
-    accuracy = json.loads(run("evaluate flipped.csv --model m --json")[0])["figures"]["accuracy"]
-    assert accuracy == first.score(expected) > 0.65
+    test = thumbs[20_000:25_000]
+    test.to_csv("test.csv", index=False)
+    accuracy = json.loads(run("evaluate test.csv --model m --json")[0])["figures"]["accuracy"]
+    assert accuracy == first.score(test.assign(rating=1 - test.rating)) > 0.58
     run("fit flipped.csv --init m --out m")
     assert_allclose(p_like(fastmc.load("m"), expected), p_like(fastmc.GS1MC().fit(expected, init=first), expected))
 
@@ -163,7 +166,7 @@ def test_many_files_a_wide_table_and_standard_input(run, train, model, tmp_path)
     assert_allclose(pd.read_csv("scores.csv").p_like, p_like(model, train))
 
 
-def test_json(run, model, train):
+def test_json(run, model, train, held_out):
     def facts(command):
         out, err = run(f"{command} --json --quiet")
         assert err == ""
@@ -172,8 +175,9 @@ def test_json(run, model, train):
     fitted = facts("fit ratings.csv --out bare --no-history")
     assert (fitted["ratings"]["n_ratings"], fitted["model"]["rank"]) == (len(train), model.rank_)
     assert fitted["written"] == ["bare"]
-    figures = facts("evaluate ratings.csv --model bare")["figures"]
-    assert (figures["accuracy"], figures["ndcg"]) == (model.score(train), None)
+    held_out.to_csv("test.csv", index=False)
+    figures = facts("evaluate test.csv --model bare")["figures"]
+    assert (figures["accuracy"], figures["ndcg"]) == (model.score(held_out), None)
     assert [fold["fold"] for fold in facts("evaluate ratings.csv --folds 2")["folds"]] == [1, 2]
     pd.testing.assert_frame_equal(pd.DataFrame(facts("recommend model.fastmc")["rows"]), model.recommend())
     assert facts("predict bare ratings.csv --out scores.jsonl") == {"written": ["scores.jsonl"]}

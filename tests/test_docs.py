@@ -45,7 +45,7 @@ def desk(run, stars):
     """Writes the files that the pages name, and gives the variables that they take for granted."""
     frame = stars[:6000].replace({"user": {"u0": "ann", "u1": "bo"}, "item": {"i0": "tea"}})
     frame.assign(time=frame.index).to_csv("ratings.csv", index=False)
-    frame[:500].to_csv("test.csv", index=False)
+    stars[6000:6500].to_csv("test.csv", index=False)
     frame[["user", "item"]][:50].to_csv("pairs.csv", index=False)
     Path("logs").mkdir()
     frame.to_parquet("logs/1.parquet")
@@ -198,7 +198,7 @@ def test_the_api_page_has_every_public_name_and_no_other():
         if inspect.isclass(owner := operator.attrgetter(name)(fastmc)):
             members = {*vars(owner), *inspect.get_annotations(owner)}
             names |= {f"{name}.{its}" for its in members if not re.fullmatch(r"_.*|set_\w+_request", its)}
-    for_the_package = {"GS1MC.model_", "Ratings.by_user", "Ratings.explained"}
+    for_the_package = {"GS1MC.model_", "GS1MC.sound_model_", "Ratings.by_user", "Ratings.explained"}
     assert names - for_the_package - set(documented()) == set()
     for name in set(documented()) - names:
         assert operator.attrgetter(name)(fastmc)

@@ -8,7 +8,7 @@ import typer
 import fastmc
 from fastmc.cli.describing import model_facts
 from fastmc.cli.fitting import fit_and_tell
-from fastmc.cli.options import AllowUnknown, FitOptions, RatingOptions, RatingsFiles, Store, Threads, load_model
+from fastmc.cli.options import AllowUnknown, FitOptions, RatingOptions, RatingsFiles, Store, Threads
 from fastmc.cli.output import FileOutput, Output
 from fastmc.cli.reporting import ReportOptions
 
@@ -50,7 +50,7 @@ def evaluate(
         raise fastmc.InputError("--store says where the store of --model is. To fit to a store, name it as RATINGS.")
     if folds is not None and page.report:
         raise fastmc.InputError("--report shows one fit, and --folds makes several. Leave one of them out.")
-    estimator = fitting.estimator(threads) if model is None else load_model(model, store)
+    estimator = fitting.estimator(threads) if model is None else fastmc.load(model, store=store)
     estimator.set_params(n_jobs=threads, allow_unknown=allow_unknown or estimator.allow_unknown)
     attributes = fitting.attributes(reading.encoding, threads)
     data = reading.read(ratings, threads, output, None if model is None else estimator)

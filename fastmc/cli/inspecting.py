@@ -90,10 +90,15 @@ def _is_model(path: Path) -> bool:
 
 def _tell_model(model: "fastmc.GS1MC", output: Output) -> None:
     facts, has_history = model_facts(model), model.model_.history is not None
-    output.record(model=facts | {"history": has_history, "parameters": model.get_params()})
+    is_spoiled = model.model_.is_spoiled
+    output.record(model=facts | {"history": has_history, "spoiled": is_spoiled, "parameters": model.get_params()})
     output.say("A {estimator} model of {n_ratings:,} ratings by {n_users:,} users of {n_items:,} items".format(**facts))
     output.say(f"parameters: {model!r}\nscale: {model.scale_}\n{fit_in_words(model)}")
-    if facts["estimator"] == "CDMC":  # `isinstance` would import it
+    if is_spoiled:
+        from fastmc.completion.spoiling import spoiled_error
+
+        output.say(str(spoiled_error()))
+    elif facts["estimator"] == "CDMC":  # `isinstance` would import it
         groups = cast("fastmc.CDMC", model)
         output.say(groups.summary())
         output.record(user_clusters=groups.cluster_sizes("user"), item_clusters=groups.cluster_sizes("item"))

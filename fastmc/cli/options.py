@@ -155,15 +155,6 @@ class LargeFitOptions:
         return {"client": self.scheduler, "checkpoint": self.checkpoint}
 
 
-def load_model(path: Path, store: Path | None) -> "fastmc.GS1MC":
-    from fastmc.data.store.rows import StoredRows
-
-    model = fastmc.load(path, store=store)
-    if store is not None and not isinstance(model.model_.history, StoredRows):
-        raise fastmc.InputError(f"{path} reads no ratings from a store, so --store does not apply. Leave it out.")
-    return model
-
-
 def refuse_options(group: Any, reason: str, but: Collection[str] = ()) -> None:
     """Refuse any option of this dataclass that was given, as it would be ignored."""
     for option in dataclasses.fields(group):

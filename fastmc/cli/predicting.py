@@ -15,7 +15,6 @@ from fastmc.cli.options import (
     Scheduler,
     Store,
     Threads,
-    load_model,
     refuse_options,
     split_list,
 )
@@ -118,7 +117,7 @@ def recommend(
                 "--user names a column of the file of --exclude. To list for some users, use --users."
             )
         refuse_options(reading, "There is no file of --exclude to read", ["encoding"] if candidates else [])
-    model = load_model(model_file, store).set_params(n_jobs=threads)
+    model = fastmc.load(model_file, store=store).set_params(n_jobs=threads)
     asked = None if users is None else _ids(users, model)
     offered = None if candidates is None else _candidates(candidates, reading.encoding, model, allow_unknown)
     options: dict[str, Any] = {"by": by, "candidates": offered, "allow_unknown": allow_unknown}

@@ -4,6 +4,7 @@ The prior and the pattern's basis stay as the fit learned them. So nothing that 
 itself in the next, and the result hardly depends on how the ratings are batched.
 """
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ import numpy as np
 from fastmc.completion.history import NO_TIME, Batch, Merge, Times, merged
 from fastmc.completion.model import MANY_IDS, FoldState, Model, mismatch
 from fastmc.completion.online import update_online
-from fastmc.completion.pattern import FittedBasis, bounded, damping
+from fastmc.completion.pattern import FittedBasis, bounded, counts_at, damping
 from fastmc.completion.population import Population
 from fastmc.completion.prior import retighten
 from fastmc.completion.side import half_sweep
@@ -23,7 +24,13 @@ from fastmc.errors import InputError, shown
 from fastmc.kernels.compiler import Array
 from fastmc.runtime.workers import Workers
 
-_SWEEPS = 12
+_STRIDES = (1.0,) * 12  # one for each sweep
+
+# Each time the ratings have grown by this factor, all that was folded in is fitted together, as one call would have
+# done it. Without that, small calls cannot revive a factor for which the fit had too few ratings.
+_GROWTH_A_MILESTONE = 1.25
+_MILESTONE_STRIDES = (1.4,) * 22 + (1.0,) * 2  # the sides move in turn, so each does well to go past its optimum
+
 _FEW_RATINGS = 10  # a user with no more leans on each single item, and is cheap to refit
 
 # Refitting an item reads all its ratings. So it waits until this share of them has changed, which bounds the work,
@@ -87,16 +94,18 @@ def fold_in(
     grown.users.counts[users.rows] = users.cells.counts
     grown.items.counts[:-1] += histogram(merge.changes.items[merge.replaced < 0], len(grown.items))
 
+    is_milestone = _passes_milestone(old_counts.sum(), grown.items.counts.sum(), basis)
     if grown.history is None:
         is_rated_now = grown.items.counts[:-1] > old_counts
         items = _items_with_ratings(merge.history, is_rated_now & (old_counts == 0), workers)
         known_items = _items_with_ratings(merge.history, is_rated_now & (old_counts > 0), workers)
     else:
-        items = _items_with_ratings(merge.history, _due_items(grown, grown.fold_state, merge, workers), workers)
+        is_due = _due_items(grown, grown.fold_state, merge, is_milestone, workers)
+        items = _items_with_ratings(merge.history, is_due, workers)
+        users = _with_earlier_raters(users, items, grown, is_milestone, workers)
         known_items = None
-        users = _with_thin_raters(users, items, grown, basis)
     _place_in_pattern(grown, users, items, known_items, workers)
-    _settle(grown, users, items, known_items, workers)
+    _settle(grown, users, items, known_items, _MILESTONE_STRIDES if is_milestone else _STRIDES, workers)
     return grown, [users, items]
 
 
@@ -149,7 +158,7 @@ def _history_for(model: Model, batch: Batch) -> SparseRows:
     return SparseRows.empty(len(model.users), len(model.items))
 
 
-def _due_items(model: Model, state: FoldState, merge: Merge, workers: Workers) -> Array:
+def _due_items(model: Model, state: FoldState, merge: Merge, is_milestone: bool, workers: Workers) -> Array:
     """Add the changes to the items' backlog. Marks the items to refit now, and clears their backlog."""
     changes = merge.changes
     first_like = model.scale.first_like
@@ -164,22 +173,31 @@ def _due_items(model: Model, state: FoldState, merge: Merge, workers: Workers) -
     is_surprising = np.abs(state.surprise[waiting]) > np.maximum(_LEAST_SURPRISE, _NOTABLE_SURPRISE * np.sqrt(counts))
     is_due = np.zeros(len(model.items), bool)
     is_due[waiting] = has_many_changes | is_surprising
+    if is_milestone:
+        n_folded_in = model.items.counts[:-1] - counts_at(state.basis.item_counts, np.arange(len(model.items)))
+        is_due |= n_folded_in > _NOTABLE_SHARE * model.items.counts[:-1]
     state.pending[is_due] = 0
     state.surprise[is_due] = 0
     return is_due
 
 
-def _with_thin_raters(users: Refit, items: Refit, model: Model, basis: FittedBasis) -> Refit:
-    """Add the items' raters who were folded in earlier, and have few ratings.
+def _with_earlier_raters(users: Refit, items: Refit, model: Model, is_milestone: bool, workers: Workers) -> Refit:
+    """Add the items' raters who were folded in earlier: those with few ratings, or at a milestone all.
 
     They were fitted to these items as they stood then. Left so, they would explain away what is news of the items.
     """
     assert model.history is not None
     raters = np.unique(items.cells.columns)
     counts = model.users.counts[raters]
-    was_folded_in = (raters >= len(basis.user_counts)) | (counts != basis.user_counts.take(raters, mode="clip"))
-    rows = np.union1d(users.rows, raters[was_folded_in & (counts <= _FEW_RATINGS)])
+    was_folded_in = counts > counts_at(model.basis(workers).user_counts, raters)
+    rows = np.union1d(users.rows, raters[was_folded_in & (is_milestone | (counts <= _FEW_RATINGS))])
     return users if len(rows) == len(users.rows) else Refit(rows, model.history.take(rows))
+
+
+def _passes_milestone(n_before: int, n_after: int, basis: FittedBasis) -> bool:
+    n_fitted = basis.user_counts.sum()
+    before, after = (int(math.log(count / n_fitted, _GROWTH_A_MILESTONE)) for count in (n_before, n_after))
+    return after > before
 
 
 def _items_with_ratings(by_user: SparseRows, is_wanted: Array, workers: Workers) -> Refit:
@@ -206,22 +224,24 @@ def _place_in_pattern(model: Model, users: Refit, items: Refit, known_items: Ref
         pattern.items[known_items.rows] = bounded(sums, counts)
 
 
-def _settle(model: Model, users: Refit, items: Refit, known_items: Refit | None, workers: Workers) -> None:
+def _settle(
+    model: Model, users: Refit, items: Refit, known_items: Refit | None, strides: tuple[float, ...], workers: Workers
+) -> None:
     """Fit the changed rows against all the others. Of `known_items`, only the new ratings are at hand."""
     before = None if known_items is None else model.items.side.take(known_items.rows)
-    for _ in range(_SWEEPS):
-        _step(model, model.users, users, model.items, workers)
-        _step(model, model.items, items, model.users, workers)
+    for stride in strides:
+        _step(model, model.users, users, model.items, stride, workers)
+        _step(model, model.items, items, model.users, stride, workers)
         if known_items is not None and before is not None:
             update_online(model, known_items.rows, known_items.cells, before, workers)
 
 
-def _step(model: Model, own: Population, refit: Refit, other: Population, workers: Workers) -> None:
+def _step(model: Model, own: Population, refit: Refit, other: Population, stride: float, workers: Workers) -> None:
     if not len(refit.rows):
         return
     is_variational = model.solver != "map"
     part = own.side.take(refit.rows)
-    half_sweep(part, other.side, refit.cells, model.level_table, workers, with_variances=is_variational)
+    half_sweep(part, other.side, refit.cells, model.level_table, workers, with_variances=is_variational, stride=stride)
     if is_variational:
         retighten(part, workers)
     own.side.put(refit.rows, part)

@@ -139,6 +139,11 @@ class FittedBasis:
         return np.asarray(weights.astype(np.float32) @ self.items * inverse_root(self.strengths**2))
 
 
+def counts_at(counts: Array, rows: Array) -> Array:
+    """The fit's counts of these rows. A row past the end came after the fit."""
+    return np.where(rows < len(counts), counts.take(rows, mode="clip"), 0)
+
+
 def bounded(sums: Array, counts: Array) -> Array:
     """Sums over partners as vectors: damped, and no longer than a fit could make them for some count.
 

@@ -1,6 +1,7 @@
 """A fixed sample of the training ratings, on which a fit watches itself."""
 
 import numpy as np
+from scipy.special import entr
 
 from fastmc.completion.grades import refit_grades
 from fastmc.completion.problem import Problem
@@ -36,6 +37,12 @@ class Sample:
         """The mean p(1 − p) at the last review."""
         p_right = sigmoid(self.margins)
         return float((p_right * (1 - p_right)).mean())
+
+    @property
+    def entropy(self) -> float:
+        """The log-loss of always predicting the like rate."""
+        like_rate = self._liked.mean()
+        return float(entr([like_rate, 1 - like_rate]).sum())
 
     def loss(self, users: Side, items: Side) -> float:
         """The log-loss of these factors."""

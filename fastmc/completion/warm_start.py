@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastmc.completion.model import MANY_IDS, Model, mismatch
-from fastmc.completion.pattern import Pattern
+from fastmc.completion.pattern import Pattern, counts_at
 from fastmc.completion.problem import Problem
 from fastmc.completion.sample import Sample
 from fastmc.completion.side import Side
@@ -22,6 +22,7 @@ _WORSE_THAN_A_COIN = 0.7  # in log-loss
 # A start is close if it is within all of these. Then about three sweeps finish the fit.
 _SMALL_CHANGE = 0.1  # of the ratings
 _SMALL_RISE = 0.05  # of the log-loss: several times the error of its sample
+_LEAST_GAIN = 0.01  # over guessing the like rate: else the log-loss cannot show that the ratings are the same
 _SMALL_DRIFT = 0.25  # of the squared length of a singular vector
 
 
@@ -45,7 +46,7 @@ def check_overlap(older: Model, ratings: Ratings, allow_unknown: bool, allow_shr
         n_kept = np.count_nonzero(population.counts[population.rows_of(ids.ids)])
         if not n_kept and not allow_unknown and len(ids) >= MANY_IDS:
             raise mismatch("these ratings", kind, ids.ids, population.ids.ids)
-        shares_ids &= n_kept > 0
+        shares_ids = shares_ids and bool(n_kept)
         n_rated = np.count_nonzero(population.counts)
         if n_kept < _LEAST_SHARE_OF_IDS * n_rated:
             losses.append(f"{n_rated - n_kept:,} of its {n_rated:,} {kind}s")
@@ -68,7 +69,8 @@ def carried_over(older: Model, ratings: Ratings, problem: Problem, workers: Work
     item_rows = older.items.rows_of(ratings.items.ids)
     users = older.users.side.take(user_rows)
     items = older.items.side.take(item_rows)
-    loss = Sample(problem, workers).loss(users, items)
+    sample = Sample(problem, workers)
+    loss = sample.loss(users, items)
     if not loss < _WORSE_THAN_A_COIN:
         return None
     if (older.scale.first_like, older.scale.n_levels) != (problem.first_like, problem.n_levels):
@@ -78,7 +80,7 @@ def carried_over(older: Model, ratings: Ratings, problem: Problem, workers: Work
     pattern = older.known_pattern if older.history is not None else None
     is_close = (
         older.converged
-        and loss < older.losses[-1] + _SMALL_RISE
+        and loss < min(older.losses[-1] + _SMALL_RISE, sample.entropy - _LEAST_GAIN)
         and _changed_share(older, user_rows, ratings) < _SMALL_CHANGE
         and (pattern is None or _drift(pattern) < _SMALL_DRIFT)
     )
@@ -89,8 +91,7 @@ def carried_over(older: Model, ratings: Ratings, problem: Problem, workers: Work
 def _changed_share(older: Model, user_rows: Array, ratings: Ratings) -> float:
     """About how many ratings have come or gone since the older model's fit. Those folded in came after it."""
     fitted_counts = older.users.counts if older.fold_state is None else older.fold_state.basis.user_counts
-    counts = np.where(user_rows < len(fitted_counts), fitted_counts.take(user_rows, mode="clip"), 0)
-    n_kept = np.minimum(counts, ratings.by_user.counts).sum()
+    n_kept = np.minimum(counts_at(fitted_counts, user_rows), ratings.by_user.counts).sum()
     return float(1 - n_kept / max(len(ratings), fitted_counts.sum()))
 
 
