@@ -59,7 +59,8 @@ def test_what_else_takes_ratings(store, timed, model):
         lambda ratings: fastmc.simulate_attack(ratings, burst=0.1).ratings,
     ):
         assert_same_ratings(make(stored), make(loaded))
-    assert dict(fastmc.evaluate(model, stored)) == dict(fastmc.evaluate(model, loaded))
+    part = fastmc.GS1MC(max_iter=1).fit(timed[:2000])
+    assert dict(fastmc.evaluate(part, stored)) == dict(fastmc.evaluate(part, loaded))
     assert_array_equal(p_like(model.fold_in(stored), timed), p_like(model.fold_in(loaded), timed))
 
 
@@ -108,7 +109,8 @@ def test_what_is_no_store_or_too_new(tmp_path, monkeypatch):
         "simulate {}",
     ],
 )
-def test_commands_take_a_store(run, command):
+def test_commands_take_a_store(run, train, command):
+    fastmc.GS1MC(max_iter=1).fit(train[:2000]).save("model.fastmc")
     assert "by 300 users of 120 items" in run("prepare ratings.csv --out store")[1]
     stored, loaded = (run(command.format(source))[0] for source in ("store", "ratings.csv"))
     if "--json" in command:
