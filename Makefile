@@ -47,11 +47,11 @@ clean:
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/installed: pyproject.toml setup.py kernels/lasso.pyx | $(BIN)/python
+.venv/installed: pyproject.toml setup.py kernels/clustering/lasso.pyx | $(BIN)/python
 	$(PIP) install --editable .
 	touch $@
 
-.venv/installed-%: pyproject.toml setup.py kernels/lasso.pyx | $(BIN)/python
+.venv/installed-%: pyproject.toml setup.py kernels/clustering/lasso.pyx | $(BIN)/python
 	$(PIP) install --editable ".[$*]"
 	touch $@
 

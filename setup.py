@@ -9,13 +9,15 @@ from setuptools import Extension, find_packages, setup
 # Sums may be reordered, which lets them use vectors. Unlike -ffast-math, this keeps infinities and the CPU's modes.
 _FLAGS = ["-O3", "-fassociative-math", "-fno-signed-zeros", "-fno-trapping-math", "-fno-math-errno"]
 _LASSO = Extension(
-    "fastmc.kernels.lasso", ["kernels/lasso.pyx"], extra_compile_args=[] if sys.platform == "win32" else _FLAGS
+    "fastmc.kernels.clustering.lasso",
+    ["kernels/clustering/lasso.pyx"],
+    extra_compile_args=[] if sys.platform == "win32" else _FLAGS,
 )
 
 setup(
-    packages=[*find_packages(include=["fastmc*"]), "fastmc.kernels"],
+    packages=[name.replace("kernels", "fastmc.kernels") for name in find_packages(include=["fastmc*", "kernels*"])],
     include_package_data=False,  # the wheel holds package_data, and nothing else that the source distribution has
     package_dir={"fastmc": "fastmc", "fastmc.kernels": "kernels"},
-    package_data={"fastmc": ["py.typed", "report/templates/*"], "fastmc.kernels": ["*.pyi", "*.pyx"]},
+    package_data={"fastmc": ["py.typed", "report/templates/*"], "fastmc.kernels.clustering": ["*.pyi", "*.pyx"]},
     ext_modules=cythonize([_LASSO], build_dir="build/cython"),
 )

@@ -6,50 +6,50 @@ from typing import TYPE_CHECKING
 
 # Each public name is imported on first use, so that `fastmc --help` waits for no numerical library.
 _HOMES = {
-    "Attack": "attacks.simulation",
-    "AttackDetector": "attacks.detector",
-    "CDMC": "clustering.cdmc",
+    "Attack": "attacks.simulation.attack",
+    "AttackDetector": "estimators.detector",
+    "CDMC": "estimators.cdmc",
     "Evaluation": "evaluation",
-    "GS1MC": "completion.gs1mc",
+    "GS1MC": "estimators.gs1mc",
     "InputError": "errors",
     "Ratings": "data.ratings",
-    "UMA": "attacks.uma",
-    "SparseSubspaceClustering": "clustering.subspaces",
+    "UMA": "estimators.uma",
+    "SparseSubspaceClustering": "clustering.subspace.ssc",
     "cross_validate": "evaluation",
     "evaluate": "evaluation",
-    "generate_clustered_ratings": "data.planted",
-    "generate_ratings": "data.generators",
-    "generate_subspace_points": "data.planted",
-    "load": "loading",
-    "open_store": "data.store.contents",
-    "prepare": "data.store.preparing",
-    "read_ratings": "data.files.reading",
-    "simulate_attack": "attacks.simulation",
+    "generate_clustered_ratings": "datasets.planted",
+    "generate_ratings": "datasets.generators",
+    "generate_subspace_points": "datasets.planted",
+    "load": "estimators.model_file",
+    "open_store": "io.store.contents",
+    "prepare": "io.preparation.prepare",
+    "read_ratings": "io.readers.reading",
+    "simulate_attack": "attacks.simulation.attack",
 }
 
 if TYPE_CHECKING:  # the same names, for mypy and editors
     from fastmc import datasets as datasets
     from fastmc import metrics as metrics
     from fastmc import report as report
-    from fastmc.attacks.detector import AttackDetector as AttackDetector
-    from fastmc.attacks.simulation import Attack as Attack
-    from fastmc.attacks.simulation import simulate_attack as simulate_attack
-    from fastmc.attacks.uma import UMA as UMA
-    from fastmc.clustering.cdmc import CDMC as CDMC
-    from fastmc.clustering.subspaces import SparseSubspaceClustering as SparseSubspaceClustering
-    from fastmc.completion.gs1mc import GS1MC as GS1MC
-    from fastmc.data.files.reading import read_ratings as read_ratings
-    from fastmc.data.generators import generate_ratings as generate_ratings
-    from fastmc.data.planted import generate_clustered_ratings as generate_clustered_ratings
-    from fastmc.data.planted import generate_subspace_points as generate_subspace_points
+    from fastmc.attacks.simulation.attack import Attack as Attack
+    from fastmc.attacks.simulation.attack import simulate_attack as simulate_attack
+    from fastmc.clustering.subspace.ssc import SparseSubspaceClustering as SparseSubspaceClustering
     from fastmc.data.ratings import Ratings as Ratings
-    from fastmc.data.store.contents import open_store as open_store
-    from fastmc.data.store.preparing import prepare as prepare
+    from fastmc.datasets.generators import generate_ratings as generate_ratings
+    from fastmc.datasets.planted import generate_clustered_ratings as generate_clustered_ratings
+    from fastmc.datasets.planted import generate_subspace_points as generate_subspace_points
     from fastmc.errors import InputError as InputError
+    from fastmc.estimators.cdmc import CDMC as CDMC
+    from fastmc.estimators.detector import AttackDetector as AttackDetector
+    from fastmc.estimators.gs1mc import GS1MC as GS1MC
+    from fastmc.estimators.model_file import load as load
+    from fastmc.estimators.uma import UMA as UMA
     from fastmc.evaluation import Evaluation as Evaluation
     from fastmc.evaluation import cross_validate as cross_validate
     from fastmc.evaluation import evaluate as evaluate
-    from fastmc.loading import load as load
+    from fastmc.io.preparation.prepare import prepare as prepare
+    from fastmc.io.readers.reading import read_ratings as read_ratings
+    from fastmc.io.store.contents import open_store as open_store
 else:
     __all__ = sorted(_HOMES)
 

@@ -10,16 +10,16 @@ import pandas as pd
 from sklearn.base import clone
 
 from fastmc import metrics
-from fastmc.completion import ranking
-from fastmc.completion.gs1mc import GS1MC
-from fastmc.completion.lists import batches, list_length
-from fastmc.completion.model import HeldOut, Model
-from fastmc.completion.training import biases_only
+from fastmc._typing import Array
 from fastmc.data.columns import TRIPLE, Request
 from fastmc.data.ratings import Ratings, as_ratings
 from fastmc.data.rows import histogram, pair_keys
 from fastmc.errors import InputError, check_flag, check_whole
-from fastmc.kernels.compiler import Array
+from fastmc.estimators.gs1mc import GS1MC
+from fastmc.factors.model import HeldOut, Model
+from fastmc.factors.training import biases_only
+from fastmc.ranking import recommender as ranking
+from fastmc.ranking.top_n import batches, list_length
 from fastmc.runtime.workers import Workers
 
 _PREDICTION_SCORES = metrics.accuracy, metrics.log_loss, metrics.auc, metrics.calibration_error

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fastmc.kernels.compiler import Array
+from fastmc._typing import Array
 
 
 def accuracy(liked: Array, p_like: Array) -> float:

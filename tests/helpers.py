@@ -2,6 +2,7 @@ import multiprocessing
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,9 +11,9 @@ import pyarrow.parquet
 import pytest
 
 from fastmc import metrics
-from fastmc.completion.grades import level_table
-from fastmc.completion.side import Side
-from fastmc.data.rows import SparseRows, offsets
+
+ROOT = Path(__file__).parent.parent
+STORED = ROOT / "tests" / "stored"
 
 
 def frame(*rows, columns=("user", "item", "rating")):
@@ -53,32 +54,6 @@ def in_child(function):
     process.join(300)
     process.kill()
     return process.exitcode
-
-
-def random_rows(random, n_rows, n_columns, n_levels):
-    """Rows of every length from empty to full."""
-    rows, columns = np.nonzero(random.random((n_rows, n_columns)) < np.linspace(0, 1, n_rows)[:, None])
-    codes = random.integers(n_levels, size=len(rows), dtype=np.uint8)
-    return SparseRows(offsets(np.bincount(rows, minlength=n_rows)), columns.astype(np.uint32), codes, n_columns)
-
-
-def random_side(random, kind, n_rows, rank):
-    side = Side.blank(kind, n_rows, rank)
-    shape = n_rows, side.free.sum()
-    side.means[:, side.free] = random.normal(0, 1.2 / rank**0.25, shape)
-    side.variances[:, side.free] = random.uniform(0.01, 0.2, shape) / rank**0.5
-    side.prior_means[:, side.free] = random.normal(0, 0.1, shape)
-    side.precision[side.free] = random.uniform(0.5, 8, shape[1])
-    side.tightness[:], side.shifts[:] = random.uniform(0.3, 2, n_rows), random.normal(0, 0.3, (n_rows, 2))
-    return side
-
-
-def random_problem(seed, rank, n_dislike_grades=1, n_like_grades=1, shape=(12, 150)):
-    """Users, items, the users' ratings and a table of levels."""
-    random, n_levels = np.random.default_rng(seed), n_dislike_grades + n_like_grades
-    users, items = random_side(random, "user", shape[0], rank), random_side(random, "item", shape[1], rank)
-    table = level_table(random.integers(1, 9, n_levels), n_dislike_grades)
-    return users, items, random_rows(random, *shape, n_levels), table
 
 
 def write_parquet(table, path):

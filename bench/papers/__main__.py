@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 from threadpoolctl import threadpool_limits
 
-from bench.datasets import data_folder
 from bench.papers import attacks, clustering, completion
 from bench.papers.study import Study
+from support.datasets import data_folder
 
 ROOT = Path(__file__).parents[2]
 PAGE = ROOT / "docs/papers.md"

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import precision_recall_curve, precision_recall_fscore_support
 
-from bench.bench_attacks_quality import spammers
 from bench.papers import detectors, quoted
 from bench.papers.pictures import curves
 from bench.papers.tables import markdown, means
 from fastmc import AttackDetector, Ratings, simulate_attack
+from support.attack_cases import spammers
 
 FIGURES = ["Precision", "Recall", "F1"]
 _STRATEGIES = {"random": 1, "average": 1, "bandwagon": 1}

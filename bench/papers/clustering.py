@@ -7,15 +7,15 @@ import pandas as pd
 from sklearn.model_selection import KFold, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 
-from bench.datasets import data_folder
 from bench.papers.completion import MAP, gs1mc, p_like
 from bench.papers.pictures import curves, maps
 from bench.papers.tables import markdown, means
 from fastmc import CDMC, GS1MC, metrics
-from fastmc.clustering import published
-from fastmc.clustering.model import KINDS
+from fastmc.clustering import paper_loop
+from fastmc.clustering.clustered_model import KINDS
 from fastmc.runtime.workers import Workers
-from tests.clusters import agreement, profile_clusters
+from support.clusters import agreement, profile_clusters
+from support.datasets import data_folder
 
 LOOP = "The paper's loop"
 COUNT = 10  # of each side's clusters
@@ -27,14 +27,14 @@ def rounds(train, seed):
     """The model and the clusters after each round of `CDMC(method="ssc")`, which itself shows only the last."""
     random, ids = np.random.default_rng(seed), {kind: np.unique(train[kind]) for kind in KINDS}
     labels, model = {kind: random.permutation(len(ids[kind])) % COUNT for kind in KINDS}, None
-    settings = {"rank": published.RANK, "penalty": published.PENALTY, "max_iter": 1, "random_state": seed}
+    settings = {"rank": paper_loop.RANK, "penalty": paper_loop.PENALTY, "max_iter": 1, "random_state": seed}
     while True:
         clusters = {kind: pd.Series(labels[kind], ids[kind]) for kind in KINDS}
         groups = {f"{kind}_groups": its for kind, its in clusters.items()}
         model = GS1MC(solver="map", **settings, n_jobs=1).fit(train, init=model, **groups)
         yield model, clusters
         with Workers(1) as workers:
-            labels = published.subspace_labels(model.model_, dict.fromkeys(KINDS, COUNT), workers)
+            labels = paper_loop.subspace_labels(model.model_, dict.fromkeys(KINDS, COUNT), workers)
 
 
 def clusters_of(model):

@@ -7,9 +7,9 @@ from scipy.optimize import minimize
 from scipy.special import expit, logit
 
 from fastmc import Ratings
-from fastmc.completion.grades import level_table
-from fastmc.completion.side import Side, half_sweep, residual_product
-from fastmc.kernels.compiler import aligned_copy
+from fastmc.factors.likelihood import level_table
+from fastmc.factors.side import Side, half_sweep, residual_product
+from fastmc.kernels.arrays import aligned_copy
 from fastmc.runtime.workers import Workers
 
 _LIKED = np.array([0, 1], np.float32)

@@ -5,8 +5,8 @@ import scipy.sparse
 from sklearn.decomposition import PCA
 
 from fastmc import UMA
-from fastmc.completion.algebra import sum_partners
-from fastmc.kernels.compiler import aligned_copy
+from fastmc.kernels.arrays import aligned_copy
+from fastmc.linalg import sum_partners
 from fastmc.runtime.workers import Workers
 
 _SWEEPS = 10

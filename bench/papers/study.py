@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from bench.datasets import load, reference_split
+from support.datasets import load, reference_split
 
 _QUICK_USERS, _QUICK_ITEMS, _QUICK_RATINGS = 100, 150, 500
 

@@ -8,9 +8,9 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
+from fastmc._typing import Array
 from fastmc.attacks.tallies import row_sums
 from fastmc.data.ratings import Ratings
-from fastmc.kernels.compiler import Array
 from fastmc.runtime.workers import Workers
 
 NOTHING_FOUND = "nothing against this account"

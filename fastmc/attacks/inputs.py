@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fastmc._typing import Array
 from fastmc.data.building import cells_of_table
 from fastmc.data.columns import TRIPLE, Request
 from fastmc.data.ratings import Ratings, rating_table
 from fastmc.data.scale import Scale
-from fastmc.kernels.compiler import Array
 from fastmc.runtime.workers import Workers
 
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from fastmc.attacks.bursts import Bursts
+from fastmc._typing import Array
 from fastmc.attacks.findings import NOTHING_FOUND, ItemMeans, Suspects, worded
-from fastmc.attacks.rings import Rings
-from fastmc.attacks.verdicts import Verdicts
+from fastmc.attacks.posterior import Verdicts
+from fastmc.attacks.signals.bursts import Bursts
+from fastmc.attacks.signals.rings import Rings
 from fastmc.data.ratings import Ratings
-from fastmc.kernels.compiler import Array
 
 FABRICATED, RING, BURST = range(3)
 

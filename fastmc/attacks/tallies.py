@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from fastmc._typing import Array
 from fastmc.data.rows import SparseRows
-from fastmc.kernels.compiler import Array
-from fastmc.kernels.surprise import Catalogue
-from fastmc.kernels.tallies import count_levels, weighted_sums
-from fastmc.kernels.vector import LANES
+from fastmc.kernels.attacks.leave_one_out import Catalogue
+from fastmc.kernels.attacks.row_sums import count_levels, weighted_sums
+from fastmc.kernels.simd.vector import LANES
 from fastmc.runtime.workers import Workers
 
 N_BINS = LANES - 1  # of popularity. With one more number an item, they fill a vector.

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from fastmc._typing import Array
 from fastmc.attacks.inputs import known_times
-from fastmc.kernels.compiler import Array
 from fastmc.runtime.workers import spans
 
 _SAMPLE = 100_000

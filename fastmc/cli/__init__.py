@@ -12,22 +12,22 @@ from typing import Annotated
 
 import typer
 
-from fastmc.cli import clustering, demo, detecting, evaluating, fitting, inspecting, predicting, preparing
 from fastmc.cli.command import examples, register
+from fastmc.cli.commands import cluster, demo, detect, evaluate, fit, info, predict, prepare
 
 # Each with the public names that it always uses. No command waits for another's libraries.
 COMMANDS: dict[Callable[..., None], tuple[str, ...]] = {
     demo.demo: ("AttackDetector", "evaluate", "CDMC"),
-    evaluating.evaluate: ("evaluate",),
-    fitting.fit: ("GS1MC",),
-    predicting.predict: ("load",),
-    predicting.recommend: ("load",),
-    clustering.cluster: ("CDMC",),
-    detecting.detect: ("read_ratings", "AttackDetector"),
-    detecting.simulate: ("read_ratings", "simulate_attack"),
-    preparing.prepare: ("prepare",),
-    inspecting.info: ("read_ratings",),
-    inspecting.doctor: ("Ratings",),
+    evaluate.evaluate: ("evaluate",),
+    fit.fit: ("GS1MC",),
+    predict.predict: ("load",),
+    predict.recommend: ("load",),
+    cluster.cluster: ("CDMC",),
+    detect.detect: ("read_ratings", "AttackDetector"),
+    detect.simulate: ("read_ratings", "simulate_attack"),
+    prepare.prepare: ("prepare",),
+    info.info: ("read_ratings",),
+    info.doctor: ("Ratings",),
 }
 
 _EXIT_CODES = "Exit codes: 0 done, 1 the disk or memory failed, 2 bad input, 130 or 143 stopped, 141 pipe closed."

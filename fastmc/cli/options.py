@@ -15,8 +15,8 @@ from fastmc.cli.panels import FITTING, LARGE_JOBS, READING
 from fastmc.cli.paths import Role, flag_of
 
 if TYPE_CHECKING:
-    from fastmc.completion.bulk import PairFiles
     from fastmc.data.tables import Table
+    from fastmc.estimators.parquet_parts import PairFiles
 
 
 Threads = Annotated[int | None, typer.Option(help="The number of threads; by default one a core.")]
@@ -58,9 +58,9 @@ class PairOptions:
 
     def pairs(self, path: Path) -> "PairFiles | fastmc.Ratings":
         """A store, or files that are yet to be read."""
-        from fastmc.completion.bulk import PairFiles
-        from fastmc.data.files.inputs import named_store
-        from fastmc.data.files.source import Dialect
+        from fastmc.estimators.parquet_parts import PairFiles
+        from fastmc.io.readers.inputs import named_store
+        from fastmc.io.readers.source import Dialect
 
         if store := named_store(path):
             refuse_options(self, f"{store} is a store, which was read when it was prepared", ["encoding"])
@@ -102,7 +102,7 @@ class RatingOptions(PairOptions):
         self, paths: list[Path], threads: int | None, output: Output, model: "fastmc.GS1MC | None" = None
     ) -> "fastmc.Ratings":
         """Read the ratings, by a model's columns and codes unless others are given, and tell what was found."""
-        from fastmc.data.files.inputs import named_store
+        from fastmc.io.readers.inputs import named_store
 
         options = self.parameters()
         if named_store(paths):
@@ -138,7 +138,7 @@ class FitOptions:
 
     def attributes(self, encoding: str, threads: int | None) -> dict[str, Any]:
         """The groups and features, as `fit` takes them."""
-        from fastmc.data.files.by_id import read_attributes
+        from fastmc.io.readers.by_id import read_attributes
 
         files = {name: value for name, value in vars(self).items() if isinstance(value, Path)}
         return {name: read_attributes(path, name.split("_")[0], encoding, threads) for name, path in files.items()}

@@ -17,7 +17,7 @@ from fastmc.cli.panels import OUTPUT
 if TYPE_CHECKING:
     import pandas as pd
 
-    from fastmc.completion.problem import Progress
+    from fastmc.factors.solvers.solver import Progress
 
 _USUAL_SWEEPS = 15
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -127,7 +127,7 @@ class TableOutput(FileOutput):
 
     def check_texts(self, *columns: Any, paths: Iterable[Path | None]) -> None:
         """Refuse now the ids, titles or names that CSV would refuse after the work."""
-        from fastmc.data.files.writing import check_no_formula
+        from fastmc.io.writers.result_tables import check_no_formula
 
         if self.csv_ids is None and any(map(self._is_csv, paths)):
             for column in columns:
@@ -135,7 +135,7 @@ class TableOutput(FileOutput):
 
     def table(self, frames: "Iterable[pd.DataFrame]", path: Path | None, threads: int | None = 1) -> None:
         """Write batches of rows, without their index."""
-        from fastmc.data.files.writing import write_csv, write_table
+        from fastmc.io.writers.result_tables import write_csv, write_table
 
         if path:
             with self.progress(f"Writing {path}"):
@@ -147,12 +147,12 @@ class TableOutput(FileOutput):
             write_csv(frames, _standard_output(), ",", self.csv_ids, threads)
 
     def _is_csv(self, path: Path | None) -> bool:
-        from fastmc.data.files.writing import is_for_spreadsheets
+        from fastmc.io.writers.result_tables import is_for_spreadsheets
 
         return is_for_spreadsheets(path) if path else not self.as_json
 
     def _print_json(self) -> None:
-        from fastmc.data.files.writing import json_lines
+        from fastmc.io.writers.result_tables import json_lines
 
         if self._printed is None:
             return super()._print_json()

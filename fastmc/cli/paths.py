@@ -17,7 +17,7 @@ STANDARD_STREAM = Path("-")
 
 
 class Role(enum.Enum):
-    """The outputs are named as in `fastmc.data.output_kinds`, which the help must not wait for."""
+    """The outputs are named as in `fastmc.io.writers.output_kinds`, which the help must not wait for."""
 
     MODEL = enum.auto()
     PAGE = enum.auto()
@@ -77,7 +77,7 @@ def _target(output: NamedPath) -> Path:
 
 
 def _check_no_input(output: NamedPath, target: Path, files: list[tuple[NamedPath, Path, os.stat_result]]) -> None:
-    from fastmc.data.outputs import identity, replaced_files
+    from fastmc.io.writers.outputs import identity, replaced_files
 
     replaced = replaced_files(target)
     for source, file, status in files:
@@ -88,9 +88,9 @@ def _check_no_input(output: NamedPath, target: Path, files: list[tuple[NamedPath
 
 
 def _check_kind(output: NamedPath, force: bool) -> None:
-    from fastmc.data import output_kinds
-    from fastmc.data.files.writing import table_format
-    from fastmc.data.outputs import check_output
+    from fastmc.io.writers import output_kinds
+    from fastmc.io.writers.outputs import check_output
+    from fastmc.io.writers.result_tables import table_format
 
     assert output.role is not None
     kind = getattr(output_kinds, output.role.name)
@@ -103,7 +103,7 @@ def _check_kind(output: NamedPath, force: bool) -> None:
 
 def _files_read(path: Path) -> Iterator[tuple[Path, os.stat_result]]:
     """Each file behind an input, also one that the shell has opened as standard input."""
-    from fastmc.data.files.inputs import input_files
+    from fastmc.io.readers.inputs import input_files
 
     if path == STANDARD_STREAM:
         with contextlib.suppress(OSError):

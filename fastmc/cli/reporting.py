@@ -93,8 +93,8 @@ def namers(labels: Mapping[str, Any]) -> dict[str, Callable[[Any], str]]:
 
 
 def _read_labels(option: str, given: Any, ratings: "fastmc.Ratings", encoding: str, threads: int | None) -> "Labels":
-    from fastmc.data.files.by_id import read_titles
     from fastmc.data.labels import Labels
+    from fastmc.io.readers.by_id import read_titles
 
     kind, ids = ("item", ratings.items) if option in ("titles", "colour_items") else ("user", ratings.users)
     if option == "titles":
@@ -105,7 +105,7 @@ def _read_labels(option: str, given: Any, ratings: "fastmc.Ratings", encoding: s
 def _column(given: tuple[Path, str], kind: str, id_column: Any, encoding: str, threads: int | None) -> "pd.Series[Any]":
     """One column of a file about users or items. Its ids may go by the name that they have in the ratings."""
     from fastmc.data.columns import listed
-    from fastmc.data.files.by_id import read_attributes
+    from fastmc.io.readers.by_id import read_attributes
 
     path, name = given
     table = read_attributes(path, kind, encoding, threads)

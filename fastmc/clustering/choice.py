@@ -2,14 +2,14 @@
 
 import numpy as np
 
+from fastmc._typing import Array, Kind
 from fastmc.clustering.sampling import rated_sample
-from fastmc.completion.algebra import inverse_root
-from fastmc.completion.model import Model
-from fastmc.completion.pattern import chance_strength, damping
-from fastmc.completion.side import Kind
-from fastmc.kernels.compiler import Array, aligned_copy, aligned_zeros
-from fastmc.kernels.mixture import SLAB, VECTOR
-from fastmc.kernels.vector import LANES
+from fastmc.factors.model import Model
+from fastmc.factors.pattern import chance_strength, damping
+from fastmc.kernels.arrays import aligned_copy, aligned_zeros
+from fastmc.kernels.clustering.e_step import SLAB, VECTOR
+from fastmc.kernels.simd.vector import LANES
+from fastmc.linalg import inverse_root
 from fastmc.runtime.workers import Workers
 
 _CLEARLY_ABOVE_CHANCE = 1.03

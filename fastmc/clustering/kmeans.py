@@ -7,10 +7,11 @@ import math
 
 import numpy as np
 
+from fastmc._typing import Array
 from fastmc.clustering.sampling import sample_rows
-from fastmc.kernels.centres import reassign
-from fastmc.kernels.compiler import Array, aligned_zeros
-from fastmc.kernels.vector import LANES, in_whole_vectors
+from fastmc.kernels.arrays import aligned_zeros, padded_width
+from fastmc.kernels.clustering.nearest_centre import reassign
+from fastmc.kernels.simd.vector import LANES
 from fastmc.runtime.workers import Workers, spans
 
 _MOST_POINTS, _POINTS_A_CLUSTER = 10_000, 20  # that the centres are fitted to: the larger of the two
@@ -44,7 +45,7 @@ class _Sample:
     def __init__(self, places: Array, workers: Workers) -> None:
         self._points, self._workers = _as_points(places), workers
         self._each_as_centre = _as_centres(places)
-        self._columns = aligned_zeros(self._points.shape[1], in_whole_vectors(len(places)))
+        self._columns = aligned_zeros(self._points.shape[1], padded_width(len(places)))
         self._columns[:, : len(places)] = self._points.T
 
     def seeds(self, count: int, random: np.random.Generator) -> Array:

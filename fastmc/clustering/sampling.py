@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fastmc.completion.population import Population
-from fastmc.kernels.compiler import Array
+from fastmc._typing import Array
+from fastmc.factors.population import Population
 
 
 def sample_rows(n_rows: int, most: int, seed: int) -> Array:

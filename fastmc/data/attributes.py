@@ -8,13 +8,13 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
+from fastmc._typing import Array
 from fastmc.data.columns import holds_ids
 from fastmc.data.ids import IdMap, checked_ids
 from fastmc.data.rows import SparseRows, offsets
 from fastmc.data.tables import as_column, encode
 from fastmc.errors import InputError, shown
-from fastmc.kernels.compiler import Array, aligned_zeros
-from fastmc.kernels.vector import in_whole_vectors
+from fastmc.kernels.arrays import aligned_zeros, padded_width
 from fastmc.runtime.workers import Workers
 
 GROUPS, NUMBERS = "groups", "numbers"
@@ -96,7 +96,7 @@ class Encoding:
     @property
     def width(self) -> int:
         """The columns that hold the numbers, in whole vectors."""
-        return in_whole_vectors(len(self.numbers))
+        return padded_width(len(self.numbers))
 
     def covariates(self, table: pd.DataFrame) -> dict[str, SparseRows | Array]:
         """An empty number counts as the mean, and an empty or new label as none."""

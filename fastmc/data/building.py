@@ -8,6 +8,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
+from fastmc._typing import Array
 from fastmc.data.columns import OTHER_TIME, PAIR, TRIPLE, Request, ambiguous, role_of
 from fastmc.data.ids import IdMap, checked_ids
 from fastmc.data.meaning import Meaning
@@ -16,7 +17,6 @@ from fastmc.data.shape import check_long
 from fastmc.data.tables import Coded, Table, encode
 from fastmc.data.values import read_times, read_values, time_numbers
 from fastmc.errors import InputError, shown
-from fastmc.kernels.compiler import Array
 from fastmc.runtime.memory import check_memory
 from fastmc.runtime.workers import Workers
 

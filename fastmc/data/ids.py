@@ -14,10 +14,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fastmc._typing import Array
 from fastmc.data.rows import recoded
 from fastmc.data.tables import Coded, as_column, encode
 from fastmc.errors import InputError, shown
-from fastmc.kernels.compiler import Array
 from fastmc.runtime.workers import Workers
 
 MAX_IDS = 2**31 - 1

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fastmc._typing import Array
 from fastmc.data.ids import IdMap, id_list
 from fastmc.errors import InputError, shown
-from fastmc.kernels.compiler import Array
 from fastmc.runtime.workers import Workers, spans
 
 _TRIED = 1 << 12  # ids at a time, until one has a label

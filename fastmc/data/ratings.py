@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
+from fastmc._typing import Array
 from fastmc.data.building import Cells, cells_of_table, table_of_dense, table_of_sparse
 from fastmc.data.columns import OTHER_TIME, PAIR, TRIPLE, Request
 from fastmc.data.ids import IdMap, id_list
@@ -19,7 +20,6 @@ from fastmc.data.splits import latest_share, pairs_between
 from fastmc.data.tables import Coded, Table, as_column, as_table
 from fastmc.data.values import value_table
 from fastmc.errors import InputError, check_choice, check_flag, check_seed, check_whole, shown
-from fastmc.kernels.compiler import Array
 from fastmc.runtime.workers import Workers
 
 _LISTED_VALUES = 21

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastmc.kernels import sorting
-from fastmc.kernels.compiler import Array, read_only
+from fastmc._typing import Array
+from fastmc.kernels import counting_sort
+from fastmc.kernels.arrays import read_only
 from fastmc.runtime.memory import check_memory
 from fastmc.runtime.workers import Workers, row_blocks, spans
 
@@ -100,7 +101,7 @@ class SparseRows:
         """The row of each cell."""
         start, stop, _ = cells.indices(self.n_cells)
         out = np.empty(stop - start, np.uint32)
-        sorting.spread_rows(self.indptr, int(self.indptr.searchsorted(start, "right")) - 1, start, out)
+        counting_sort.spread_rows(self.indptr, int(self.indptr.searchsorted(start, "right")) - 1, start, out)
         return out
 
     def transposed(self, workers: Workers) -> "SparseRows":
@@ -120,7 +121,9 @@ class SparseRows:
         _check_copy(self.n_cells, 6)
         indptr = np.zeros_like(self.indptr)
         for block in self.blocks:
-            sorting.count_kept(read_only(self.bounds(block)), read_only(keep), indptr[block.start : block.stop + 1])
+            counting_sort.count_kept(
+                read_only(self.bounds(block)), read_only(keep), indptr[block.start : block.stop + 1]
+            )
         return SparseRows(indptr, self.columns[keep], self.codes[keep], self.n_columns)
 
     def compacted(self, used_columns: Array) -> "SparseRows":
@@ -179,7 +182,7 @@ class SparseRows:
                 (source.codes.astype(out.codes.dtype, copy=False), out.codes),
             ):
                 stretches = target.itemsize * np.array([starts, stops, places])
-                sorting.copy_stretches(read_only(array.view(np.uint8)), stretches, target.view(np.uint8))
+                counting_sort.copy_stretches(read_only(array.view(np.uint8)), stretches, target.view(np.uint8))
         return out
 
 
@@ -216,7 +219,7 @@ def recoded(codes: Array, table: Array) -> Array:
     has_kernel = codes.dtype == np.uint32 and table.dtype in (np.uint8, np.uint32) and codes.flags.c_contiguous
     for span in spans(len(codes)):
         if has_kernel:
-            sorting.recode(read_only(codes[span]), np.require(table, requirements=["C", "W"]), out[span])
+            counting_sort.recode(read_only(codes[span]), np.require(table, requirements=["C", "W"]), out[span])
         else:
             table.take(codes[span], out=out[span], mode="clip")
     return out
@@ -229,7 +232,7 @@ def histogram(codes: Array, size: int) -> Array:
         if size <= _FEW_CODES:  # a counter that is raised again and again stalls; comparing does not
             counts += [np.count_nonzero(codes[span] == code) for code in range(size)]
         else:
-            sorting.count_keys(codes[span], counts)
+            counting_sort.count_keys(codes[span], counts)
     return counts
 
 
@@ -250,7 +253,7 @@ def _sort_by(
 
     def fill(lane: int) -> None:
         for piece in workers.pieces(lanes[lane]):
-            sorting.scatter(keys[piece], columns_of(piece), codes[piece], cursors[lane], rows.columns, rows.codes)
+            counting_sort.scatter(keys[piece], columns_of(piece), codes[piece], cursors[lane], rows.columns, rows.codes)
 
     workers.map(fill, range(len(lanes)))
     return rows

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from fastmc._typing import Array
 from fastmc.data.meaning import MOST_STEPS
 from fastmc.data.ratings import counted
 from fastmc.errors import InputError, shown
-from fastmc.kernels.compiler import Array
 
 _GRADES_A_SIDE = 6  # at most, among the likes and among the dislikes
 _LARGE_TABLE = 100  # in fewer ratings, any value may be absent by chance

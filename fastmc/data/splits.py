@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from fastmc._typing import Array
 from fastmc.data.building import Cells
 from fastmc.errors import InputError
-from fastmc.kernels.compiler import Array
 from fastmc.runtime.memory import check_memory
 from fastmc.runtime.workers import Workers, spans
 

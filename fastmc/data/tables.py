@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from fastmc._typing import Array
 from fastmc.data.columns import Request
 from fastmc.errors import InputError
-from fastmc.kernels import sorting
-from fastmc.kernels.compiler import Array, read_only
+from fastmc.kernels import counting_sort
+from fastmc.kernels.arrays import read_only
 from fastmc.runtime.workers import Workers, spans
 
 Place = Callable[[int], str]
@@ -155,7 +156,7 @@ def _encode_dense(column: Array, with_gaps: bool, workers: Workers) -> Coded | N
     codes, pieces = np.empty(len(column), np.uint32), spans(len(column))
 
     def wrap(span: slice) -> tuple[int, int]:
-        return sorting.wrap_around(read_only(np.ascontiguousarray(column[span], np.int64)), size, codes[span])
+        return counting_sort.wrap_around(read_only(np.ascontiguousarray(column[span], np.int64)), size, codes[span])
 
     ends = workers.map(wrap, pieces)
     low, high = min(ends)[0], max(high for _, high in ends)
@@ -164,13 +165,13 @@ def _encode_dense(column: Array, with_gaps: bool, workers: Workers) -> Coded | N
     if with_gaps and low >= 0 and high < len(column) // _ROWS_A_GAP and column.dtype != bool:
         return Coded(np.arange(high + 1), codes)
     present, first = np.zeros(size, np.uint8), low % size
-    workers.map(lambda span: sorting.mark_present(codes[span], present), pieces)
+    workers.map(lambda span: counting_sort.mark_present(codes[span], present), pieces)
     from_low_on = np.append(present[first : first + extent], present[: max(0, first + extent - size)])
     distinct = np.flatnonzero(from_low_on.view(bool)) + low
     if low or len(distinct) <= high:
         places = np.empty(size, np.uint32)
         places[distinct & (size - 1)] = np.arange(len(distinct))
-        workers.map(lambda span: sorting.recode(read_only(codes[span]), places, codes[span]), pieces)
+        workers.map(lambda span: counting_sort.recode(read_only(codes[span]), places, codes[span]), pieces)
     return Coded(distinct.astype(column.dtype, copy=False), codes)
 
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fastmc._typing import Array
 from fastmc.data.ids import IdMap
-from fastmc.kernels.compiler import Array
-from fastmc.runtime.validation import either, is_null, is_scalar, is_text, pair, require
+from fastmc.runtime.schema import either, is_null, is_scalar, is_text, pair, require
 
 is_code = either(is_null, is_scalar)  # what a cell of ratings may have held
 

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from fastmc._typing import Array
 from fastmc.data.meaning import WORDS, Meaning, cell_key
 from fastmc.data.rows import recoded
 from fastmc.data.tables import Coded
 from fastmc.errors import InputError, shown
-from fastmc.kernels.compiler import Array
 
 TELLING_TIMES = 100  # the first cells of a column of text, which say whether it holds numbers or dates
 

@@ -4,8 +4,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from fastmc.completion.gs1mc import GS1MC
 from fastmc.data.ratings import Ratings
+from fastmc.estimators.gs1mc import GS1MC
 from fastmc.evaluation import Evaluation, figure_titles
 from fastmc.report.drawing import ABOVE, BLUE, GREY, canvas, styled
 from fastmc.report.page import Page, rendered

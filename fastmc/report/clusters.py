@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
-from fastmc.completion.side import Kind
+from fastmc._typing import Kind
 from fastmc.data.labels import as_labels, namer
 from fastmc.data.ratings import Ratings
 from fastmc.report.maps import (
@@ -24,8 +24,8 @@ from fastmc.report.maps import (
 from fastmc.report.page import Page, rendered
 
 if TYPE_CHECKING:  # the other pages need not wait for their libraries
-    from fastmc.clustering.cdmc import CDMC
-    from fastmc.clustering.model import ClusteredModel
+    from fastmc.clustering.clustered_model import ClusteredModel
+    from fastmc.estimators.cdmc import CDMC
 
 _MOST_CARDS = 20
 _SURE = 0.8  # the probability from which a member belongs clearly to its cluster

@@ -9,14 +9,13 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
-from fastmc.completion.side import Kind
+from fastmc._typing import Array, Kind
 from fastmc.data.labels import as_labels
 from fastmc.errors import InputError, check_choice
-from fastmc.kernels.compiler import Array
 from fastmc.report.drawing import HALF_PAGE, INK, ORANGE, PALE, WHOLE_PAGE, canvas, shortened, styled
 
 if TYPE_CHECKING:  # the other pages need not wait for its libraries
-    from fastmc.clustering.cdmc import CDMC
+    from fastmc.estimators.cdmc import CDMC
 
 COLOURS = (
     *("#2563a8", "#e08a1e", "#2a9d6f", "#c23b32", "#8a5fbf", "#3cb4cf"),

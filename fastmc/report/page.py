@@ -10,12 +10,13 @@ from typing import Any
 
 import jinja2
 
-from fastmc.data.output_kinds import PAGE
-from fastmc.data.outputs import check_output
 from fastmc.data.ratings import Ratings
 from fastmc.errors import InputError
+from fastmc.io.writers.output_kinds import PAGE
+from fastmc.io.writers.outputs import check_output
 from fastmc.report.drawing import as_data_url, shortened
-from fastmc.runtime.atomic import FilePath, replacing
+from fastmc.runtime.atomic import replacing
+from fastmc.runtime.locations import FilePath
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from fastmc._typing import Array
 from fastmc.errors import InputError
-from fastmc.kernels.compiler import Array
-from fastmc.runtime.atomic import FilePath, replacing
-from fastmc.runtime.locations import local_path
+from fastmc.runtime.atomic import replacing
+from fastmc.runtime.locations import FilePath, local_path
 from fastmc.runtime.memory import check_memory
 
 _DOCUMENT = "fastmc.json"

@@ -1,4 +1,4 @@
-"""Files and folders are written whole or not at all. What they may replace is for `fastmc.data.outputs` to say."""
+"""Files and folders are written whole or not at all. What they may replace is for `io.writers.outputs` to say."""
 
 import contextlib
 import errno
@@ -13,8 +13,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from fastmc.errors import InputError
-from fastmc.runtime.locations import FilePath as FilePath
-from fastmc.runtime.locations import is_mount_point, local_path
+from fastmc.runtime.locations import FilePath, is_mount_point, local_path
 
 _SCRATCH = ".fastmc-{}.part"
 _NOT_RENAMEABLE = errno.EBUSY, errno.EXDEV  # a mount point, or a folder of a container's image

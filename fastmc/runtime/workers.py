@@ -13,8 +13,8 @@ import joblib
 import numpy as np
 from typing_extensions import Self
 
+from fastmc._typing import Array
 from fastmc.errors import InputError, shown
-from fastmc.kernels.compiler import Array
 from fastmc.runtime.blas import single_threaded_blas
 
 Task = TypeVar("Task")

@@ -16,7 +16,7 @@ import pytest
 from numba import types
 from numba.core import cgutils
 
-from fastmc.kernels.vector import LANES, Emitter
+from fastmc.kernels.simd.vector import LANES, Emitter
 
 _convert, _address = Emitter.convert, Emitter._address
 
@@ -37,11 +37,12 @@ def _checked_address(code, array, offset, vectors_on):
 
 def switch_on():
     """And show that both kinds of check work, on views whose next elements are safe to touch."""
-    from fastmc.kernels import dense, sorting
+    from fastmc.kernels import counting_sort
+    from fastmc.kernels.linalg import dense_products
 
     Emitter.convert, Emitter._address = _convert_and_note_size, _checked_address
     with pytest.raises(IndexError):
-        sorting.count_keys(np.array([2], np.uint32), np.zeros(4, np.int64)[:2])
+        counting_sort.count_keys(np.array([2], np.uint32), np.zeros(4, np.int64)[:2])
     tall = np.zeros((2, LANES), np.float32)
     with pytest.raises(IndexError):
-        dense.scale_rows(tall, np.ones(2, np.float32), tall[:1])
+        dense_products.scale_rows(tall, np.ones(2, np.float32), tall[:1])

@@ -1,7 +1,6 @@
 """Tiny sound files of each kind. Each can write an edited copy of itself, and use that."""
 
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,13 +8,14 @@ import pandas as pd
 import fastmc
 from fastmc import CDMC, GS1MC
 from fastmc.data.rows import checksums
-from fastmc.data.store.index import CONTENTS, INDEX, file_digest, fingerprint
+from fastmc.io.store.index import CONTENTS, INDEX, file_digest, fingerprint
 from fastmc.runtime.archive import read_archive
 from tests.fuzzing import uses
 from tests.fuzzing.edits import edit_archive, edited_array, pick, write_unchecked
+from tests.helpers import STORED
 
 _N_USERS, _N_ITEMS = 40, 24
-_OF_AN_OLD_RELEASE = Path(__file__).parents[1] / "stored" / "models-0.3.0"
+_OF_AN_OLD_RELEASE = STORED / "models-0.3.0"
 _GROUPS = {"user_groups": {f"u{user}": user % 3 for user in range(_N_USERS + 3)}}
 _FEATURES = {"item_features": {k: {"size": k, "tags": [k % 2, "x"]} for k in range(_N_ITEMS + 3)}, **_GROUPS}
 

@@ -22,7 +22,7 @@ def command(line: str) -> Any:
 
 
 assert Path(fastmc.__file__).is_relative_to(sys.prefix), "this is not an installed copy"
-for name in "py.typed", "kernels/lasso.pyi", "report/templates/page.html":
+for name in "py.typed", "kernels/clustering/lasso.pyi", "report/templates/page.html":
     assert (resources.files("fastmc") / name).is_file(), name
 
 planted = fastmc.generate_clustered_ratings("blobs", 400, 200, observed=0.4, n_clusters=3)

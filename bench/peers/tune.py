@@ -1,0 +1,36 @@
+"""Find a peer's best settings on the reference split: python -m bench.peers.tune libmf ml-100k douban
+
+LIBMF's Python wrapper never frees a fit, so ten million ratings take about 20 GB.
+"""
+
+import itertools
+import sys
+
+from bench.peers.recommenders import Libmf, LightFm
+from support.datasets import reference_split
+
+# Ranks, L2 penalties and steps. LightFM applies its penalty to all weights after each rating, so it must be tiny.
+GRIDS = {
+    "libmf": (Libmf, (16, 32, 64), (0.002, 0.005, 0.01, 0.02), (0.05, 0.1, 0.2)),
+    "lightfm": (LightFm, (16, 64, 128), (0, 1e-6), (0.05, 0.1, 0.2)),
+}
+EPOCHS = 3, 5, 10, 20, 30
+
+
+def best_settings(library, name):
+    kind, *grid = GRIDS[library]
+    peer, results = kind(reference_split(name)), []
+    for shape in itertools.product(*grid):
+        last = 1.0
+        for epochs in EPOCHS:
+            loss = peer.fitted(*shape, epochs).loss()
+            if loss > last:  # it has begun to overfit
+                break
+            results.append((last := loss, (*shape, epochs)))
+    return sorted(results)[:3]
+
+
+if __name__ == "__main__":
+    for name in sys.argv[2:]:
+        best = best_settings(sys.argv[1], name)
+        print(name, *(f"{loss:.4f} {settings}" for loss, settings in best), sep="   ", flush=True)

@@ -1,0 +1,63 @@
+"""The detector beside a fit for predictions, and UMA beside the paper's dense iteration."""
+
+import itertools
+
+import numpy as np
+import pytest
+import threadpoolctl
+
+from bench.speed.processes import fit_memory
+from fastmc import GS1MC, UMA, AttackDetector, Ratings, generate_ratings
+from support.datasets import load
+from support.dense_uma import centred_matrix, dense_iterations
+
+
+def with_times(rows):
+    """Sessions over a year, so that bursts are looked for too."""
+    random = np.random.default_rng(0)
+    starts = random.integers(0, 365 * 86_400, rows.user.max() + 1)
+    return rows.assign(time=starts[rows.user] + random.integers(0, 86_400, len(rows)))
+
+
+@pytest.mark.parametrize("timed", [False, True])
+def test_detector_beside_a_fit(race, timed):
+    rows, title = with_times(load("ml-1m")) if timed else load("ml-1m"), "ml-1m with times" if timed else "ml-1m"
+    race(
+        f"{title}: the detector over GS1MC",
+        lambda: GS1MC(n_jobs=1).fit(rows),
+        lambda: AttackDetector(n_jobs=1).fit(rows),
+    )
+
+
+def test_detector_size(race):
+    """Ten times the users and ratings, and three times the items."""
+    small, large = with_times(generate_ratings(1_000_000, 7000, 3700)), with_times(load("generated-10m"))
+    detector = AttackDetector(n_jobs=1)
+    race("the detector at 10 million over 1 million", lambda: detector.fit(small), lambda: detector.fit(large), 3)
+
+
+def test_detector_threads(race):
+    ratings = Ratings.from_frame(with_times(load("generated-10m")))
+    one, two = AttackDetector(n_jobs=1), AttackDetector(n_jobs=2)
+    race("generated-10m: the detector on one thread over two", lambda: two.fit(ratings), lambda: one.fit(ratings), 3)
+
+
+def test_uma_beside_dense_iterations(race, report):
+    rows = load("ml-100k")
+    ours, optimum = UMA(n_jobs=1).fit(rows), UMA(tol=0, max_iter=300).fit(rows).objective_
+    matrix, objectives = centred_matrix(rows), []
+
+    def dense():
+        with threadpoolctl.threadpool_limits(1):
+            objectives[:] = [its for _, _, its in itertools.islice(dense_iterations(*matrix, *ours.weights_), 100)]
+
+    race("ml-100k: 100 dense iterations over UMA", lambda: ours.fit(rows), dense, 1, False)
+    detail = f"after {ours.n_iter_} iterations at rank {ours.rank_}; dense {abs(objectives[-1] / optimum - 1):.1e}"
+    report("ml-100k: UMA's distance from the optimum", f"{abs(ours.objective_ / optimum - 1):.1e}", detail)
+
+
+@pytest.mark.parametrize(("estimator", "name"), [(UMA, "ml-1m"), (AttackDetector, "generated-10m")])
+def test_memory(report, estimator, name, tmp_path):
+    before, peak, _ = fit_memory(estimator(), with_times(load(name)), tmp_path, as_ratings=True)
+    detail = f"{(peak - before) / len(load(name)):.0f} bytes a rating above the input"
+    report(f"{name}: peak memory of a process that runs {estimator.__name__}", f"{peak / 1e9:.2f} GB", detail)

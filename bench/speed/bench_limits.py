@@ -1,0 +1,52 @@
+"""How close the half-sweep comes to one core's limits: its multiply-adds, and fetching the partners' factors."""
+
+import functools
+
+import numpy as np
+import pytest
+
+from bench.conftest import seconds
+from fastmc import Ratings
+from fastmc.factors.likelihood import level_table
+from fastmc.factors.side import half_sweep
+from fastmc.kernels.arrays import aligned_zeros
+from fastmc.kernels.linalg import dense_products
+from fastmc.linalg import sum_partners
+from fastmc.runtime.workers import Workers
+from support.datasets import load
+from support.random_problems import random_side
+
+# Vector multiplications for a rating: 4 for its logit, 12 for its sums, and a sixteenth of 24 to weigh it.
+MULTIPLY_ADDS = 17.5
+
+
+def fastest(function, rounds=7):
+    return min(seconds(function) for _ in range(rounds))
+
+
+def seconds_a_multiply_add():
+    """In a dense product whose operands stay in the nearest caches."""
+    tall, out = aligned_zeros(2048, 64), aligned_zeros(64, 64)
+    return fastest(lambda: dense_products.add_inner(tall, tall, out), 50) / (tall.size * 4)
+
+
+@functools.lru_cache(maxsize=1)
+def ratings_of(name):
+    frame = load(name)
+    return Ratings.from_frame(frame.assign(rating=frame.rating > frame.rating.mean()))
+
+
+@pytest.mark.parametrize("kinds", [("user", "item"), ("item", "user")], ids="-".join)
+@pytest.mark.parametrize("name", ["douban", "ml-1m", "generated-10m", "generated-100m"])
+def test_half_sweep_beside_its_limits(report, name, kinds):
+    rows, random = getattr(ratings_of(name), f"by_{kinds[0]}"), np.random.default_rng(0)
+    own, other = random_side(random, kinds[0], rows.n_rows, 14), random_side(random, kinds[1], rows.n_columns, 14)
+    with Workers(1) as workers:
+        ours = fastest(lambda: half_sweep(own, other, rows, level_table(np.ones(2), 1), workers))
+        fetching = fastest(lambda: sum_partners(rows, other.factors.reshape(len(other), -1), workers))
+    arithmetic, detail = (
+        MULTIPLY_ADDS * rows.n_cells * seconds_a_multiply_add(),
+        f"{1e9 * ours / rows.n_cells:.1f} ns a rating",
+    )
+    report(f"{name}, {kinds[0]}s: multiply-adds alone over the half-sweep", f"{arithmetic / ours:.0%}", detail)
+    report(f"{name}, {kinds[0]}s: fetching alone over the half-sweep", f"{fetching / ours:.0%}")

@@ -1,0 +1,64 @@
+"""Sparse subspace clustering: the Lasso beside SPAMS, sparse input, and size."""
+
+import numpy as np
+import pytest
+import scipy.io
+import scipy.sparse
+from threadpoolctl import threadpool_limits
+
+from bench.conftest import seconds
+from bench.peers import spams_lasso
+from fastmc import SparseSubspaceClustering, generate_subspace_points
+from fastmc.clustering.subspace.self_expression import express, unit_rows
+from fastmc.runtime.workers import Workers
+from support.clusters import cluster_accuracy, objectives
+from support.datasets import data_folder
+
+GAMMA = 50
+SHAPES = {16: {"n_subspaces": 5, "dimension": 4}, 100: {"n_subspaces": 10, "dimension": 8}}
+
+
+def ours(points):
+    with Workers(1) as workers:
+        return express(unit_rows(points), np.arange(points.shape[0]), GAMMA, 1, workers)
+
+
+@pytest.mark.parametrize("n_points", [2000, 10_000])
+@pytest.mark.parametrize("depth", SHAPES)
+def test_against_spams(race, report, depth, n_points):
+    points, _ = generate_subspace_points(n_points, depth, **SHAPES[depth])
+    with threadpool_limits(1):
+        times = {name: seconds(lambda use=use: use(points, GAMMA)) for name, use in spams_lasso.USES.items()}
+        best, name = spams_lasso.USES[min(times, key=times.get)], f"{n_points:,} points in {depth} dimensions"
+        race(f"{name}: SPAMS over ours", lambda: ours(points), lambda: best(points, GAMMA), warm_up_theirs=False)
+        gaps = objectives(points, ours(points), GAMMA) / objectives(points, best(points, GAMMA), GAMMA) - 1
+    uses = "; ".join(f"{use} {time:.2f} s" for use, time in times.items())
+    report(f"{name}: worst objective, over SPAMS's", f"{gaps.max():+.0e}", uses)
+
+
+@pytest.mark.parametrize(("depth", "width"), [(100, 100), (2000, 40)], ids=["full", "2% filled"])
+def test_sparse_input(race, depth, width):
+    """Each subspace lies in `width` of the columns."""
+    narrow, labels = generate_subspace_points(4000, width, **SHAPES[100])
+    points, random = np.zeros((len(narrow), depth)), np.random.default_rng(0)
+    columns = np.array([random.permutation(depth)[:width] for _ in range(labels.max() + 1)])
+    np.put_along_axis(points, columns[labels], narrow, axis=1)
+    sparse, fit = scipy.sparse.csr_array(points), SparseSubspaceClustering(10, n_jobs=1).fit
+    race(f"4,000 points, {width} of {depth} columns filled: dense over CSR", lambda: fit(sparse), lambda: fit(points))
+
+
+@pytest.mark.parametrize("depth", SHAPES)
+def test_size(race, report, depth):
+    model = SparseSubspaceClustering(SHAPES[depth]["n_subspaces"])
+    small, large = (generate_subspace_points(n, depth, **SHAPES[depth]) for n in (100_000, 1_000_000))
+    name = f"{depth} dimensions"
+    race(f"{name}: a million points over 100,000", lambda: model.fit(small[0]), lambda: model.fit(large[0]), 1, False)
+    report(f"{name}: accuracy on 100,000", f"{cluster_accuracy(small[1], model.labels_):.4f}")
+
+
+def test_faces(report):
+    faces = scipy.io.loadmat(data_folder() / "faces/yale-b.mat")
+    models = [SparseSubspaceClustering(38, random_state=seed) for seed in range(5)]
+    time = np.median([seconds(lambda model=model: model.fit(faces["fea"])) for model in models])
+    scores = [cluster_accuracy(faces["gnd"].ravel(), model.labels_) for model in models]
+    report("Extended Yale B: accuracy", f"{np.mean(scores):.3f}", f"at least {min(scores):.3f}; {time:.1f} s")

@@ -1,0 +1,1 @@
+"""Simulated attacks, to test detectors on."""

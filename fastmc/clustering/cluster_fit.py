@@ -1,0 +1,113 @@
+"""The default method: find a mixture for each side of a fitted model, then refit the factors under it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fastmc._typing import Kind
+from fastmc.clustering.choice import count_communities
+from fastmc.clustering.clustered_model import KINDS, Basis, ClusteredModel, Clusters
+from fastmc.clustering.kmeans import by_size
+from fastmc.clustering.mixture.gaussian_mixture import Mixture
+from fastmc.clustering.mixture.model_selection import MOST_FOUND
+from fastmc.clustering.mixture.side_search import Finder, Groups
+from fastmc.data.rows import SparseRows
+from fastmc.factors.model import Model
+from fastmc.factors.side import FIRST_FACTOR, half_sweep
+from fastmc.factors.training import Job, train
+from fastmc.kernels.simd.vector import LANES
+from fastmc.runtime.workers import Workers
+
+Counts = dict[Kind, int | None]
+
+_SWEEPS, _SWEEPS_TO_SCOUT = 5, 7
+
+
+class Scout:
+    """Looks for real groups early in a fit. Later, a weak factor that tells two of them apart may be switched off.
+
+    It fits no more factors than the mixture holds. With many more, sparse ratings are overfitted into seeming groups.
+    """
+
+    def __init__(self, job: Job, workers: Workers, fitted: Model | None = None) -> None:
+        """`fitted` is the job's own model, which serves if it is what a scout would fit."""
+        rank = job.settings.rank and min(job.settings.rank, LANES - FIRST_FACTOR)
+        settings = replace(job.settings, rank=rank, max_iter=min(job.settings.max_iter, _SWEEPS_TO_SCOUT))
+        self._job, self._workers = replace(job, settings=settings, older=None, progress=None, checkpoint=None), workers
+        self._model = fitted if job.older is None and settings == job.settings else None
+
+    def real_groups(self, kind: Kind, cells: SparseRows, count: int | None) -> Groups | None:
+        self._model = self._model or train(self._job, self._workers)
+        return Finder(self._model, "opinion", kind, cells, self._workers).real_groups(count)
+
+
+def develop(job: Job, by: Basis, counts: Counts, workers: Workers) -> ClusteredModel:
+    """A fitted model with clusters. Those of an older one keep their numbers."""
+    model = ClusteredModel.of(train(job, workers), by, {})
+    cells, scout, carried = cells_by_kind(job, model), Scout(job, workers, model), set()
+    for kind, count in counts.items():
+        finder = Finder(model, by, kind, cells[kind], workers)
+        if inherited := _inherited(job.older, model, kind, count, finder):
+            mixture, are_real = inherited
+            carried.add(kind)
+        elif count == 1:
+            mixture, are_real = finder.whole, False
+        elif by == "choice":
+            found = count_communities(model, workers)
+            mixture, are_real = finder.slices(count or min(found, MOST_FOUND)), found >= (count or 2)
+        elif groups := scout.real_groups(kind, cells[kind], count):
+            mixture, are_real = finder.refined(groups), True
+        else:
+            mixture, are_real = finder.slices(count or 1), False
+        context, n_rows = finder.context_under(mixture), cells[kind].n_rows
+        labels, probabilities = np.zeros(n_rows, np.int64), np.ones(n_rows)
+        model.clusters[kind] = Clusters(mixture, context, labels, probabilities, count is None, are_real)
+    del scout
+
+    if any(clusters.context is not None for clusters in model.clusters.values()):
+        for kind in KINDS * _SWEEPS:
+            _half_sweep(model, kind, cells[kind], workers)
+    for kind in KINDS:
+        if len(model.clusters[kind]) > 1:
+            model.assign(kind, None, cells[kind], workers)
+        if kind not in carried:
+            model.clusters[kind] = largest_first(model.clusters[kind])
+    return model
+
+
+def cells_by_kind(job: Job, model: Model) -> dict[Kind, SparseRows]:
+    """The levels that the job's model was fitted to, with a row for each of its ids."""
+    assert model.history is not None
+    by_item = job.ratings.by_item.recoded(job.scale.levels(job.ratings.values))
+    return {"user": model.history, "item": by_item.grown(len(model.items), len(model.users))}
+
+
+def largest_first(clusters: Clusters) -> Clusters:
+    """Renumbered by size. Of clusters that nobody asked for, the empty ones go."""
+    order = by_size(clusters.sizes)
+    kept = order[: np.count_nonzero(clusters.sizes)] if clusters.was_searched else order
+    return replace(clusters, mixture=clusters.mixture.take(kept), labels=np.argsort(order)[clusters.labels])
+
+
+def _inherited(
+    older: Model | None, model: ClusteredModel, kind: Kind, count: int | None, finder: Finder
+) -> tuple[Mixture, bool | None] | None:
+    """The mixture that grows from an older model's clusters, if they are as wanted and each still has members."""
+    if not isinstance(older, ClusteredModel) or older.by != model.by or older.is_spoiled:
+        return None
+    clusters, rows = older.clusters[kind], older.population(kind).rows_of(model.population(kind).ids.ids[finder.rows])
+    labels = np.append(clusters.labels, -1)[rows]
+    if len(clusters) == 1 or count not in (None, len(clusters)) or not np.isin(np.arange(len(clusters)), labels).all():
+        return None
+    return finder.suggested(Groups(clusters.mixture.family, len(clusters), labels)), clusters.are_real
+
+
+def _half_sweep(model: ClusteredModel, kind: Kind, cells: SparseRows, workers: Workers) -> None:
+    clusters = model.clusters[kind]
+    if clusters.context is None:
+        sides = model.population(kind).side, model.partners(kind).side
+        half_sweep(*sides, cells, model.level_table, workers, with_variances=False)
+    else:
+        moments = model.assign(kind, None, cells, workers)
+        if clusters.are_real:
+            model.clusters[kind] = replace(clusters, mixture=clusters.mixture.refitted(moments))

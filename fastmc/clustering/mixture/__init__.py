@@ -1,0 +1,1 @@
+"""Mixtures of Gaussians over the factors, and how one is chosen."""

@@ -1,1 +1,0 @@
-"""GS1MC: solvers, likelihoods, priors and ranking."""

@@ -1,0 +1,1 @@
+"""The public classes. They check the arguments, call the layers below, and label the results."""

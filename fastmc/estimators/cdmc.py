@@ -1,0 +1,179 @@
+"""The estimator."""
+
+from dataclasses import replace
+from typing import Any, Literal, cast
+
+import pandas as pd
+
+from fastmc._typing import Array, Kind
+from fastmc.clustering import cluster_format, paper_loop, summaries
+from fastmc.clustering.cluster_fit import Counts, develop
+from fastmc.clustering.clustered_model import KINDS, Basis, ClusteredModel
+from fastmc.errors import InputError, check_choice, check_whole
+from fastmc.estimators.gs1mc import GS1MC
+from fastmc.factors.fold_in import Refit
+from fastmc.factors.model import Model
+from fastmc.factors.training import Job, Settings
+from fastmc.runtime.workers import Workers
+
+MAX_CLUSTERS = 200
+
+
+class CDMC(GS1MC):
+    """Cluster-developing matrix completion: a `GS1MC` that also finds groups of users and of items.
+
+    The prior of each side's factors is a mixture of Gaussians, one a cluster, so the predictions lean on the
+    groups. k-means and sparse subspace clustering propose the clusters, EM refines them, and BIC chooses.
+
+    Parameters
+    ----------
+    n_user_clusters, n_item_clusters
+        From 1 to 200. By default found from the data, up to 20; it is 1 where there are no real groups.
+    by
+        "opinion" groups by how people rate; "choice" by what they choose to rate.
+    method
+        "ssc" is the paper's loop of its own solver and subspace clustering, with hard labels.
+    rank, penalty, max_iter
+        As for `GS1MC`. With method="ssc" they are by default 5, 3 and 30 rounds; only that takes a penalty.
+
+    The other parameters are those of `GS1MC`.
+    """
+
+    def __init__(
+        self,
+        n_user_clusters: int | None = None,
+        n_item_clusters: int | None = None,
+        *,
+        by: Basis = "opinion",
+        method: Literal["mixture", "ssc"] = "mixture",
+        rank: int | None = None,
+        like_at: float | Literal["mean"] | None = None,
+        scale: tuple[float, float] | None = None,
+        who_rated_what: bool = True,
+        graded: bool = True,
+        penalty: float | None = None,
+        max_iter: int | None = None,
+        allow_unknown: bool = False,
+        n_jobs: int | None = None,
+        random_state: int | None = 0,
+    ) -> None:
+        super().__init__(
+            rank=rank,
+            like_at=like_at,
+            scale=scale,
+            who_rated_what=who_rated_what,
+            graded=graded,
+            penalty=penalty,
+            max_iter=max_iter,
+            allow_unknown=allow_unknown,
+            n_jobs=n_jobs,
+            random_state=random_state,
+        )
+        del self.solver  # the method decides
+        self.n_user_clusters = n_user_clusters
+        self.n_item_clusters = n_item_clusters
+        self.by = by
+        self.method = method
+
+    @property
+    def user_clusters_(self) -> pd.DataFrame:
+        """A frame by user id: the likeliest cluster, and its probability."""
+        return summaries.membership(self._clustered, "user")
+
+    @property
+    def item_clusters_(self) -> pd.DataFrame:
+        """A frame by item id: the likeliest cluster, and its probability."""
+        return summaries.membership(self._clustered, "item")
+
+    @property
+    def n_user_clusters_(self) -> int:
+        return len(self._clustered.clusters["user"])
+
+    @property
+    def n_item_clusters_(self) -> int:
+        return len(self._clustered.clusters["item"])
+
+    def summary(self) -> str:
+        """What was found, in a line for the users and a line for the items."""
+        return summaries.summary(self._clustered)
+
+    def cluster_sizes(self, kind: Kind = "user") -> pd.DataFrame:
+        """A frame by cluster: size, share, ratings and mean_probability."""
+        check_choice("kind", kind, KINDS)
+        return summaries.sizes(self._clustered, kind)
+
+    def typical_members(self, kind: Kind = "user", n: int = 5) -> pd.DataFrame:
+        """Each cluster's `n` most typical members: a frame of cluster, rank, user (or item), probability and ratings.
+
+        They are those nearest its centre, among the members that are well rated and surely in it.
+        """
+        check_choice("kind", kind, KINDS)
+        with Workers(self.n_jobs) as workers:
+            return summaries.typical_members(self._clustered, kind, check_whole("n", n, 1), workers)
+
+    def distinctive_items(self, n: int = 5) -> pd.DataFrame:
+        """The `n` items that each user cluster likes most, and the `n` that it likes least, against all other users.
+
+        The columns are cluster, likes_it ("more" or "less"), rank, item, like_rate, others_like_rate, ratings and
+        others_ratings. The rates are those observed; the order discounts a gap that rests on few ratings.
+        """
+        with Workers(self.n_jobs) as workers:
+            return summaries.distinctive_items(self._clustered, check_whole("n", n, 1), workers)
+
+    def like_rates(self) -> pd.DataFrame:
+        """The share of likes in the ratings of each item cluster (a column) by each user cluster (a row)."""
+        with Workers(self.n_jobs) as workers:
+            return summaries.like_rates(self._clustered, workers)
+
+    def coordinates(self, kind: Kind = "user", dimensions: int = 2) -> pd.DataFrame:
+        """A frame by id of x, y and perhaps z: the principal axes of the space in which the clusters lie."""
+        check_choice("kind", kind, KINDS)
+        with Workers(self.n_jobs) as workers:
+            return summaries.coordinates(self._clustered, kind, check_whole("dimensions", dimensions, 1, 3), workers)
+
+    @property
+    def _clustered(self) -> ClusteredModel:
+        return cast(ClusteredModel, self.sound_model_)
+
+    @property
+    def _solver(self) -> str:
+        return "map" if self.method == "ssc" else "variational"
+
+    def _settings(self, allow_unknown: bool) -> Settings:
+        check_choice("method", self.method, ("mixture", "ssc"))
+        check_choice("by", self.by, ("opinion", "choice"))
+        self._counts()
+        if self.method == "mixture":
+            if self.penalty is not None:
+                raise InputError('penalty is for method="ssc". The default method learns its own regularisation.')
+            return super()._settings(allow_unknown)
+        if self.by == "choice":
+            raise InputError('method="ssc" clusters by opinion. For by="choice", use the default method.')
+        settings = super()._settings(allow_unknown)
+        return replace(
+            settings,
+            rank=settings.rank or paper_loop.RANK,
+            penalty=settings.penalty or paper_loop.PENALTY,
+            max_iter=paper_loop.MOST_ROUNDS if self.max_iter is None else settings.max_iter,
+        )
+
+    def _counts(self) -> Counts:
+        given = zip(KINDS, (self.n_user_clusters, self.n_item_clusters), strict=True)
+        return {kind: None if n is None else check_whole(f"n_{kind}_clusters", n, 1, MAX_CLUSTERS) for kind, n in given}
+
+    def _trained(self, job: Job, workers: Workers) -> Model:
+        counts = self._counts()
+        for (kind, count), ids in zip(counts.items(), (job.ratings.users, job.ratings.items), strict=True):
+            if count is not None and count > len(ids):
+                raise InputError(f"{count} clusters of {len(ids):,} {kind}s are too many. Ask for fewer.")
+        if self.method == "ssc":
+            return paper_loop.alternate(job, counts, workers)
+        return develop(job, self.by, counts, workers)
+
+    def _settled(self, model: Model, refits: list[Refit], workers: Workers) -> Model:
+        return cast(ClusteredModel, model).settled(refits, workers)
+
+    def _packed(self, model: Model, workers: Workers) -> tuple[dict[str, Any], dict[str, Array]]:
+        document, arrays = super()._packed(model, workers)
+        clusters, cluster_arrays = cluster_format.packed(cast(ClusteredModel, model))
+        return document | {"estimator": "CDMC", "clusters": clusters}, arrays | cluster_arrays

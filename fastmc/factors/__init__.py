@@ -1,0 +1,1 @@
+"""The factor model: its state, and how it is fitted, updated and stored."""

@@ -1,0 +1,1 @@
+"""Models and checkpoints as arrays and JSON. docs/file-formats.md describes the formats."""

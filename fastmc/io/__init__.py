@@ -1,0 +1,1 @@
+"""Files and folders: readers, writers and stores."""

@@ -1,0 +1,1 @@
+"""From ratings of any size to a store."""

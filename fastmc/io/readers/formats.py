@@ -1,0 +1,62 @@
+"""Which format a file has. Its first bytes tell, so standard input and oddly named files need no option."""
+
+import re
+import zipfile
+from dataclasses import replace
+
+from fastmc.data.columns import Request
+from fastmc.errors import InputError
+from fastmc.io.readers.inputs import InputFile
+from fastmc.io.readers.json_lines import JsonLinesSource, array_as_lines
+from fastmc.io.readers.layout import find_layout
+from fastmc.io.readers.matrices import MatrixSource
+from fastmc.io.readers.parquet import ParquetSource
+from fastmc.io.readers.source import Dialect, Source
+from fastmc.io.readers.text import TextSource
+from fastmc.io.readers.workbook import sheet_as_text
+
+_JSON = re.compile(r"\.(json|jsonl|ndjson)(\.\w+)?$", re.IGNORECASE)
+_ZIP, _OLD_EXCEL, _XZ = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\xfd7zXZ"
+
+
+def open_source(file: InputFile, request: Request, dialect: Dialect) -> Source:
+    source = _by_format(file, request, dialect)
+    if not source.names:
+        raise InputError(f"{file.name} holds no table: it has no columns.")
+    return source
+
+
+def _by_format(file: InputFile, request: Request, dialect: Dialect) -> Source:
+    start = file.start()
+    members = _members(file) if start.startswith(_ZIP) else []
+    if start.startswith(_OLD_EXCEL) or any(name.startswith("xl/") or name == "content.xml" for name in members):
+        sheet = sheet_as_text(file, dialect.sheet, request)
+        return TextSource(find_layout(sheet, request, replace(dialect, sep=",")))
+    if dialect.sheet is not None:
+        raise InputError(f"{file.name} is no workbook, and has no sheets. Leave out sheet= (--sheet).")
+    if "fastmc.json" in members:
+        raise InputError(f"{file.name} is a fitted model, and a table belongs here.")
+    if (
+        any(name.endswith(".npy") for name in members)
+        or b"%%matrixmarket" in start.lower()
+        or file.name.lower().endswith(".mtx")
+    ):
+        return MatrixSource(file, is_market=not members)
+    if members or start.startswith(_XZ) or re.search(r"\.(tar|tgz|tar\.\w+|7z|rar)$", file.name, re.IGNORECASE):
+        raise InputError(f"{file.name} is an archive that is not read. Unpack it, and name the file inside.")
+    if start.startswith(b"PAR1\x15") or file.name.lower().endswith((".parquet", ".pq")):
+        return ParquetSource(file)
+    opening = start.decode(file.encoding, "ignore").lstrip("\ufeff \t\r\n")
+    if re.match(r"\[\s*\{", opening):
+        return JsonLinesSource(array_as_lines(file))
+    if re.match(r'\{\s*"', opening) or (opening and _JSON.search(file.name)):
+        return JsonLinesSource(file)
+    return TextSource(find_layout(file, request, dialect))
+
+
+def _members(file: InputFile) -> list[str]:
+    try:
+        with file.seekable() as stream, zipfile.ZipFile(stream) as archive:
+            return archive.namelist()
+    except (zipfile.BadZipFile, NotImplementedError) as error:
+        raise InputError(f"{file.name} cannot be read: it is a zip archive that is damaged or cut short.") from error

@@ -1,0 +1,55 @@
+"""What a caller says of its files of ratings."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, fields, replace
+from typing import Any, Literal
+
+from fastmc.data.columns import TRIPLE, Request
+from fastmc.data.meaning import Meaning
+from fastmc.errors import InputError, shown
+from fastmc.io.readers.source import Dialect
+
+
+@dataclass(frozen=True)
+class ReadingOptions:
+    """As `read_ratings` describes them."""
+
+    layout: Literal["long", "wide"] = "long"
+    user: Hashable | None = None
+    item: Hashable | None = None
+    rating: Hashable | None = None
+    time: Hashable | None = None
+    skip: Any = None
+    likes: Iterable[Any] | None = None
+    dislikes: Iterable[Any] | None = None
+    missing: Iterable[Any] | None = None
+    sheet: str | int | None = None
+    sep: str | None = None
+    encoding: str = "utf-8"
+    header: bool | None = None
+    model: Any = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.header, bool | None):  # in pandas, 0 means that there is a header
+            raise InputError(f"header must be True or False, not {shown(self.header)}.")
+        if self.model is not None and not hasattr(type(self.model), "model_"):
+            raise InputError(f"model must be a fitted model, not {shown(self.model)}. Open a file with fastmc.load.")
+
+    @property
+    def request(self) -> Request:
+        request = Request(TRIPLE) if self.model is None else self.model.model_.request()
+        meaning = Meaning(self.likes, self.dislikes, self.missing)
+        if self.likes is None and self.dislikes is None:
+            meaning = replace(request.meaning, missing=meaning.missing or request.meaning.missing)
+        return replace(request, named={role: getattr(self, role) for role in (*TRIPLE, "time")}, meaning=meaning)
+
+    @property
+    def dialect(self) -> Dialect:
+        return Dialect(self.sep, self.encoding, self.header, self.sheet, self.layout, self.skip)
+
+    def allow_only(self, *names: str, since: str) -> None:
+        """Refuse the other options, which would be ignored."""
+        for option in fields(self):
+            value = getattr(self, option.name)
+            if option.name not in names and (value is not None if option.default is None else value != option.default):
+                raise InputError(f"{since}, so {option.name}= (--{option.name}) does not apply. Leave it out.")

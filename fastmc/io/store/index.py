@@ -1,0 +1,164 @@
+"""The index of a store: where each row lies in the files, and their checksums. A worker needs nothing more."""
+
+import functools
+import hashlib
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from fastmc._typing import Array
+from fastmc.data.rows import BLOCK
+from fastmc.data.validation import rows_ascend
+from fastmc.errors import InputError
+from fastmc.io.store.mapped_columns import ColumnWriter, MappedColumn, damaged_store
+from fastmc.runtime import schema as rules
+from fastmc.runtime.archive import read_archive, write_archive
+from fastmc.runtime.locations import FilePath
+from fastmc.runtime.schema import checked_array, require
+
+FORMAT = 1
+INDEX, CONTENTS = "index.npz", "contents.npz"
+_CELL_FILES = "by_user.columns", "by_user.codes", "by_user.times", "by_item.columns", "by_item.codes"
+FILES = INDEX, CONTENTS, *_CELL_FILES
+
+Direction = Literal["by_user", "by_item"]
+DIRECTIONS: tuple[Direction, Direction] = "by_user", "by_item"
+_COLUMNS, _CODES = rules.one_of("<u4"), rules.one_of("|u1", "<u2", "<u4")
+_DOCUMENT: rules.Schema = {
+    "fingerprint": rules.is_text,
+    "contents": rules.is_text,
+    "n_values": rules.whole(1, 2**32 - 1),
+    "files": {
+        "by_user.columns": _COLUMNS,
+        "by_user.codes": _CODES,
+        "by_user.times?": rules.one_of("<i8", "<u8", "<f8"),
+        "by_item.columns": _COLUMNS,
+        "by_item.codes": _CODES,
+    },
+}
+
+
+class Address(NamedTuple):
+    """Where a store lies, and which one is meant."""
+
+    folder: str  # absolute
+    fingerprint: str
+
+
+@dataclass(frozen=True)
+class Index:
+    address: Address
+    n_values: int
+    indptrs: dict[Direction, Array]
+    files: dict[str, MappedColumn]  # such as "by_user.columns"
+
+
+def write_index(
+    folder: Path, n_values: int, indptrs: Mapping[Direction, Array], files: Mapping[str, ColumnWriter], contents: Path
+) -> None:
+    """The last file of a store to be written. The fingerprint covers all the others, the `contents` among them."""
+    arrays = {f"{direction}.indptr": indptrs[direction] for direction in DIRECTIONS}
+    arrays |= {f"{name}.checksums": files[name].checksums for name in sorted(files)}
+    digest = file_digest(contents)
+    document = {"format": FORMAT, "fingerprint": fingerprint(digest, arrays.values())}
+    document |= {"contents": digest, "n_values": n_values}
+    write_archive(folder / INDEX, document | {"files": {name: files[name].dtype.str for name in sorted(files)}}, arrays)
+
+
+def fingerprint(contents_digest: str, arrays: Iterable[Array]) -> str:
+    digest = hashlib.sha256(contents_digest.encode())
+    for array in arrays:
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()
+
+
+def file_digest(file: Path) -> str:
+    return hashlib.sha256(file.read_bytes()).hexdigest()
+
+
+def is_store(path: Path) -> bool:
+    """Whether a folder is one, or what is left of one."""
+    found = {name for name in FILES if os.path.isfile(path / name)}  # noqa: PTH113 (Path's can raise)
+    return len(found) > 1 or bool(found - {INDEX, CONTENTS})
+
+
+def check_outside_stores(path: FilePath) -> None:
+    """Refuse to write there. A store holds its own files alone, and the next `prepare` replaces it whole."""
+    if store := next(filter(is_store, Path(path).expanduser().resolve().parents), None):
+        raise InputError(f"{path} lies in the store {store}. Name a place outside it.")
+
+
+def read_index(folder: Path) -> tuple[Index, dict[str, Any]]:
+    """The index, and its document."""
+    if not is_store(folder):
+        trouble = "is no store" if folder.exists() else "does not exist"
+        raise InputError(f"{folder} {trouble}. Make one with fastmc.prepare (fastmc prepare).")
+    try:
+        document, arrays = read_archive(folder / INDEX)
+    except MemoryError:  # the guard's refusal is an InputError too, and no sign of damage
+        raise
+    except InputError as error:
+        raise damaged_store(folder, f"{INDEX}: {error.__cause__ or 'it is missing'}") from error
+    with rules.refusing(lambda cause: damaged_store(folder, f"{INDEX}: {cause}")):
+        rules.check_document(document, {"format": rules.whole(1)})
+        if (version := document["format"]) > FORMAT:
+            raise InputError(f"The store {folder} has format {version}, which needs a newer release. Upgrade fastmc.")
+        rules.check_document(document, _DOCUMENT)
+        return _checked(folder, document, arrays), document
+
+
+@functools.lru_cache(maxsize=2)
+def shared_index(address: Address) -> Index:
+    """For the tasks of a cluster's worker, which would otherwise each check their blocks again."""
+    return index_at(address)
+
+
+def index_at(address: Address) -> Index:
+    folder = Path(address.folder)
+    if not folder.exists():
+        raise InputError(
+            f"The ratings are in the store {folder}, which this machine cannot see. Every worker needs it at that "
+            "path. If it has moved, load the model with store= (--store)."
+        )
+    index = read_index(folder)[0]
+    if index.address != address:
+        raise InputError(
+            f"The store {folder} now holds other ratings than those of this model. Load the model with the store "
+            "that it was fitted to, with store= (--store), or fit it again."
+        )
+    return index
+
+
+def _checked(folder: Path, document: Mapping[str, Any], arrays: Mapping[str, Array]) -> Index:
+    indptrs = {way: checked_array(arrays, f"{way}.indptr", np.int64, None) for way in DIRECTIONS}
+    size, n_values = int(indptrs["by_user"][-1]), document["n_values"]
+    judges: dict[str, Callable[[Array, slice], bool]] = {"by_user.times": _are_times}
+    for way, other in DIRECTIONS, DIRECTIONS[::-1]:
+        indptr, n_columns = indptrs[way], len(indptrs[other]) - 1
+        is_sound = indptr[0] == 0 and indptr[-1] == size > 0 and (indptr[1:] > indptr[:-1]).all()
+        require(is_sound, f"{way}.indptr is out of order")
+        judges[f"{way}.columns"] = functools.partial(_are_columns, indptr, n_columns)
+        judges[f"{way}.codes"] = functools.partial(_are_below, n_values)
+    require(fingerprint(document["contents"], arrays.values()) == document["fingerprint"], "its fingerprint is wrong")
+    files = {}
+    for name in _CELL_FILES:
+        if name in document["files"]:
+            sums = checked_array(arrays, f"{name}.checksums", np.uint32, -(-size // BLOCK))
+            files[name] = MappedColumn(folder / name, np.dtype(document["files"][name]), size, sums, judges[name])
+    return Index(Address(str(folder), document["fingerprint"]), n_values, indptrs, files)
+
+
+def _are_below(limit: int, numbers: Array, cells: slice) -> bool:
+    return int(numbers[cells].max()) < limit
+
+
+def _are_columns(indptr: Array, n_columns: int, numbers: Array, cells: slice) -> bool:
+    return _are_below(n_columns, numbers, cells) and rows_ascend(indptr, numbers, cells)
+
+
+def _are_times(numbers: Array, cells: slice) -> bool:
+    return numbers.dtype.kind != "f" or not np.isnan(numbers[cells].max())

@@ -1,0 +1,64 @@
+"""Writes a store's files, some whole rows at a time."""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+from typing_extensions import Self
+
+from fastmc._typing import Array
+from fastmc.data.building import Cells
+from fastmc.data.ratings import Ratings
+from fastmc.data.rows import SparseRows, histogram, offsets
+from fastmc.io.store.contents import write_contents
+from fastmc.io.store.index import CONTENTS, DIRECTIONS, Direction, write_index
+from fastmc.io.store.mapped_columns import ColumnWriter
+
+
+class StoreWriter:
+    """Use it in a `with` block: append each direction's rows in their order, and then finish."""
+
+    def __init__(self, folder: Path, n_values: int) -> None:
+        self._folder, self._value_counts = folder, np.zeros(n_values, np.int64)
+        self._counts: dict[Direction, list[Array]] = {direction: [] for direction in DIRECTIONS}
+        self._files: dict[str, ColumnWriter] = {}
+
+    def __enter__(self) -> Self:
+        self._open = ExitStack()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._open.close()
+
+    def append(self, direction: Direction, rows: SparseRows, times: Array | None = None) -> None:
+        self._counts[direction].append(rows.counts)
+        self._file(f"{direction}.columns", np.dtype(np.uint32)).append(rows.columns)
+        self._file(f"{direction}.codes", np.min_scalar_type(len(self._value_counts))).append(rows.codes)
+        if times is not None:
+            self._file(f"{direction}.times", np.dtype(f"{times.dtype.kind}8")).append(times)
+        if direction == "by_user":
+            self._value_counts += histogram(rows.codes, len(self._value_counts))
+
+    def finish(self, described: Cells) -> None:
+        """`described` gives all but the rows and their times."""
+        for file in self._files.values():
+            file.sync()
+        write_contents(self._folder, described, self._value_counts)
+        indptrs = {direction: offsets(np.concatenate(counts)) for direction, counts in self._counts.items()}
+        write_index(self._folder, len(self._value_counts), indptrs, self._files, self._folder / CONTENTS)
+
+    def _file(self, name: str, dtype: np.dtype) -> ColumnWriter:
+        if name not in self._files:
+            self._files[name] = self._open.enter_context(ColumnWriter(self._folder / name, dtype))
+        return self._files[name]
+
+
+def write_ratings(ratings: Ratings, folder: Path) -> None:
+    by_user, times = ratings.by_user, ratings.cells.times
+    with StoreWriter(folder, len(ratings.values)) as writer:
+        for block in by_user.blocks:
+            cells = slice(by_user.indptr[block.start], by_user.indptr[block.stop])
+            writer.append("by_user", by_user.part(block), None if times is None else times[cells])
+        for block in ratings.by_item.blocks:
+            writer.append("by_item", ratings.by_item.part(block))
+        writer.finish(ratings.cells)

@@ -1,0 +1,1 @@
+"""Result tables, and the rule for what an output may replace."""

@@ -1,0 +1,1 @@
+"""The passes of the detector, of UMA and of the attack simulator."""

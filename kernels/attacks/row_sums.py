@@ -1,0 +1,33 @@
+"""Sums over the cells of sparse rows."""
+
+import numpy as np
+
+from fastmc._typing import Array
+from fastmc.kernels.compiler import kernel
+
+
+@kernel
+def weighted_sums(indptr: Array, columns: Array, codes: Array, worth: Array, weights: Array, out: Array) -> None:
+    """out[row] = Σ worth[code] × weights[column]."""
+    for row in range(len(out)):
+        whole = 0.0
+        for cell in range(indptr[row], indptr[row + 1]):
+            whole += worth[codes[np.uintp(cell)]] * weights[columns[np.uintp(cell)]]
+        out[row] = whole
+
+
+@kernel
+def count_levels(indptr: Array, codes: Array, levels: Array, out: Array) -> None:
+    """Add to out[row] the histogram of levels[code]."""
+    for row in range(len(out)):
+        for cell in range(indptr[row], indptr[row + 1]):
+            out[row, levels[codes[np.uintp(cell)]]] += 1
+
+
+@kernel
+def count_likes(indptr: Array, columns: Array, levels: Array, rows: Array, first_like: int, out: Array) -> None:
+    """Add to out[column] its ratings, and its likes, in these `rows`."""
+    for row in rows:
+        for cell in range(indptr[row], indptr[row + 1]):
+            out[columns[np.uintp(cell)], 0] += 1
+            out[columns[np.uintp(cell)], 1] += levels[np.uintp(cell)] >= first_like

@@ -1,0 +1,1 @@
+"""The steps of k-means, of EM and of the Lasso."""

@@ -1,0 +1,1 @@
+"""The half-sweep, the logits and the passes that learn the prior."""

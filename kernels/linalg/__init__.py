@@ -1,0 +1,1 @@
+"""Products of tall dense matrices and of sparse rows."""

@@ -1,0 +1,1 @@
+"""Scoring and selecting the best items."""

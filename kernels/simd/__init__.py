@@ -1,0 +1,1 @@
+"""The vector type: the only place that knows the width of a register."""

@@ -1,0 +1,1 @@
+"""What the tests and the benchmarks share: dense versions of the kernels, and the real data sets."""

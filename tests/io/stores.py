@@ -1,0 +1,63 @@
+"""What the tests of stores share."""
+
+import contextlib
+from unittest import mock
+
+import pytest
+from numpy.testing import assert_array_equal
+
+import fastmc
+
+
+@contextlib.contextmanager
+def small_steps(size=3, block_bytes=24):
+    """As if a few rows filled the memory."""
+    with (
+        mock.patch("fastmc.io.preparation.spill.RUN", size),
+        mock.patch("fastmc.io.preparation.spill._TIMES_AT_ONCE", size // 2 + 1),
+        mock.patch("fastmc.io.preparation.spill.TELLING_TIMES", 1),
+        mock.patch("fastmc.data.values.TELLING_TIMES", 1),
+        mock.patch("fastmc.io.preparation.external_sort.BUCKET", size),
+        mock.patch("fastmc.io.readers.inputs.BLOCK_BYTES", block_bytes),
+    ):
+        yield
+
+
+def assert_same_ratings(stored, loaded):
+    def arrays(ratings):
+        cells = [
+            getattr(rows, name)
+            for rows in (ratings.by_user, ratings.by_item)
+            for name in ("indptr", "columns", "codes")
+        ]
+        return [
+            *cells,
+            ratings.users.ids,
+            ratings.items.ids,
+            ratings.values,
+            ratings.value_counts,
+            ratings.cells.labels,
+        ]
+
+    for one, other in zip(arrays(stored), arrays(loaded), strict=True):
+        assert_array_equal(one, other)
+        assert one is None or one.dtype.kind == other.dtype.kind
+    assert_array_equal(stored.cells.times, loaded.cells.times)
+    assert stored.summary() == loaded.summary()
+    for name in "names", "no_times", "time_unit":
+        assert getattr(stored.cells, name) == getattr(loaded.cells, name)
+
+
+def check_as_read(source, folder, **options):
+    """`prepare` gives what `read_ratings` gives: the ratings, which are returned, or the error, whose text is."""
+    try:
+        loaded = fastmc.read_ratings(source, **options)
+    except fastmc.InputError as error:
+        expected = str(error)
+    else:
+        assert_same_ratings(stored := fastmc.prepare(source, folder, **options), loaded)
+        return stored
+    with pytest.raises(fastmc.InputError) as failure:
+        fastmc.prepare(source, folder, **options)
+    assert str(failure.value) == expected
+    return expected

@@ -1,0 +1,66 @@
+"""Kernels on NaN, infinite and huge values. They may give NaN, but no float may steer them out of their arrays."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+from numpy.testing import assert_array_equal
+
+from fastmc.clustering.subspace.self_expression import express, nearest_anchors, unit_rows
+from fastmc.factors.side import cells_of, half_sweep
+from fastmc.kernels.arrays import aligned_copy, aligned_zeros
+from fastmc.kernels.attacks import leave_one_out
+from fastmc.kernels.clustering import nearest_centre
+from fastmc.kernels.factors.evidence import Beliefs
+from fastmc.kernels.factors.likelihood_terms import LIKED
+from fastmc.runtime.workers import Workers
+from support.random_problems import random_problem
+
+pytestmark = pytest.mark.parametrize("wild", [np.nan, np.inf, -np.inf, 3e38, -1e21])
+WORKERS = Workers(1)
+
+
+def test_a_half_sweep_spoils_only_the_rows_that_meet_the_value(wild):
+    (users, items, rows, table), (sound, sound_items, *_) = (random_problem(0, 20, 2, 3) for _ in range(2))
+    items.factors[7] = items.shifts[7] = users.factors[5] = users.prior_means[5] = users.tightness[5] = wild
+    half_sweep(users, items, rows, table, WORKERS)
+    half_sweep(sound, sound_items, rows, table, WORKERS)
+    spared = np.setdiff1d(np.arange(len(users)), [5, *rows.row_numbers()[rows.columns == 7]])
+    assert len(spared) > 2
+    assert_array_equal(users.factors[spared], sound.factors[spared])
+    assert_array_equal(users.shifts[spared], sound.shifts[spared])
+
+
+def test_left_out_chances_take_no_index_from_the_table_of_levels(wild):
+    users, items, rows, table = random_problem(0, 3, 2, 3)
+    cells, beliefs = cells_of(rows, table), [Beliefs(side.factors, side.shifts) for side in (users, items)]
+    sound, spoiled = (aligned_zeros(2, rows.n_cells + 16) for _ in range(2))
+    scratch = aligned_zeros(4, 16), np.zeros(16, np.int32)
+    leave_one_out.left_out_chances(cells, *beliefs, np.ones(len(items), np.int64), sound, *scratch)
+    table[LIKED, 1] = wild
+    leave_one_out.left_out_chances(cells, *beliefs, np.ones(len(items), np.int64), spoiled, *scratch)
+    others = np.flatnonzero(rows.codes != 1)
+    assert_array_equal(spoiled[:, others], sound[:, others])
+
+
+def test_k_means_names_only_centres_that_exist(wild):
+    random = np.random.default_rng(0)
+    distances, labels = aligned_copy(random.random((3, 32))), np.full(32, -1)
+    nearest = distances.argmin(axis=0)
+    distances[:, :8] = np.where(random.random((3, 8)) < 0.6, wild, distances[:, :8])
+    nearest_centre.reassign(
+        distances, np.ones((32, 4), np.float32), labels, sums := np.zeros((3, 4)), aligned_zeros(16)
+    )
+    assert_array_equal(labels[8:], nearest[8:])
+    assert_array_equal(np.bincount(labels, minlength=3), sums[:, 0])
+
+
+@pytest.mark.parametrize("l1_ratio", [1, 0.5, 0.01])
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+def test_the_lasso_ends_with_distinct_anchors(wild, l1_ratio, form):
+    random, anchors = np.random.default_rng(0), np.arange(0, 70, 2)
+    points = unit_rows(random.normal(size=(70, 5)))
+    points[random.random(points.shape) < 0.05] = wild
+    weights = express(form(points), anchors, 5, l1_ratio, WORKERS)
+    assert np.isin(weights.indices, anchors).all()
+    assert all(len(set(used)) == len(used) for used in np.split(weights.indices, weights.indptr))
+    assert np.isin(nearest_anchors(form(points), anchors, WORKERS)[0], anchors).all()

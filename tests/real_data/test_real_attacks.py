@@ -1,0 +1,46 @@
+"""Floors for the detector and UMA on public data. All skip unless FASTMC_DATA names its folder."""
+
+import pandas as pd
+import pytest
+
+from fastmc import UMA, Attack, AttackDetector, Ratings, simulate_attack
+from support.attack_cases import CASES, spammers, table
+from support.datasets import load
+
+
+def f1(estimator, case):
+    name, options = CASES[case]
+    attack = simulate_attack(table(name), **options)
+    return attack.score(estimator.fit(attack.ratings))["F1"]
+
+
+@pytest.mark.parametrize(
+    ("case", "floor"),
+    {
+        "first experiment": 0.94,
+        "as a nuke": 0.94,
+        "camouflaged": 0.94,
+        "camouflaged thumbs": 0.9,
+        "2% spam": 0.8,
+        "second experiment": 0.36,
+        "copied in bursts": 0.9,
+    }.items(),
+)
+def test_simulated_attacks_are_caught(case, floor):
+    assert f1(AttackDetector(), case) >= floor
+
+
+def test_uma_on_the_first_experiment():
+    assert f1(UMA(), "first experiment") == pytest.approx(0.72, abs=0.04)
+
+
+def test_real_spammers_are_caught():
+    attack = Attack(Ratings.from_frame(load("amazon")), pd.DataFrame({"attack": "real"}, spammers()))
+    figures = attack.score(AttackDetector().fit(attack.ratings))
+    assert (figures["AUC"] >= 0.93, figures["precision"] >= 0.85, figures["recall"] >= 0.6) == (True, True, True)
+
+
+@pytest.mark.parametrize("share", [1, 0.3, 0.1])
+@pytest.mark.parametrize("name", ["ml-100k", "douban", "senate", "amazon's genuine users", "bowling-green"])
+def test_clean_data_comes_back_clean_however_sparse(name, share):
+    assert AttackDetector().fit(table(name).sample(frac=share, random_state=0)).users_.flagged.mean() <= 0.005

@@ -1,0 +1,210 @@
+"""A real cluster of two worker processes on this machine."""
+
+import os
+import pickle
+import shutil
+import socket
+
+import distributed
+import pandas as pd
+import psutil
+import pytest
+from numpy.testing import assert_array_equal
+from pandas.testing import assert_frame_equal
+
+import fastmc
+from fastmc import CDMC, GS1MC, InputError
+from fastmc.io.store.mapped_columns import MappedColumn
+from fastmc.runtime import dask_workers as cluster
+from tests.helpers import frame, p_like
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(**options) as local, distributed.Client(local, set_as_default=False) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def graded(thumbs):
+    return thumbs.assign(rating=1 + 3 * thumbs.rating + (thumbs.user + thumbs.item) % 2)
+
+
+@pytest.fixture(scope="module")
+def folder(graded, tmp_path_factory):
+    fastmc.prepare(graded, folder := tmp_path_factory.mktemp("dask") / "store")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def expected(graded):
+    return GS1MC().fit(graded)
+
+
+@pytest.fixture
+def store(folder):
+    return fastmc.open_store(folder)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"graded": False, "rank": 20, "max_iter": 9}, {"solver": "map", "max_iter": 3}], ids=str
+)
+def test_memory_store_and_cluster_give_one_model(client, graded, store, options, monkeypatch):
+    groups = {"user_groups": {user: user % 3 for user in range(3000)}}
+    models = [GS1MC(**options).fit(data, **groups) for data in (graded, store)]
+    with monkeypatch.context() as patch:
+        patch.setattr(MappedColumn, "__getitem__", None)  # only the workers read ratings
+        models.append(GS1MC(**options).fit(store, client=client, **groups))
+    for model in models[1:]:
+        assert_array_equal(p_like(model, graded), p_like(models[0], graded))
+        assert_frame_equal(model.recommend(n=3), models[0].recommend(n=3))
+
+
+def test_clusters_a_warm_start_and_a_checkpoint(client, graded, store, expected, tmp_path):
+    GS1MC(max_iter=1).fit(store, init=expected, client=client, checkpoint=tmp_path)
+    model = CDMC(2, 2).fit(store, init=expected, client=client.scheduler.address, checkpoint=tmp_path)
+    assert_frame_equal(model.user_clusters_, CDMC(2, 2).fit(graded, init=expected).user_clusters_)
+
+
+class DieOnce(distributed.WorkerPlugin):
+    """Kills the first worker that reaches its `count`th task."""
+
+    def __init__(self, marker, count):
+        self.marker, self.count = marker, count
+
+    def transition(self, key, start, finish, **_):
+        self.count -= finish == "executing"
+        if self.count == 0 and finish == "executing":
+            try:
+                self.marker.touch(exist_ok=False)
+            except FileExistsError:
+                return
+            os.kill(os.getpid(), 9)
+
+
+def test_a_worker_dies_in_mid_sweep(client, graded, store, expected, tmp_path, caplog):
+    def arm(sweep):
+        if sweep.number == 5:
+            client.register_plugin(DieOnce(tmp_path / "died", 2), name="die")
+
+    try:
+        model = GS1MC().fit(store, client=client, progress=arm)
+    finally:
+        client.wait_for_workers(2)
+        client.unregister_worker_plugin("die")
+    assert (tmp_path / "died").exists()
+    assert "sending them again" in caplog.text
+    assert_array_equal(p_like(model, graded), p_like(expected, graded))
+
+
+@pytest.mark.parametrize("trouble", ["has changed", "is missing"])
+def test_a_worker_finds_a_block_damaged(client, folder, tmp_path, trouble):
+    store, file = fastmc.open_store(shutil.copytree(folder, tmp_path / "copy")), tmp_path / "copy/by_item.columns"
+    if trouble == "is missing":
+        file.unlink()
+    else:
+        with file.open("rb+") as stream:
+            stream.write(b"\xff" * 4)
+    with pytest.raises(InputError, match=f"is damaged .*by_item.columns {trouble}"):
+        GS1MC().fit(store, client=client)
+
+
+def test_a_worker_near_its_limit_lets_go_of_the_blocks(client, folder, store):
+    def mapped():
+        return sum(its.rss for its in psutil.Process().memory_maps() if its.path.startswith(str(folder)))
+
+    def limit(times, dask_worker):
+        dask_worker.memory_manager.memory_limit = times * psutil.Process().memory_info().rss
+
+    GS1MC(max_iter=1).fit(store, client=client)  # the imports alone would double a new worker
+    for times, lets_go in (2, True), (50, False):
+        client.run(limit, times)
+        GS1MC(max_iter=1).fit(store, client=client)
+        assert any(client.run(mapped).values()) != lets_go
+
+
+def test_no_scheduler_no_worker_and_no_store(client, store, graded, monkeypatch):
+    monkeypatch.setattr(cluster, "_SECONDS_TO_CONNECT", 0.5)
+    monkeypatch.setattr(cluster, "_SECONDS_FOR_A_WORKER", 0.2)
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        with pytest.raises(InputError, match="No Dask scheduler answers at tcp://127"):
+            GS1MC().fit(store, client=f"tcp://127.0.0.1:{unused.getsockname()[1]}")
+    with distributed.LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as empty:
+        with distributed.Client(empty, set_as_default=False) as idle, pytest.raises(InputError, match="no worker"):
+            GS1MC().fit(store, client=idle)
+        with pytest.raises(InputError, match="client is closed"):
+            GS1MC().fit(store, client=idle)
+    with pytest.raises(InputError, match=r"read the ratings from a store\. Make one"):
+        GS1MC().fit(graded, client=client)
+
+
+@pytest.mark.parametrize("on_cluster", [False, True])
+def test_bulk_output(client, graded, store, tmp_path, on_cluster, monkeypatch):
+    monkeypatch.setattr("fastmc.ranking.top_n._ROWS_A_BATCH", 4000)
+    model, options, out = GS1MC(max_iter=4).fit(store), {"client": client if on_cluster else None}, tmp_path / "out"
+    lists = model.recommend([*range(3000), -1], 4, exclude=[5])
+    assert model.recommend_to_parquet(out, [*range(3000), -1], 4, exclude=[5], **options) == len(lists)
+    assert len(list(out.iterdir())) == 4
+    assert_frame_equal(pd.read_parquet(out), lists)
+    for number in range(3):
+        graded[100 * number : 100 * number + 100].to_csv(tmp_path / f"pairs-{number}.csv", index=False)
+    for pairs, same in (store, store), (graded[:300], graded[:300]), (tmp_path / "pairs-*.csv", graded[:300]):
+        assert model.predict_to_parquet(out, pairs, interval=0.9, **options) == len(same)
+        assert_frame_equal(pd.read_parquet(out), model.predict_frame(same, interval=0.9))
+
+
+def test_parts_replace_only_parts_and_only_when_whole(expected, tmp_path):
+    out = tmp_path / "out"
+    expected.predict_to_parquet(out, [(1, 2)])
+    (tmp_path / "pairs-1.csv").write_text("user,item\n1,2\n")
+    (tmp_path / "pairs-2.csv").write_text("user,item\n3,4\n5,\n")
+    for pairs, folder, message in [
+        (tmp_path / "pairs-*.csv", out, "pairs-2.csv, line 3"),
+        (out / "*.parquet", out, "holds their input"),
+        ([(1, 2)], tmp_path, "not a folder of parts"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            expected.predict_to_parquet(folder, pairs)
+    assert len(pd.read_parquet(out)) == 1
+    assert len(list(tmp_path.iterdir())) == 3
+
+
+def test_a_model_refers_to_its_store(graded, folder, expected, tmp_path):
+    model = GS1MC().fit(fastmc.open_store(shutil.copytree(folder, tmp_path / "here")))
+    model.save(tmp_path / "small")
+    expected.save(tmp_path / "large")
+    assert (tmp_path / "large").stat().st_size - (tmp_path / "small").stat().st_size > 4.9 * len(graded)
+    assert len(pickle.dumps(model)) < len(pickle.dumps(expected)) - 4.9 * len(graded)
+    assert_frame_equal(fastmc.load(tmp_path / "small").recommend(), expected.recommend())
+    new = frame((1, 7, 5), ("new", 7, 1))
+    assert_frame_equal(*(its.fold_in(new).recommend([1, "new"]) for its in (fastmc.load(tmp_path / "small"), expected)))
+
+    (tmp_path / "here").rename(tmp_path / "there")
+    assert_array_equal(p_like(fastmc.load(tmp_path / "small"), graded), p_like(expected, graded))
+    with pytest.raises(InputError, match=r"cannot see.*store="):
+        fastmc.load(tmp_path / "small").recommend(1)
+    assert_frame_equal(fastmc.load(tmp_path / "small", store=tmp_path / "there").recommend(), expected.recommend())
+    fastmc.prepare(graded[1:], tmp_path / "here")
+    with pytest.raises(InputError, match="now holds other ratings"):
+        fastmc.load(tmp_path / "small").recommend(1)
+
+
+def test_the_commands(run, client, folder, expected, store):
+    scheduler = f"--scheduler {client.scheduler.address}"
+    run(f"fit {folder} {scheduler} --checkpoint run --out big.fastmc")
+    run(f"recommend big.fastmc --top 2 --parts lists/ {scheduler}")
+    assert_frame_equal(pd.read_parquet("lists"), expected.recommend(n=2))
+    run(f"predict big.fastmc {folder} --parts scores/ {scheduler}")
+    run(f"predict big.fastmc {folder} --out scores.parquet")
+    for name in "scores", "scores.parquet":
+        assert_frame_equal(pd.read_parquet(name), expected.predict_frame(store))
+    assert "--parts" in run(f"recommend big.fastmc {scheduler}", status=2)[1]
+
+
+def test_workers_know_the_ids_that_only_features_name(client, store, tmp_path):
+    features = pd.DataFrame({"age": range(9000)})
+    remote, local = (GS1MC(max_iter=2).fit(store, user_features=features) for _ in range(2))
+    remote.recommend_to_parquet(tmp_path / "lists", [0, 8999], client=client)
+    assert_frame_equal(pd.read_parquet(tmp_path / "lists"), local.recommend([0, 8999]))
