@@ -12,6 +12,18 @@ class InputError(ValueError):
     """The input cannot be used. The message says what was found, where, and what to do."""
 
 
+class ArgumentError(InputError):
+    """One argument has a bad value. Its name is kept apart, so that the command line can name its own option."""
+
+    def __init__(self, argument: str, problem: str) -> None:
+        super().__init__(argument, problem)
+        self.argument = argument
+        self.problem = problem  # the rest of the sentence, such as "must be a number, not None."
+
+    def __str__(self) -> str:
+        return f"{self.argument} {self.problem}"
+
+
 class NotEnoughMemoryError(InputError, MemoryError):
     """A job is refused because it would not fit in memory. The input is sound, so never report this as damage."""
 
@@ -30,7 +42,7 @@ def check_whole(name: str, value: Any, low: int, high: int | None = None) -> int
     whole = isinstance(value, Integral) and not isinstance(value, bool)
     if not whole or value < low or (high is not None and value > high):
         bounds = f"of {low:,} or more" if high is None else f"from {low:,} to {high:,}"
-        raise InputError(f"{name} must be a whole number {bounds}, not {shown(value)}.")
+        raise ArgumentError(name, f"must be a whole number {bounds}, not {shown(value)}.")
     return int(value)
 
 
@@ -39,21 +51,21 @@ def check_number(name: str, value: Any, is_allowed: Callable[[float], bool], wan
     plain: Any = value.item() if isinstance(value, np.generic) else value
     is_number = isinstance(plain, Real) and not isinstance(plain, bool)
     if not is_number or not abs(plain) <= sys.float_info.max or not is_allowed(plain):
-        raise InputError(f"{name} must be {wanted}, not {shown(value)}.")
+        raise ArgumentError(name, f"must be {wanted}, not {shown(value)}.")
     return float(value)
 
 
 def check_flag(name: str, value: object) -> bool:
     """Refuse all but True and False. A text such as "no" would count as true."""
     if not isinstance(value, bool | np.bool_):
-        raise InputError(f"{name} must be True or False, not {shown(value)}.")
+        raise ArgumentError(name, f"must be True or False, not {shown(value)}.")
     return bool(value)
 
 
 def check_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
     """Refuse a value that is none of `choices`."""
     if not isinstance(value, Hashable) or value not in choices:  # comparing an array would raise
-        raise InputError(f"{name} must be {' or '.join(map(shown, choices))}, not {shown(value)}.")
+        raise ArgumentError(name, f"must be {' or '.join(map(shown, choices))}, not {shown(value)}.")
 
 
 def check_seed(random_state: Any) -> int:
