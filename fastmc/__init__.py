@@ -14,7 +14,7 @@ _HOMES = {
     "InputError": "errors",
     "Ratings": "data.ratings",
     "UMA": "estimators.uma",
-    "SparseSubspaceClustering": "clustering.subspace.ssc",
+    "SparseSubspaceClustering": "estimators.sparse_subspace_clustering",
     "cross_validate": "evaluation",
     "evaluate": "evaluation",
     "generate_clustered_ratings": "datasets.planted",
@@ -33,7 +33,6 @@ if TYPE_CHECKING:  # the same names, for mypy and editors
     from fastmc import report as report
     from fastmc.attacks.simulation.attack import Attack as Attack
     from fastmc.attacks.simulation.attack import simulate_attack as simulate_attack
-    from fastmc.clustering.subspace.ssc import SparseSubspaceClustering as SparseSubspaceClustering
     from fastmc.data.ratings import Ratings as Ratings
     from fastmc.datasets.generators import generate_ratings as generate_ratings
     from fastmc.datasets.planted import generate_clustered_ratings as generate_clustered_ratings
@@ -43,6 +42,7 @@ if TYPE_CHECKING:  # the same names, for mypy and editors
     from fastmc.estimators.detector import AttackDetector as AttackDetector
     from fastmc.estimators.gs1mc import GS1MC as GS1MC
     from fastmc.estimators.model_file import load as load
+    from fastmc.estimators.sparse_subspace_clustering import SparseSubspaceClustering as SparseSubspaceClustering
     from fastmc.estimators.uma import UMA as UMA
     from fastmc.evaluation import Evaluation as Evaluation
     from fastmc.evaluation import cross_validate as cross_validate

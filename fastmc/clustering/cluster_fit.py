@@ -5,17 +5,17 @@ from dataclasses import replace
 import numpy as np
 
 from fastmc._typing import Kind
-from fastmc.clustering.choice import count_communities
-from fastmc.clustering.clustered_model import KINDS, Basis, ClusteredModel, Clusters
-from fastmc.clustering.kmeans import by_size
+from fastmc.clustering.choice import Basis, count_communities
+from fastmc.clustering.clustered_model import KINDS, ClusteredModel, Clusters
+from fastmc.clustering.kmeans import order_by_size
+from fastmc.clustering.latent_space import MIXTURE_WIDTH
+from fastmc.clustering.mixture.finder import ClusterAssignment, MixtureFinder
 from fastmc.clustering.mixture.gaussian_mixture import Mixture
-from fastmc.clustering.mixture.model_selection import MOST_FOUND
-from fastmc.clustering.mixture.side_search import Finder, Groups
+from fastmc.clustering.mixture.model_selection import MAX_FOUND_CLUSTERS
 from fastmc.data.rows import SparseRows
 from fastmc.factors.model import Model
 from fastmc.factors.side import FIRST_FACTOR, half_sweep
 from fastmc.factors.training import Job, train
-from fastmc.kernels.simd.vector import LANES
 from fastmc.runtime.workers import Workers
 
 Counts = dict[Kind, int | None]
@@ -31,14 +31,14 @@ class Scout:
 
     def __init__(self, job: Job, workers: Workers, fitted: Model | None = None) -> None:
         """`fitted` is the job's own model, which serves if it is what a scout would fit."""
-        rank = job.settings.rank and min(job.settings.rank, LANES - FIRST_FACTOR)
+        rank = job.settings.rank and min(job.settings.rank, MIXTURE_WIDTH - FIRST_FACTOR)
         settings = replace(job.settings, rank=rank, max_iter=min(job.settings.max_iter, _SWEEPS_TO_SCOUT))
         self._job, self._workers = replace(job, settings=settings, older=None, progress=None, checkpoint=None), workers
         self._model = fitted if job.older is None and settings == job.settings else None
 
-    def real_groups(self, kind: Kind, cells: SparseRows, count: int | None) -> Groups | None:
+    def real_groups(self, kind: Kind, cells: SparseRows, count: int | None) -> ClusterAssignment | None:
         self._model = self._model or train(self._job, self._workers)
-        return Finder(self._model, "opinion", kind, cells, self._workers).real_groups(count)
+        return MixtureFinder(self._model, "opinion", kind, cells, self._workers).real_groups(count)
 
 
 def develop(job: Job, by: Basis, counts: Counts, workers: Workers) -> ClusteredModel:
@@ -46,20 +46,20 @@ def develop(job: Job, by: Basis, counts: Counts, workers: Workers) -> ClusteredM
     model = ClusteredModel.of(train(job, workers), by, {})
     cells, scout, carried = cells_by_kind(job, model), Scout(job, workers, model), set()
     for kind, count in counts.items():
-        finder = Finder(model, by, kind, cells[kind], workers)
+        finder = MixtureFinder(model, by, kind, cells[kind], workers)
         if inherited := _inherited(job.older, model, kind, count, finder):
             mixture, are_real = inherited
             carried.add(kind)
         elif count == 1:
-            mixture, are_real = finder.whole, False
+            mixture, are_real = finder.single_gaussian, False
         elif by == "choice":
             found = count_communities(model, workers)
-            mixture, are_real = finder.slices(count or min(found, MOST_FOUND)), found >= (count or 2)
+            mixture, are_real = finder.segments(count or min(found, MAX_FOUND_CLUSTERS)), found >= (count or 2)
         elif groups := scout.real_groups(kind, cells[kind], count):
-            mixture, are_real = finder.refined(groups), True
+            mixture, are_real = finder.fitted_mixture(groups), True
         else:
-            mixture, are_real = finder.slices(count or 1), False
-        context, n_rows = finder.context_under(mixture), cells[kind].n_rows
+            mixture, are_real = finder.segments(count or 1), False
+        context, n_rows = finder.covariate_evidence_for(mixture), cells[kind].n_rows
         labels, probabilities = np.zeros(n_rows, np.int64), np.ones(n_rows)
         model.clusters[kind] = Clusters(mixture, context, labels, probabilities, count is None, are_real)
     del scout
@@ -84,22 +84,25 @@ def cells_by_kind(job: Job, model: Model) -> dict[Kind, SparseRows]:
 
 def largest_first(clusters: Clusters) -> Clusters:
     """Renumbered by size. Of clusters that nobody asked for, the empty ones go."""
-    order = by_size(clusters.sizes)
+    order = order_by_size(clusters.sizes)
     kept = order[: np.count_nonzero(clusters.sizes)] if clusters.was_searched else order
     return replace(clusters, mixture=clusters.mixture.take(kept), labels=np.argsort(order)[clusters.labels])
 
 
 def _inherited(
-    older: Model | None, model: ClusteredModel, kind: Kind, count: int | None, finder: Finder
+    older: Model | None, model: ClusteredModel, kind: Kind, count: int | None, finder: MixtureFinder
 ) -> tuple[Mixture, bool | None] | None:
     """The mixture that grows from an older model's clusters, if they are as wanted and each still has members."""
     if not isinstance(older, ClusteredModel) or older.by != model.by or older.is_spoiled:
         return None
-    clusters, rows = older.clusters[kind], older.population(kind).rows_of(model.population(kind).ids.ids[finder.rows])
+    clusters, rows = (
+        older.clusters[kind],
+        older.population(kind).rows_of(model.population(kind).ids.ids[finder.sampled_rows]),
+    )
     labels = np.append(clusters.labels, -1)[rows]
     if len(clusters) == 1 or count not in (None, len(clusters)) or not np.isin(np.arange(len(clusters)), labels).all():
         return None
-    return finder.suggested(Groups(clusters.mixture.family, len(clusters), labels)), clusters.are_real
+    return finder.initial_mixture(ClusterAssignment(clusters.mixture.family, len(clusters), labels)), clusters.are_real
 
 
 def _half_sweep(model: ClusteredModel, kind: Kind, cells: SparseRows, workers: Workers) -> None:
@@ -110,4 +113,4 @@ def _half_sweep(model: ClusteredModel, kind: Kind, cells: SparseRows, workers: W
     else:
         moments = model.assign(kind, None, cells, workers)
         if clusters.are_real:
-            model.clusters[kind] = replace(clusters, mixture=clusters.mixture.refitted(moments))
+            model.clusters[kind] = replace(clusters, mixture=clusters.mixture.m_step(moments))

@@ -7,10 +7,10 @@ import numpy as np
 
 from fastmc._typing import Array, Kind
 from fastmc.clustering.clustered_model import KINDS, ClusteredModel, Clusters
-from fastmc.clustering.mixture.context import Context
+from fastmc.clustering.latent_space import MIXTURE_WIDTH
+from fastmc.clustering.mixture.covariate_evidence import CovariateEvidence
 from fastmc.clustering.mixture.gaussian_mixture import FAMILIES, Mixture
 from fastmc.factors.model import Model
-from fastmc.kernels.simd.vector import LANES
 from fastmc.runtime import schema as rules
 from fastmc.runtime.schema import checked_array, is_within, require
 
@@ -37,7 +37,7 @@ def packed(model: ClusteredModel) -> tuple[dict[str, Any], dict[str, Array]]:
         its = {"labels": clusters.labels, "probabilities": clusters.probabilities}
         its |= {"weights": mixture.weights, "means": mixture.means, "covariances": mixture.covariances}
         if context is not None:
-            document[kind]["misleads"] = context.misleads
+            document[kind]["misleads"] = context.outlier_probability
             its["context"] = np.vstack([context.covariance, context.centre, context.residual_variances])
         arrays |= {f"{kind}_cluster_{name}": array for name, array in its.items()}
     return document, arrays
@@ -59,12 +59,17 @@ def _unpacked_side(kind: Kind, n_rows: int, document: Mapping[str, Any], arrays:
     weights = floats("weights", None)
     count = len(weights)
     mixture = Mixture(
-        document["family"], weights, floats("means", count, LANES), floats("covariances", count, LANES, LANES)
+        document["family"],
+        weights,
+        floats("means", count, MIXTURE_WIDTH),
+        floats("covariances", count, MIXTURE_WIDTH, MIXTURE_WIDTH),
     )
     context = None
     if document["prior"]:
-        rows = floats("context", LANES + 2, LANES)
-        context = Context(rows[LANES], rows[:LANES], rows[LANES + 1], float(document.get("misleads", 0)))
+        rows = floats("context", MIXTURE_WIDTH + 2, MIXTURE_WIDTH)
+        context = CovariateEvidence(
+            rows[MIXTURE_WIDTH], rows[:MIXTURE_WIDTH], rows[MIXTURE_WIDTH + 1], float(document.get("misleads", 0))
+        )
     labels = checked_array(arrays, f"{kind}_cluster_labels", np.int64, n_rows, within=(0, count - 1))
     return Clusters(mixture, context, labels, floats("probabilities", n_rows), document["searched"], document["real"])
 

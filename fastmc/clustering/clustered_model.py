@@ -1,24 +1,22 @@
 """A fitted model with clusters, and how rows are assigned to them."""
 
 from dataclasses import dataclass, fields, replace
-from typing import Literal
 
 import numpy as np
 
 from fastmc._typing import Array, Kind
-from fastmc.clustering.choice import choice_evidence, choice_points
-from fastmc.clustering.mixture.context import Context
+from fastmc.clustering.choice import Basis, choice_evidence, choice_points
+from fastmc.clustering.latent_space import MIXTURE_WIDTH
+from fastmc.clustering.mixture.covariate_evidence import CovariateEvidence
 from fastmc.clustering.mixture.gaussian_mixture import Mixture
 from fastmc.data.rows import SparseRows
 from fastmc.factors.fold_in import Refit
 from fastmc.factors.model import Model
 from fastmc.factors.side import Side, opinion_evidence
-from fastmc.kernels.clustering.e_step import VECTOR
 from fastmc.kernels.factors.newton import LONGEST_STEP
-from fastmc.kernels.simd.vector import LANES
+from fastmc.kernels.factors.row_evidence import POINT_ROW
 from fastmc.runtime.workers import Workers
 
-Basis = Literal["opinion", "choice"]
 KINDS: tuple[Kind, Kind] = "user", "item"
 
 _ROWS_AT_ONCE = 1024  # their evidence stays in cache
@@ -30,7 +28,7 @@ class Clusters:
     """One side's clusters. The arrays have an entry for each id."""
 
     mixture: Mixture
-    context: Context | None  # where the mixture is the prior of the factors; else it only describes the rows
+    context: CovariateEvidence | None  # where the mixture is the prior of the factors; else it only describes the rows
     labels: Array
     probabilities: Array
     was_searched: bool  # the number of clusters was found from the data
@@ -72,13 +70,13 @@ class ClusteredModel(Model):
             else:
                 evidence = choice_evidence(points[at], cells.counts[at])
             if clusters.context is None:
-                posterior = clusters.mixture.weigh(evidence)
+                posterior = clusters.mixture.e_step(evidence)
             else:
-                posterior = clusters.context.weigh(clusters.mixture, evidence, side, at)
-                _move(side, at, posterior.means - evidence[:, VECTOR], cells.counts[at] > 0)
-            labels = clusters.labels[places[at]] if keep_labels else posterior.chances.argmax(axis=1)
+                posterior = clusters.context.e_step(clusters.mixture, evidence, side, at)
+                _move(side, at, posterior.means - evidence[:, POINT_ROW], cells.counts[at] > 0)
+            labels = clusters.labels[places[at]] if keep_labels else posterior.responsibilities.argmax(axis=1)
             clusters.labels[places[at]] = labels
-            clusters.probabilities[places[at]] = posterior.chances[np.arange(len(labels)), labels]
+            clusters.probabilities[places[at]] = posterior.responsibilities[np.arange(len(labels)), labels]
             return posterior.moments
 
         def assign_block(block: slice) -> Array:
@@ -105,6 +103,6 @@ class ClusteredModel(Model):
 
 
 def _move(side: Side, at: slice, steps: Array, is_rated: Array) -> None:
-    steps *= side.free[:LANES] & is_rated[:, None]
+    steps *= side.free[:MIXTURE_WIDTH] & is_rated[:, None]
     lengths = np.sqrt(np.einsum("ij,ij->i", steps, steps))
-    side.means[at, :LANES] += steps / np.maximum(1, lengths / LONGEST_STEP)[:, None]
+    side.means[at, :MIXTURE_WIDTH] += steps / np.maximum(1, lengths / LONGEST_STEP)[:, None]

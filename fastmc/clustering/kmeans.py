@@ -36,7 +36,7 @@ def k_means(points: Array, count: int, seed: int, workers: Workers) -> Array:
     return np.asarray(np.cumsum(np.bincount(labels) > 0)[labels] - 1)
 
 
-def by_size(sizes: Array) -> Array:
+def order_by_size(sizes: Array) -> Array:
     """The clusters, from the largest down."""
     return np.argsort(-sizes, kind="stable")
 

@@ -10,9 +10,9 @@ from sklearn.metrics import adjusted_rand_score
 from fastmc._typing import Array, Kind
 from fastmc.clustering.cluster_fit import Counts, Scout, cells_by_kind, largest_first
 from fastmc.clustering.clustered_model import KINDS, ClusteredModel, Clusters
-from fastmc.clustering.mixture.side_search import Finder
+from fastmc.clustering.mixture.finder import MixtureFinder
 from fastmc.clustering.sampling import sample_rows
-from fastmc.clustering.subspace.ssc import SelfExpression, check_room_for_points, usual_anchors
+from fastmc.clustering.subspace.ssc import SelfExpression, check_memory_for_points, default_n_anchors
 from fastmc.data.attributes import Attributes
 from fastmc.data.rows import SparseRows
 from fastmc.errors import InputError
@@ -41,7 +41,7 @@ def alternate(job: Job, counts: Counts, workers: Workers) -> ClusteredModel:
     ids: dict[Kind, Array] = {"user": job.ratings.users.ids, "item": job.ratings.items.ids}
     for kind in KINDS:
         if counts[kind] != 1:
-            check_room_for_points(len(ids[kind]), len(ids[kind]) * _DEPTH, counts[kind] or 2)
+            check_memory_for_points(len(ids[kind]), len(ids[kind]) * _DEPTH, counts[kind] or 2)
     wanted, random = _completed(job, counts, workers), np.random.default_rng(job.settings.seed)
     labels = {kind: random.permutation(len(ids[kind])) % wanted[kind] for kind in KINDS}
 
@@ -96,7 +96,7 @@ def _clusters_of(own: Side, other: Side, count: int, seed: int, workers: Workers
     some = likes(sample_rows(n_rows, 16 * _COLUMNS, seed))
     axes = principal_axes(inner(some, some, workers))[1][:, :_DEPTH]
     points = np.concatenate([times(likes(at), axes, workers) for at in row_spans(n_rows)])
-    method = SelfExpression(_GAMMA, _L1_RATIO, usual_anchors(n_rows, count), seed)
+    method = SelfExpression(_GAMMA, _L1_RATIO, default_n_anchors(n_rows, count), seed)
     return method.graph(points, workers).labels(count, workers)
 
 
@@ -107,7 +107,7 @@ def _with_chances(
     model = ClusteredModel.of(fitted, "opinion", {})
     for kind, cells in cells_by_kind(job, model).items():
         its, was_searched = labels[kind].astype(np.int64), counts[kind] is None
-        mixture = Finder(model, "opinion", kind, cells, workers).describing(its)
+        mixture = MixtureFinder(model, "opinion", kind, cells, workers).mixture_describing(its)
         model.clusters[kind] = Clusters(mixture, None, its, np.ones(len(its)), was_searched, are_real=None)
         model.assign(kind, None, cells, workers, keep_labels=True)
         model.clusters[kind] = largest_first(model.clusters[kind])

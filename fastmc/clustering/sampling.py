@@ -13,7 +13,7 @@ def sample_rows(n_rows: int, most: int, seed: int) -> Array:
     return np.sort(np.random.default_rng(seed).choice(n_rows, most, replace=False))
 
 
-def rated_sample(population: Population, most: int, seed: int) -> Array:
+def sample_rated_rows(population: Population, most: int, seed: int) -> Array:
     """As `sample_rows`, among those that have ratings."""
     rated = np.flatnonzero(population.counts)
     return np.asarray(rated[sample_rows(len(rated), most, seed)])

@@ -4,16 +4,15 @@ import numpy as np
 import pandas as pd
 
 from fastmc._typing import Array, Kind
-from fastmc.clustering.choice import choice_points
-from fastmc.clustering.clustered_model import KINDS, Basis, ClusteredModel, Clusters
-from fastmc.clustering.mixture.context import taste_axes
-from fastmc.clustering.mixture.model_selection import MOST_FOUND
-from fastmc.clustering.sampling import rated_sample
+from fastmc.clustering.choice import Basis, choice_points
+from fastmc.clustering.clustered_model import KINDS, ClusteredModel, Clusters
+from fastmc.clustering.latent_space import MIXTURE_WIDTH, logit_axes
+from fastmc.clustering.mixture.model_selection import MAX_FOUND_CLUSTERS
+from fastmc.clustering.sampling import sample_rated_rows
 from fastmc.data.rows import SparseRows
 from fastmc.errors import InputError
 from fastmc.kernels.arrays import aligned_copy
 from fastmc.kernels.attacks.row_sums import count_likes
-from fastmc.kernels.simd.vector import LANES
 from fastmc.linalg import principal_axes, times
 from fastmc.runtime.workers import Workers, spans
 
@@ -28,7 +27,7 @@ def membership(model: ClusteredModel, kind: Kind) -> pd.DataFrame:
     return pd.DataFrame({"cluster": clusters.labels, "probability": clusters.probabilities}, index, copy=True)
 
 
-def sizes(model: ClusteredModel, kind: Kind) -> pd.DataFrame:
+def cluster_sizes(model: ClusteredModel, kind: Kind) -> pd.DataFrame:
     clusters = model.clusters[kind]
     members = clusters.sizes
     ratings, sureness = (
@@ -105,8 +104,8 @@ def like_rates(model: ClusteredModel, workers: Workers) -> pd.DataFrame:
 
 def coordinates(model: ClusteredModel, kind: Kind, dimensions: int, workers: Workers) -> pd.DataFrame:
     population, points = model.population(kind), _points(model, kind, workers)
-    axes = taste_axes(population.side, model.partners(kind)) if model.by == "opinion" else np.eye(LANES)
-    some = points[rated_sample(population, _ROWS_FOR_A_MAP, 0)].astype(np.float64)
+    axes = logit_axes(population.side, model.partners(kind)) if model.by == "opinion" else np.eye(MIXTURE_WIDTH)
+    some = points[sample_rated_rows(population, _ROWS_FOR_A_MAP, 0)].astype(np.float64)
     axes = axes @ principal_axes(np.cov(some @ axes, rowvar=False, bias=True))[1]
     places = times(points, axes, workers)[:, :dimensions] - (some.mean(axis=0) @ axes)[:dimensions]
     return pd.DataFrame(places, pd.Index(population.ids.ids, name=kind), list("xyz"[:dimensions]))
@@ -127,7 +126,7 @@ def _finding(clusters: Clusters, kind: Kind, by: Basis) -> str:
         f"sizes {listed}",
         f"mean probability {clusters.probabilities.mean():.2f}",
     ]
-    if clusters.was_searched and count == MOST_FOUND:
+    if clusters.was_searched and count == MAX_FOUND_CLUSTERS:
         parts.append("the search stops at so many, and there may be more")
     if clusters.are_real is False:
         parts.append(f"they are slices of one cloud, for the data shows no {count} real groups")
@@ -141,7 +140,7 @@ def _points(model: ClusteredModel, kind: Kind, workers: Workers) -> Array:
             _history(model)
         return choice_points(model, kind, slice(None), workers)
     side = model.population(kind).side
-    return aligned_copy(side.means[:-1, :LANES] * side.free[:LANES])
+    return aligned_copy(side.means[:-1, :MIXTURE_WIDTH] * side.free[:MIXTURE_WIDTH])
 
 
 def _members(labels: Array) -> dict[int, Array]:

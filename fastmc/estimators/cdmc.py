@@ -7,8 +7,9 @@ import pandas as pd
 
 from fastmc._typing import Array, Kind
 from fastmc.clustering import cluster_format, paper_loop, summaries
+from fastmc.clustering.choice import Basis
 from fastmc.clustering.cluster_fit import Counts, develop
-from fastmc.clustering.clustered_model import KINDS, Basis, ClusteredModel
+from fastmc.clustering.clustered_model import KINDS, ClusteredModel
 from fastmc.errors import InputError, check_choice, check_whole
 from fastmc.estimators.gs1mc import GS1MC
 from fastmc.factors.fold_in import Refit
@@ -100,7 +101,7 @@ class CDMC(GS1MC):
     def cluster_sizes(self, kind: Kind = "user") -> pd.DataFrame:
         """A frame by cluster: size, share, ratings and mean_probability."""
         check_choice("kind", kind, KINDS)
-        return summaries.sizes(self._clustered, kind)
+        return summaries.cluster_sizes(self._clustered, kind)
 
     def typical_members(self, kind: Kind = "user", n: int = 5) -> pd.DataFrame:
         """Each cluster's `n` most typical members: a frame of cluster, rank, user (or item), probability and ratings.

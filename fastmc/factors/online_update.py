@@ -9,8 +9,8 @@ from fastmc._typing import Array
 from fastmc.data.rows import SparseRows
 from fastmc.factors.model import Model
 from fastmc.factors.side import Side, opinion_evidence
-from fastmc.kernels.clustering.e_step import EXTRA
 from fastmc.kernels.factors.newton import LONGEST_STEP
+from fastmc.kernels.factors.row_evidence import GRADIENT_ROW
 from fastmc.kernels.simd.vector import LANES
 from fastmc.runtime.workers import Workers, spans
 
@@ -33,7 +33,7 @@ def update_online(model: Model, rows: Array, cells: SparseRows, before: Side, wo
         else:
             precision = part.precision[:LANES] + old_per_new[at, None] * curvature[:, diagonal, diagonal]
         curvature[:, diagonal, diagonal] += precision
-        gradient = evidence[:, EXTRA] - precision * (part.means[at, :LANES] - before.means[at, :LANES])
+        gradient = evidence[:, GRADIENT_ROW] - precision * (part.means[at, :LANES] - before.means[at, :LANES])
         steps = np.linalg.solve(curvature, gradient[:, :, None])[:, :, 0] * part.free[:LANES]
         part.means[at, :LANES] += steps / np.maximum(1, np.linalg.norm(steps, axis=1, keepdims=True) / LONGEST_STEP)
         if has_variances:

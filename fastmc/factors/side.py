@@ -8,12 +8,12 @@ import numpy as np
 from fastmc._typing import Array, Kind
 from fastmc.data.rows import SparseRows
 from fastmc.kernels.arrays import aligned_copy, aligned_empty, aligned_zeros, padded_width
-from fastmc.kernels.clustering.e_step import SLAB, gather_evidence
 from fastmc.kernels.factors.evidence import Beliefs, Cells, Scratch
 from fastmc.kernels.factors.likelihood_terms import LIKED, SLOPE
 from fastmc.kernels.factors.logits import pair_logits
 from fastmc.kernels.factors.newton import Prior, update_rows
 from fastmc.kernels.factors.prior_passes import FACTOR, FREE, PRECISION
+from fastmc.kernels.factors.row_evidence import gather_evidence, zero_evidence
 from fastmc.kernels.linalg import sparse_products
 from fastmc.kernels.simd.vector import LANES
 from fastmc.runtime.workers import Pass, Workers, spans
@@ -206,7 +206,7 @@ def _update(
 
 def opinion_evidence(own: Side, other: Side, rows: SparseRows, block: slice, level_table: Array) -> Array:
     """The first step of the half-sweep, for a block of rows: what their ratings say of their leading columns."""
-    evidence = aligned_zeros(block.stop - block.start, SLAB, LANES)
+    evidence = zero_evidence(block.stop - block.start)
     gather_evidence(
         cells_of(rows.part(block), level_table),
         Beliefs(own.factors[block], own.shifts[block]),

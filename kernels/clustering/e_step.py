@@ -16,35 +16,17 @@ import numpy as np
 
 from fastmc._typing import Array
 from fastmc.kernels.compiler import inlined, kernel
-from fastmc.kernels.factors.curvature import PLACES
-from fastmc.kernels.factors.evidence import DOUBT, GRADIENT, Beliefs, Cells, Scratch, end_of_batch, sum_ratings, sums_of
 from fastmc.kernels.simd.tiles import invert_sum, times_vector
 from fastmc.kernels.simd.vector import LANES, add_to, load, product, splat, sqrt, store, total, without_dust
 
-VECTOR, EXTRA, SLAB = LANES, LANES + 1, LANES + 2
+PRECISION_ROWS = SECOND_MOMENT_ROWS = slice(0, LANES)
+MEAN_ROW = FIRST_MOMENT_ROW = LANES
+LOG_WEIGHT_ROW = COUNT_ROW = LANES + 1
+SLAB = LANES + 2
 
 _SIZE = SLAB * LANES
-_VECTOR_AT, _EXTRA_AT = VECTOR * LANES, EXTRA * LANES
+_VECTOR_AT, _EXTRA_AT = MEAN_ROW * LANES, COUNT_ROW * LANES
 _NEGLIGIBLE = 1e-4
-
-
-@kernel
-def gather_evidence(cells: Cells, own: Beliefs, other: Beliefs, free: Array, scratch: Scratch, evidence: Array) -> None:
-    """What each row's ratings say about its leading columns. Those that are not `free` are left at 0."""
-    mask, floats, top = load(free, 0), scratch.floats, 0
-    while top < len(evidence):
-        end = end_of_batch(cells.indptr, top)
-        sum_ratings(cells, own, top, end, other, 0, scratch)
-        for row in range(top, end):
-            sums, point = sums_of(row - top), mask * load(own.factors, 2 * row * own.factors.shape[2])
-            for i in range(LANES):
-                for j in range(LANES):
-                    evidence[row, i, j] = free[i] * free[j] * floats[np.uintp(sums + PLACES[i, j])]
-                evidence[row, i, i] += free[i] * floats[np.uintp(sums + DOUBT + i)]
-            gradient = load(floats, sums + GRADIENT) - load(floats, sums + DOUBT) * point
-            store(evidence, row * _SIZE + _VECTOR_AT, point)
-            store(evidence, row * _SIZE + _EXTRA_AT, mask * gradient)
-        top = end
 
 
 @kernel
@@ -79,7 +61,7 @@ def _solve_in_each(evidence: Array, row: int, components: Array, shared: bool, c
         step = times_vector(scratch, at, gradient - pull)
         store(scratch, component * _SIZE + _VECTOR_AT, without_dust(offset + step))
         gain = total((gradient - pull) * step - offset * pull) / 2
-        chances[row, component] = components[component, EXTRA, 0] - half_log_determinant + gain
+        chances[row, component] = components[component, LOG_WEIGHT_ROW, 0] - half_log_determinant + gain
 
 
 @inlined
@@ -108,7 +90,7 @@ def _sum_up(
         if chance > _NEGLIGIBLE:
             for k in range(LANES):
                 covariance = load(scratch, (0 if shared else at) + k * LANES)
-                add_to(moments, at + k * LANES, chance * (covariance + scratch[component, VECTOR, k] * deviation))
+                add_to(moments, at + k * LANES, chance * (covariance + scratch[component, MEAN_ROW, k] * deviation))
             add_to(moments, at + _VECTOR_AT, chance * deviation)
             add_to(moments, at + _EXTRA_AT, chance)
     store(means, row * LANES, without_dust(mean))

@@ -11,7 +11,7 @@ from pandas.testing import assert_frame_equal
 import fastmc
 from fastmc import CDMC, GS1MC, InputError, generate_clustered_ratings
 from fastmc.clustering.kmeans import k_means
-from fastmc.clustering.mixture.context import Context
+from fastmc.clustering.mixture.covariate_evidence import CovariateEvidence
 from fastmc.clustering.mixture.gaussian_mixture import FAMILIES, Mixture
 from fastmc.factors.side import opinion_evidence
 from fastmc.kernels.arrays import aligned_zeros
@@ -64,9 +64,9 @@ def test_evidence_and_one_gaussian_make_the_half_sweep(seed, rank, grades):
     expected = dense_kernels.half_sweep(users, items, *dense_kernels.dense(rows), table, stride=0.01)[0]
     evidence = opinion_evidence(users, items, rows, slice(0, 12), table)
     # A context whose rows have no spread of their own cancels a mixture of the same one Gaussian.
-    context = Context(np.zeros(16), np.eye(16), np.where(free, 1 / users.precision[:16].astype(float), 1))
+    context = CovariateEvidence(np.zeros(16), np.eye(16), np.where(free, 1 / users.precision[:16].astype(float), 1))
     context.add_to(evidence, users, slice(0, 12))
-    steps = Mixture.single(context.centre, context.covariance).weigh(evidence).means - evidence[:, 16]
+    steps = Mixture.single(context.centre, context.covariance).e_step(evidence).means - evidence[:, 16]
     assert_allclose(steps[:, free], 100 * (expected - users.means)[:, :16][:, free], rtol=2e-3, atol=2e-3)
 
 
@@ -75,10 +75,10 @@ def test_the_e_step(seed, family, count, size):
     random = np.random.default_rng(seed)
     mixture, other, evidence = *(random_mixture(random, family, count) for _ in "ab"), random_evidence(random, 9, size)
     chances, mean, likelihood, means, covariances = clusters.weigh(mixture, evidence)
-    posterior, offsets = mixture.weigh(evidence), means - mixture.means
-    assert_allclose(posterior.chances, chances, atol=2e-3)
+    posterior, offsets = mixture.e_step(evidence), means - mixture.means
+    assert_allclose(posterior.responsibilities, chances, atol=2e-3)
     assert_allclose(posterior.means, mean, atol=5e-3)
-    gain = posterior.likelihood - other.weigh(evidence).likelihood
+    gain = posterior.log_likelihood - other.e_step(evidence).log_likelihood
     assert gain == pytest.approx(likelihood - clusters.weigh(other, evidence)[2], abs=0.02)
     seconds = np.einsum("ng,ngij->gij", chances, covariances + offsets[..., None] * offsets[:, :, None])
     assert_allclose(posterior.moments[:, :16], seconds, atol=0.03, rtol=5e-3)
@@ -90,9 +90,9 @@ def test_em_climbs(family):
     random = np.random.default_rng(0)
     mixture, evidence, likelihoods = random_mixture(random, family, 3), random_evidence(random, 500), []
     for _ in range(8):
-        posterior = mixture.weigh(evidence)
-        mixture = mixture.refitted(posterior.moments)
-        likelihoods.append(posterior.likelihood)
+        posterior = mixture.e_step(evidence)
+        mixture = mixture.m_step(posterior.moments)
+        likelihoods.append(posterior.log_likelihood)
     assert (np.diff(likelihoods) > 0).all()
 
 

@@ -8,12 +8,12 @@ import numpy as np
 
 from fastmc._typing import Array
 from fastmc.clustering.kmeans import k_means
-from fastmc.clustering.mixture.gaussian_mixture import FAMILIES, Family, Mixture, weigh_all
+from fastmc.clustering.mixture.gaussian_mixture import FAMILIES, Family, Mixture, parallel_e_step
 from fastmc.clustering.sampling import sample_rows
 from fastmc.clustering.subspace.ssc import Graph, SelfExpression
 from fastmc.runtime.workers import Workers
 
-MOST_FOUND = 20  # clusters, where their number is not given
+MAX_FOUND_CLUSTERS = 20  # clusters, where their number is not given
 
 _PATIENCE = 3  # further counts to try after the best so far
 _GAMMA, _L1_RATIO, _MOST_EXPRESSED = 5.0, 0.1, 1000  # noisy points want many links
@@ -40,10 +40,10 @@ class Search:
         self._evidence, self._seed, self._workers = evidence, seed, workers
         self._fits: dict[tuple[Family, int], Fit] = {}
         single, self._likelihood_of_one = self.refined(start, _TOLERANCE / 10)
-        posterior = weigh_all(single, evidence, workers)
+        posterior = parallel_e_step(single, evidence, workers)
         self._points = posterior.means.astype(np.float64)
         self._tastes = (self._points - self._points.mean(axis=0)) @ axes
-        whole, revealed = single.refitted(posterior.moments).covariances[0], np.cov(self._points.T, bias=True)
+        whole, revealed = single.m_step(posterior.moments).covariances[0], np.cov(self._points.T, bias=True)
         self._doubt = whole - revealed
         # For BIC, a direction counts as far as the evidence reveals it.
         self._depth = max(1.0, float(np.trace(np.linalg.solve(whole, revealed))))
@@ -77,24 +77,24 @@ class Search:
 
     def of_labels(self, family: Family, count: int, labels: Array) -> Mixture:
         """The mixture that these clusters suggest. A label of -1 is none."""
-        return Mixture.of_labels(family, count, self._points[labels >= 0], labels[labels >= 0], self._doubt)
+        return Mixture.from_labels(family, count, self._points[labels >= 0], labels[labels >= 0], self._doubt)
 
     def best_of_labels(self, labels: Array) -> Mixture:
         """`of_labels`, in the family that does most to tell these clusters apart."""
         mixtures = [self.of_labels(family, labels.max() + 1, labels) for family in FAMILIES]
-        chances = [weigh_all(mixture, self._evidence, self._workers).chances for mixture in mixtures]
+        chances = [parallel_e_step(mixture, self._evidence, self._workers).responsibilities for mixture in mixtures]
         return mixtures[int(np.argmax([its[np.arange(len(labels)), labels].mean() for its in chances]))]
 
     def refined(self, mixture: Mixture, tolerance: float = _TOLERANCE) -> Fit:
         """The mixture after EM."""
-        posterior = weigh_all(mixture, self._evidence, self._workers)
+        posterior = parallel_e_step(mixture, self._evidence, self._workers)
         for _ in range(_MOST_STEPS):
-            candidate = mixture.refitted(posterior.moments)
-            its_posterior = weigh_all(candidate, self._evidence, self._workers)
-            if not its_posterior.likelihood - posterior.likelihood > tolerance * len(self._evidence):
+            candidate = mixture.m_step(posterior.moments)
+            its_posterior = parallel_e_step(candidate, self._evidence, self._workers)
+            if not its_posterior.log_likelihood - posterior.log_likelihood > tolerance * len(self._evidence):
                 break
             mixture, posterior = candidate, its_posterior
-        return Fit(mixture, posterior.likelihood)
+        return Fit(mixture, posterior.log_likelihood)
 
     def _from_proposal(self, family: Family, count: int) -> Fit:
         if (family, count) not in self._fits:
@@ -108,14 +108,14 @@ class Search:
         costs /= 1 / mixture.weights[:, None] + 1 / mixture.weights
         np.fill_diagonal(costs, np.inf)
         kept, dropped = divmod(costs.argmin(), len(mixture))
-        labels = weigh_all(mixture, self._evidence, self._workers).chances.argmax(axis=1)
+        labels = parallel_e_step(mixture, self._evidence, self._workers).responsibilities.argmax(axis=1)
         used, labels = np.unique(np.where(labels == dropped, kept, labels), return_inverse=True)
         return self.of_labels("centres", len(used), labels)
 
     def _scores(self, family: Family) -> dict[int, float]:
         """Of each count, from 1 to a little past the best."""
         scores = {1: 0.0}
-        for count in range(2, min(MOST_FOUND, len(self._evidence) // _LEAST_MEAN_SIZE) + 1):
+        for count in range(2, min(MAX_FOUND_CLUSTERS, len(self._evidence) // _LEAST_MEAN_SIZE) + 1):
             if count > max(scores, key=scores.__getitem__) + _PATIENCE:
                 break
             scores[count] = self._score(family, count)
