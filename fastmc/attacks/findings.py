@@ -17,6 +17,15 @@ NOTHING_FOUND = "nothing against this account"
 _DIRECTIONS = np.array(["nuke", "push"], object)
 
 
+class Note(NamedTuple):
+    """One line of a summary."""
+
+    code: str  # what the line is about, for programs: "no_times", for example
+    text: str
+    is_caution: bool = False  # it warns the reader, and is more than a figure
+    private_detail: str = ""  # it may name a file or quote a cell, so pages leave it out
+
+
 class Suspects(NamedTuple):
     """Some ratings, by row numbers and code, each with a score."""
 
@@ -71,12 +80,16 @@ class Findings(BaseEstimator):  # type: ignore[misc]
     users_: pd.DataFrame
     ratings_: pd.DataFrame
     items_: pd.DataFrame
-    _notes: list[str]  # the last lines of the summary
-    _time_error = ""  # why the time column could not be read; it names a file and quotes a cell
+    short_reasons_: "pd.Series[str]"  # by id of the flagged users: the reason, without the rating that it points to
+    kind_descriptions_: dict[str, str]  # what each value of the column `kind` means
+    evidence_titles_: dict[str, str]  # a title for each numeric column of evidence in `users_`
+    _notes: list[Note]  # the last lines of the summary
 
     def summary(self) -> str:
         """How many users are flagged, how many could not be judged, and why."""
-        return "\n".join(filter(None, [*shareable_summary(self), self._time_error]))
+        notes = summary_notes(self)
+        details = [note.private_detail for note in notes if note.private_detail]
+        return "\n".join([note.text for note in notes] + details)
 
     def _keep_users(self, ratings: Ratings, verdicts: dict[str, Any], evidence: dict[str, Any], rank: Array) -> None:
         columns = verdicts | {"n_ratings": ratings.by_user.counts} | evidence
@@ -112,8 +125,8 @@ class Findings(BaseEstimator):  # type: ignore[misc]
         self.items_ = pd.DataFrame(columns, pd.Index(ratings.items.ids[rows], name="item"))
 
 
-def shareable_summary(found: Findings) -> list[str]:
-    """The lines of the summary that name no file, for a page that gets forwarded."""
+def summary_notes(found: Findings) -> list[Note]:
+    """The lines of the summary."""
     if not hasattr(found, "users_"):
         raise NotFittedError(f"This {type(found).__name__} is not fitted yet. Call fit first.")
     n_users = len(found.users_)
@@ -124,7 +137,7 @@ def shareable_summary(found: Findings) -> list[str]:
     ]
     if n_unjudged := int((~found.users_["judged"]).sum()):
         lines.append(f"{n_unjudged:,} users ({n_unjudged / n_users:.1%}) could not be judged: they are not cleared")
-    return [*lines, *found._notes]
+    return [*map(Note, ["flagged", "not_judged"], lines), *found._notes]
 
 
 def worded(*parts: str | Array) -> Array:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastmc._typing import Array
-from fastmc.attacks.findings import NOTHING_FOUND, ItemMeans, Suspects, worded
+from fastmc.attacks.findings import NOTHING_FOUND, ItemMeans, Note, Suspects, worded
 from fastmc.attacks.posterior import Verdicts
 from fastmc.attacks.signals.bursts import Bursts
 from fastmc.attacks.signals.rings import Rings
@@ -34,7 +34,7 @@ def reasons(
     taste: Array,
     rings: tuple[Rings, Rings],
     bursts: Bursts,
-) -> Array:
+) -> tuple[Array, Array]:
     """A reason for each user. `leads` has the most suspect rating of each flagged user who has any."""
     texts = np.array(["not judged: a fake profile of this length would not stand out here", NOTHING_FOUND], object)
     texts = texts[judged.astype(np.intp)]
@@ -53,14 +53,15 @@ def reasons(
     sizes[bursts.suspects.users[surest_last]] = bursts.sizes[surest_last]
     texts[struck] = worded("burst: one of ", sizes[struck], " accounts that gave an item the same extreme in a rush")
 
+    short = texts.copy()
     openings = np.where(causes[leads.users] == FABRICATED, "; its likeliest target is item ", "; see item ")
     texts[leads.users] += worded(openings, ratings.items.ids[leads.items], ", rated ", ratings.values[leads.codes])
     compared = leads.take(np.isfinite(means.clean[leads.items]))
     texts[compared.users] += worded(" where others average ", means.clean[compared.items])
-    return texts
+    return texts, short
 
 
-def notes(causes: Array, verdicts: Verdicts, bursts: Bursts) -> list[str]:
+def notes(causes: Array, verdicts: Verdicts, bursts: Bursts, time_error: str) -> list[Note]:
     """For the summary: what was found, and which evidence these ratings could not give."""
     counts = np.bincount(causes[causes >= 0], minlength=3)
     lines = [f"fabricated profiles: {counts[FABRICATED]:,}; in rings: {counts[RING]:,}; in bursts: {counts[BURST]:,}"]
@@ -71,10 +72,10 @@ def notes(causes: Array, verdicts: Verdicts, bursts: Bursts) -> list[str]:
         )
     elif not verdicts.judged.any():
         lines.append("The choice of items tells nothing here: few users' items go together more than by chance.")
+    notes = [Note("kinds", lines[0]), *(Note("choice", line, True) for line in lines[1:])]
     if bursts.unavailable:
-        lines.append(f"Bursts were not looked for. {bursts.unavailable}")
+        notes.append(Note("no_times", f"Bursts were not looked for. {bursts.unavailable}", True, time_error))
     if bursts.n_stray_times:
-        lines.append(
-            f"Times far from all others, repaired or left out in the search for bursts: {bursts.n_stray_times:,}"
-        )
-    return lines
+        text = f"Times far from all others, repaired or left out in the search for bursts: {bursts.n_stray_times:,}"
+        notes.append(Note("stray_times", text))
+    return notes

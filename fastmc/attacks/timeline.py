@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from fastmc._typing import Array
-from fastmc.attacks.inputs import known_times
+from fastmc.attacks.timed_ratings import known_times
 from fastmc.runtime.workers import spans
 
 _SAMPLE = 100_000

@@ -4,12 +4,12 @@ import logging
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit, logit
 from typing_extensions import Self
 
 from fastmc._typing import Array
 from fastmc.attacks.findings import Findings, ItemMeans, Suspects
-from fastmc.attacks.inputs import timed_ratings
 from fastmc.attacks.posterior import Verdicts
 from fastmc.attacks.reasons import BURST, FABRICATED, RING, notes, reasons
 from fastmc.attacks.signals.bursts import Bursts
@@ -18,6 +18,7 @@ from fastmc.attacks.signals.rings import Rings
 from fastmc.attacks.signals.surprise import Surprise
 from fastmc.attacks.signals.targets import likely_targets
 from fastmc.attacks.tallies import catalogue_of
+from fastmc.attacks.timed_ratings import timed_ratings
 from fastmc.data.ratings import Ratings
 from fastmc.errors import check_seed
 from fastmc.estimators.gs1mc import GS1MC
@@ -30,6 +31,23 @@ logger = logging.getLogger("fastmc")
 _BYTES_A_RATING, _BYTES_AN_ID = 20, 2000
 _ITEM_BAR = 0.8
 _SURE = 1 - 1e-12
+_EVIDENCE_TITLES = {
+    "n_ratings": "Number of ratings",
+    "n_suspect": "Number of suspect ratings",
+    "coherence": "How well the items go together",
+    "choice_evidence": "Odd choice of items",
+    "taste_evidence": "No taste of its own",
+    "target_evidence": "An unlikely extreme rating",
+    "edit_evidence": "A rating out of character",
+    "ring_probability": "Chance of being in a ring",
+    "burst_probability": "Chance of being in a burst",
+}
+_KINDS = {
+    "fabricated": "fabricated: the items do not go together as real users\u2019 do, "
+    "or the ratings show no taste of their own",
+    "ring": "in a ring: accounts that praise, or run down, the same items almost without dissent",
+    "burst": "in a burst: accounts that gave one item the same extreme rating in a rush",
+}
 
 
 class AttackDetector(Findings):
@@ -106,7 +124,7 @@ class AttackDetector(Findings):
         suspects = suspects.strongest(suspects.users * len(ratings.items) + suspects.items)
         means = ItemMeans.of(ratings, flagged, workers)
 
-        why = reasons(ratings, causes, judged, leads, means, verdicts.choice, surprise.taste, rings, bursts)
+        why, short = reasons(ratings, causes, judged, leads, means, verdicts.choice, surprise.taste, rings, bursts)
         evidence = {
             "kind": np.array(["fabricated", "ring", "burst", ""], object)[causes],
             "coherence": coherence.z,
@@ -121,8 +139,10 @@ class AttackDetector(Findings):
         self._keep_users(ratings, columns, evidence, verdicts.log_odds)
         self._keep_ratings(ratings, suspects, means.clean[suspects.items])
         self._keep_items(ratings, suspects, _item_chances(suspects, len(ratings.items)), means)
-        self._notes = notes(causes, verdicts, bursts)
-        self._time_error = ratings.cells.time_error
+        self._notes = notes(causes, verdicts, bursts, ratings.cells.time_error)
+        self.short_reasons_ = pd.Series(short[flagged], ratings.users.ids[flagged])
+        self.kind_descriptions_ = _KINDS
+        self.evidence_titles_ = _EVIDENCE_TITLES
 
 
 def _item_chances(suspects: Suspects, n_items: int) -> Array:

@@ -11,8 +11,8 @@ import scipy.sparse
 from typing_extensions import Self
 
 from fastmc._typing import Array
-from fastmc.attacks.findings import NOTHING_FOUND, Findings, ItemMeans, Suspects, worded
-from fastmc.attacks.inputs import centre_and_range
+from fastmc.attacks.findings import NOTHING_FOUND, Findings, ItemMeans, Note, Suspects, worded
+from fastmc.attacks.timed_ratings import centre_and_range
 from fastmc.attacks.uma.admm import Iteration, Splitting
 from fastmc.attacks.uma.low_rank import LowRank
 from fastmc.data.columns import TRIPLE, Request
@@ -170,8 +170,20 @@ class UMA(Findings):
         self.user_factors_ = pd.DataFrame(unit * factors.left[:, : self.rank_], user_ids)
         self.item_factors_ = pd.DataFrame(factors.right[:, : self.rank_].copy(), item_ids)
         ending = "converged" if self.converged_ else "NOT converged"
-        self._notes = [f"rank {self.rank_:,}; objective {self.objective_:,.6g}; {ending} in {self.n_iter_} iterations"]
-        self._notes.append("UMA takes a rare opinion for an attack: expect honest users among those it flags.")
+        self._notes = [
+            Note(
+                "convergence",
+                f"rank {self.rank_:,}; objective {self.objective_:,.6g}; {ending} in {self.n_iter_} iterations",
+            ),
+            Note(
+                "rare_opinions",
+                "UMA takes a rare opinion for an attack: expect honest users among those it flags.",
+                is_caution=True,
+            ),
+        ]
+        self.short_reasons_ = pd.Series(reasons[flagged], ratings.users.ids[flagged])
+        self.kind_descriptions_ = {}
+        self.evidence_titles_ = {"n_ratings": "Number of ratings", "n_suspect": "Number of suspect ratings"}
 
 
 def _is_settled(history: list[Iteration], tol: float) -> bool:

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullLocator, StrMethodFormatter
 
-from fastmc.attacks.findings import Findings, shareable_summary
+from fastmc.attacks.findings import Findings, summary_notes
 from fastmc.data.labels import as_labels, namer
 from fastmc.data.ratings import Ratings
 from fastmc.report.drawing import ABOVE, BLUE, GREY, ORANGE, PALE, RED, WHOLE_PAGE, canvas, shortened, styled
@@ -16,17 +16,6 @@ from fastmc.report.page import Page, check_ratings, rendered
 _LISTED_USERS, _LISTED_ITEMS, _DRAWN_ITEMS, _LISTED_TARGETS = 25, 20, 12, 3
 _CLOSEST_USERS = 5  # listed where none is flagged
 _FALSE_ALARMS = 0.005  # the share of users that may be flagged in clean ratings
-_EVIDENCE_TITLES = {
-    "n_ratings": "Number of ratings",
-    "n_suspect": "Number of suspect ratings",
-    "coherence": "How well the items go together",
-    "choice_evidence": "Odd choice of items",
-    "taste_evidence": "No taste of its own",
-    "target_evidence": "An unlikely extreme rating",
-    "edit_evidence": "A rating out of character",
-    "ring_probability": "Chance of being in a ring",
-    "burst_probability": "Chance of being in a burst",
-}
 
 
 def detection_page(
@@ -34,7 +23,7 @@ def detection_page(
 ) -> Page:
     """What a fitted `AttackDetector` or `UMA` found. `titles` and `names` map items' and users' ids to text."""
     check_ratings(ratings)
-    notes = shareable_summary(found)
+    notes = summary_notes(found)
     users = found.users_
     if titles is not None:
         titles = as_labels(titles, "item", None if ratings is None else ratings.items.ids)
@@ -48,8 +37,8 @@ def detection_page(
         source=source,
         title=namer(titles, "item"),
         name=namer(names, "user", users.index.to_numpy()),
-        notes=[note for note in notes if not note.endswith(".")],
-        cautions=[note for note in notes if note.endswith(".")],
+        notes=[note.text for note in notes if not note.is_caution],
+        cautions=[note.text for note in notes if note.is_caution],
         n_users=len(users),
         n_flagged=len(flagged),
         n_unjudged=int((~users["judged"]).sum()),
@@ -98,7 +87,7 @@ def suspect_evidence(found: Findings) -> Figure:
         for label, (part, colour) in parts.items():
             if (heights := np.histogram(part.clip(edges[0], edges[-1]), edges)[0]).any():
                 axes.stairs(heights / heights.max(), edges, fill=True, color=colour, alpha=0.55, label=label)
-        axes.set(title=_EVIDENCE_TITLES.get(str(name), str(name).replace("_", " ").capitalize()), yticks=[])
+        axes.set(title=found.evidence_titles_.get(str(name), str(name).replace("_", " ").capitalize()), yticks=[])
         axes.spines["left"].set_visible(False)
         if name == "n_ratings":
             axes.set_xscale("log")

@@ -8,7 +8,7 @@ from pandas.testing import assert_frame_equal
 from sklearn.exceptions import NotFittedError
 
 from fastmc import UMA, AttackDetector, InputError, generate_ratings, simulate_attack
-from fastmc.attacks.inputs import timed_frame
+from fastmc.attacks.timed_ratings import timed_frame
 from fastmc.datasets.film_club import film_club_ratings
 from tests.attacks.shops import DAY, flagged, shop
 

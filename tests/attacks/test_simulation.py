@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 from fastmc import AttackDetector, InputError, Ratings, simulate_attack
-from fastmc.attacks.inputs import timed_frame
 from fastmc.attacks.simulation.attack import KINDS
+from fastmc.attacks.timed_ratings import timed_frame
 from tests.attacks.shops import DAY, shop
 from tests.helpers import frame
 

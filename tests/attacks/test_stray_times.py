@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastmc import AttackDetector, simulate_attack
-from fastmc.attacks.inputs import timed_frame
+from fastmc.attacks.timed_ratings import timed_frame
 from fastmc.attacks.timeline import Timeline
 from tests.attacks.shops import DAY, flagged, shop
 

@@ -5,7 +5,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import fastmc
-from fastmc.attacks.inputs import timed_frame
+from fastmc.attacks.timed_ratings import timed_frame
 from tests.attacks.shops import flagged, shop
 
 ATTACK = "--kinds camouflaged=3,Hired --per-target 10 --direction both --spam-ratio 0.1 --seed 3"

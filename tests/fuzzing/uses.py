@@ -7,7 +7,7 @@ from unittest import mock
 import numpy as np
 
 import fastmc
-from fastmc.attacks.inputs import timed_frame
+from fastmc.attacks.timed_ratings import timed_frame
 from fastmc.cli import app
 
 

@@ -14,7 +14,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import fastmc
-from fastmc.attacks.inputs import timed_frame
+from fastmc.attacks.timed_ratings import timed_frame
 from fastmc.data.ids import IdMap
 from fastmc.data.rows import BLOCK
 from fastmc.factors.likelihood import level_table

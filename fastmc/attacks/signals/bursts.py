@@ -10,7 +10,7 @@ from scipy.special import betaln, expit, xlog1py, xlogy
 
 from fastmc._typing import Array
 from fastmc.attacks.findings import Suspects
-from fastmc.attacks.inputs import known_times
+from fastmc.attacks.timed_ratings import known_times
 from fastmc.attacks.timeline import Timeline
 from fastmc.data.ratings import Ratings
 from fastmc.data.rows import SparseRows

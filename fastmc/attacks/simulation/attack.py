@@ -10,10 +10,10 @@ import pandas as pd
 from fastmc import metrics
 from fastmc._typing import Array
 from fastmc.attacks.findings import Findings
-from fastmc.attacks.inputs import centre_and_range, timed_ratings
 from fastmc.attacks.simulation.baselines import trivial_figures
 from fastmc.attacks.simulation.profiles import STRATEGIES, Forger, Forgery, count_fillers
 from fastmc.attacks.simulation.timing import forged_times
+from fastmc.attacks.timed_ratings import centre_and_range, timed_ratings
 from fastmc.data.building import cells_of_table
 from fastmc.data.columns import TRIPLE, Request
 from fastmc.data.ratings import Ratings

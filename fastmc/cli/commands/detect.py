@@ -74,7 +74,7 @@ def detect(
     fastmc detect ratings.csv --ratings-out fakes.csv --items-out targets.csv --clean clean.csv
     fastmc detect ratings.csv --method uma --json
     """
-    from fastmc.attacks.inputs import timed_frame
+    from fastmc.attacks.timed_ratings import timed_frame
 
     output.check_csv_ids(filter(None, [out, ratings_out, items_out, clean]))
     page.check_shown(output)
@@ -138,7 +138,7 @@ def simulate(
     fastmc simulate ratings.csv --kinds copied --per-target 10 --burst 0.005
     fastmc simulate ratings.csv --kinds average,hired=3 --out attacked.csv --labels truth.csv --no-detect
     """
-    from fastmc.attacks.inputs import timed_frame
+    from fastmc.attacks.timed_ratings import timed_frame
 
     if not (run_detector or out):
         raise fastmc.InputError("With --no-detect, name a file for the attacked ratings with --out.")
