@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.extending import overload
 
 from fastmc.kernels.cache import KernelCache
 
@@ -35,3 +36,15 @@ def kernel(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """Compile a helper into the kernels that call it, so that its vectors stay in registers."""
     return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def formula(function: Function) -> Function:
+    """As `inlined`, but a call from Python runs the plain function, so that it also works on NumPy arrays."""
+    in_kernels(function)(lambda *_: function)
+    return function
+
+
+def in_kernels(function: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
+    """Decorate a chooser, which gets the types of a kernel's call to `function` and returns the code to run."""
+    options = _OPTIONS | {"forceinline": True}
+    return cast(Callable[..., Any], overload(function, jit_options=options, strict=False))

@@ -4,8 +4,7 @@ import numpy as np
 from scipy.special import expit
 
 from fastmc.kernels.factors import newton, prior_passes
-from fastmc.kernels.factors.evidence import GRADE_TRUST
-from fastmc.kernels.factors.likelihood_terms import CUT_ABOVE, CUT_BELOW, LIKED, SLOPE
+from fastmc.kernels.factors.likelihood_terms import CUT_ABOVE, CUT_BELOW, GRADE_SHARE, LIKED, SLOPE
 from fastmc.ranking.top_n import least_pick
 
 
@@ -36,8 +35,9 @@ def precisions(side):
     return np.where(side.prior_table[prior_passes.FACTOR], side.tightness[:, None], 1.0) * side.precision
 
 
-def half_sweep(own, other, mask, levels, table, stride=1.0):
+def half_sweep(own, other, mask, levels, likelihood, stride=1.0):
     """The new means, variances and shifts."""
+    table = likelihood.table
     (a, v), (b, c) = (side.factors.astype(float).transpose(1, 0, 2) for side in (own, other))
     liked, slope, precision = table[LIKED][levels], table[SLOPE][levels].astype(float), precisions(own)
     shifts, s = own.shifts.astype(float), logits(own, other)[1]
@@ -49,8 +49,8 @@ def half_sweep(own, other, mask, levels, table, stride=1.0):
         below, above = (expit(grade_kappa * (table[cut][levels] - grade)) for cut in (CUT_BELOW, CUT_ABOVE))
         grade_r = mask * (below + above - 1)
         grade_w = mask * grade_kappa * (below * (1 - below) + above * (1 - above))
-        r = mask * (liked - p) + GRADE_TRUST * slope * grade_r
-        w = mask * kappa * p * (1 - p) * (1 + (1 - kappa**2) * abs(kappa * z) / 4) + GRADE_TRUST * slope**2 * grade_w
+        r = mask * (liked - p) + GRADE_SHARE * slope * grade_r
+        w = mask * kappa * p * (1 - p) * (1 + (1 - kappa**2) * abs(kappa * z) / 4) + GRADE_SHARE * slope**2 * grade_w
 
         part, doubt, lam, free = b[:, block], w @ c[:, block], precision[:, block], own.free[block]
         curvature = (w @ (part[:, :, None] * part[:, None, :]).reshape(-1, 256)).reshape(-1, 16, 16)
@@ -58,7 +58,7 @@ def half_sweep(own, other, mask, levels, table, stride=1.0):
         step = stride * np.linalg.solve(curvature + (doubt + lam)[:, :, None] * np.eye(16), gradient[..., None])[..., 0]
         step *= free / np.maximum(1, np.linalg.norm(step, axis=1, keepdims=True) / newton.LONGEST_STEP)
         a[:, block] += step
-        fresh = free / (w @ part**2 + newton.DOUBT_SHARE * doubt + lam)
+        fresh = free / (w @ part**2 + newton.VARIANCE_SHARE * doubt + lam)
         v[:, block] = fresh + newton.VARIANCE_LAG * (1 - lam * fresh) * (v[:, block] - fresh)
         if block[0] == 0 and table[SLOPE].any():
             for side, among in enumerate((1 - liked, liked)):
@@ -77,7 +77,7 @@ def deviations(side):
     """The forces, Σγ, Σλ(a − μ)² and the new tightness."""
     lam, deviation = precisions(side), side.means.astype(float) - side.prior_means
     gamma, factor = side.free * np.maximum(1 - lam * side.variances, 0), side.prior_table[prior_passes.FACTOR]
-    forces = np.stack([lam * deviation, lam * np.maximum(gamma, prior_passes.LEAST_GRIP)], axis=1)
+    forces = np.stack([lam * deviation, lam * np.maximum(gamma, prior_passes.MIN_DETERMINED)], axis=1)
     nu = prior_passes.DEGREES_OF_FREEDOM
     learned = (gamma @ factor + nu) / ((side.precision * deviation**2) @ factor + nu)
     return forces, gamma.sum(axis=0), (lam * deviation**2).sum(axis=0), np.sqrt(side.tightness * learned)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastmc.data.rows import SparseRows, offsets
-from fastmc.factors.likelihood import level_table
+from fastmc.factors.likelihood import Likelihood
 from fastmc.factors.side import Side
 
 
@@ -26,8 +26,8 @@ def random_side(random, kind, n_rows, rank):
 
 
 def random_problem(seed, rank, n_dislike_grades=1, n_like_grades=1, shape=(12, 150)):
-    """Users, items, the users' ratings and a table of levels."""
+    """Users, items, the users' ratings and a likelihood."""
     random, n_levels = np.random.default_rng(seed), n_dislike_grades + n_like_grades
     users, items = random_side(random, "user", shape[0], rank), random_side(random, "item", shape[1], rank)
-    table = level_table(random.integers(1, 9, n_levels), n_dislike_grades)
-    return users, items, random_rows(random, *shape, n_levels), table
+    likelihood = Likelihood.from_counts(random.integers(1, 9, n_levels), n_dislike_grades)
+    return users, items, random_rows(random, *shape, n_levels), likelihood

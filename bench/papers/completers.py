@@ -7,7 +7,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, logit
 
 from fastmc import Ratings
-from fastmc.factors.likelihood import level_table
+from fastmc.factors.likelihood import Likelihood
 from fastmc.factors.side import Side, half_sweep, residual_product
 from fastmc.kernels.arrays import aligned_copy
 from fastmc.runtime.workers import Workers
@@ -64,7 +64,7 @@ class _Factors:
 def ridge(train, rank, penalty):
     """Minimise the loss + penalty × (‖U‖² + ‖V‖²): the paper's model without its groups."""
     factors, objective = _Factors(train, rank), np.inf
-    levels = level_table(factors.ratings.value_counts, 1)
+    levels = Likelihood.from_counts(factors.ratings.value_counts, 1)
     for step in range(_MOST_STEPS):
         for own, other, rows in factors.halves:
             own.precision[own.factor_columns] = 2 * penalty

@@ -10,7 +10,6 @@ from fastmc.data.rows import SparseRows
 from fastmc.factors import side
 from fastmc.kernels.arrays import aligned_copy, aligned_zeros
 from fastmc.kernels.factors import prior_passes
-from fastmc.kernels.factors.likelihood_terms import LIKED
 from fastmc.kernels.linalg import sparse_products
 from fastmc.ranking.recommender import Recommender
 from fastmc.runtime.workers import Workers
@@ -22,7 +21,7 @@ class Case:
 
     def __init__(self, workers):
         self.workers, self.model = workers, GS1MC().fit(generate_ratings(100_000, 943, 1682)).model_
-        self.rows, self.table = self.model.history, self.model.level_table
+        self.rows, self.likelihood = self.model.history, self.model.likelihood
         self.users, self.items = (its.side.take(np.arange(len(its))) for its in (self.model.users, self.model.items))
         self.mask, self.levels = dense_kernels.dense(self.rows)
         self.x, self.wide = aligned_copy(self.items.means), aligned_copy(self.model.known_pattern.items)
@@ -30,8 +29,8 @@ class Case:
     def half_sweep(self):
         users = copy.deepcopy(self.users)
         return (
-            lambda: side.half_sweep(users, self.items, self.rows, self.table, self.workers),
-            lambda: dense_kernels.half_sweep(users, self.items, self.mask, self.levels, self.table),
+            lambda: side.half_sweep(users, self.items, self.rows, self.likelihood, self.workers),
+            lambda: dense_kernels.half_sweep(users, self.items, self.mask, self.levels, self.likelihood),
         )
 
     def pair_logits(self):
@@ -40,7 +39,9 @@ class Case:
 
     def residual_product(self):
         return (
-            lambda: side.residual_product(self.users, self.items, self.rows, self.table[LIKED], self.x, self.workers),
+            lambda: side.residual_product(
+                self.users, self.items, self.rows, self.likelihood.liked, self.x, self.workers
+            ),
             lambda: dense_kernels.residual_product(self.users, self.items, self.mask, self.levels, self.x),
         )
 
@@ -52,7 +53,7 @@ class Case:
         rows, rates, out = self.rows, (self.users.tightness, self.items.tightness), aligned_zeros(len(self.users), 16)
         return (
             lambda: sparse_products.centred_product(
-                rows.indptr, rows.columns, rows.codes, self.table[LIKED], *rates, self.x, rates[0], out
+                rows.indptr, rows.columns, rows.codes, self.likelihood.liked, *rates, self.x, rates[0], out
             ),
             lambda: (self.mask * (self.levels - rates[0][:, None] - rates[1])) @ self.x * rates[0][:, None],
         )

@@ -109,7 +109,7 @@ def _half_sweep(model: ClusteredModel, kind: Kind, cells: SparseRows, workers: W
     clusters = model.clusters[kind]
     if clusters.context is None:
         sides = model.population(kind).side, model.partners(kind).side
-        half_sweep(*sides, cells, model.level_table, workers, with_variances=False)
+        half_sweep(*sides, cells, model.likelihood, workers, with_variances=False)
     else:
         moments = model.assign(kind, None, cells, workers)
         if clusters.are_real:

@@ -66,7 +66,7 @@ class ClusteredModel(Model):
 
         def assign_part(at: slice) -> Array:
             if points is None:
-                evidence = opinion_evidence(side, other, cells, at, self.level_table)
+                evidence = opinion_evidence(side, other, cells, at, self.likelihood)
             else:
                 evidence = choice_evidence(points[at], cells.counts[at])
             if clusters.context is None:

@@ -17,10 +17,11 @@ from fastmc.data.attributes import Attributes
 from fastmc.data.rows import SparseRows
 from fastmc.errors import InputError
 from fastmc.factors.model import Model
-from fastmc.factors.side import Side, sigmoid
+from fastmc.factors.side import Side
 from fastmc.factors.solvers.solver import Sweep
 from fastmc.factors.training import Job, train
 from fastmc.kernels.arrays import aligned_copy
+from fastmc.kernels.factors.likelihood_terms import sigmoid
 from fastmc.linalg import inner, principal_axes, row_spans, times
 from fastmc.runtime.workers import Workers
 

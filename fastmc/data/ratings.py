@@ -42,7 +42,9 @@ class Ratings:
             self.by_item = self.by_item.compacted(has_users)
         if value_counts is None:
             codes, size = self.by_user.codes, len(self.values)
-            value_counts = np.sum(workers.map(lambda at: histogram(codes[at], size), workers.lanes(len(self))), 0)
+            value_counts = np.sum(
+                workers.map(lambda at: histogram(codes[at], size), workers.thread_spans(len(self))), 0
+            )
         self.value_counts: Array = value_counts  # how often each of `values` occurs
 
     @classmethod

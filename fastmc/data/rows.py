@@ -245,7 +245,7 @@ def _sort_by(
 ) -> SparseRows:
     """A stable counting sort. Each thread fills its own stretch of every row."""
     _check_copy(len(keys), 4 + codes.itemsize)
-    lanes = workers.lanes(len(keys))
+    lanes = workers.thread_spans(len(keys))
     counts = workers.map(lambda lane: histogram(keys[lane], shape[0]), lanes)
     indptr = offsets(functools.reduce(np.add, counts))
     cursors = list(itertools.accumulate(counts[:-1], initial=indptr[:-1].copy()))

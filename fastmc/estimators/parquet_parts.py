@@ -81,7 +81,7 @@ def _write_parts(
     make: Callable[..., pd.DataFrame], tasks: Sequence[Any], shared: tuple[Any, ...], folder: Path, workers: Workers
 ) -> int:
     numbered = [(folder / PART_NAME.format(number), task) for number, task in enumerate(tasks)]
-    return sum(workers.anywhere(_write_part, numbered, (make, shared)))
+    return sum(workers.map_anywhere(_write_part, numbered, (make, shared)))
 
 
 def _write_part(numbered: tuple[Path, Any], job: tuple[Callable[..., pd.DataFrame], tuple[Any, ...]]) -> int:

@@ -10,7 +10,8 @@ import pandas as pd
 from fastmc.data.tables import Coded
 from fastmc.errors import InputError, shown
 from fastmc.factors.model import Model
-from fastmc.factors.side import logits, sigmoid
+from fastmc.factors.side import logits
+from fastmc.kernels.factors.likelihood_terms import sigmoid
 from fastmc.runtime.workers import Workers
 
 

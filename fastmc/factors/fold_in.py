@@ -241,7 +241,7 @@ def _step(model: Model, own: Population, refit: Refit, other: Population, stride
         return
     is_variational = model.solver != "map"
     part = own.side.take(refit.rows)
-    half_sweep(part, other.side, refit.cells, model.level_table, workers, with_variances=is_variational, stride=stride)
+    half_sweep(part, other.side, refit.cells, model.likelihood, workers, with_variances=is_variational, stride=stride)
     if is_variational:
         retighten(part, workers)
     own.side.put(refit.rows, part)

@@ -1,55 +1,119 @@
-"""The likelihood's own parameters: the cuts between grades, and how steeply grades follow the logit.
+"""The likelihood of a rating, with its own parameters: the cuts between grades, and the slopes of the grades.
 
-Where grades carry nothing, their slope falls to 0 and the fit is the binary one.
+The formulas are in kernels.factors.likelihood_terms. Where the grades carry no information, their slope falls to 0
+and the fit is the binary one.
 """
+
+from dataclasses import dataclass
 
 import numpy as np
 
 from fastmc._typing import Array
-from fastmc.factors.side import moderation, sigmoid
+from fastmc.data.rows import SparseRows
 from fastmc.kernels.arrays import aligned_zeros
-from fastmc.kernels.factors.likelihood_terms import CUT_ABOVE, CUT_BELOW, LIKED, MAX_LEVELS, SLOPE
+from fastmc.kernels.factors.evidence import RatingBlock
+from fastmc.kernels.factors.likelihood_terms import (
+    CUT_ABOVE,
+    CUT_BELOW,
+    LIKED,
+    MAX_LEVELS,
+    SLOPE,
+    expected_sigmoid,
+    grade_logit,
+    moderated_logit,
+    moderation,
+    sigmoid,
+)
 
-NO_CUT = 1e9
+NO_CUT = 1e9  # stands for infinity: there is no cut below the lowest grade, or above the highest
+
 _START_SLOPE = 0.5
-_STEEPEST = 2.0
+_MAX_SLOPE = 2.0  # without a limit, grades that the factors separate would make the slope grow for ever
+# Limits on one Newton step. Longer steps overshoot while the factors are still moving.
+_MAX_SLOPE_STEP = 0.25
+_MAX_CUT_STEP = 1
+_PSEUDO_COUNT = 0.5  # added to the count of each level, so that an unused level has finite cuts
 
 
-def level_table(level_counts: Array, first_like: int) -> Array:
-    """The table of kernels.likelihood, with cuts that match how often each level occurs."""
-    table = aligned_zeros(4, MAX_LEVELS)
-    table[LIKED, first_like:], table[CUT_BELOW], table[CUT_ABOVE] = 1, -NO_CUT, NO_CUT
-    for low, high in _graded_ranges(first_like, len(level_counts)):
-        counts = level_counts[low:high] + 0.5
-        below = np.cumsum(counts)[:-1]
-        _set_grades(table, low, high, np.log(below / (counts.sum() - below)), _START_SLOPE)
-    return table
+@dataclass(frozen=True, eq=False)
+class Likelihood:
+    """How the level of a rating follows from its logit. The dislikes' levels come first, and then the likes'."""
 
+    table: Array  # (4, MAX_LEVELS): for each level, whether it is a like, its slope, and its cuts below and above
+    first_like: int
+    n_levels: int
 
-def refit_grades(
-    table: Array, first_like: int, n_levels: int, levels: Array, means: Array, variances: Array, shifts: Array
-) -> None:
-    """A Newton step for the cuts and slopes, on each cut's above-or-below loss over a sample of ratings."""
-    for low, high in _graded_ranges(first_like, n_levels):
-        among = np.flatnonzero((levels >= low) & (levels < high))
-        z, s, slope, cuts = means[among], variances[among], table[SLOPE, low], table[CUT_ABOVE, low : high - 1]
-        kappa = moderation(slope * slope * s)
-        above = sigmoid(kappa * (slope * z + shifts[among] - cuts[:, None]))
-        residuals: Array = (levels[among] > np.arange(low, high - 1, dtype=np.uint8)[:, None]) - above
-        weights = kappa * above * (1 - above)
-        pulls, stiffness, doubt = residuals.sum(axis=1), weights.sum(axis=1) + 1, (weights * s).sum()
-        centres = (weights * z).sum(axis=1) / stiffness
-        gradient = (residuals * z).sum() - (pulls * centres).sum() - slope * doubt
-        curvature = (weights * (z * z)).sum() - (stiffness * centres**2).sum() + doubt + 1
-        change = np.clip(slope + np.clip(gradient / curvature, -0.25, 0.25), -_STEEPEST, _STEEPEST) - slope
-        cuts = cuts + np.clip(centres * change - pulls / stiffness, -1, 1)
-        _set_grades(table, low, high, np.maximum.accumulate(cuts), slope + change)
+    @classmethod
+    def from_counts(cls, level_counts: Array, first_like: int) -> "Likelihood":
+        """A start, with cuts that match how often each level occurs."""
+        table = aligned_zeros(4, MAX_LEVELS)
+        table[LIKED, first_like:] = 1
+        table[CUT_BELOW] = -NO_CUT
+        table[CUT_ABOVE] = NO_CUT
+        likelihood = cls(table, first_like, len(level_counts))
+        for grades in likelihood._graded_ranges():
+            counts = level_counts[grades.start : grades.stop] + _PSEUDO_COUNT
+            below = np.cumsum(counts)[:-1]
+            likelihood._set_grades(grades, np.log(below / (counts.sum() - below)), _START_SLOPE)
+        return likelihood
 
+    @property
+    def liked(self) -> Array:
+        """1 for each level that is a like, and 0 for the others."""
+        return np.asarray(self.table[LIKED])
 
-def _graded_ranges(first_like: int, n_levels: int) -> list[tuple[int, int]]:
-    return [(low, high) for low, high in ((0, first_like), (first_like, n_levels)) if high - low > 1]
+    def like_probability(self, means: Array, variances: Array) -> Array:
+        """P(like) in float64, from the mean and the variance of each logit."""
+        return np.asarray(sigmoid(moderated_logit(means, variances).astype(np.float64)))
 
+    def rating_block(self, rows: SparseRows) -> RatingBlock:
+        """These ratings and this likelihood, as the kernels take them."""
+        graded = bool(np.count_nonzero(self.table[SLOPE]))
+        return RatingBlock(rows.indptr, rows.columns, rows.codes, self.table, self.first_like, graded)
 
-def _set_grades(table: Array, low: int, high: int, cuts: Array, slope: float) -> None:
-    table[CUT_ABOVE, low : high - 1] = table[CUT_BELOW, low + 1 : high] = cuts
-    table[SLOPE, low : None if low else high] = slope  # the last lane always has the likes' slope
+    def refit(self, levels: Array, means: Array, variances: Array, shifts: Array) -> None:
+        """Take one Newton step for the cuts and the slopes, in place.
+
+        The arguments describe a sample of ratings: the level of each, the mean and the variance of its logit, and
+        the sum of its user's and its item's shifts.
+        """
+        for grades in self._graded_ranges():
+            chosen = np.flatnonzero((levels >= grades.start) & (levels < grades.stop))
+            self._refit_grades(grades, levels[chosen], means[chosen], variances[chosen], shifts[chosen])
+
+    def _refit_grades(self, grades: range, levels: Array, z: Array, s: Array, shifts: Array) -> None:
+        """The loss is a logistic one for each cut: is the rating above the cut, or below?"""
+        levels_below_cuts = np.arange(grades.start, grades.stop - 1, dtype=np.uint8)
+        slope = self.table[SLOPE, grades.start]
+        cuts = self.table[CUT_ABOVE, levels_below_cuts]
+
+        # These have the shape (cuts, ratings).
+        mean, variance = grade_logit(z, s, slope, shifts)
+        p_above = expected_sigmoid(mean - cuts[:, None], variance)
+        residuals = (levels > levels_below_cuts[:, None]) - p_above
+        weights = moderation(variance) * p_above * (1 - p_above)
+
+        # Each cut's logits are centred, which separates the slope's step from the cuts' steps. The ones are a ridge.
+        cut_gradients = residuals.sum(axis=1)
+        cut_curvatures = weights.sum(axis=1) + 1
+        centres = (weights * z).sum(axis=1) / cut_curvatures
+        weighted_variance = (weights * s).sum()
+        gradient = (residuals * z).sum() - (cut_gradients * centres).sum() - slope * weighted_variance
+        curvature = (weights * (z * z)).sum() - (cut_curvatures * centres**2).sum() + weighted_variance + 1
+
+        slope_step = np.clip(gradient / curvature, -_MAX_SLOPE_STEP, _MAX_SLOPE_STEP)
+        slope_step = np.clip(slope + slope_step, -_MAX_SLOPE, _MAX_SLOPE) - slope
+        cut_steps = np.clip(centres * slope_step - cut_gradients / cut_curvatures, -_MAX_CUT_STEP, _MAX_CUT_STEP)
+        self._set_grades(grades, np.maximum.accumulate(cuts + cut_steps), slope + slope_step)
+
+    def _graded_ranges(self) -> list[range]:
+        """The dislikes' levels and the likes' levels, where they have more than one."""
+        ranges = range(self.first_like), range(self.first_like, self.n_levels)
+        return [grades for grades in ranges if len(grades) > 1]
+
+    def _set_grades(self, grades: range, cuts: Array, slope: float) -> None:
+        self.table[CUT_ABOVE, grades.start : grades.stop - 1] = cuts
+        self.table[CUT_BELOW, grades.start + 1 : grades.stop] = cuts
+        # The likes' slope fills the unused columns too, so that a kernel finds it in the last one.
+        stop = grades.stop if grades.start == 0 else MAX_LEVELS
+        self.table[SLOPE, grades.start : stop] = slope

@@ -17,9 +17,10 @@ from fastmc.data.tables import Coded, encode
 from fastmc.data.values import read_values
 from fastmc.errors import InputError, shown
 from fastmc.factors.history import Times
+from fastmc.factors.likelihood import Likelihood
 from fastmc.factors.pattern import FittedBasis, Pattern
 from fastmc.factors.population import Population
-from fastmc.factors.side import logits, moderation, sigmoid
+from fastmc.factors.side import logits
 from fastmc.runtime.workers import Workers, spans
 
 MANY_IDS = 100  # so many ids, none of them known, are a mismatch and not bad luck
@@ -71,7 +72,7 @@ class Model:
     names: tuple[Hashable, Hashable]  # of the id columns
     users: Population
     items: Population
-    level_table: Array
+    likelihood: Likelihood
     history: SparseRows | None  # each user's items and levels
     seed: int
     losses: list[float]  # after each sweep
@@ -162,7 +163,7 @@ class Model:
 
         def predict(at: slice) -> None:
             means, variances = logits(self.users.side, self.items.side, user_rows[at], item_rows[at])
-            out[at] = sigmoid((moderation(variances) * means).astype(np.float64))
+            out[at] = self.likelihood.like_probability(means, variances)
 
         workers.map(predict, spans(len(out), 1 << 15))
         return out

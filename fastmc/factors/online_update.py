@@ -26,7 +26,7 @@ def update_online(model: Model, rows: Array, cells: SparseRows, before: Side, wo
     diagonal = np.arange(LANES)
 
     def step(at: slice) -> None:
-        evidence = opinion_evidence(part, model.users.side, cells, at, model.level_table).astype(np.float64)
+        evidence = opinion_evidence(part, model.users.side, cells, at, model.likelihood).astype(np.float64)
         curvature = evidence[:, :LANES]
         if has_variances:
             precision = 1 / np.maximum(before.variances[at, :LANES], 1e-12)

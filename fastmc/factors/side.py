@@ -7,11 +7,11 @@ import numpy as np
 
 from fastmc._typing import Array, Kind
 from fastmc.data.rows import SparseRows
+from fastmc.factors.likelihood import Likelihood
 from fastmc.kernels.arrays import aligned_copy, aligned_empty, aligned_zeros, padded_width
-from fastmc.kernels.factors.evidence import Beliefs, Cells, Scratch
-from fastmc.kernels.factors.likelihood_terms import LIKED, SLOPE
+from fastmc.kernels.factors.evidence import RowParameters, SweepScratch
 from fastmc.kernels.factors.logits import pair_logits
-from fastmc.kernels.factors.newton import Prior, update_rows
+from fastmc.kernels.factors.newton import RowPriors, update_rows
 from fastmc.kernels.factors.prior_passes import FACTOR, FREE, PRECISION
 from fastmc.kernels.factors.row_evidence import gather_evidence, zero_evidence
 from fastmc.kernels.linalg import sparse_products
@@ -175,14 +175,14 @@ def half_sweep(
     own: Side,
     other: Side,
     rows: SparseRows,
-    level_table: Array,
+    likelihood: Likelihood,
     workers: Workers,
     *,
     stride: float = 1.0,
     with_variances: bool = True,
 ) -> None:
     """Update each row of `own`, whose ratings are `rows`. `stride` scales the Newton steps."""
-    given, shared = (own.prior_means, own.tightness), (other.factors, other.shifts, own.prior_table, level_table)
+    given, shared = (own.prior_means, own.tightness), (other.factors, other.shifts, own.prior_table, likelihood)
     workers.over(rows, Pass(_update, given, (own.factors, own.shifts), shared=(*shared, stride, with_variances)))
 
 
@@ -195,33 +195,27 @@ def _update(
     other_factors: Array,
     other_shifts: Array,
     prior_table: Array,
-    level_table: Array,
+    likelihood: Likelihood,
     stride: float,
     with_variances: bool,
 ) -> None:
-    own, other = Beliefs(factors, shifts), Beliefs(other_factors, other_shifts)
-    prior, scratch = Prior(prior_means, prior_table, tightness), Scratch.for_rows(int(rows.counts.max()))
-    update_rows(cells_of(rows, level_table), own, other, prior, stride, with_variances, scratch)
+    own, other = RowParameters(factors, shifts), RowParameters(other_factors, other_shifts)
+    prior, scratch = RowPriors(prior_means, prior_table, tightness), SweepScratch.for_rows(int(rows.counts.max()))
+    update_rows(likelihood.rating_block(rows), own, other, prior, stride, with_variances, scratch)
 
 
-def opinion_evidence(own: Side, other: Side, rows: SparseRows, block: slice, level_table: Array) -> Array:
+def opinion_evidence(own: Side, other: Side, rows: SparseRows, block: slice, likelihood: Likelihood) -> Array:
     """The first step of the half-sweep, for a block of rows: what their ratings say of their leading columns."""
     evidence = zero_evidence(block.stop - block.start)
     gather_evidence(
-        cells_of(rows.part(block), level_table),
-        Beliefs(own.factors[block], own.shifts[block]),
-        Beliefs(other.factors, other.shifts),
+        likelihood.rating_block(rows.part(block)),
+        RowParameters(own.factors[block], own.shifts[block]),
+        RowParameters(other.factors, other.shifts),
         own.free[:LANES].astype(np.float32),
-        Scratch.for_rows(int(rows.counts[block].max())),
+        SweepScratch.for_rows(int(rows.counts[block].max())),
         evidence,
     )
     return evidence
-
-
-def cells_of(rows: SparseRows, level_table: Array) -> Cells:
-    """Ratings, as the kernels take them."""
-    first_like, graded = int(level_table[LIKED].argmax()), bool(np.count_nonzero(level_table[SLOPE]))
-    return Cells(rows.indptr, rows.columns, rows.codes, level_table, first_like, graded)
 
 
 def residual_product(
@@ -246,13 +240,3 @@ def logits(users: Side, items: Side, user_rows: Array, item_rows: Array) -> Arra
     for at in spans(len(user_rows)):
         pair_logits(users.factors, items.factors, user_rows[at], item_rows[at], out[0, at], out[1, at])
     return out
-
-
-def moderation(variances: Array) -> Array:
-    """κ, by which doubt shrinks a logit: E σ(z) ≈ σ(κ E z)."""
-    return np.asarray(1 / np.sqrt(1 + np.pi / 8 * variances))
-
-
-def sigmoid(x: Array) -> Array:
-    """Strictly between 0 and 1 in float64; several times faster than SciPy's expit."""
-    return np.asarray(1 / (1 + np.exp(-np.clip(x, -30, 30))))

@@ -133,7 +133,7 @@ def train(job: Job, workers: Workers) -> Model:
         names=ratings.cells.names,
         users=users.population(fitted.users, workers),
         items=items.population(fitted.items, workers),
-        level_table=fitted.level_table,
+        likelihood=fitted.likelihood,
         history=by_user,
         seed=settings.seed,
         losses=[sweep.loss for sweep in sweeps],

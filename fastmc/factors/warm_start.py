@@ -7,6 +7,7 @@ import numpy as np
 from fastmc._typing import Array
 from fastmc.data.ratings import Ratings
 from fastmc.errors import InputError
+from fastmc.factors.likelihood import Likelihood
 from fastmc.factors.model import MANY_IDS, Model, mismatch
 from fastmc.factors.pattern import Pattern, counts_at
 from fastmc.factors.side import Side
@@ -32,7 +33,7 @@ class Start:
 
     users: Side
     items: Side
-    level_table: Array | None  # None if the grades have changed
+    likelihood: Likelihood | None  # None if the grades have changed
     pattern: Pattern | None
     is_close: bool  # it had converged, on nearly these ratings
 
@@ -85,7 +86,7 @@ def carried_over(older: Model, ratings: Ratings, problem: Problem, workers: Work
         and (pattern is None or _drift(pattern) < _SMALL_DRIFT)
     )
     pattern = pattern.take(user_rows, item_rows) if pattern is not None and is_close else None
-    return Start(users, items, older.level_table, pattern, is_close)
+    return Start(users, items, older.likelihood, pattern, is_close)
 
 
 def _changed_share(older: Model, user_rows: Array, ratings: Ratings) -> float:

@@ -41,10 +41,10 @@ _spare: list[Array] = []  # on a worker
 
 def workers_for(client: Any, n_jobs: int | None) -> Workers:
     """Threads alone, or with a Dask `Client` or a scheduler's address."""
-    return Workers(n_jobs) if client is None else Cluster(client, n_jobs)
+    return Workers(n_jobs) if client is None else DaskWorkers(client, n_jobs)
 
 
-class Cluster(Workers):
+class DaskWorkers(Workers):
     """Work that reads stored ratings goes to the cluster. The rest stays on this machine's threads."""
 
     def __init__(self, client: Any, n_jobs: int | None) -> None:
@@ -87,7 +87,7 @@ class Cluster(Workers):
                 target[spans[number]] = array
         return [result for number in range(count) for result in results[number]]
 
-    def anywhere(self, function: Callable[[Task, Any], Result], tasks: Sequence[Task], shared: Any) -> list[Result]:
+    def map_anywhere(self, function: Callable[[Task, Any], Result], tasks: Sequence[Task], shared: Any) -> list[Result]:
         results = dict(self._completed(function, tasks, shared))
         return [results[number] for number in range(len(tasks))]
 

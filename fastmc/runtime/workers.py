@@ -123,11 +123,11 @@ class Workers:
             blocks = [slice(blocks[run.start].start, blocks[run.stop - 1].stop) for run in runs]
         return self.map(lambda block: work.run(rows.part(block), block), blocks)
 
-    def anywhere(self, function: Callable[[Task, Any], Result], tasks: Sequence[Task], shared: Any) -> list[Result]:
+    def map_anywhere(self, function: Callable[[Task, Any], Result], tasks: Sequence[Task], shared: Any) -> list[Result]:
         """As `map`, for tasks that could run on another machine, where `shared` would go just once."""
         return self.map(lambda task: function(task, shared), tasks)
 
-    def lanes(self, size: int) -> list[slice]:
+    def thread_spans(self, size: int) -> list[slice]:
         """`size` cells in one stretch a thread, for work whose result does not depend on the cuts."""
         count = max(1, min(self.count, size // PIECE))
         return [slice(size * lane // count, size * (lane + 1) // count) for lane in range(count)]

@@ -7,9 +7,20 @@ import numpy as np
 
 from fastmc._typing import Array
 from fastmc.kernels.compiler import inlined, kernel
-from fastmc.kernels.factors.evidence import GRADE_TRUST, Beliefs, Cells
-from fastmc.kernels.factors.likelihood_terms import CUT_ABOVE, CUT_BELOW, LIKED, SLOPE, grade_evidence, like_evidence
-from fastmc.kernels.factors.logits import logit_of, moderation, sigmoid
+from fastmc.kernels.factors.evidence import RatingBlock, RowParameters
+from fastmc.kernels.factors.likelihood_terms import (
+    CUT_ABOVE,
+    CUT_BELOW,
+    LIKED,
+    SLOPE,
+    expected_sigmoid,
+    grade_evidence,
+    grade_logit,
+    grade_probability,
+    like_evidence,
+    total_evidence,
+)
+from fastmc.kernels.factors.logits import logit_of
 from fastmc.kernels.factors.newton import SHIFT_PRECISION
 from fastmc.kernels.simd.vector import LANES, Vector, larger, load, look_up, store
 
@@ -36,7 +47,13 @@ class Catalogue(NamedTuple):
 
 @kernel
 def left_out_chances(
-    cells: Cells, users: Beliefs, items: Beliefs, item_counts: Array, out: Array, scratch: Array, levels: Array
+    cells: RatingBlock,
+    users: RowParameters,
+    items: RowParameters,
+    item_counts: Array,
+    out: Array,
+    scratch: Array,
+    levels: Array,
 ) -> None:
     """Fill the two rows of `out`, which has 16 columns to spare. `scratch` is (4, 16), and `levels` 16 int32 zeros.
 
@@ -69,13 +86,16 @@ def _set_chances(table: Array, scratch: Array, levels: Array, out: Array, at: in
     above = look_up(load(table, CUT_ABOVE * LANES), levels, 0)
 
     residual, weight = like_evidence(z, s, liked)
-    r, w = grade_evidence(slope * z + shift, slope * slope * s, below, above)
-    s = _without(s, weight + GRADE_TRUST * slope * slope * w)
-    z -= s * (residual + GRADE_TRUST * slope * r)
+    grade_mean, grade_variance = grade_logit(z, s, slope, shift)
+    r, w = grade_evidence(grade_mean, grade_variance, below, above)
+    residual, weight = total_evidence(residual, weight, slope, r, w)
+    s = _without(s, weight)
+    z -= s * residual
     shift -= r * _without(load(scratch, _SHIFT_VARIANCE * LANES), w)
 
-    like, kappa, logit = sigmoid(moderation(s) * z), moderation(slope * slope * s), slope * z + shift
-    grade = sigmoid(kappa * (above - logit)) - sigmoid(kappa * (below - logit))
+    like = expected_sigmoid(z, s)
+    grade_mean, grade_variance = grade_logit(z, s, slope, shift)
+    grade = grade_probability(grade_mean, grade_variance, below, above)
     store(out, GIVEN * out.shape[1] + at, (liked * like + (1 - liked) * (1 - like)) * grade)
     store(out, LIKE * out.shape[1] + at, like)
 
@@ -86,7 +106,7 @@ def _without(variance: Vector, weight: Vector) -> Vector:
 
 
 @kernel
-def weigh_profiles(cells: Cells, chances: Array, catalogue: Catalogue, in_bins: Array, out: Array) -> None:
+def weigh_profiles(cells: RatingBlock, chances: Array, catalogue: Catalogue, in_bins: Array, out: Array) -> None:
     """Each user's likelihood ratios against the model, whose chance of rating j is p_j. `out` starts at 0.
 
     ITEM_RATIO, OVERALL_RATIO: Σ log(q_j / p_j), for q the item's histogram without j, or that of all ratings.

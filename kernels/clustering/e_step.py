@@ -17,7 +17,7 @@ import numpy as np
 from fastmc._typing import Array
 from fastmc.kernels.compiler import inlined, kernel
 from fastmc.kernels.simd.tiles import invert_sum, times_vector
-from fastmc.kernels.simd.vector import LANES, add_to, load, product, splat, sqrt, store, total, without_dust
+from fastmc.kernels.simd.vector import LANES, add_to, flush_to_zero, load, product, splat, sqrt, store, total
 
 PRECISION_ROWS = SECOND_MOMENT_ROWS = slice(0, LANES)
 MEAN_ROW = FIRST_MOMENT_ROW = LANES
@@ -59,7 +59,7 @@ def _solve_in_each(evidence: Array, row: int, components: Array, shared: bool, c
         offset = point - load(components, component * _SIZE + _VECTOR_AT)
         pull = times_vector(components, at, offset)
         step = times_vector(scratch, at, gradient - pull)
-        store(scratch, component * _SIZE + _VECTOR_AT, without_dust(offset + step))
+        store(scratch, component * _SIZE + _VECTOR_AT, flush_to_zero(offset + step))
         gain = total((gradient - pull) * step - offset * pull) / 2
         chances[row, component] = components[component, LOG_WEIGHT_ROW, 0] - half_log_determinant + gain
 
@@ -93,4 +93,4 @@ def _sum_up(
                 add_to(moments, at + k * LANES, chance * (covariance + scratch[component, MEAN_ROW, k] * deviation))
             add_to(moments, at + _VECTOR_AT, chance * deviation)
             add_to(moments, at + _EXTRA_AT, chance)
-    store(means, row * LANES, without_dust(mean))
+    store(means, row * LANES, flush_to_zero(mean))

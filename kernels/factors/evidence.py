@@ -13,23 +13,27 @@ from fastmc._typing import Array
 from fastmc.kernels.arrays import aligned_zeros
 from fastmc.kernels.compiler import inlined
 from fastmc.kernels.factors.curvature import PASSES, RIDGE, TARGET, add_observation, load_system, store_system
-from fastmc.kernels.factors.likelihood_terms import CUT_ABOVE, CUT_BELOW, SLOPE, grade_evidence, like_evidence
+from fastmc.kernels.factors.likelihood_terms import (
+    CUT_ABOVE,
+    CUT_BELOW,
+    SLOPE,
+    grade_evidence,
+    grade_logit,
+    like_evidence,
+    total_evidence,
+)
 from fastmc.kernels.simd.tiles import half_totals, side_by_side
 from fastmc.kernels.simd.vector import LANES, add_to, first_lanes, load, look_up, prefetch, store
-
-# What a grade's evidence counts for. A grade follows the same factors as a like only roughly, and at full
-# weight it makes P(like) overconfident.
-GRADE_TRUST = 0.5
 
 _CHUNK = 128
 _FULL_BATCH = 4096  # ratings; with more, a wide factor's partners leave the cache before its next 16 columns
 
 # Where a row's sums lie, from `sums_of` on. They start with the curvature Σ w b bᵀ, and become a system.
-DOUBT, GRADIENT = RIDGE * LANES, TARGET * LANES  # Σ w c and Σ r b
+VARIANCE_SUM, GRADIENT = RIDGE * LANES, TARGET * LANES  # Σ w c and Σ r b
 # Σr and Σw of the grades, lane by lane, over all the ratings and over the likes; the step that the row took.
 GRADE_PULL, GRADE_WEIGHT, LIKE_PULL, LIKE_WEIGHT, STEP, ROW_SIZE = (GRADIENT + k * LANES for k in range(1, 7))
 
-# Where things lie in `Scratch.floats`. First come those with a number for each rating of a chunk.
+# Where things lie in `SweepScratch.floats`. First come those with a number for each rating of a chunk.
 _LIKED, _RESIDUALS, _WEIGHTS, _SHIFTS, _GRADE_TERMS = (k * _CHUNK for k in range(5))
 _TERMS = _GRADE_TERMS + 4 * _CHUNK  # a vector for each rating
 _SUMS = _TERMS + _CHUNK * LANES
@@ -37,7 +41,7 @@ SYSTEM = _SUMS + LANES * ROW_SIZE
 _LOGITS = SYSTEM + (TARGET + 1) * LANES * LANES  # of the whole batch: 16 means, then their 16 variances, and so on
 
 
-class Cells(NamedTuple):
+class RatingBlock(NamedTuple):
     """The ratings of some rows."""
 
     indptr: Array
@@ -48,21 +52,21 @@ class Cells(NamedTuple):
     graded: bool
 
 
-class Beliefs(NamedTuple):
+class RowParameters(NamedTuple):
     """What is fitted for some rows."""
 
     factors: Array  # (rows, 2, width)
     shifts: Array  # (rows, 2): for the grades among dislikes, and among likes
 
 
-class Scratch(NamedTuple):
+class SweepScratch(NamedTuple):
     """One thread's working memory."""
 
     floats: Array
     levels: Array
 
     @classmethod
-    def for_rows(cls, longest: int) -> "Scratch":
+    def for_rows(cls, longest: int) -> "SweepScratch":
         return cls(aligned_zeros(_LOGITS + 2 * (_FULL_BATCH + longest + LANES)), np.zeros(_CHUNK, np.int32))
 
 
@@ -82,7 +86,9 @@ def sums_of(place: int) -> int:
 
 
 @inlined
-def sum_ratings(cells: Cells, own: Beliefs, top: int, end: int, other: Beliefs, lane: int, scratch: Scratch) -> None:
+def sum_ratings(
+    cells: RatingBlock, own: RowParameters, top: int, end: int, other: RowParameters, lane: int, scratch: SweepScratch
+) -> None:
     """Fill the sums of a batch of rows, for the 16 columns from `lane` on.
 
     Call it for each 16 columns in order, once the step that the last ones took is in place.
@@ -153,7 +159,7 @@ def _move_terms(
 
 @inlined
 def _gather_shifts(
-    cells: Cells, first: int, start: int, stop: int, own: Array, row: int, other: Array, floats: Array
+    cells: RatingBlock, first: int, start: int, stop: int, own: Array, row: int, other: Array, floats: Array
 ) -> None:
     """Each cell's d: the two shifts for its level."""
     for cell in range(start, stop):
@@ -162,7 +168,7 @@ def _gather_shifts(
 
 
 @inlined
-def _weigh(cells: Cells, first: int, count: int, is_move: bool, scratch: Scratch, logits: int) -> None:
+def _weigh(cells: RatingBlock, first: int, count: int, is_move: bool, scratch: SweepScratch, logits: int) -> None:
     """Each rating's residual r and weight w."""
     floats, table = scratch.floats, cells.level_table
     for j in range(count):
@@ -181,13 +187,14 @@ def _weigh(cells: Cells, first: int, count: int, is_move: bool, scratch: Scratch
         residual, weight = like_evidence(z, s, liked)
         if cells.graded:
             slope = look_up(load(table, SLOPE * LANES), scratch.levels, j)
+            mean, variance = grade_logit(z, s, slope, load(floats, _SHIFTS + j))
             r, w = grade_evidence(
-                slope * z + load(floats, _SHIFTS + j),
-                slope * slope * s,
+                mean,
+                variance,
                 look_up(load(table, CUT_BELOW * LANES), scratch.levels, j),
                 look_up(load(table, CUT_ABOVE * LANES), scratch.levels, j),
             )
-            residual, weight = residual + GRADE_TRUST * slope * r, weight + GRADE_TRUST * slope * slope * w
+            residual, weight = total_evidence(residual, weight, slope, r, w)
             for k, terms in enumerate((r, w, liked * r, liked * w)):
                 store(floats, _GRADE_TERMS + k * _CHUNK + j, terms)
         store(floats, _RESIDUALS + j, residual)

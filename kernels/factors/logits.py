@@ -4,26 +4,13 @@ A side's factors have the shape (rows, 2, width): means a (or b), then variances
 multiple of 16.
 """
 
-import math
-
 import numpy as np
 
 from fastmc._typing import Array
 from fastmc.kernels.compiler import inlined, kernel
-from fastmc.kernels.simd.vector import LANES, Vector, exp, load, prefetch, splat, sqrt, total
+from fastmc.kernels.simd.vector import LANES, load, prefetch, splat, total
 
 _AHEAD = 8
-
-
-@inlined
-def sigmoid(x: Vector) -> Vector:
-    return 1 / (1 + exp(0 - x))
-
-
-@inlined
-def moderation(variance: Vector) -> Vector:
-    """κ, by which doubt shrinks a logit: E σ(z) ≈ σ(κ E z)."""
-    return 1 / sqrt(1 + math.pi / 8 * variance)
 
 
 @inlined

@@ -10,7 +10,6 @@ from fastmc._typing import Array
 from fastmc.kernels.compiler import inlined, kernel
 from fastmc.kernels.factors.curvature import TARGET, solve_lanes
 from fastmc.kernels.factors.evidence import (
-    DOUBT,
     GRADE_PULL,
     GRADE_WEIGHT,
     GRADIENT,
@@ -19,9 +18,10 @@ from fastmc.kernels.factors.evidence import (
     ROW_SIZE,
     STEP,
     SYSTEM,
-    Beliefs,
-    Cells,
-    Scratch,
+    VARIANCE_SUM,
+    RatingBlock,
+    RowParameters,
+    SweepScratch,
     end_of_batch,
     sum_ratings,
     sums_of,
@@ -29,19 +29,19 @@ from fastmc.kernels.factors.evidence import (
 from fastmc.kernels.factors.likelihood_terms import SLOPE
 from fastmc.kernels.factors.prior_passes import FACTOR, FREE, row_precision
 from fastmc.kernels.simd.tiles import transpose
-from fastmc.kernels.simd.vector import LANES, load, store, total, without_dust
+from fastmc.kernels.simd.vector import LANES, flush_to_zero, load, store, total
 
 LONGEST_STEP = 2.0  # far from the optimum, a full Newton step overshoots
 SHIFT_PRECISION = 3.0  # of the prior on a row's grade shifts
 # The share of the other side's doubt that counts as information. Mean field counts all of it, and so switches
 # off real factors; message passing counts none, and is unstable on short rows.
-DOUBT_SHARE = 0.5
+VARIANCE_SHARE = 0.5
 # A variance keeps this much of its old value, as far as the data and not the prior set it. Without that, the
 # variances of nearly separable rows swing for ever.
 VARIANCE_LAG = 0.4
 
 
-class Prior(NamedTuple):
+class RowPriors(NamedTuple):
     """The prior of some rows."""
 
     means: Array  # (rows, width)
@@ -51,7 +51,13 @@ class Prior(NamedTuple):
 
 @kernel
 def update_rows(
-    cells: Cells, own: Beliefs, other: Beliefs, prior: Prior, stride: float, with_variances: bool, scratch: Scratch
+    cells: RatingBlock,
+    own: RowParameters,
+    other: RowParameters,
+    prior: RowPriors,
+    stride: float,
+    with_variances: bool,
+    scratch: SweepScratch,
 ) -> None:
     """Update `own` in place. `cells`, `own` and `prior` cover the same rows; `stride` scales the steps."""
     floats, top = scratch.floats, 0
@@ -71,17 +77,17 @@ def update_rows(
 
 @inlined
 def _add_prior(
-    floats: Array, sums: int, factors: Array, row: int, lane: int, prior: Prior, with_variances: bool
+    floats: Array, sums: int, factors: Array, row: int, lane: int, prior: RowPriors, with_variances: bool
 ) -> None:
     """Make a row's sums the system for its step. The variances need only its diagonal, so they move now."""
     width = factors.shape[2]
-    at, doubt = 2 * row * width + lane, load(floats, sums + DOUBT)
+    at, doubt = 2 * row * width + lane, load(floats, sums + VARIANCE_SUM)
     mean, precision = load(factors, at), row_precision(prior.table, lane, prior.tightness[row])
     pull = doubt * mean + precision * (mean - load(prior.means, row * width + lane))
     store(floats, sums + GRADIENT, load(floats, sums + GRADIENT) - pull)
-    store(floats, sums + DOUBT, doubt + precision)
+    store(floats, sums + VARIANCE_SUM, doubt + precision)
     if with_variances:
-        variance = load(prior.table, FREE * width + lane) / (load(floats, sums) + DOUBT_SHARE * doubt + precision)
+        variance = load(prior.table, FREE * width + lane) / (load(floats, sums) + VARIANCE_SHARE * doubt + precision)
         lag = VARIANCE_LAG * (1 - precision * variance)
         store(factors, at + width, variance + lag * (load(factors, at + width) - variance))
 
@@ -101,7 +107,7 @@ def _take_step(floats: Array, sums: int, factors: Array, row: int, lane: int, ta
     scale = stride / max(1.0, stride * math.sqrt(total(step * step)) / LONGEST_STEP)
     step *= load(table, FREE * table.shape[1] + lane) * scale
     store(floats, sums + STEP, step)
-    store(factors, at, without_dust(load(factors, at) + step))
+    store(factors, at, flush_to_zero(load(factors, at) + step))
 
 
 @inlined

@@ -13,7 +13,7 @@ from fastmc.kernels.simd.vector import LANES, Vector, add_to, larger, load, spla
 # The table's rows: each column's precision λ; 1 if it is fitted at all; 1 if it is a factor, not a bias.
 PRECISION, FREE, FACTOR = range(3)
 
-LEAST_GRIP = 0.25  # the floor of ω; without one, the prior mean of barely rated rows overshoots
+MIN_DETERMINED = 0.25  # the floor of ω; without one, the prior mean of barely rated rows overshoots
 DEGREES_OF_FREEDOM = 4.0  # of the Student's t that a row's tightness makes of the prior
 
 
@@ -38,7 +38,7 @@ def measure_deviations(
             deviation = load(factors, at) - load(prior_means, row * width + lane)
             determined = free * larger(1 - precision * load(factors, at + width), 0)
             store(forces, at, precision * deviation)
-            store(forces, at + width, precision * larger(determined, LEAST_GRIP))
+            store(forces, at + width, precision * larger(determined, MIN_DETERMINED))
             add_to(sums, lane, determined)
             add_to(sums, width + lane, precision * deviation * deviation)
             row_determined += factor * determined
@@ -49,7 +49,7 @@ def measure_deviations(
 
 
 @kernel
-def add_stiffness(moves: Array, forces: Array, sums: Array) -> None:
+def add_curvature(moves: Array, forces: Array, sums: Array) -> None:
     """Add each column's Σ λω × move² to `sums`."""
     width = moves.shape[1]
     for lane in range(0, width, LANES):

@@ -10,7 +10,16 @@ from fastmc._typing import Array
 from fastmc.kernels.arrays import BLOCK_SIZE, aligned_zeros
 from fastmc.kernels.compiler import kernel
 from fastmc.kernels.factors.curvature import PLACES
-from fastmc.kernels.factors.evidence import DOUBT, GRADIENT, Beliefs, Cells, Scratch, end_of_batch, sum_ratings, sums_of
+from fastmc.kernels.factors.evidence import (
+    GRADIENT,
+    VARIANCE_SUM,
+    RatingBlock,
+    RowParameters,
+    SweepScratch,
+    end_of_batch,
+    sum_ratings,
+    sums_of,
+)
 from fastmc.kernels.simd.vector import LANES, load, store
 
 CURVATURE_ROWS = slice(0, BLOCK_SIZE)
@@ -25,7 +34,9 @@ def zero_evidence(n_rows: int) -> Array:
 
 
 @kernel
-def gather_evidence(cells: Cells, own: Beliefs, other: Beliefs, free: Array, scratch: Scratch, evidence: Array) -> None:
+def gather_evidence(
+    cells: RatingBlock, own: RowParameters, other: RowParameters, free: Array, scratch: SweepScratch, evidence: Array
+) -> None:
     """What each row's ratings say about its leading columns. Those that are not `free` are left at 0."""
     mask, floats, top = load(free, 0), scratch.floats, 0
     while top < len(evidence):
@@ -36,8 +47,8 @@ def gather_evidence(cells: Cells, own: Beliefs, other: Beliefs, free: Array, scr
             for i in range(LANES):
                 for j in range(LANES):
                     evidence[row, i, j] = free[i] * free[j] * floats[np.uintp(sums + PLACES[i, j])]
-                evidence[row, i, i] += free[i] * floats[np.uintp(sums + DOUBT + i)]
-            gradient = load(floats, sums + GRADIENT) - load(floats, sums + DOUBT) * point
+                evidence[row, i, i] += free[i] * floats[np.uintp(sums + VARIANCE_SUM + i)]
+            gradient = load(floats, sums + GRADIENT) - load(floats, sums + VARIANCE_SUM) * point
             store(evidence, row * EVIDENCE_SIZE + POINT_ROW * LANES, point)
             store(evidence, row * EVIDENCE_SIZE + GRADIENT_ROW * LANES, mask * gradient)
         top = end

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastmc._typing import Array
 from fastmc.kernels.compiler import inlined, kernel
-from fastmc.kernels.factors.logits import sigmoid
+from fastmc.kernels.factors.likelihood_terms import sigmoid
 from fastmc.kernels.simd.tiles import half_totals
 from fastmc.kernels.simd.vector import (
     LANES,

@@ -12,6 +12,7 @@ import numpy as np
 from fastmc._typing import Array
 from fastmc.kernels.arrays import aligned_zeros
 from fastmc.kernels.compiler import inlined, kernel
+from fastmc.kernels.factors.likelihood_terms import moderated_logit, sigmoid
 from fastmc.kernels.factors.logits import logit_of
 from fastmc.kernels.simd.tiles import HEIGHT, add_outer, store_tile, zero_tile
 from fastmc.kernels.simd.vector import LANES, lanes_reaching, load, lowest_bit, splat, sqrt
@@ -155,10 +156,10 @@ def _score(
     if ranked_by == PRODUCT:
         return np.float32(dot)
     mean, variance = logit_of(users, user, items, item)
-    logit = np.float32(mean) / np.sqrt(np.float32(1) + np.float32(math.pi / 8) * np.float32(variance))
+    logit = moderated_logit(mean, variance)
     if ranked_by == LIKE:
         return np.float32(logit)
-    return np.float32(max(dot, least_pick) / (1 + np.exp(-logit)))
+    return np.float32(max(dot, least_pick) * sigmoid(logit))
 
 
 @inlined

@@ -18,6 +18,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from fastmc.kernels.compiler import FAST_MATH
 
 LANES = 16
+EXP_LIMIT = 30.0  # e to this power is far from overflow, and its inverse far from subnormal numbers
 
 Vector: TypeAlias = Any  # in a kernel, a vector
 Value: TypeAlias = Any  # in a primitive, an LLVM value
@@ -229,7 +230,7 @@ def larger(code: Emitter, x: Value, y: Value) -> Value:
 
 
 @primitive(vector, vector)
-def without_dust(code: Emitter, x: Value) -> Value:
+def flush_to_zero(code: Emitter, x: Value) -> Value:
     """x with tiny lanes set to 0. Left to decay, their products turn subnormal, which some CPUs crawl through."""
     tiny = code.builder.fcmp_ordered("<", code.lanewise("fabs", x), code.constant(2.0**-30))
     return code.builder.select(tiny, code.constant(0.0), x)
@@ -239,7 +240,9 @@ def without_dust(code: Emitter, x: Value) -> Value:
 def exp(code: Emitter, x: Value) -> Value:
     """e to the x, within 2e-6 of its value, for x clamped to [−30, 30]."""
     builder, constant = code.builder, code.constant
-    power = builder.fmul(code.pick("<", code.pick(">", x, constant(-30.0)), constant(30.0)), constant(1 / math.log(2)))
+    power = builder.fmul(
+        code.pick("<", code.pick(">", x, constant(-EXP_LIMIT)), constant(EXP_LIMIT)), constant(1 / math.log(2))
+    )
     # Adding 1.5 × 2²³ leaves the nearest integer in the low bits, on any CPU. It is taken out again as an
     # integer, because fast-math would cancel a subtraction of floats against the addition.
     magic = constant(1.5 * 2**23)

@@ -51,7 +51,7 @@ def install(tmp_path):
 
 LOGIT = """
     import numpy as np
-    from fastmc.kernels import logits
+    from fastmc.kernels.factors import logits
     factors, rows, out = np.ones((1, 2, 16), np.float32), np.zeros(1, np.uint32), np.zeros((2, 1), np.float32)
     logits.pair_logits(factors, factors, rows, rows, *out)
     print(out[0, 0], len(logits.pair_logits.stats.cache_hits))

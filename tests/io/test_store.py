@@ -17,7 +17,7 @@ import fastmc
 from fastmc.attacks.timed_ratings import timed_frame
 from fastmc.data.ids import IdMap
 from fastmc.data.rows import BLOCK
-from fastmc.factors.likelihood import level_table
+from fastmc.factors.likelihood import Likelihood
 from fastmc.factors.side import half_sweep
 from fastmc.io.store import index
 from fastmc.io.store.contents import write_contents
@@ -181,7 +181,7 @@ def test_offsets_past_32_bits(store, far_store):
 def test_a_half_sweep_past_32_bits(store, far_store):
     near, far = fastmc.open_store(store).by_user, fastmc.open_store(far_store).by_user
     vars(far)["blocks"] = far.blocks[1:]  # all but the row of holes
-    random, table = np.random.default_rng(0), level_table(np.ones(5, int), 3)
+    random, table = np.random.default_rng(0), Likelihood.from_counts(np.ones(5, int), 3)
     users, items = random_side(random, "user", far.n_rows, 4), random_side(random, "item", far.n_columns, 4)
     near_users, near_items = (side.take(np.arange(1, len(side))) for side in (users, items))
     before = users.factors.copy()

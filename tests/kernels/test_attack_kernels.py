@@ -12,11 +12,11 @@ from scipy.special import expit
 from fastmc import GS1MC, Ratings
 from fastmc.attacks.signals.coherence import Coherence
 from fastmc.attacks.tallies import catalogue_of, row_sums
-from fastmc.factors.side import cells_of
+from fastmc.factors.likelihood import Likelihood
 from fastmc.kernels.arrays import aligned_copy, aligned_zeros
 from fastmc.kernels.attacks import admm_passes, crowds, leave_one_out, weighted_draws
-from fastmc.kernels.factors.evidence import GRADE_TRUST, Beliefs
-from fastmc.kernels.factors.likelihood_terms import CUT_ABOVE, CUT_BELOW, LIKED, SLOPE
+from fastmc.kernels.factors.evidence import RowParameters
+from fastmc.kernels.factors.likelihood_terms import CUT_ABOVE, CUT_BELOW, GRADE_SHARE, LIKED, SLOPE
 from fastmc.kernels.linalg import sparse_products
 from fastmc.runtime.workers import Workers
 from support.random_problems import random_problem, random_rows
@@ -31,9 +31,9 @@ def as_dense(rows, values):
     return out
 
 
-def chances_of(users, items, rows, table, item_counts):
-    out, cells = aligned_zeros(2, rows.n_cells + 16), cells_of(rows, table)._replace(graded=True)
-    beliefs = Beliefs(users.factors, users.shifts), Beliefs(items.factors, items.shifts)
+def chances_of(users, items, rows, likelihood, item_counts):
+    out, cells = aligned_zeros(2, rows.n_cells + 16), likelihood.rating_block(rows)._replace(graded=True)
+    beliefs = RowParameters(users.factors, users.shifts), RowParameters(items.factors, items.shifts)
     leave_one_out.left_out_chances(cells, *beliefs, item_counts, out, aligned_zeros(4, 16), np.zeros(16, np.int32))
     return out[:, :-16]
 
@@ -83,11 +83,11 @@ def test_draws_follow_the_weights_without_repeats(seed, n_columns):
 
 @given(seed=seeds, rank=st.sampled_from([3, 20]), grades=st.tuples(st.integers(1, 4), st.integers(1, 4)))
 def test_left_out_chances(seed, rank, grades):
-    users, items, rows, table = random_problem(seed, rank, *grades)
+    users, items, rows, likelihood = random_problem(seed, rank, *grades)
     u, i, level, counts = rows.row_numbers(), rows.columns, rows.codes, np.arange(1, 151)
     a, v, b, c = users.means[u], users.variances[u], items.means[i], items.variances[i]
     z, s = (a * b).sum(axis=1, dtype=float), ((a * a + v) * c + v * b * b).sum(axis=1, dtype=float)
-    liked, slope, below, above = table[[LIKED, SLOPE, CUT_BELOW, CUT_ABOVE]][:, level]
+    liked, slope, below, above = likelihood.table[[LIKED, SLOPE, CUT_BELOW, CUT_ABOVE]][:, level]
     shift = users.shifts[u, liked.astype(int)] + items.shifts[i, liked.astype(int)]
 
     def predicted(z, s, shift):
@@ -101,19 +101,19 @@ def test_left_out_chances(seed, rank, grades):
 
     kappa, p, of_grade, low, high = predicted(z, s, shift)
     r, w = low + high - 1, of_grade * (low * (1 - low) + high * (1 - high))
-    weight = kappa * p * (1 - p) * (1 + (1 - kappa**2) * np.abs(kappa * z) / 4) + GRADE_TRUST * slope**2 * w
+    weight = kappa * p * (1 - p) * (1 + (1 - kappa**2) * np.abs(kappa * z) / 4) + GRADE_SHARE * slope**2 * w
     d = 1 / (3 + rows.counts[u] / 8) + 1 / (3 + counts[i] / 8)
     s, d = s / np.maximum(1 - weight * s, 0.25), d / np.maximum(1 - w * d, 0.25)
-    _, p, _, low, high = predicted(z - s * (liked - p + GRADE_TRUST * slope * r), s, shift - d * r)
+    _, p, _, low, high = predicted(z - s * (liked - p + GRADE_SHARE * slope * r), s, shift - d * r)
     expected = [np.where(liked, p, 1 - p) * (high - low), p]
-    assert_allclose(chances_of(users, items, rows, table, counts), expected, atol=1e-4)
+    assert_allclose(chances_of(users, items, rows, likelihood, counts), expected, atol=1e-4)
 
 
 def test_left_out_chances_are_as_good_as_held_out_ones():
     train, test = Ratings.from_frame(shop()).split(0.1)
     estimator = GS1MC().fit(train)
     model, liked = estimator.model_, [its.to_frame().rating > 3 for its in (train, test)]
-    left_out = chances_of(model.users.side, model.items.side, model.history, model.level_table, train.by_item.counts)[1]
+    left_out = chances_of(model.users.side, model.items.side, model.history, model.likelihood, train.by_item.counts)[1]
     predictions = left_out, estimator.predict_proba(test)[:, 1], estimator.predict_proba(train)[:, 1]
     ours, held_out, seen = (-np.log(np.where(y, p, 1 - p)).mean() for y, p in zip(liked * 2, predictions, strict=False))
     assert abs(ours - held_out) < (held_out - seen) / 3
@@ -127,7 +127,7 @@ def test_the_sums_of_a_profile(seed):
     with Workers(1) as workers:
         catalogue = catalogue_of(rows.transposed(workers), np.arange(3, dtype=np.uint8), workers)
     chances, out = random.uniform(0.05, 0.95, (2, rows.n_cells)).astype(np.float32), np.zeros((rows.n_rows, 5))
-    cells = cells_of(rows, aligned_zeros(4, 16))
+    cells = Likelihood.from_counts(np.ones(3), 1).rating_block(rows)
     leave_one_out.weigh_profiles(cells, chances, catalogue, np.zeros(16, np.int64), out)
     for row, (start, stop) in enumerate(itertools.pairwise(rows.indptr)):
         items, levels, (given, like) = rows.columns[start:stop], rows.codes[start:stop], chances[:, start:stop]

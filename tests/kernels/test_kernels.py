@@ -13,8 +13,7 @@ from fastmc.kernels import counting_sort
 from fastmc.kernels.arrays import aligned_copy, aligned_zeros
 from fastmc.kernels.compiler import inlined
 from fastmc.kernels.factors import prior_passes
-from fastmc.kernels.factors.likelihood_terms import LIKED
-from fastmc.kernels.factors.logits import sigmoid
+from fastmc.kernels.factors.likelihood_terms import sigmoid
 from fastmc.kernels.linalg import dense_products, sparse_products
 from fastmc.kernels.ranking import selection
 from fastmc.kernels.simd.vector import exp, load, store
@@ -52,9 +51,9 @@ def test_exp_and_sigmoid_are_exact_to_float32():
     assert_allclose(out, [np.exp(clamped), expit(clamped)], rtol=3e-6)
 
 
-def check_half_sweep(users, items, rows, table, stride):
-    expected = dense_kernels.half_sweep(users, items, *dense_kernels.dense(rows), table, stride)
-    half_sweep(users, items, rows, table, WORKERS, stride=stride)
+def check_half_sweep(users, items, rows, likelihood, stride):
+    expected = dense_kernels.half_sweep(users, items, *dense_kernels.dense(rows), likelihood, stride)
+    half_sweep(users, items, rows, likelihood, WORKERS, stride=stride)
     for actual, wanted in zip((users.means, users.variances, users.shifts), expected, strict=True):
         close(actual, wanted)
 
@@ -100,10 +99,14 @@ def test_dense_products(seed, n_rows, depth, width):
 
 @given(seeds)
 def test_centred_sums_and_products(seed):
-    users, items, rows, table = random_problem(seed, 14, 2, 2)
+    users, items, rows, likelihood = random_problem(seed, 14, 2, 2)
     (mask, levels), x = dense_kernels.dense(rows), aligned_copy(items.means)
-    centred = mask * (table[LIKED][levels] - items.tightness)
-    cells, sums, out = (rows.indptr, rows.columns, rows.codes, table[LIKED]), aligned_zeros(12), aligned_zeros(12, 16)
+    centred = mask * (likelihood.liked[levels] - items.tightness)
+    cells, sums, out = (
+        (rows.indptr, rows.columns, rows.codes, likelihood.liked),
+        aligned_zeros(12),
+        aligned_zeros(12, 16),
+    )
     sparse_products.centred_sums(*cells, items.tightness, sums)
     sparse_products.centred_product(*cells, users.tightness, items.tightness, x, users.tightness, out)
     close(sums, centred.sum(axis=1))
@@ -115,10 +118,10 @@ def test_centred_sums_and_products(seed):
 
 @given(seeds, ranks)
 def test_residual_product(seed, rank):
-    users, items, rows, table = random_problem(seed, rank, 2, 2)
+    users, items, rows, likelihood = random_problem(seed, rank, 2, 2)
     (mask, levels), x = dense_kernels.dense(rows), aligned_copy(items.prior_means)
-    pulls, loss = residual_product(users, items, rows, table[LIKED], x, WORKERS)
-    expected_pulls, expected_loss = dense_kernels.residual_product(users, items, mask, table[LIKED][levels], x)
+    pulls, loss = residual_product(users, items, rows, likelihood.liked, x, WORKERS)
+    expected_pulls, expected_loss = dense_kernels.residual_product(users, items, mask, likelihood.liked[levels], x)
     close(pulls, expected_pulls)
     assert loss == pytest.approx(expected_loss, rel=1e-5)
 
@@ -134,7 +137,7 @@ def test_prior_passes(seed, rank):
     close(tightness, expected_tightness)
 
     moves, stiffness = aligned_copy(random.normal(size=side.prior_means.shape) * side.free), aligned_zeros(side.width)
-    prior_passes.add_stiffness(moves, forces, stiffness)
+    prior_passes.add_curvature(moves, forces, stiffness)
     close(stiffness, (expected_forces[:, 1] * moves**2).sum(axis=0))
 
     shares, grip = aligned_copy(random.random(side.width)), expected_forces[:, 1] / dense_kernels.precisions(side)

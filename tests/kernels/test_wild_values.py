@@ -6,11 +6,11 @@ import scipy.sparse
 from numpy.testing import assert_array_equal
 
 from fastmc.clustering.subspace.self_expression import express, nearest_anchors, unit_rows
-from fastmc.factors.side import cells_of, half_sweep
+from fastmc.factors.side import half_sweep
 from fastmc.kernels.arrays import aligned_copy, aligned_zeros
 from fastmc.kernels.attacks import leave_one_out
 from fastmc.kernels.clustering import nearest_centre
-from fastmc.kernels.factors.evidence import Beliefs
+from fastmc.kernels.factors.evidence import RowParameters
 from fastmc.kernels.factors.likelihood_terms import LIKED
 from fastmc.runtime.workers import Workers
 from support.random_problems import random_problem
@@ -20,10 +20,10 @@ WORKERS = Workers(1)
 
 
 def test_a_half_sweep_spoils_only_the_rows_that_meet_the_value(wild):
-    (users, items, rows, table), (sound, sound_items, *_) = (random_problem(0, 20, 2, 3) for _ in range(2))
+    (users, items, rows, likelihood), (sound, sound_items, *_) = (random_problem(0, 20, 2, 3) for _ in range(2))
     items.factors[7] = items.shifts[7] = users.factors[5] = users.prior_means[5] = users.tightness[5] = wild
-    half_sweep(users, items, rows, table, WORKERS)
-    half_sweep(sound, sound_items, rows, table, WORKERS)
+    half_sweep(users, items, rows, likelihood, WORKERS)
+    half_sweep(sound, sound_items, rows, likelihood, WORKERS)
     spared = np.setdiff1d(np.arange(len(users)), [5, *rows.row_numbers()[rows.columns == 7]])
     assert len(spared) > 2
     assert_array_equal(users.factors[spared], sound.factors[spared])
@@ -31,12 +31,15 @@ def test_a_half_sweep_spoils_only_the_rows_that_meet_the_value(wild):
 
 
 def test_left_out_chances_take_no_index_from_the_table_of_levels(wild):
-    users, items, rows, table = random_problem(0, 3, 2, 3)
-    cells, beliefs = cells_of(rows, table), [Beliefs(side.factors, side.shifts) for side in (users, items)]
+    users, items, rows, likelihood = random_problem(0, 3, 2, 3)
+    cells, beliefs = (
+        likelihood.rating_block(rows),
+        [RowParameters(side.factors, side.shifts) for side in (users, items)],
+    )
     sound, spoiled = (aligned_zeros(2, rows.n_cells + 16) for _ in range(2))
     scratch = aligned_zeros(4, 16), np.zeros(16, np.int32)
     leave_one_out.left_out_chances(cells, *beliefs, np.ones(len(items), np.int64), sound, *scratch)
-    table[LIKED, 1] = wild
+    likelihood.table[LIKED, 1] = wild
     leave_one_out.left_out_chances(cells, *beliefs, np.ones(len(items), np.int64), spoiled, *scratch)
     others = np.flatnonzero(rows.codes != 1)
     assert_array_equal(spoiled[:, others], sound[:, others])

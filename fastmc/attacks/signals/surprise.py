@@ -10,7 +10,7 @@ from fastmc.factors.model import Model
 from fastmc.kernels.arrays import aligned_zeros
 from fastmc.kernels.attacks import leave_one_out
 from fastmc.kernels.attacks.leave_one_out import EDIT, ITEM_RATIO, NUKE, OVERALL_RATIO, PUSH, SLIPS, Catalogue
-from fastmc.kernels.factors.evidence import Beliefs, Cells
+from fastmc.kernels.factors.evidence import RatingBlock, RowParameters
 from fastmc.kernels.simd.vector import LANES
 from fastmc.runtime.workers import Workers
 
@@ -34,8 +34,13 @@ class Surprise:
         sums = np.zeros((rows.n_rows, EDIT + 1))
 
         def weigh(block: slice) -> None:
-            cells = Cells(rows.bounds(block), rows.columns, rows.codes, model.level_table, model.scale.first_like, True)
-            beliefs = Beliefs(users.factors[block], users.shifts[block]), Beliefs(items.factors, items.shifts)
+            cells = RatingBlock(
+                rows.bounds(block), rows.columns, rows.codes, model.likelihood.table, model.scale.first_like, True
+            )
+            beliefs = (
+                RowParameters(users.factors[block], users.shifts[block]),
+                RowParameters(items.factors, items.shifts),
+            )
             chances = aligned_zeros(2, cells.indptr[-1] - cells.indptr[0] + LANES)
             scratch = aligned_zeros(4, LANES), np.zeros(LANES, np.int32)
             leave_one_out.left_out_chances(cells, *beliefs, catalogue.counts, chances, *scratch)

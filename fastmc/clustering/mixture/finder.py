@@ -89,7 +89,7 @@ class MixtureFinder:
         if self._by == "choice":
             return choice_evidence(choice_points(model, self._kind, rows, workers), self._cells.counts[rows])
         own, other, cells = self._population.side.take(rows), self._partners.side, self._cells.take(rows)
-        parts = workers.map(lambda at: opinion_evidence(own, other, cells, at, model.level_table), cells.blocks)
+        parts = workers.map(lambda at: opinion_evidence(own, other, cells, at, model.likelihood), cells.blocks)
         evidence = aligned_copy(np.concatenate(parts))
         if context is not None:
             context.add_to(evidence, own, slice(None))

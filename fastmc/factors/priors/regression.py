@@ -143,7 +143,7 @@ class PriorLearner:
 
         def stiffness_along(at: slice) -> Array:
             sums = aligned_zeros(side.width)
-            prior_passes.add_stiffness(moves[at], forces[at], sums)
+            prior_passes.add_curvature(moves[at], forces[at], sums)
             return sums
 
         curvature = summed(workers.map(stiffness_along, spans)) + ridge * (step * step).sum(axis=0)

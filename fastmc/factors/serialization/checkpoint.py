@@ -14,10 +14,11 @@ from fastmc._typing import Array
 from fastmc.data.columns import PAIR
 from fastmc.data.rows import SparseRows
 from fastmc.errors import InputError
+from fastmc.factors.likelihood import Likelihood
 from fastmc.factors.pattern import PATTERN_RANK, WHO_RATED_WHAT, Pattern
 from fastmc.factors.priors.regression import Covariates
 from fastmc.factors.serialization.limits import first_out_of_range
-from fastmc.factors.serialization.model_format import check_sides, packed_side, unpacked_level_table, unpacked_side
+from fastmc.factors.serialization.model_format import check_sides, packed_side, unpacked_likelihood, unpacked_side
 from fastmc.factors.side import Side
 from fastmc.factors.solvers.monitor import sample_size
 from fastmc.factors.solvers.solver import Problem, Sweep
@@ -56,7 +57,7 @@ class Snapshot:
 
     users: Side
     items: Side
-    level_table: Array
+    likelihood: Likelihood
     pattern: Pattern | None = None
     schedule: dict[str, float] = field(default_factory=dict)
     margins: Array = field(default_factory=lambda: np.empty(0, np.float32))
@@ -88,7 +89,7 @@ class Checkpoint:
             self._has_pattern = True
         document: dict[str, Any] = {"format": FORMAT, "job": self._job, "schedule": snapshot.schedule}
         document |= {"losses": [sweep.loss for sweep in sweeps], "converged": bool(sweeps[-1].converged)}
-        arrays = {"level_table": snapshot.level_table, "margins": snapshot.margins}
+        arrays = {"level_table": snapshot.likelihood.table, "margins": snapshot.margins}
         for side in snapshot.users, snapshot.items:
             document[side.kind] = {name: len(effect.coefficients) for name, effect in side.effects.items()}
             arrays |= packed_side(side)
@@ -128,12 +129,12 @@ class Checkpoint:
         users = unpacked_side("user", problem.by_user.n_rows, document["user"], arrays)
         items = unpacked_side("item", problem.by_item.n_rows, document["item"], arrays)
         check_sides(users, items, solver)
-        table = unpacked_level_table(arrays, problem.first_like, problem.n_levels)
+        likelihood = unpacked_likelihood(arrays, problem.first_like, problem.n_levels)
         n_margins = 0 if solver == "map" else sample_size(problem.by_user.n_cells)
         margins = checked_array(arrays, "margins", np.float32, n_margins)
         _check_ranges(arrays)
         pattern = self._pattern(len(users), len(items)) if document["has_pattern"] else None
-        return Snapshot(users, items, table, pattern, dict(document["schedule"]), margins)
+        return Snapshot(users, items, likelihood, pattern, dict(document["schedule"]), margins)
 
     def _pattern(self, n_users: int, n_items: int) -> Pattern:
         job, arrays = self._read(_PATTERN)

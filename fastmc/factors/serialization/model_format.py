@@ -17,7 +17,7 @@ from fastmc.data.rows import SparseRows, histogram
 from fastmc.data.scale import Scale
 from fastmc.data.validation import are_labels, checked_id_map, label_array, rows_ascend
 from fastmc.factors.history import SECONDS_IN, Times
-from fastmc.factors.likelihood import NO_CUT, level_table
+from fastmc.factors.likelihood import NO_CUT, Likelihood
 from fastmc.factors.model import FoldState, Model
 from fastmc.factors.pattern import PATTERN_RANK, WHO_RATED_WHAT, FittedBasis, Pattern
 from fastmc.factors.population import ACTIVITY, Population
@@ -69,7 +69,7 @@ SCHEMA: rules.Schema = {
 
 
 def packed(model: Model, pattern: Pattern) -> tuple[dict[str, Any], dict[str, Array]]:
-    scale, arrays = model.scale, {"level_table": model.level_table, "pattern_strengths": pattern.strengths}
+    scale, arrays = model.scale, {"level_table": model.likelihood.table, "pattern_strengths": pattern.strengths}
     arrays["item_pattern"] = pattern.items
     document: dict[str, Any] = {
         "solver": model.solver,
@@ -129,7 +129,7 @@ def unpacked(document: Mapping[str, Any], arrays: Mapping[str, Array], is_spoile
         names=(user_name, item_name),
         users=users,
         items=items,
-        level_table=unpacked_level_table(arrays, scale.first_like, scale.n_levels),
+        likelihood=unpacked_likelihood(arrays, scale.first_like, scale.n_levels),
         history=history,
         seed=document["seed"],
         losses=document["losses"],
@@ -170,15 +170,18 @@ def check_sides(users: Side, items: Side, solver: str) -> None:
         require(fits, f"{side.kind}_prior_table does not fit the rank and the solver")
 
 
-def unpacked_level_table(arrays: Mapping[str, Array], first_like: int, n_levels: int) -> Array:
+def unpacked_likelihood(arrays: Mapping[str, Array], first_like: int, n_levels: int) -> Likelihood:
     """All that a fit does not learn must be as these levels make it."""
-    table, expected = _floats(arrays, "level_table", 4, MAX_LEVELS), level_table(np.ones(n_levels), first_like)
+    table, expected = (
+        _floats(arrays, "level_table", 4, MAX_LEVELS),
+        Likelihood.from_counts(np.ones(n_levels), first_like).table,
+    )
     is_fixed = np.abs(expected) == NO_CUT
     is_fixed[LIKED] = True
     is_fixed[SLOPE] = expected[SLOPE] == 0
     fits = np.array_equal(table[is_fixed], expected[is_fixed]) and NO_CUT not in np.abs(table[~is_fixed])
     require(fits, "level_table does not fit the grades")
-    return table
+    return Likelihood(table, first_like, n_levels)
 
 
 def _unpacked_scale(document: Mapping[str, Any]) -> Scale:

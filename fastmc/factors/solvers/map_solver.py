@@ -12,7 +12,7 @@ import numpy as np
 
 from fastmc._typing import Array
 from fastmc.data.rows import SparseRows
-from fastmc.factors.likelihood import level_table
+from fastmc.factors.likelihood import Likelihood
 from fastmc.factors.priors.regression import predicted
 from fastmc.factors.serialization.checkpoint import Snapshot
 from fastmc.factors.side import Side, blank_effect, half_sweep, residual_product
@@ -74,7 +74,7 @@ class PenalisedSolver:
         workers: Workers,
     ) -> None:
         self._problem, self._penalty, self._workers = problem, penalty, workers
-        self.level_table = level_table(problem.level_counts, problem.first_like)
+        self.likelihood = Likelihood.from_counts(problem.level_counts, problem.first_like)
         self.users = Side.blank("user", problem.by_user.n_rows, rank, biases=False)
         self.items = Side.blank("item", problem.by_item.n_rows, rank, biases=False)
         self._strides = _STRIDES if saved is not None else _STRIDES[1:]
@@ -116,7 +116,7 @@ class PenalisedSolver:
             yield Step(objective, converged)
 
     def snapshot(self) -> Snapshot:
-        return Snapshot(self.users, self.items, self.level_table)
+        return Snapshot(self.users, self.items, self.likelihood)
 
     def gradients(self, which: int) -> tuple[float, Array, Array]:
         """The objective, and its gradients by P and S (0) or by Q and T (1)."""
@@ -135,7 +135,7 @@ class PenalisedSolver:
     def _sweep(self, stride: float) -> None:
         for block, other in zip(self.blocks, (self.items, self.users), strict=True):
             half_sweep(
-                block.side, other, block.rows, self.level_table, self._workers, stride=stride, with_variances=False
+                block.side, other, block.rows, self.likelihood, self._workers, stride=stride, with_variances=False
             )
             block.split(self._workers)
         # Scaling a column up on one side and down on the other keeps the loss; equal squares cost least.

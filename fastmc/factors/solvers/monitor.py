@@ -5,10 +5,11 @@ from scipy.special import entr
 
 from fastmc._typing import Array
 from fastmc.data.rows import SparseRows
-from fastmc.factors.likelihood import refit_grades
-from fastmc.factors.side import Side, logits, moderation, sigmoid
+from fastmc.factors.likelihood import Likelihood
+from fastmc.factors.side import Side, logits
 from fastmc.factors.solvers.solver import Problem
 from fastmc.kernels import counting_sort
+from fastmc.kernels.factors.likelihood_terms import moderated_logit, sigmoid
 from fastmc.runtime.workers import Pass, Workers
 
 _SMALLEST, _LARGEST = 8192, 65536
@@ -19,7 +20,7 @@ class Sample:
     """Ratings spread evenly over the table, and what the model last said of them."""
 
     def __init__(self, problem: Problem, workers: Workers) -> None:
-        rows, self._problem = problem.by_user, problem
+        rows = problem.by_user
         size = sample_size(rows.n_cells)
         # Jittered, so that a regular table does not show the same few items over and over.
         steps = np.arange(size)
@@ -47,18 +48,18 @@ class Sample:
     def loss(self, users: Side, items: Side) -> float:
         """The log-loss of these factors."""
         means, variances = logits(users, items, self.users, self.items)
-        return float(-np.log(sigmoid(self._signs * moderation(variances) * means)).mean())
+        return float(-np.log(sigmoid(self._signs * moderated_logit(means, variances))).mean())
 
-    def review(self, users: Side, items: Side, level_table: Array) -> tuple[float, float]:
-        """Refit the grades in `level_table`. Returns the log-loss, and how far the predictions have moved.
+    def review(self, users: Side, items: Side, likelihood: Likelihood) -> tuple[float, float]:
+        """Refit the grades of `likelihood`. Returns the log-loss, and how far the predictions have moved.
 
         The move is the mean Kullback–Leibler divergence from those of the last review.
         """
         means, variances = logits(users, items, self.users, self.items)
-        if (problem := self._problem).n_levels > 2:
+        if likelihood.n_levels > 2:
             shifts = users.shifts.take(2 * self.users + self._liked) + items.shifts.take(2 * self.items + self._liked)
-            refit_grades(level_table, problem.first_like, problem.n_levels, self.levels, means, variances, shifts)
-        earlier, self.margins = self.margins, self._signs * moderation(variances) * means
+            likelihood.refit(self.levels, means, variances, shifts)
+        earlier, self.margins = self.margins, self._signs * moderated_logit(means, variances)
         p_right = sigmoid(self.margins)
         weights = p_right * (1 - p_right)
         return float(-np.log(p_right).mean()), float((weights * (self.margins - earlier) ** 2).mean() / 2)

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastmc._typing import Array
 from fastmc.factors import pattern as patterns
-from fastmc.factors.likelihood import level_table
+from fastmc.factors.likelihood import Likelihood
 from fastmc.factors.pattern import WHO_RATED_WHAT, Pattern
 from fastmc.factors.priors.regression import Covariates, PriorLearner, faintness_of
 from fastmc.factors.serialization.checkpoint import Snapshot
@@ -47,7 +47,7 @@ class Schedule:
 
 
 class VariationalSolver:
-    """Steps through a fit. After any sweep, `users`, `items`, `level_table` and `pattern` are a whole model."""
+    """Steps through a fit. After any sweep, `users`, `items`, `likelihood` and `pattern` are a whole model."""
 
     def __init__(
         self,
@@ -67,7 +67,7 @@ class VariationalSolver:
         self._schedule = Schedule(GROWN_UP if self._is_warm else 0, tolerance, STRIDE, math.inf)
         self._pattern_covariates: list[Array] = []
         self.pattern: Pattern | None = None
-        self.level_table = level_table(problem.level_counts, problem.first_like)
+        self.likelihood = Likelihood.from_counts(problem.level_counts, problem.first_like)
         if saved is not None:
             self._restore(saved)
         elif start is None:
@@ -90,7 +90,7 @@ class VariationalSolver:
                 now.age, now.tolerance = PATTERN_JOINS, TOLERANCE
             self._sweep(now.age, now.stride)
             now.age += 1
-            loss, move = self._sample.review(self.users, self.items, self.level_table)
+            loss, move = self._sample.review(self.users, self.items, self.likelihood)
             if now.age >= MAY_STOP and move > now.last_move:  # some rows have begun to swing
                 now.stride = max(SHORTEST_STRIDE, 0.8 * now.stride)
             now.last_move = move
@@ -98,7 +98,7 @@ class VariationalSolver:
 
     def snapshot(self) -> Snapshot:
         return Snapshot(
-            self.users, self.items, self.level_table, self.pattern, vars(self._schedule).copy(), self._sample.margins
+            self.users, self.items, self.likelihood, self.pattern, vars(self._schedule).copy(), self._sample.margins
         )
 
     def _sweep(self, age: int, stride: float) -> None:
@@ -106,7 +106,7 @@ class VariationalSolver:
         for (side, other, rows), learner in zip(turns, self._learners, strict=True):
             if age <= 1:
                 side.precision[side.factor_columns] = START_PRECISION if age else FIRM_PRECISION
-            half_sweep(side, other, rows, self.level_table, self._workers, stride=stride if age else 1.0)
+            half_sweep(side, other, rows, self.likelihood, self._workers, stride=stride if age else 1.0)
             learner.refit(side, age >= PRECISIONS_LEARNED, faintness_of(self.users, self.items))
 
     def _add_pattern(self, start: Pattern | None) -> None:
@@ -123,15 +123,15 @@ class VariationalSolver:
             learner.add(WHO_RATED_WHAT, self._pattern_covariates[-1])
 
     def _warm_up(self, start: Start) -> None:
-        if start.level_table is not None:
-            self.level_table[:] = start.level_table
+        if start.likelihood is not None:
+            self.likelihood.table[:] = start.likelihood.table
         self._add_pattern(start.pattern)
         for side, learner in zip((self.users, self.items), self._learners, strict=True):
             learner.adopt(side)
-        self._sample.review(self.users, self.items, self.level_table)
+        self._sample.review(self.users, self.items, self.likelihood)
 
     def _restore(self, saved: Snapshot) -> None:
-        self.users, self.items, self.level_table = saved.users, saved.items, saved.level_table
+        self.users, self.items, self.likelihood = saved.users, saved.items, saved.likelihood
         self._schedule = Schedule(
             int(saved.schedule["age"]), *(saved.schedule[name] for name in ("tolerance", "stride", "last_move"))
         )

@@ -49,7 +49,7 @@ class SpilledColumn:
                 codes = np.where(is_empty, len(distinct), codes)
                 distinct = pa.concat_arrays([distinct, pa.nulls(1, distinct.type)])
         numbers = self._numbered(distinct)
-        pieces = workers.map(lambda lane: recoded(codes[lane], numbers), workers.lanes(len(codes)))
+        pieces = workers.map(lambda lane: recoded(codes[lane], numbers), workers.thread_spans(len(codes)))
         for piece in pieces:
             append_to(self._file, piece)
 
