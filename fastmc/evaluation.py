@@ -16,7 +16,8 @@ from fastmc.data.ratings import Ratings, as_ratings
 from fastmc.data.rows import histogram, pair_keys
 from fastmc.errors import InputError, check_flag, check_whole
 from fastmc.estimators.gs1mc import GS1MC
-from fastmc.factors.model import HeldOut, Model
+from fastmc.estimators.held_out import HeldOut
+from fastmc.factors.model import Model
 from fastmc.factors.training import biases_only
 from fastmc.ranking import recommender as ranking
 from fastmc.ranking.top_n import batches, list_length
@@ -91,7 +92,7 @@ def evaluate(model: GS1MC, test: Any, y: Any = None, *, top: int = 10, allow_unk
     allow_unknown = check_flag("allow_unknown", allow_unknown) or model.allow_unknown
     fitted, top = model.sound_model_, check_whole("top", top, 1)
     with Workers(model.n_jobs) as workers:
-        held_out, n_in_training = _without_training_pairs(fitted, fitted.held_out(test, y, allow_unknown, workers))
+        held_out, n_in_training = _without_training_pairs(fitted, HeldOut.of(fitted, test, y, allow_unknown, workers))
         likes = _Likes.of(held_out)
         bands = _bands(fitted.users.counts, held_out.user_rows, likes.user_rows)
         ours, p_like = _figures(fitted, held_out, likes, bands, top, workers)

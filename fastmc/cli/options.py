@@ -71,12 +71,13 @@ class PairOptions:
     def read_pairs(self, path: Path, model: "fastmc.GS1MC") -> "Table":
         from fastmc.data.columns import PAIR
         from fastmc.data.tables import Table
+        from fastmc.io.queries import read_pairs
         from fastmc.runtime.workers import Workers
 
         source, fitted = self.pairs(path), model.model_
         with Workers(model.n_jobs) as workers:
             pairs = source if isinstance(source, fastmc.Ratings) else source.table(fitted, workers)
-            return Table(PAIR, fitted.pair_ids(pairs, workers))
+            return Table(PAIR, read_pairs(pairs, fitted.conventions, workers))
 
 
 @dataclass

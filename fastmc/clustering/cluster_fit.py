@@ -13,6 +13,7 @@ from fastmc.clustering.mixture.finder import ClusterAssignment, MixtureFinder
 from fastmc.clustering.mixture.gaussian_mixture import Mixture
 from fastmc.clustering.mixture.model_selection import MAX_FOUND_CLUSTERS
 from fastmc.data.rows import SparseRows
+from fastmc.errors import InputError
 from fastmc.factors.model import Model
 from fastmc.factors.side import FIRST_FACTOR, half_sweep
 from fastmc.factors.training import Job, train
@@ -41,8 +42,9 @@ class Scout:
         return MixtureFinder(self._model, "opinion", kind, cells, self._workers).real_groups(count)
 
 
-def develop(job: Job, by: Basis, counts: Counts, workers: Workers) -> ClusteredModel:
+def develop(job: Job, workers: Workers, *, by: Basis, counts: Counts) -> ClusteredModel:
     """A fitted model with clusters. Those of an older one keep their numbers."""
+    check_counts(job, counts)
     model = ClusteredModel.of(train(job, workers), by, {})
     cells, scout, carried = cells_by_kind(job, model), Scout(job, workers, model), set()
     for kind, count in counts.items():
@@ -73,6 +75,13 @@ def develop(job: Job, by: Basis, counts: Counts, workers: Workers) -> ClusteredM
         if kind not in carried:
             model.clusters[kind] = largest_first(model.clusters[kind])
     return model
+
+
+def check_counts(job: Job, counts: Counts) -> None:
+    for kind, ids in zip(KINDS, (job.ratings.users, job.ratings.items), strict=True):
+        count = counts[kind]
+        if count is not None and count > len(ids):
+            raise InputError(f"{count} clusters of {len(ids):,} {kind}s are too many. Ask for fewer.")
 
 
 def cells_by_kind(job: Job, model: Model) -> dict[Kind, SparseRows]:

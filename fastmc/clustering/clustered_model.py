@@ -10,8 +10,7 @@ from fastmc.clustering.latent_space import MIXTURE_WIDTH
 from fastmc.clustering.mixture.covariate_evidence import CovariateEvidence
 from fastmc.clustering.mixture.gaussian_mixture import Mixture
 from fastmc.data.rows import SparseRows
-from fastmc.factors.fold_in import Refit
-from fastmc.factors.model import Model
+from fastmc.factors.model import Model, Refit
 from fastmc.factors.side import Side, opinion_evidence
 from fastmc.kernels.factors.newton import LONGEST_STEP
 from fastmc.kernels.factors.row_evidence import POINT_ROW
@@ -42,7 +41,7 @@ class Clusters:
         return np.bincount(self.labels, minlength=len(self))
 
 
-@dataclass
+@dataclass(eq=False)
 class ClusteredModel(Model):
     by: Basis
     clusters: dict[Kind, Clusters]

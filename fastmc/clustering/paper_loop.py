@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.metrics import adjusted_rand_score
 
 from fastmc._typing import Array, Kind
-from fastmc.clustering.cluster_fit import Counts, Scout, cells_by_kind, largest_first
+from fastmc.clustering.cluster_fit import Counts, Scout, cells_by_kind, check_counts, largest_first
 from fastmc.clustering.clustered_model import KINDS, ClusteredModel, Clusters
 from fastmc.clustering.mixture.finder import MixtureFinder
 from fastmc.clustering.sampling import sample_rows
@@ -33,8 +33,9 @@ _AGREEMENT = 0.99  # between two rounds, at which the clusters have settled
 _FIT_TOLERANCE = 1e-4  # of the objective
 
 
-def alternate(job: Job, counts: Counts, workers: Workers) -> ClusteredModel:
+def alternate(job: Job, workers: Workers, *, counts: Counts) -> ClusteredModel:
     """`job` is for the map solver, and its `max_iter` counts rounds."""
+    check_counts(job, counts)
     if any(job.attributes):
         raise InputError('method="ssc" finds its own groups, and takes no others and no features. Leave them out.')
     if job.checkpoint is not None:

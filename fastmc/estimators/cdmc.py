@@ -1,20 +1,18 @@
 """The estimator."""
 
 from dataclasses import replace
-from typing import Any, Literal, cast
+from functools import partial
+from typing import Literal, cast
 
 import pandas as pd
 
-from fastmc._typing import Array, Kind
-from fastmc.clustering import cluster_format, paper_loop, summaries
+from fastmc._typing import Kind
+from fastmc.clustering import paper_loop, summaries
 from fastmc.clustering.choice import Basis
 from fastmc.clustering.cluster_fit import Counts, develop
 from fastmc.clustering.clustered_model import KINDS, ClusteredModel
 from fastmc.errors import InputError, check_choice, check_whole
-from fastmc.estimators.gs1mc import GS1MC
-from fastmc.factors.fold_in import Refit
-from fastmc.factors.model import Model
-from fastmc.factors.training import Job, Settings
+from fastmc.estimators.gs1mc import GS1MC, FitPlan, checked_settings
 from fastmc.runtime.workers import Workers
 
 MAX_CLUSTERS = 200
@@ -70,7 +68,6 @@ class CDMC(GS1MC):
             n_jobs=n_jobs,
             random_state=random_state,
         )
-        del self.solver  # the method decides
         self.n_user_clusters = n_user_clusters
         self.n_item_clusters = n_item_clusters
         self.by = by
@@ -132,49 +129,34 @@ class CDMC(GS1MC):
         with Workers(self.n_jobs) as workers:
             return summaries.coordinates(self._clustered, kind, check_whole("dimensions", dimensions, 1, 3), workers)
 
-    @property
-    def _clustered(self) -> ClusteredModel:
-        return cast(ClusteredModel, self.sound_model_)
-
-    @property
-    def _solver(self) -> str:
-        return "map" if self.method == "ssc" else "variational"
-
-    def _settings(self, allow_unknown: bool) -> Settings:
+    def plan_fit(self, allow_unknown: bool) -> FitPlan:
+        """Check the parameters, and say how to fit. This is for the rest of the package."""
         check_choice("method", self.method, ("mixture", "ssc"))
         check_choice("by", self.by, ("opinion", "choice"))
-        self._counts()
+        counts = self._checked_counts()
         if self.method == "mixture":
             if self.penalty is not None:
                 raise InputError('penalty is for method="ssc". The default method learns its own regularisation.')
-            return super()._settings(allow_unknown)
+            settings = checked_settings(self, "variational", allow_unknown)
+            return FitPlan(settings, partial(develop, by=self.by, counts=counts))
         if self.by == "choice":
             raise InputError('method="ssc" clusters by opinion. For by="choice", use the default method.')
-        settings = super()._settings(allow_unknown)
-        return replace(
+        settings = checked_settings(self, "map", allow_unknown)
+        settings = replace(
             settings,
             rank=settings.rank or paper_loop.RANK,
             penalty=settings.penalty or paper_loop.PENALTY,
             max_iter=paper_loop.MOST_ROUNDS if self.max_iter is None else settings.max_iter,
         )
+        return FitPlan(settings, partial(paper_loop.alternate, counts=counts))
 
-    def _counts(self) -> Counts:
-        given = zip(KINDS, (self.n_user_clusters, self.n_item_clusters), strict=True)
-        return {kind: None if n is None else check_whole(f"n_{kind}_clusters", n, 1, MAX_CLUSTERS) for kind, n in given}
+    @property
+    def _clustered(self) -> ClusteredModel:
+        return cast(ClusteredModel, self.sound_model_)
 
-    def _trained(self, job: Job, workers: Workers) -> Model:
-        counts = self._counts()
-        for (kind, count), ids in zip(counts.items(), (job.ratings.users, job.ratings.items), strict=True):
-            if count is not None and count > len(ids):
-                raise InputError(f"{count} clusters of {len(ids):,} {kind}s are too many. Ask for fewer.")
-        if self.method == "ssc":
-            return paper_loop.alternate(job, counts, workers)
-        return develop(job, self.by, counts, workers)
-
-    def _settled(self, model: Model, refits: list[Refit], workers: Workers) -> Model:
-        return cast(ClusteredModel, model).settled(refits, workers)
-
-    def _packed(self, model: Model, workers: Workers) -> tuple[dict[str, Any], dict[str, Array]]:
-        document, arrays = super()._packed(model, workers)
-        clusters, cluster_arrays = cluster_format.packed(cast(ClusteredModel, model))
-        return document | {"estimator": "CDMC", "clusters": clusters}, arrays | cluster_arrays
+    def _checked_counts(self) -> Counts:
+        wanted = {"user": self.n_user_clusters, "item": self.n_item_clusters}
+        return {
+            kind: None if wanted[kind] is None else check_whole(f"n_{kind}_clusters", wanted[kind], 1, MAX_CLUSTERS)
+            for kind in KINDS
+        }

@@ -1,49 +1,44 @@
-"""The estimator."""
+"""The estimator that predicts and recommends."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable
 from numbers import Real
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
-import numpy as np
-import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.exceptions import NotFittedError
 from typing_extensions import Self
 
-from fastmc._typing import Array
 from fastmc.data.attributes import Attributes
 from fastmc.data.columns import TRIPLE, Request
+from fastmc.data.conventions import Conventions
 from fastmc.data.ratings import Ratings, as_ratings
 from fastmc.data.scale import Scale
 from fastmc.errors import InputError, check_choice, check_flag, check_seed, check_whole, shown
-from fastmc.estimators import parquet_parts
-from fastmc.estimators.predictions import check_interval, prediction_frame
-from fastmc.factors import fold_in as folding
+from fastmc.estimators.predicting import PredictMixin
+from fastmc.estimators.recommending import RecommendMixin
+from fastmc.estimators.saving import save_model
+from fastmc.factors.fold_in import fold_in
 from fastmc.factors.model import Model
-from fastmc.factors.serialization import model_format
-from fastmc.factors.serialization.diverged import spoiled_error
-from fastmc.factors.serialization.privacy import without_history
 from fastmc.factors.side import MAX_RANK
 from fastmc.factors.solvers.solver import Progress
 from fastmc.factors.training import Job, Settings, train
 from fastmc.factors.warm_start import check_overlap
 from fastmc.io.writers.output_kinds import MODEL
 from fastmc.io.writers.outputs import check_output
-from fastmc.ranking import recommender, similarity, top_n
-from fastmc.runtime.archive import write_archive
 from fastmc.runtime.dask_workers import workers_for
 from fastmc.runtime.locations import FilePath
-from fastmc.runtime.memory import check_memory
 from fastmc.runtime.workers import Workers
 
-Ranking = Literal["pick_and_like", "like"]
-
 _MOST_SWEEPS = {"variational": 100, "map": 500}
-_BYTES_A_LISTED_ITEM = 100
 
 
-class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class FitPlan(NamedTuple):
+    """What an estimator's parameters ask for."""
+
+    settings: Settings
+    train: Callable[[Job, Workers], Model]
+
+
+class GS1MC(PredictMixin, RecommendMixin):
     """Group-specific one-bit matrix completion: predicts who will like what.
 
     The logit of "u likes i" is (p_u + s_u)·(q_i + t_i): a member's own factors plus those of its groups. The
@@ -76,8 +71,6 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     random_state
         The seed.
     """
-
-    _like_sorts_first = False
 
     def __init__(
         self,
@@ -122,34 +115,53 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         allow_unknown: bool = False,
         allow_shrink: bool = False,
     ) -> Self:
-        """Fit to `Ratings`, a table of user, item and rating, a sparse matrix, or two columns of ids and `y`.
+        """Fit the model.
 
-        Groups are a mapping or a Series by id. Features are a frame by id, of numbers, categories or lists of
-        tags; ids that have features and no ratings are predicted from them. `init` is an older model to start
-        from, whose scale and rule for likes carry over. Ratings that would drop most of its users, items or
-        ratings are refused, unless `allow_shrink=True`. `progress` is called after each sweep.
+        Parameters
+        ----------
+        X
+            `Ratings`, a table of user, item and rating, or a sparse matrix. With `y`, two columns of ids.
+        y
+            The rating of each row of `X`.
+        user_groups, item_groups
+            A mapping or a Series from each id to its group.
+        user_features, item_features
+            A frame by id, of numbers, categories or lists of tags. An id that has features and no ratings is
+            predicted from them.
+        init
+            An older model to start from. Its scale and its rule for likes carry over.
+        progress
+            A function that is called with each sweep.
+        client
+            A Dask Client, or a scheduler's address, whose workers make the passes over a store's ratings.
+        checkpoint
+            A folder that keeps the state after each sweep. The same call then goes on from there.
+        allow_unknown
+            Accept groups, features and an `init` that know none of the ids.
+        allow_shrink
+            Accept ratings that leave out most of the users, items or ratings of `init`.
 
-        `client` is a Dask Client, or a scheduler's address, whose workers make the passes over a store's ratings.
-        `checkpoint` is a folder that keeps the state after each sweep; the same call then goes on from there.
+        Returns
+        -------
+        self
         """
-        settings = self._settings(allow_unknown)
-        if init is not None and not isinstance(init, GS1MC):
-            raise InputError(f"init must be a fitted GS1MC, not {type(init).__name__}. For a file, use fastmc.load.")
+        plan = self.plan_fit(self._allows_unknown(allow_unknown))
+        older = _older_model(init)
+        check_flag("allow_shrink", allow_shrink)
         if progress is not None and not callable(progress):
             raise InputError(f"progress must be a function that takes each sweep, not {shown(progress)}.")
-        check_flag("allow_shrink", allow_shrink)
-        older = None if init is None else init.model_
         if client is not None and not (isinstance(X, Ratings) and X.by_user.opener()):
             raise InputError("A cluster's workers read the ratings from a store. Make one with fastmc.prepare.")
+
         with workers_for(client, self.n_jobs) as workers:
-            ratings = as_ratings(X, y, Request(TRIPLE) if older is None else older.request(), workers)
+            ratings = as_ratings(X, y, Request(TRIPLE) if older is None else older.conventions.request(), workers)
             attributes = _attributes(user_groups, item_groups, user_features, item_features, workers)
-            scale = self._scale_of(ratings, older)
+            conventions = self._conventions_of(ratings, older, plan.settings)
             if older is not None:
-                check_overlap(older, ratings, settings.allow_unknown, allow_shrink)
-            self.model_ = self._trained(Job(ratings, scale, attributes, settings, older, progress, checkpoint), workers)
-        dislike, like = self._labels
-        self._like_sorts_first = y is not None and bool(like < dislike)
+                check_overlap(older, ratings, plan.settings.allow_unknown, allow_shrink)
+            job = Job(ratings, conventions, attributes, plan.settings, older, progress, checkpoint)
+            self.model_ = plan.train(job, workers)
+        self._sorts_classes = y is not None
         return self
 
     def fold_in(
@@ -163,298 +175,95 @@ class GS1MC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         item_features: Any = None,
         allow_unknown: bool = False,
     ) -> Self:
-        """A new model that has also seen these ratings, of new and known users and items. This one is unchanged."""
+        """Add ratings, users and items without a new fit.
+
+        Parameters
+        ----------
+        X, y
+            New ratings, in any form that `fit` takes. Of two ratings of one pair, the later counts.
+        user_groups, item_groups, user_features, item_features
+            With the columns that `fit` had. They may come without ratings.
+        allow_unknown
+            Accept ratings in which the model knows no user and no item.
+
+        Returns
+        -------
+        GS1MC
+            A new model that has also seen these. This one is unchanged.
+        """
         model = self.sound_model_
         allow_unknown = self._allows_unknown(allow_unknown)
         if X is None and y is not None:
             raise InputError("y goes with two columns of ids as X, and X is missing.")
         folded = copy.copy(self)
         with Workers(self.n_jobs) as workers:
-            ratings = None if X is None else as_ratings(X, y, model.request(), workers)
+            ratings = None if X is None else as_ratings(X, y, model.conventions.request(), workers)
             attributes = _attributes(user_groups, item_groups, user_features, item_features, workers)
-            grown, refits = folding.fold_in(model, ratings, attributes, allow_unknown, workers)
-            folded.model_ = self._settled(grown, refits, workers)
+            grown, refits = fold_in(model, ratings, attributes, allow_unknown, workers)
+            folded.model_ = grown.settled(refits, workers)
         return folded
 
-    def predict_proba(self, X: Any, *, allow_unknown: bool = False) -> Array:
-        """P(dislike) and P(like) of each pair, in the shape (n, 2). After `fit(X, y)`, the order is `classes_`."""
-        p_like = self._p_like(X, allow_unknown)
-        return np.column_stack([p_like, 1 - p_like] if self._like_sorts_first else [1 - p_like, p_like])
-
-    def predict(self, X: Any, *, allow_unknown: bool = False) -> Array:
-        """The likelier answer for each pair: in the caller's labels if there were two, else as booleans."""
-        is_liked = self._p_like(X, allow_unknown) > 0.5
-        return self._labels[is_liked.astype(np.intp)]
-
-    def predict_frame(self, X: Any, *, interval: float | None = None, allow_unknown: bool = False) -> pd.DataFrame:
-        """A frame of user, item, p_like, unseen_user and unseen_item.
-
-        With `interval=0.9`, also each prediction's uncertainty: p_low and p_high bound the pair's true
-        chance of a like with that probability, and logit_std is the standard deviation of its logit.
-        """
-        check_interval(model := self.sound_model_, interval)
-        with Workers(self.n_jobs) as workers:
-            ids = model.pair_ids(X, workers)
-            return prediction_frame(model, *ids, workers, interval, self._allows_unknown(allow_unknown))
-
-    def predict_to_parquet(
-        self,
-        folder: FilePath,
-        X: Any,
-        *,
-        interval: float | None = None,
-        client: Any = None,
-        allow_unknown: bool = False,
-        overwrite: bool = False,
-    ) -> int:
-        """Write the rows of `predict_frame` as a folder of Parquet files, whole or not at all. Returns their number.
-
-        The pairs may also be files, such as "pairs/*.parquet". Those, and a store, are read a part at a time.
-        It replaces an older folder of parts, and other files only with `overwrite=True`.
-        """
-        check_interval(model := self.sound_model_, interval)
-        options = {"interval": interval, "allow_unknown": self._allows_unknown(allow_unknown)}
-        with workers_for(client, self.n_jobs) as workers:
-            return parquet_parts.write_predictions(model, X, options, folder, overwrite, workers)
-
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None, *, allow_unknown: bool = False) -> float:
-        """The accuracy on ratings, given in any form that `fit` takes."""
-        model = self.sound_model_
-        with Workers(self.n_jobs) as workers:
-            held_out = model.held_out(X, y, self._allows_unknown(allow_unknown), workers)
-            p_like = model.probabilities(held_out.user_rows, held_out.item_rows, workers)
-        weights = None if sample_weight is None else _weights(sample_weight, held_out.rated)
-        return float(np.average((p_like > 0.5) == held_out.liked, weights=weights))
-
-    def recommend(
-        self,
-        users: Any = None,
-        n: int = 10,
-        *,
-        by: Ranking = "pick_and_like",
-        candidates: Any = None,
-        exclude: Any = None,
-        allow_unknown: bool = False,
-    ) -> pd.DataFrame:
-        """The best `n` unrated items for one user, several, or all: a frame of user, item, rank, score and p_like.
-
-        The score is the chance that the user picks the item times P(like), or with by="like" P(like) alone.
-        `candidates` lists the items to choose from. `exclude` lists items, or is a table of user and item pairs, or
-        maps each user to items. An unknown user gets what most people pick and like.
-        """
-        with Workers(self.n_jobs) as workers:
-            query = self._query(users, n, by, candidates, exclude, allow_unknown, workers)
-            _check_frame(len(query.rows) * query.n, "Use recommend_batches.")
-            return top_n.joined([query.frame(batch, workers) for batch in query.batches])
-
-    def recommend_batches(
-        self,
-        users: Any = None,
-        n: int = 10,
-        *,
-        by: Ranking = "pick_and_like",
-        candidates: Any = None,
-        exclude: Any = None,
-        allow_unknown: bool = False,
-    ) -> Iterator[pd.DataFrame]:
-        """The rows of `recommend`, in frames of about a million rows at most."""
-        with Workers(self.n_jobs) as workers:
-            query = self._query(users, n, by, candidates, exclude, allow_unknown, workers)
-        return self._frames(query)
-
-    def recommend_to_parquet(
-        self,
-        folder: FilePath,
-        users: Any = None,
-        n: int = 10,
-        *,
-        by: Ranking = "pick_and_like",
-        candidates: Any = None,
-        exclude: Any = None,
-        client: Any = None,
-        allow_unknown: bool = False,
-        overwrite: bool = False,
-    ) -> int:
-        """Write the rows of `recommend` as a folder of Parquet files, whole or not at all. Returns their number.
-
-        It replaces an older folder of parts, and other files only with `overwrite=True`.
-        """
-        with workers_for(client, self.n_jobs) as workers:
-            query = self._query(users, n, by, candidates, exclude, allow_unknown, workers)
-            return parquet_parts.write_lists(query, folder, overwrite, workers)
-
-    def similar_items(self, items: Any = None, n: int = 10, *, allow_unknown: bool = False) -> pd.DataFrame:
-        """The `n` items that the same people most pick and like: a frame of item, similar_item, rank and score."""
-        model, n = self.sound_model_, top_n.list_length(self.sound_model_, n)
-        with Workers(self.n_jobs) as workers:
-            ids, rows = top_n.queried(model.items, items, self._allows_unknown(allow_unknown), workers)
-            _check_frame(len(rows) * n, "Ask for fewer.")
-            return top_n.joined([*similarity.similar_items(model, ids, rows, n, workers)])
-
     def save(self, path: FilePath, *, history: bool = True, overwrite: bool = False) -> None:
-        """Write the model to one file, whole or not at all. It holds who rated what, unless `history=False`.
+        """Write the model to one file, whole or not at all.
 
-        It replaces an older model, and any other file only with `overwrite=True`.
+        Parameters
+        ----------
+        path
+            Where to write. An older model there is replaced.
+        history
+            Whether the file holds who rated what.
+        overwrite
+            Also replace a file that is not a model.
         """
         model = self.sound_model_
+        check_flag("history", history)
         check_output(path, MODEL, overwrite)
         with Workers(self.n_jobs) as workers:
-            if not check_flag("history", history) or model.history is None:
-                model = without_history(model, workers)
-            write_archive(path, *self._packed(model, workers))
+            save_model(path, model, self.get_params(), history, workers)
 
-    @property
-    def model_(self) -> Model:
-        """The fitted state, for the rest of the package."""
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError(
-                f"This {type(self).__name__} is not fitted yet. Call fit first, or load a model with fastmc.load."
-            )
-        return self._model
+    def plan_fit(self, allow_unknown: bool) -> FitPlan:
+        """Check the parameters, and say how to fit. This is for the rest of the package."""
+        if self.penalty is not None and self.solver != "map":
+            raise InputError('penalty is for solver="map". The default solver learns its own regularisation.')
+        return FitPlan(checked_settings(self, self.solver, allow_unknown), train)
 
-    @model_.setter
-    def model_(self, model: Model) -> None:
-        self._model = model
-
-    @property
-    def sound_model_(self) -> Model:
-        """The fitted state, for all that reads its factors."""
-        if self.model_.is_spoiled:
-            raise spoiled_error()
-        return self.model_
-
-    @property
-    def loss_curve_(self) -> list[float]:
-        """After each sweep: the map solver's objective, or else the log-loss on a sample of the ratings."""
-        return self.model_.losses
-
-    @property
-    def n_iter_(self) -> int:
-        """The number of sweeps made."""
-        return len(self.model_.losses)
-
-    @property
-    def converged_(self) -> bool:
-        """Whether the stopping rule ended the fit, and not `max_iter`."""
-        return self.model_.converged
-
-    @property
-    def scale_(self) -> Scale:
-        """The scale of the ratings, and the rule for what is a like."""
-        return self.model_.scale
-
-    @property
-    def classes_(self) -> Array:
-        """The labels of a dislike and a like. After `fit(X, y)` they are sorted, as scikit-learn requires."""
-        return self._labels[::-1] if self._like_sorts_first else self._labels
-
-    @property
-    def rank_(self) -> int:
-        return self.model_.users.side.rank
-
-    @property
-    def user_factors_(self) -> pd.DataFrame:
-        """Each user's bias and mean factors, group offsets included."""
-        return self.sound_model_.users.factor_frame()
-
-    @property
-    def item_factors_(self) -> pd.DataFrame:
-        """Each item's bias and mean factors, group offsets included."""
-        return self.sound_model_.items.factor_frame()
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_model")
-
-    @property
-    def _solver(self) -> str:
-        return self.solver
-
-    @property
-    def _labels(self) -> Array:
-        """Of a dislike and a like."""
-        return np.array([False, True]) if self.model_.labels is None else self.model_.labels
-
-    def _allows_unknown(self, in_this_call: bool) -> bool:
-        return check_flag("allow_unknown", in_this_call) | check_flag("allow_unknown", self.allow_unknown)
-
-    def _p_like(self, pairs: Any, allow_unknown: bool) -> Array:
-        model = self.sound_model_
-        with Workers(self.n_jobs) as workers:
-            rows = model.pair_rows(*model.pair_ids(pairs, workers), self._allows_unknown(allow_unknown))
-            return model.probabilities(*rows, workers)
-
-    def _query(
-        self, users: Any, n: Any, by: str, candidates: Any, exclude: Any, allow_unknown: bool, workers: Workers
-    ) -> recommender.Query:
-        model = self.sound_model_
-        allow_unknown = self._allows_unknown(allow_unknown)
-        n = top_n.list_length(model, n)
-        ids, rows = top_n.queried(model.users, users, allow_unknown, workers)
-        return recommender.Recommender(model, by, candidates, exclude, allow_unknown, workers).query(ids, rows, n)
-
-    def _frames(self, query: recommender.Query) -> Iterator[pd.DataFrame]:
-        for batch in query.batches:
-            with Workers(self.n_jobs) as workers:  # not held while the caller works
-                frame = query.frame(batch, workers)
-            yield frame
-
-    def _trained(self, job: Job, workers: Workers) -> Model:
-        return train(job, workers)
-
-    def _settled(self, model: Model, refits: list[folding.Refit], workers: Workers) -> Model:
-        """A subclass's last word on a fold-in."""
-        return model
-
-    def _packed(self, model: Model, workers: Workers) -> tuple[dict[str, Any], dict[str, Array]]:
-        document, arrays = model_format.packed(model, model.pattern(workers))
-        parameters = {name: np.asarray(value).tolist() for name, value in self.get_params().items()}
-        return {
-            "format": model_format.FORMAT,
-            "estimator": "GS1MC",
-            "parameters": parameters,
-            "model": document,
-        }, arrays
-
-    def _settings(self, allow_unknown: bool) -> Settings:
-        check_choice("solver", self._solver, tuple(_MOST_SWEEPS))
-        for name in "who_rated_what", "graded":
-            check_choice(name, getattr(self, name), (True, False))
-        if self.penalty is not None:
-            if self._solver != "map":
-                raise InputError('penalty is for solver="map". The default solver learns its own regularisation.')
-            if not isinstance(self.penalty, Real) or not 1e-6 <= self.penalty <= 1e9:
-                raise InputError(f"penalty must be a number from 1e-6 to 1e9, not {shown(self.penalty)}.")
-        return Settings(
-            self._solver,
-            None if self.rank is None else check_whole("rank", self.rank, 1, MAX_RANK),
-            self.penalty,
-            bool(self.who_rated_what),
-            _MOST_SWEEPS[self._solver] if self.max_iter is None else check_whole("max_iter", self.max_iter, 1),
-            check_seed(self.random_state),
-            self._allows_unknown(allow_unknown),
-        )
-
-    def _scale_of(self, ratings: Ratings, older: Model | None) -> Scale:
-        values, counts = ratings.values, ratings.value_counts
+    def _conventions_of(self, ratings: Ratings, older: Model | None, settings: Settings) -> Conventions:
+        values = ratings.values
+        counts = ratings.value_counts
         if older is None:
             scale = Scale.of(values, counts, self.like_at, self.scale)
         else:
             scale = older.scale
             scale.check_agrees(values, counts, self.like_at, self.scale)
-        return scale.for_training(values, counts, graded=self.graded and self._solver != "map")
+        scale = scale.for_training(values, counts, graded=self.graded and settings.solver != "map")
+        return Conventions.of(ratings, scale, None if older is None else older.conventions)
 
 
-def _weights(sample_weight: Any, is_rated: Array) -> Array:
-    """The weights of the rows that hold a rating."""
-    weights = np.asarray(sample_weight)
-    is_one_a_row = weights.shape == is_rated.shape and weights.dtype.kind in "biuf"
-    if not (is_one_a_row and np.isfinite(weights).all() and weights.min() >= 0 and weights[is_rated].any()):
-        raise InputError(f"sample_weight must be {len(is_rated):,} numbers, one a row, none negative and not all 0.")
-    return np.asarray(weights[is_rated])
+def checked_settings(estimator: GS1MC, solver: str, allow_unknown: bool) -> Settings:
+    """The parameters that all factor models have."""
+    check_choice("solver", solver, tuple(_MOST_SWEEPS))
+    check_choice("who_rated_what", estimator.who_rated_what, (True, False))
+    check_choice("graded", estimator.graded, (True, False))
+    penalty = estimator.penalty
+    if penalty is not None and not (isinstance(penalty, Real) and 1e-6 <= penalty <= 1e9):
+        raise InputError(f"penalty must be a number from 1e-6 to 1e9, not {shown(penalty)}.")
+    return Settings(
+        solver=solver,
+        rank=None if estimator.rank is None else check_whole("rank", estimator.rank, 1, MAX_RANK),
+        penalty=penalty,
+        who_rated_what=bool(estimator.who_rated_what),
+        max_iter=_MOST_SWEEPS[solver] if estimator.max_iter is None else check_whole("max_iter", estimator.max_iter, 1),
+        seed=check_seed(estimator.random_state),
+        allow_unknown=allow_unknown,
+    )
 
 
-def _check_frame(n_rows: int, way_out: str) -> None:
-    check_memory(_BYTES_A_LISTED_ITEM * n_rows, f"A frame of {n_rows:,} rows", way_out)
+def _older_model(init: Any) -> Model | None:
+    if init is None:
+        return None
+    if not isinstance(init, GS1MC):
+        raise InputError(f"init must be a fitted GS1MC, not {type(init).__name__}. For a file, use fastmc.load.")
+    return init.model_
 
 
 def _attributes(

@@ -15,6 +15,7 @@ from fastmc.data.tables import Coded, Table
 from fastmc.errors import InputError
 from fastmc.estimators.predictions import prediction_frame
 from fastmc.factors.model import Model
+from fastmc.io.queries import read_pairs
 from fastmc.io.readers.inputs import STANDARD_INPUT, Paths, are_paths, expanded, named_store
 from fastmc.io.readers.reading import read_table
 from fastmc.io.readers.source import Dialect
@@ -44,7 +45,9 @@ class PairFiles:
     dialect: Dialect = field(default_factory=Dialect)
 
     def table(self, model: Model, workers: Workers) -> Table:
-        table, _ = read_table(self.paths, replace(model.request(PAIR), named=self.columns), self.dialect, workers)
+        table, _ = read_table(
+            self.paths, replace(model.conventions.request(PAIR), named=self.columns), self.dialect, workers
+        )
         return replace(table, names=PAIR)
 
 
@@ -65,7 +68,7 @@ def write_predictions(
         if isinstance(pairs, Ratings) and (rows := pairs.by_user).opener() is not None:
             blocks = [(block, pairs.users.ids[block]) for block in rows.blocks]
             return _write_parts(_predictions_of_block, blocks, (*shared, rows, pairs.items.ids), scratch, workers)
-        users, items = model.pair_ids(pairs, workers)
+        users, items = read_pairs(pairs, model.conventions, workers)
         parts = [(_some(users, at), _some(items, at)) for at in spans(len(users), _ROWS_A_PART) or [slice(0)]]
         return _write_parts(_predictions_of_ids, parts, shared, scratch, workers)
 
@@ -109,7 +112,9 @@ def _predictions_of_block(
 
 
 def _predictions_of_file(file: PairFiles, model: Model, options: Any, workers: Workers) -> pd.DataFrame:
-    frame = _predictions_of_ids(model.pair_ids(file.table(model, workers), workers), model, options, workers)
+    frame = _predictions_of_ids(
+        read_pairs(file.table(model, workers), model.conventions, workers), model, options, workers
+    )
     # One file's ids may all spell integers, and the parts must agree in their types.
     with_text_ids = [members for members in (model.users, model.items) if members.ids.ids.dtype == object]
     return frame.astype({members.side.kind: "string" for members in with_text_ids})

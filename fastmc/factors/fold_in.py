@@ -6,7 +6,6 @@ itself in the next, and the result hardly depends on how the ratings are batched
 
 import math
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from fastmc.data.ratings import Ratings
 from fastmc.data.rows import SparseRows, histogram, recoded
 from fastmc.errors import InputError, shown
 from fastmc.factors.history import NO_TIME, Batch, Merge, Times, merged
-from fastmc.factors.model import MANY_IDS, FoldState, Model, mismatch
+from fastmc.factors.model import MANY_IDS, FoldState, Model, Refit, mismatch
 from fastmc.factors.online_update import update_online
 from fastmc.factors.pattern import FittedBasis, bounded, counts_at, damping
 from fastmc.factors.population import Population
@@ -40,13 +39,6 @@ _NOTABLE_SURPRISE = 0.25
 _LEAST_SURPRISE = 1.0  # more than any one rating brings
 
 
-class Refit(NamedTuple):
-    """Some rows of one side, and their ratings."""
-
-    rows: Array
-    cells: SparseRows
-
-
 def with_unrated(model: Model, attributes: tuple[list[Attributes], list[Attributes]], workers: Workers) -> Model:
     """The model, and the ids that only its tables of attributes name."""
     if not any(attributes):
@@ -66,6 +58,7 @@ def fold_in(
     workers: Workers,
 ) -> tuple[Model, list[Refit]]:
     """A model that has also seen these ratings and attributes, and the users and items that it has refitted."""
+    model = replace(model, known_pattern=model.pattern(workers))
     basis = model.basis(workers)
     grown = _grown(model, attributes, ratings)
     for population, tables in (grown.users, attributes[0]), (grown.items, attributes[1]):

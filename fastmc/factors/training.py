@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fastmc.data.attributes import GROUPS, Attributes, Encoding, aligned
+from fastmc.data.conventions import Conventions
 from fastmc.data.ids import IdMap
-from fastmc.data.meaning import Meaning, cell_key
 from fastmc.data.ratings import Ratings
 from fastmc.data.rows import SparseRows, histogram
 from fastmc.data.scale import Scale
@@ -52,12 +52,16 @@ class Job:
     """What a fit is given, checked."""
 
     ratings: Ratings
-    scale: Scale
+    conventions: Conventions
     attributes: tuple[list[Attributes], list[Attributes]]
     settings: Settings
     older: Model | None
     progress: Progress | None
     checkpoint: FilePath | None
+
+    @property
+    def scale(self) -> Scale:
+        return self.conventions.scale
 
 
 class Cast:
@@ -127,10 +131,7 @@ def train(job: Job, workers: Workers) -> Model:
 
     model = Model(
         solver=settings.solver,
-        scale=scale,
-        labels=ratings.cells.labels if older is None else older.labels,
-        missing=_missing_codes(ratings.cells.meaning),
-        names=ratings.cells.names,
+        conventions=job.conventions,
         users=users.population(fitted.users, workers),
         items=items.population(fitted.items, workers),
         likelihood=fitted.likelihood,
@@ -178,12 +179,6 @@ def _run(
             checkpoint.save(solver.snapshot(), sweeps)
         if job.progress is not None:
             job.progress(sweep)
-
-
-def _missing_codes(meaning: Meaning) -> list[float | str]:
-    """Not where likes and dislikes have become 1 and 0: a 0 in a later table could then be either."""
-    keys = [] if meaning.likes is not None else map(cell_key, meaning.missing or ())
-    return [str(key) if key in (np.inf, -np.inf) else key for key in keys if key is not None]
 
 
 def _identity(job: Job, users: Cast, items: Cast) -> dict[str, str]:

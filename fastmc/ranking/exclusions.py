@@ -14,6 +14,7 @@ from fastmc.data.rows import SparseRows, histogram, recoded
 from fastmc.data.tables import as_column
 from fastmc.errors import InputError, shown
 from fastmc.factors.model import Model, locate
+from fastmc.io.queries import read_pairs
 from fastmc.runtime.workers import Workers
 
 
@@ -31,7 +32,7 @@ class ExcludedPairs:
     @classmethod
     def of(cls, model: Model, pairs: Any, allow_unknown: bool, workers: Workers) -> "ExcludedPairs":
         """From a table of pairs, or a mapping from each user to items."""
-        users, items = model.pair_ids(_as_pairs(pairs) if isinstance(pairs, Mapping) else pairs, workers)
+        users, items = read_pairs(_as_pairs(pairs) if isinstance(pairs, Mapping) else pairs, model.conventions, workers)
         ids, rows = IdMap.of(users.distinct)
         columns = locate(model.items, items, allow_unknown)
         is_known = columns < len(model.items)

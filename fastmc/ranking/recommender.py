@@ -11,6 +11,7 @@ from fastmc.data.ids import id_list
 from fastmc.data.rows import SparseRows
 from fastmc.errors import InputError, check_choice
 from fastmc.factors.model import Model, locate
+from fastmc.factors.model_cache import cached
 from fastmc.factors.pattern import damping
 from fastmc.kernels.ranking import selection
 from fastmc.kernels.ranking.selection import Catalogue, Lists
@@ -51,7 +52,7 @@ class Recommender:
             return catalogue_of(model.pattern(workers).items, rows, 1 / damping(items.counts[rows])[:, 0], workers)
 
         if rows is None:
-            self._catalogue = model.cached(by, lambda: catalogue(np.arange(len(items))))
+            self._catalogue = cached(model, by, lambda: catalogue(np.arange(len(items))))
         else:
             self._catalogue = catalogue(rows[rows < len(items)])
 
@@ -93,8 +94,10 @@ class Recommender:
             vectors[is_rated] = model.basis(workers).user_vectors(cells, item_counts, workers)
         vectors /= damping(counts)
         if not counts.all():
-            vectors[counts == 0] = model.cached("mean user", lambda: pattern.mean_user(model.users.counts, item_counts))
-        vectors *= model.cached("strengths", lambda: pattern.denoised_strengths(model.users.counts, item_counts))
+            vectors[counts == 0] = cached(
+                model, "mean user", lambda: pattern.mean_user(model.users.counts, item_counts)
+            )
+        vectors *= cached(model, "strengths", lambda: pattern.denoised_strengths(model.users.counts, item_counts))
         return np.asarray(vectors)
 
 

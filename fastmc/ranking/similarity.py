@@ -8,6 +8,7 @@ import pandas as pd
 from fastmc._typing import Array
 from fastmc.data.rows import SparseRows
 from fastmc.factors.model import Model
+from fastmc.factors.model_cache import cached
 from fastmc.kernels.ranking import selection
 from fastmc.linalg import inner, row_spans
 from fastmc.ranking.top_n import batches, catalogue_of, flattened, top_lists
@@ -17,8 +18,8 @@ from fastmc.runtime.workers import Workers
 def similar_items(model: Model, ids: Array, rows: Array, n: int, workers: Workers) -> Iterator[pd.DataFrame]:
     """Each item's nearest others, in batches."""
     items = model.items
-    vectors = model.cached("likeness", lambda: _likeness_vectors(model, workers))
-    catalogue = model.cached("similar", lambda: catalogue_of(vectors, np.arange(len(items)), 1, workers))
+    vectors = cached(model, "likeness", lambda: _likeness_vectors(model, workers))
+    catalogue = cached(model, "similar", lambda: catalogue_of(vectors, np.arange(len(items)), 1, workers))
     for batch in batches(len(rows), n):
         asked = rows[batch]
         itself = SparseRows.one_each(asked, len(items) + 1), np.arange(len(asked), dtype=np.uint32)

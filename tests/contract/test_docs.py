@@ -198,7 +198,7 @@ def test_the_api_page_has_every_public_name_and_no_other():
         if inspect.isclass(owner := operator.attrgetter(name)(fastmc)):
             members = {*vars(owner), *inspect.get_annotations(owner)}
             names |= {f"{name}.{its}" for its in members if not re.fullmatch(r"_.*|set_\w+_request", its)}
-    for_the_package = {"GS1MC.model_", "GS1MC.sound_model_", "Ratings.by_user", "Ratings.explained"}
+    for_the_package = {"GS1MC.plan_fit", "CDMC.plan_fit", "Ratings.by_user", "Ratings.explained"}
     assert names - for_the_package - set(documented()) == set()
     for name in set(documented()) - names:
         assert operator.attrgetter(name)(fastmc)

@@ -115,10 +115,3 @@ def test_dask_workers(fitted, elsewhere, tmp_path):
         remote = fastmc.GS1MC().fit(store, client=client)
     assert_same([pd.read_parquet(tmp_path / "lists")], [model.recommend(range(40), n=3)])
     assert np.abs(remote.predict_proba(store) - model.predict_proba(store)).max() < 1e-3
-
-
-def test_a_pickle_of_another_release_is_refused(fitted, monkeypatch):
-    model = fitted[0]["GS1MC"]
-    monkeypatch.delattr(model.model_, "is_spoiled")  # as in 0.3.0, whose pickles may hold lists packed for one width
-    with pytest.raises(fastmc.InputError, match="Another release of fastmc pickled"):
-        pickle.loads(pickle.dumps(model))

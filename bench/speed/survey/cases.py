@@ -1,5 +1,6 @@
 """Every public function, method and command, and what each is set beside."""
 
+import copy
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
@@ -41,7 +42,7 @@ class Case(NamedTuple):
 
 def afresh(model):
     """Packing the items for lists is on the clock."""
-    model.model_.cache.clear()
+    model.model_ = copy.copy(model.model_)
     return model
 
 

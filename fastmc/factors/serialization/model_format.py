@@ -12,6 +12,7 @@ import numpy as np
 from fastmc._typing import Array, Kind
 from fastmc.data.attributes import NUMBERS, Encoding
 from fastmc.data.columns import PAIR
+from fastmc.data.conventions import Conventions
 from fastmc.data.ids import MAX_IDS
 from fastmc.data.rows import SparseRows, histogram
 from fastmc.data.scale import Scale
@@ -78,9 +79,9 @@ def packed(model: Model, pattern: Pattern) -> tuple[dict[str, Any], dict[str, Ar
         "converged": model.converged,
         "scale": {name: getattr(scale, name) for name in _SCALE_FIELDS},
         "grades": [scale.dislike_grades, scale.like_grades],
-        "labels": None if model.labels is None else model.labels.tolist(),
-        "missing": model.missing,
-        "id_columns": model.names if all(isinstance(name, str) for name in model.names) else PAIR,
+        "labels": None if model.conventions.labels is None else model.conventions.labels.tolist(),
+        "missing": model.conventions.missing,
+        "id_columns": [model.conventions.column_names.get(kind, kind) for kind in PAIR],
         "history": model.history is not None,
     }
     if (rows := model.history) is not None:
@@ -120,13 +121,14 @@ def unpacked(document: Mapping[str, Any], arrays: Mapping[str, Array], is_spoile
         checked_array(arrays, "item_pattern", np.float32, len(items), PATTERN_RANK),
         checked_array(arrays, "pattern_strengths", np.float32, PATTERN_RANK),
     )
-    user_name, item_name = document["id_columns"]
     return Model(
         solver=document["solver"],
-        scale=scale,
-        labels=document["labels"] and label_array(document["labels"]),
-        missing=list(document.get("missing", ())),
-        names=(user_name, item_name),
+        conventions=Conventions(
+            scale=scale,
+            labels=document["labels"] and label_array(document["labels"]),
+            missing=list(document.get("missing", ())),
+            column_names=dict(zip(PAIR, document["id_columns"], strict=True)),
+        ),
         users=users,
         items=items,
         likelihood=unpacked_likelihood(arrays, scale.first_like, scale.n_levels),

@@ -37,7 +37,7 @@ class ReadingOptions:
 
     @property
     def request(self) -> Request:
-        request = Request(TRIPLE) if self.model is None else self.model.model_.request()
+        request = Request(TRIPLE) if self.model is None else self.model.model_.conventions.request()
         meaning = Meaning(self.likes, self.dislikes, self.missing)
         if self.likes is None and self.dislikes is None:
             meaning = replace(request.meaning, missing=meaning.missing or request.meaning.missing)

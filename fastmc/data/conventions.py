@@ -1,0 +1,55 @@
+"""How a training table named its columns and spelled its ratings. A model reads later tables the same way."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fastmc._typing import Array
+from fastmc.data.columns import PAIR, TRIPLE, Request
+from fastmc.data.meaning import Meaning, cell_key
+from fastmc.data.ratings import Ratings
+from fastmc.data.scale import Scale
+
+
+@dataclass(frozen=True)
+class Conventions:
+    scale: Scale
+    labels: Array | None  # the caller's dislike and like, if there were just two
+    missing: list[float | str]  # the caller's codes for no rating
+    column_names: Mapping[str, str]  # by role
+
+    @classmethod
+    def of(cls, ratings: Ratings, scale: Scale, older: "Conventions | None") -> "Conventions":
+        """Those of some training ratings. A warm start keeps the older model's labels."""
+        names = ratings.cells.names
+        has_names = all(isinstance(name, str) for name in names)
+        return cls(
+            scale=scale,
+            labels=ratings.cells.labels if older is None else older.labels,
+            missing=_missing_codes(ratings.cells.meaning),
+            column_names=dict(zip(PAIR, map(str, names), strict=True)) if has_names else {},
+        )
+
+    def request(self, roles: tuple[str, ...] = TRIPLE) -> Request:
+        """How to find and read these columns of a later table."""
+        meaning = replace(self._meaning_of_labels(), missing=self.missing or None)
+        return Request(roles, {}, meaning, dict(self.column_names))
+
+    def _meaning_of_labels(self) -> Meaning:
+        ends = [self.scale.low, self.scale.high]
+        if self.labels is None:
+            return Meaning()
+        if self.labels.dtype == object:
+            return Meaning(synonyms=dict(zip(self.labels, ends, strict=True)))
+        if ends == [0, 1] and self.labels.tolist() != ends:  # codes, such as 6 for a dislike and 1 for a like
+            return Meaning(likes=self.labels[1:], dislikes=self.labels[:1])
+        return Meaning()
+
+
+def _missing_codes(meaning: Meaning) -> list[float | str]:
+    """None are kept where likes and dislikes have become 1 and 0, since a 0 in a later table could mean either."""
+    if meaning.likes is not None:
+        return []
+    keys = [key for key in map(cell_key, meaning.missing or ()) if key is not None]
+    return [str(key) if key in (np.inf, -np.inf) else key for key in keys]  # JSON has no infinity

@@ -1,0 +1,78 @@
+"""What every estimator with a factor model shares: the fitted state, and the attributes that show it."""
+
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from fastmc.data.scale import Scale
+from fastmc.errors import check_flag
+from fastmc.factors.model import Model
+from fastmc.factors.serialization.diverged import spoiled_error
+
+
+class FactorEstimator(BaseEstimator):  # type: ignore[misc]
+    """Holds a fitted `Model`."""
+
+    allow_unknown: bool
+    n_jobs: int | None
+
+    @property
+    def model_(self) -> Model:
+        """The fitted state, for the rest of the package."""
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(
+                f"This {type(self).__name__} is not fitted yet. Call fit first, or load a model with fastmc.load."
+            )
+        return self._model
+
+    @model_.setter
+    def model_(self, model: Model) -> None:
+        self._model = model
+
+    @property
+    def sound_model_(self) -> Model:
+        """The fitted state, for code that reads its factors. A spoiled model is refused."""
+        if self.model_.is_spoiled:
+            raise spoiled_error()
+        return self.model_
+
+    @property
+    def loss_curve_(self) -> list[float]:
+        """The loss after each sweep: the map solver's objective, or else the log-loss on a sample of the ratings."""
+        return self.model_.losses
+
+    @property
+    def n_iter_(self) -> int:
+        """The number of sweeps made."""
+        return len(self.model_.losses)
+
+    @property
+    def converged_(self) -> bool:
+        """Whether the stopping rule ended the fit, and not `max_iter`."""
+        return self.model_.converged
+
+    @property
+    def scale_(self) -> Scale:
+        """The scale of the ratings, and the rule for what is a like."""
+        return self.model_.scale
+
+    @property
+    def rank_(self) -> int:
+        """The number of factors."""
+        return self.model_.users.side.rank
+
+    @property
+    def user_factors_(self) -> pd.DataFrame:
+        """Each user's bias and mean factors, group offsets included."""
+        return self.sound_model_.users.factor_frame()
+
+    @property
+    def item_factors_(self) -> pd.DataFrame:
+        """Each item's bias and mean factors, group offsets included."""
+        return self.sound_model_.items.factor_frame()
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_model")
+
+    def _allows_unknown(self, in_this_call: bool) -> bool:
+        return check_flag("allow_unknown", in_this_call) | check_flag("allow_unknown", self.allow_unknown)

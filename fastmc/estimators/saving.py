@@ -1,0 +1,32 @@
+"""From an estimator to its model file. `model_file.load` is the way back."""
+
+from typing import Any
+
+import numpy as np
+
+from fastmc.clustering import cluster_format
+from fastmc.clustering.clustered_model import ClusteredModel
+from fastmc.factors.model import Model
+from fastmc.factors.serialization import model_format
+from fastmc.factors.serialization.privacy import without_history
+from fastmc.runtime.archive import write_archive
+from fastmc.runtime.locations import FilePath
+from fastmc.runtime.workers import Workers
+
+
+def save_model(path: FilePath, model: Model, parameters: dict[str, Any], history: bool, workers: Workers) -> None:
+    """`parameters` are those of the estimator."""
+    if not history or model.history is None:
+        model = without_history(model, workers)
+    model_document, arrays = model_format.packed(model, model.pattern(workers))
+    document = {
+        "format": model_format.FORMAT,
+        "estimator": "GS1MC",
+        "parameters": {name: np.asarray(value).tolist() for name, value in parameters.items()},
+        "model": model_document,
+    }
+    if isinstance(model, ClusteredModel):
+        clusters_document, cluster_arrays = cluster_format.packed(model)
+        document |= {"estimator": "CDMC", "clusters": clusters_document}
+        arrays |= cluster_arrays
+    write_archive(path, document, arrays)
