@@ -22,7 +22,7 @@ _HOMES = {
     "generate_subspace_points": "datasets.planted",
     "load": "estimators.model_file",
     "open_store": "io.store.contents",
-    "prepare": "io.preparation.prepare",
+    "prepare": "io.preparation.store_builder",
     "read_ratings": "io.readers.reading",
     "simulate_attack": "attacks.simulation.attack",
 }
@@ -47,7 +47,7 @@ if TYPE_CHECKING:  # the same names, for mypy and editors
     from fastmc.evaluation import Evaluation as Evaluation
     from fastmc.evaluation import cross_validate as cross_validate
     from fastmc.evaluation import evaluate as evaluate
-    from fastmc.io.preparation.prepare import prepare as prepare
+    from fastmc.io.preparation.store_builder import prepare as prepare
     from fastmc.io.readers.reading import read_ratings as read_ratings
     from fastmc.io.store.contents import open_store as open_store
 else:

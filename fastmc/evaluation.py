@@ -11,9 +11,9 @@ from sklearn.base import clone
 
 from fastmc import metrics
 from fastmc._typing import Array
+from fastmc.data.array_ops import histogram, pair_keys
 from fastmc.data.columns import TRIPLE, Request
 from fastmc.data.ratings import Ratings, as_ratings
-from fastmc.data.rows import histogram, pair_keys
 from fastmc.errors import InputError, check_flag, check_whole
 from fastmc.estimators.gs1mc import GS1MC
 from fastmc.estimators.held_out import HeldOut

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fastmc._typing import Array
-from fastmc.data.rows import SparseRows
+from fastmc.data.rows import ReadableRows, SparseRows
 from fastmc.kernels.arrays import aligned_copy, aligned_empty, aligned_zeros
 from fastmc.kernels.linalg import dense_products, sparse_products
 from fastmc.runtime.workers import Pass, Workers, spans
@@ -19,7 +19,7 @@ def row_spans(n_rows: int) -> list[slice]:
 
 
 def sum_partners(
-    rows: SparseRows, x: Array, workers: Workers, scales: Array | None = None, out: Array | None = None
+    rows: ReadableRows, x: Array, workers: Workers, scales: Array | None = None, out: Array | None = None
 ) -> Array:
     """The 0/1 pattern of `rows` times x, whose width is a multiple of 16; each row times its scale."""
     out = aligned_empty(rows.n_rows, x.shape[1]) if out is None else out

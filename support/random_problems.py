@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from fastmc.data.rows import SparseRows, offsets
+from fastmc.data.array_ops import offsets
+from fastmc.data.rows import SparseRows
 from fastmc.factors.likelihood import Likelihood
 from fastmc.factors.side import Side
 

@@ -22,7 +22,7 @@ def ratings_facts(ratings: "fastmc.Ratings") -> dict[str, Any]:
         "n_ratings": len(ratings),
         "n_users": len(ratings.users),
         "n_items": len(ratings.items),
-        "read": ratings.cells.taken,
+        "read": ratings.cells.origin,
         "n_repeated": ratings.cells.n_repeated,
         "n_empty": ratings.cells.n_empty,
         "values": values if len(values) <= _LISTED_VALUES else None,

@@ -59,7 +59,7 @@ class PairOptions:
     def pairs(self, path: Path) -> "PairFiles | fastmc.Ratings":
         """A store, or files that are yet to be read."""
         from fastmc.estimators.parquet_parts import PairFiles
-        from fastmc.io.readers.inputs import named_store
+        from fastmc.io.readers.input_files import named_store
         from fastmc.io.readers.source import Dialect
 
         if store := named_store(path):
@@ -103,7 +103,7 @@ class RatingOptions(PairOptions):
         self, paths: list[Path], threads: int | None, output: Output, model: "fastmc.GS1MC | None" = None
     ) -> "fastmc.Ratings":
         """Read the ratings, by a model's columns and codes unless others are given, and tell what was found."""
-        from fastmc.io.readers.inputs import named_store
+        from fastmc.io.readers.input_files import named_store
 
         options = self.parameters()
         if named_store(paths):

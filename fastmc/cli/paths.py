@@ -103,7 +103,7 @@ def _check_kind(output: NamedPath, force: bool) -> None:
 
 def _files_read(path: Path) -> Iterator[tuple[Path, os.stat_result]]:
     """Each file behind an input, also one that the shell has opened as standard input."""
-    from fastmc.io.readers.inputs import input_files
+    from fastmc.io.readers.input_files import input_files
 
     if path == STANDARD_STREAM:
         with contextlib.suppress(OSError):

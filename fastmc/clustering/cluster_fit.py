@@ -12,7 +12,7 @@ from fastmc.clustering.latent_space import MIXTURE_WIDTH
 from fastmc.clustering.mixture.finder import ClusterAssignment, MixtureFinder
 from fastmc.clustering.mixture.gaussian_mixture import Mixture
 from fastmc.clustering.mixture.model_selection import MAX_FOUND_CLUSTERS
-from fastmc.data.rows import SparseRows
+from fastmc.data.rows import ReadableRows
 from fastmc.errors import InputError
 from fastmc.factors.model import Model
 from fastmc.factors.side import FIRST_FACTOR, half_sweep
@@ -37,7 +37,7 @@ class Scout:
         self._job, self._workers = replace(job, settings=settings, older=None, progress=None, checkpoint=None), workers
         self._model = fitted if job.older is None and settings == job.settings else None
 
-    def real_groups(self, kind: Kind, cells: SparseRows, count: int | None) -> ClusterAssignment | None:
+    def real_groups(self, kind: Kind, cells: ReadableRows, count: int | None) -> ClusterAssignment | None:
         self._model = self._model or train(self._job, self._workers)
         return MixtureFinder(self._model, "opinion", kind, cells, self._workers).real_groups(count)
 
@@ -84,7 +84,7 @@ def check_counts(job: Job, counts: Counts) -> None:
             raise InputError(f"{count} clusters of {len(ids):,} {kind}s are too many. Ask for fewer.")
 
 
-def cells_by_kind(job: Job, model: Model) -> dict[Kind, SparseRows]:
+def cells_by_kind(job: Job, model: Model) -> dict[Kind, ReadableRows]:
     """The levels that the job's model was fitted to, with a row for each of its ids."""
     assert model.history is not None
     by_item = job.ratings.by_item.recoded(job.scale.levels(job.ratings.values))
@@ -114,7 +114,7 @@ def _inherited(
     return finder.initial_mixture(ClusterAssignment(clusters.mixture.family, len(clusters), labels)), clusters.are_real
 
 
-def _half_sweep(model: ClusteredModel, kind: Kind, cells: SparseRows, workers: Workers) -> None:
+def _half_sweep(model: ClusteredModel, kind: Kind, cells: ReadableRows, workers: Workers) -> None:
     clusters = model.clusters[kind]
     if clusters.context is None:
         sides = model.population(kind).side, model.partners(kind).side

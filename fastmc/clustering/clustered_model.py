@@ -9,7 +9,7 @@ from fastmc.clustering.choice import Basis, choice_evidence, choice_points
 from fastmc.clustering.latent_space import MIXTURE_WIDTH
 from fastmc.clustering.mixture.covariate_evidence import CovariateEvidence
 from fastmc.clustering.mixture.gaussian_mixture import Mixture
-from fastmc.data.rows import SparseRows
+from fastmc.data.rows import ReadableRows, SparseRows
 from fastmc.factors.model import Model, Refit
 from fastmc.factors.side import Side, opinion_evidence
 from fastmc.kernels.factors.newton import LONGEST_STEP
@@ -53,7 +53,7 @@ class ClusteredModel(Model):
         )
 
     def assign(
-        self, kind: Kind, rows: Array | None, cells: SparseRows, workers: Workers, keep_labels: bool = False
+        self, kind: Kind, rows: Array | None, cells: ReadableRows, workers: Workers, keep_labels: bool = False
     ) -> Array:
         """Weigh these rows (None for all), whose ratings are `cells`, and return the moments for an M-step.
 

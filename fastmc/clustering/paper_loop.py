@@ -14,7 +14,7 @@ from fastmc.clustering.mixture.finder import MixtureFinder
 from fastmc.clustering.sampling import sample_rows
 from fastmc.clustering.subspace.ssc import SelfExpression, check_memory_for_points, default_n_anchors
 from fastmc.data.attributes import Attributes
-from fastmc.data.rows import SparseRows
+from fastmc.data.rows import ReadableRows
 from fastmc.errors import InputError
 from fastmc.factors.model import Model
 from fastmc.factors.side import Side
@@ -78,7 +78,7 @@ def _completed(job: Job, counts: Counts, workers: Workers) -> dict[Kind, int]:
     settings = replace(job.settings, solver="variational", rank=None, penalty=None, max_iter=MOST_ROUNDS)
     scout, levels = Scout(replace(job, settings=settings), workers), job.scale.levels(job.ratings.values)
 
-    def found(kind: Kind, cells: SparseRows) -> int:
+    def found(kind: Kind, cells: ReadableRows) -> int:
         groups = scout.real_groups(kind, cells.recoded(levels), None)
         return 1 if groups is None else groups.n_clusters
 

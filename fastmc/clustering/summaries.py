@@ -9,7 +9,7 @@ from fastmc.clustering.clustered_model import KINDS, ClusteredModel, Clusters
 from fastmc.clustering.latent_space import MIXTURE_WIDTH, logit_axes
 from fastmc.clustering.mixture.model_selection import MAX_FOUND_CLUSTERS
 from fastmc.clustering.sampling import sample_rated_rows
-from fastmc.data.rows import SparseRows
+from fastmc.data.rows import ReadableRows
 from fastmc.errors import InputError
 from fastmc.kernels.arrays import aligned_copy
 from fastmc.kernels.attacks.row_sums import count_likes
@@ -166,7 +166,7 @@ def _tally(model: ClusteredModel, users: Array, workers: Workers) -> Array:
     return tally
 
 
-def _history(model: ClusteredModel) -> SparseRows:
+def _history(model: ClusteredModel) -> ReadableRows:
     if model.history is None:
         raise InputError("This needs who rated what, and the model was saved without it (history=False).")
     return model.history

@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from fastmc._typing import Array
+from fastmc.data.array_ops import offsets
 from fastmc.data.columns import holds_ids
 from fastmc.data.ids import IdMap, checked_ids
-from fastmc.data.rows import SparseRows, offsets
+from fastmc.data.rows import SparseRows
 from fastmc.data.tables import as_column, encode
 from fastmc.errors import InputError, shown
 from fastmc.kernels.arrays import aligned_zeros, padded_width

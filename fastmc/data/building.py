@@ -1,7 +1,7 @@
 """From a table or a matrix to checked, sorted cells."""
 
-from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from fastmc._typing import Array
-from fastmc.data.columns import OTHER_TIME, PAIR, TRIPLE, Request, ambiguous, role_of
+from fastmc.data.array_ops import recoded
+from fastmc.data.cells import RatingCells
+from fastmc.data.columns import OTHER_TIME, TRIPLE, Request, ambiguous, role_of
 from fastmc.data.ids import IdMap, checked_ids
-from fastmc.data.meaning import Meaning
-from fastmc.data.rows import SparseRows, recoded
+from fastmc.data.rows import SparseRows
 from fastmc.data.shape import check_long
 from fastmc.data.tables import Coded, Table, encode
 from fastmc.data.values import read_times, read_values, time_numbers
@@ -23,54 +24,7 @@ from fastmc.runtime.workers import Workers
 _BYTES_TO_SORT = 16
 
 
-class _OnDemand:
-    """A field that takes an array, or a function that reads one from disk when it is asked for."""
-
-    def __set_name__(self, _: type, name: str) -> None:
-        self._name = name
-
-    def __get__(self, cells: "Cells | None", _: type) -> Array | None:
-        held: Array | Callable[[], Array] | None = None if cells is None else vars(cells)[self._name]
-        return held() if callable(held) else held
-
-    def __set__(self, cells: "Cells", held: Array | Callable[[], Array] | None) -> None:
-        vars(cells)[self._name] = held
-
-
-@dataclass(frozen=True)
-class Cells:
-    """Ratings in order of user and item, each pair once."""
-
-    users: IdMap
-    items: IdMap
-    by_user: SparseRows
-    values: Array  # ascending; a cell's code is a place in it
-    labels: Array | None = None  # the caller's dislike and like, if there were just two
-    times: _OnDemand = _OnDemand()  # one a cell, if there are any
-    no_times: str = "These ratings have no time column. Name one with time= (--time)."
-    names: tuple[Hashable, Hashable] = PAIR  # of the id columns
-    n_repeated: int = 0
-    n_empty: int = 0
-    taken: str = ""  # from which file, sheet and columns
-    meaning: Meaning = field(default_factory=Meaning)  # by which the cells became `values`
-    time_unit: str | None = None  # where the times were dates, they count these since 1970 in UTC: "s", "ns", ...
-
-    @property
-    def has_times(self) -> bool:
-        """Without reading them."""
-        return vars(self)["times"] is not None
-
-    @property
-    def time_error(self) -> str:
-        """Why the time column could not be read, if there was one. It may name a file."""
-        return "" if self.no_times == Cells.no_times else self.no_times
-
-    def changed(self, **fields: Any) -> "Cells":
-        """As `dataclasses.replace`, but it reads no times."""
-        return Cells(**vars(self) | fields)
-
-
-def cells_of_table(table: Table, request: Request, workers: Workers) -> Cells:
+def cells_of_table(table: Table, request: Request, workers: Workers) -> RatingCells:
     """Check and sort a table of ratings."""
     found = rating_columns(table, request, workers)
     way_out = "Make a store of them with fastmc.prepare (fastmc prepare), or use a larger machine."
@@ -101,7 +55,7 @@ def cells_of_table(table: Table, request: Request, workers: Workers) -> Cells:
         except InputError as error:
             trouble = str(error)
     by_user, times = settled(by_user, repeats, times, trouble)
-    cells = Cells(users, items, by_user, values, labels, times, trouble or Cells.no_times, time_unit=unit)
+    cells = RatingCells(users, items, by_user, values, labels, times, unit, trouble or "")
     return described(replace(cells, n_repeated=len(repeats), n_empty=len(table) - len(codes)), table, request, found)
 
 
@@ -136,12 +90,12 @@ def settled(
     return by_user.select(keep), None if times is None else times[keep]
 
 
-def described(cells: Cells, table: Table, request: Request, found: Mapping[str, int]) -> Cells:
+def described(cells: RatingCells, table: Table, request: Request, found: Mapping[str, int]) -> RatingCells:
     """With what they were taken from, and by which codes."""
     is_plain = all(table.names[at] == role for role, at in found.items())
     taken = table.taken or ("" if is_plain else f"{table.source}: {request.described(table.names, found)}")
     names = table.names[found["user"]], table.names[found["item"]]
-    return replace(cells, names=names, taken=taken, meaning=request.meaning)
+    return replace(cells, names=names, origin=taken, meaning=request.meaning)
 
 
 def table_of_sparse(matrix: Any) -> Table:
@@ -203,7 +157,9 @@ def _group_by_item(
 def _without_unused(ids: IdMap, rows: SparseRows) -> tuple[IdMap, SparseRows]:
     """Without the empty rows. Between two sorts, no cell has to change for that."""
     used = rows.counts > 0
-    return IdMap(ids.ids[used]), replace(rows, indptr=rows.indptr[np.append(True, used)])
+    return IdMap(ids.ids[used]), SparseRows(
+        rows.indptr[np.append(True, used)], rows.columns, rows.codes, rows.n_columns
+    )
 
 
 def _latest(repeats: Array, n_cells: int, times: Array | None) -> Array:

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastmc._typing import Array
-from fastmc.data.rows import recoded
+from fastmc.data.array_ops import recoded
 from fastmc.data.tables import Coded, as_column, encode
 from fastmc.errors import InputError, shown
 from fastmc.runtime.workers import Workers

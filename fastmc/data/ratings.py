@@ -11,11 +11,13 @@ import pandas as pd
 import scipy.sparse
 
 from fastmc._typing import Array
-from fastmc.data.building import Cells, cells_of_table, table_of_dense, table_of_sparse
+from fastmc.data.array_ops import histogram, recoded
+from fastmc.data.building import cells_of_table, table_of_dense, table_of_sparse
+from fastmc.data.cells import RatingCells
 from fastmc.data.columns import OTHER_TIME, PAIR, TRIPLE, Request
 from fastmc.data.ids import IdMap, id_list
 from fastmc.data.meaning import Meaning
-from fastmc.data.rows import SparseRows, histogram, recoded
+from fastmc.data.rows import ReadableRows
 from fastmc.data.splits import latest_share, pairs_between
 from fastmc.data.tables import Coded, Table, as_column, as_table
 from fastmc.data.values import value_table
@@ -32,7 +34,7 @@ class Ratings:
     made with, unless they are given `n_jobs`.
     """
 
-    def __init__(self, cells: Cells, workers: Workers, value_counts: Array | None = None) -> None:
+    def __init__(self, cells: RatingCells, workers: Workers, value_counts: Array | None = None) -> None:
         self.cells, self.by_item = cells, cells.by_user.transposed(workers)
         self._n_jobs = workers.n_jobs
         if not (self.by_user.counts.all() and self.by_item.counts.all()):
@@ -94,7 +96,7 @@ class Ratings:
         return self.cells.items
 
     @property
-    def by_user(self) -> SparseRows:
+    def by_user(self) -> ReadableRows:
         return self.cells.by_user
 
     @property
@@ -110,9 +112,13 @@ class Ratings:
 
     def summary(self) -> str:
         """The size, the columns and codes that were taken, the count of each value, and what was set aside."""
+        return self.summary_with(self.cells.origin)
+
+    def summary_with(self, origin: str) -> str:
+        """The summary, with this description of the file and columns. An empty one is left out."""
         lines = [f"{len(self):,} ratings by {len(self.users):,} users of {len(self.items):,} items"]
-        if self.cells.taken:
-            lines.append(f"read {self.cells.taken}")
+        if origin:
+            lines.append(f"read {origin}")
         if codes := str(self.cells.meaning):
             lines.append(f"codes: {codes}")
         lines.append(f"values: {counted(self.values, self.value_counts)}")
@@ -190,8 +196,8 @@ class Ratings:
         counts = np.bincount(table, self.value_counts, len(values))[: len(values)].astype(np.int64)
         explained = copy.copy(self)
         explained.by_item, explained.value_counts = self.by_item.recoded(table), counts
-        explained.cells = self.cells.changed(
-            by_user=self.by_user.recoded(table), values=values, labels=labels, meaning=meaning
+        explained.cells = replace(
+            self.cells, by_user=self.by_user.recoded(table), values=values, labels=labels, meaning=meaning
         )
         return explained
 
@@ -208,7 +214,7 @@ class Ratings:
 
     def _select(self, keep: Array, workers: Workers) -> "Ratings":
         times = None if self.cells.times is None else self.cells.times[keep]
-        part = replace(self.cells, by_user=self.by_user.select(keep), times=times, n_repeated=0, n_empty=0)
+        part = replace(self.cells, by_user=self.by_user.select(keep), time_column=times, n_repeated=0, n_empty=0)
         return Ratings(part, workers)
 
 

@@ -1,47 +1,69 @@
-"""Sparse rows, and the counting sorts that build them."""
+"""Compressed sparse rows: the protocol that all of them meet, and the rows that lie in memory."""
 
 import functools
 import itertools
-import zlib
+from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
 from fastmc._typing import Array
+from fastmc.data.array_ops import checksums, histogram, offsets, padded, pair_keys, recoded
 from fastmc.kernels import counting_sort
 from fastmc.kernels.arrays import read_only
 from fastmc.runtime.memory import check_memory
 from fastmc.runtime.workers import Workers, row_blocks, spans
 
-BLOCK = 1 << 20  # cells under one checksum
-_FEW_CODES, _FEW_CELLS = 8, 256
 
+class ReadableRows(Protocol):
+    """Compressed sparse rows, in memory (`SparseRows`) or in a store (`StoredRows`). They are never changed.
 
-@dataclass(frozen=True)
-class SparseRows:
-    """Compressed sparse rows: row r holds the cells from `indptr[r]` up to `indptr[r + 1]`."""
+    Row r holds the cells from `indptr[r]` up to `indptr[r + 1]`. A cell has a column and a code. The code is an
+    index into a table of values. A class supplies the abstract methods, and inherits the others.
+    """
 
     indptr: Array  # int64
-    columns: Array  # uint32
-    codes: Array  # unsigned: each cell's place in a table of values
     n_columns: int
+    is_stored: bool  # whether the cells stay on disk until they are read
 
-    @classmethod
-    def from_cells(
-        cls, rows: Array, columns: Array, codes: Array, shape: tuple[int, int], workers: Workers
-    ) -> "SparseRows":
-        """Group cells by row. Within a row they keep their order."""
-        return _sort_by(rows, columns.__getitem__, codes, shape, workers)
+    @property
+    @abstractmethod
+    def columns(self) -> Array:
+        """The column of each cell, as uint32."""
 
-    @classmethod
-    def empty(cls, n_rows: int, n_columns: int) -> "SparseRows":
-        return cls(np.zeros(n_rows + 1, np.int64), np.empty(0, np.uint32), np.empty(0, np.uint8), n_columns)
+    @property
+    @abstractmethod
+    def codes(self) -> Array:
+        """The code of each cell, as an unsigned integer."""
 
-    @classmethod
-    def one_each(cls, columns: Array, n_columns: int) -> "SparseRows":
-        """One cell a row, in the given column."""
-        return cls(np.arange(len(columns) + 1), columns.astype(np.uint32), np.zeros(len(columns), np.uint8), n_columns)
+    @abstractmethod
+    def cells(self, places: slice | Array) -> tuple[Array, Array]:
+        """The columns and codes of some cells."""
+
+    @abstractmethod
+    def recoded(self, table: Array) -> "ReadableRows":
+        """These rows with `table[code]` in place of each code."""
+
+    @abstractmethod
+    def grown(self, n_rows: int, n_columns: int) -> "ReadableRows":
+        """These rows with empty rows and columns at the end."""
+
+    @abstractmethod
+    def transposed(self, workers: Workers) -> "ReadableRows":
+        """The columns as rows, each in ascending order."""
+
+    @abstractmethod
+    def holding(self, rows: Array) -> "tuple[SparseRows, Array]":
+        """Rows in memory that include the given rows, and their numbers there. A row past the end stays past it."""
+
+    @abstractmethod
+    def checksums(self) -> list[Array]:
+        """Arrays that, together with `indptr`, identify the cells."""
+
+    @abstractmethod
+    def opener(self) -> "Callable[[], ReadableRows] | None":
+        """A function that opens these rows on another machine, or None if they are in memory."""
 
     @property
     def n_rows(self) -> int:
@@ -54,7 +76,7 @@ class SparseRows:
     @functools.cached_property
     def counts(self) -> Array:
         """The number of cells in each row."""
-        return self.indptr[1:] - self.indptr[:-1]
+        return np.diff(self.indptr)
 
     @functools.cached_property
     def blocks(self) -> list[slice]:
@@ -62,198 +84,186 @@ class SparseRows:
         return row_blocks(self.indptr)
 
     def bounds(self, block: slice) -> Array:
-        """The stretch of `indptr` that delimits a block of rows."""
+        """The part of `indptr` that delimits a block of rows."""
         return self.indptr[block.start : block.stop + 1]
-
-    def cells(self, places: slice | Array) -> tuple[Array, Array]:
-        """The columns and codes of some cells."""
-        return self.columns[places], self.codes[places]
 
     def part(self, block: slice) -> "SparseRows":
         """A block of rows by itself, without a copy of its cells."""
         bounds = self.bounds(block)
-        return SparseRows(bounds - bounds[0], *self.cells(slice(int(bounds[0]), int(bounds[-1]))), self.n_columns)
-
-    def holding(self, rows: Array) -> "tuple[SparseRows, Array]":
-        """Rows in memory among which these are, and their places there. A row past the end stays past it."""
-        return self, rows
-
-    def opener(self) -> "Callable[[], SparseRows] | None":
-        """What opens these rows on another machine, if they lie where it can."""
-        return None
-
-    def checksums(self) -> list[Array]:
-        """With `indptr`, these tell the cells from any others."""
-        return [checksums(self.columns), checksums(self.codes)]
+        columns, codes = self.cells(slice(int(bounds[0]), int(bounds[-1])))
+        return SparseRows(bounds - bounds[0], columns, codes, self.n_columns)
 
     def with_codes(self, codes: Array) -> "SparseRows":
         return SparseRows(self.indptr, self.columns, codes, self.n_columns)
 
-    def recoded(self, table: Array) -> "SparseRows":
-        """With `table[code]` in place of each code."""
-        return self.with_codes(recoded(self.codes, table))
-
-    def grown(self, n_rows: int, n_columns: int) -> "SparseRows":
-        """With empty rows and columns at the end."""
-        return SparseRows(padded(self.indptr, n_rows), self.columns, self.codes, n_columns)
-
     def row_numbers(self, cells: slice = slice(None)) -> Array:
         """The row of each cell."""
         start, stop, _ = cells.indices(self.n_cells)
+        first_row = int(self.indptr.searchsorted(start, "right")) - 1
         out = np.empty(stop - start, np.uint32)
-        counting_sort.spread_rows(self.indptr, int(self.indptr.searchsorted(start, "right")) - 1, start, out)
+        counting_sort.spread_rows(self.indptr, first_row, start, out)
         return out
-
-    def transposed(self, workers: Workers) -> "SparseRows":
-        """The columns as rows, each in ascending order."""
-        return _sort_by(self.columns, self.row_numbers, self.codes, (self.n_columns, self.n_rows), workers)
-
-    def repeats(self) -> Array:
-        """The places of the cells that the next cell repeats, given rows in ascending order."""
-        earlier, later = self.columns[:-1], self.columns[1:]
-        found = [np.flatnonzero(earlier[span] == later[span]) + span.start for span in spans(len(later))]
-        places = np.concatenate([np.empty(0, np.int64), *found])
-        ends_its_row = self.indptr[self.indptr.searchsorted(places + 1)] == places + 1
-        return np.asarray(places[~ends_its_row])
 
     def select(self, keep: Array) -> "SparseRows":
         """Only the cells that the mask `keep` marks."""
         _check_copy(self.n_cells, 6)
         indptr = np.zeros_like(self.indptr)
         for block in self.blocks:
-            counting_sort.count_kept(
-                read_only(self.bounds(block)), read_only(keep), indptr[block.start : block.stop + 1]
-            )
+            new_bounds = indptr[block.start : block.stop + 1]
+            counting_sort.count_kept(read_only(self.bounds(block)), read_only(keep), new_bounds)
         return SparseRows(indptr, self.columns[keep], self.codes[keep], self.n_columns)
 
-    def compacted(self, used_columns: Array) -> "SparseRows":
-        """Without the empty rows, and with only the columns that the mask marks, which hold every cell."""
-        columns = recoded(self.columns, (np.cumsum(used_columns) - 1).astype(np.uint32))
-        return SparseRows(offsets(self.counts[self.counts > 0]), columns, self.codes, int(used_columns.sum()))
+    def compacted(self, is_used_column: Array) -> "SparseRows":
+        """Without the empty rows, and without the columns that hold no cell."""
+        new_columns = (np.cumsum(is_used_column) - 1).astype(np.uint32)
+        indptr = offsets(self.counts[self.counts > 0])
+        return SparseRows(indptr, recoded(self.columns, new_columns), self.codes, int(is_used_column.sum()))
 
     def take(self, rows: Array) -> "SparseRows":
         """The given rows, in the given order."""
-        indptr, cells = self.places_of(rows)
-        return SparseRows(indptr, *self.cells(cells), self.n_columns)
+        indptr, places = self.places_of(rows)
+        columns, codes = self.cells(places)
+        return SparseRows(indptr, columns, codes, self.n_columns)
 
-    def without_repeats(self) -> "SparseRows":
-        """Sorted rows, with only the last cell of each pair."""
-        keep = np.ones(self.n_cells, bool)
-        keep[self.repeats()] = False
-        return self.select(keep)
+    def places_of(self, rows: Array) -> tuple[Array, Array]:
+        """The `indptr` that these rows have by themselves, and where their cells lie."""
+        counts = self.counts[rows]
+        indptr = offsets(counts)
+        return indptr, np.repeat(self.indptr[rows] - indptr[:-1], counts) + np.arange(indptr[-1])
 
     def find(self, rows: Array, columns: Array) -> Array:
         """The place of each pair's cell, or -1. A row past the end is empty."""
         wanted = pair_keys(rows, columns)
         order = np.argsort(wanted)
         wanted = wanted[order]
-        found = np.full(len(wanted), -1)
+        result = np.full(len(wanted), -1)
         for block in self.blocks:
-            asked = slice(*wanted.searchsorted(pair_keys(np.array([block.start, block.stop]), 0)))
+            start, stop = wanted.searchsorted(pair_keys(np.array([block.start, block.stop]), 0))
             first_cell = self.indptr[block.start]
-            if asked.start < asked.stop and first_cell < self.indptr[block.stop]:
-                part = self.part(block)
-                keys = pair_keys(part.row_numbers() + block.start, part.columns)
-                places = keys.searchsorted(wanted[asked])
-                found[order[asked]] = np.where(keys.take(places, mode="clip") == wanted[asked], first_cell + places, -1)
-        return found
-
-    def places_of(self, rows: Array) -> tuple[Array, Array]:
-        """The `indptr` that these rows have by themselves, and where their cells lie."""
-        indptr = offsets(counts := self.counts[rows])
-        return indptr, np.repeat(self.indptr[rows] - indptr[:-1], counts) + np.arange(indptr[-1])
+            if start == stop or first_cell == self.indptr[block.stop]:
+                continue
+            part = self.part(block)
+            keys = pair_keys(part.row_numbers() + block.start, part.columns)
+            places = keys.searchsorted(wanted[start:stop])
+            is_match = keys.take(places, mode="clip") == wanted[start:stop]
+            result[order[start:stop]] = np.where(is_match, first_cell + places, -1)
+        return result
 
     def with_rows(self, rows: Array, replacement: "SparseRows", n_rows: int) -> "SparseRows":
         """These rows, grown to `n_rows`, with the ascending `rows` taken from `replacement`."""
         _check_copy(self.n_cells, 4 + replacement.codes.itemsize)
-        old = padded(self.indptr, n_rows)
-        counts = np.diff(old)
+        old_indptr = padded(self.indptr, n_rows)
+        counts = np.diff(old_indptr)
         counts[rows] = replacement.counts
-        indptr, after, before = offsets(counts), np.append(0, rows + 1), np.append(rows, n_rows)
-        out = SparseRows(
-            indptr, np.empty(indptr[-1], np.uint32), np.empty(indptr[-1], self.codes.dtype), replacement.n_columns
-        )
-        for source, starts, stops, places in (
-            (self, old[after], old[before], indptr[after]),
-            (replacement, replacement.indptr[:-1], replacement.indptr[1:], indptr[rows]),
-        ):
-            for array, target in (
-                (source.columns, out.columns),
-                (source.codes.astype(out.codes.dtype, copy=False), out.codes),
-            ):
-                stretches = target.itemsize * np.array([starts, stops, places])
-                counting_sort.copy_stretches(read_only(array.view(np.uint8)), stretches, target.view(np.uint8))
+        indptr = offsets(counts)
+        columns = np.empty(indptr[-1], np.uint32)
+        codes = np.empty(indptr[-1], self.codes.dtype)
+        out = SparseRows(indptr, columns, codes, replacement.n_columns)
+        kept_starts = np.append(0, rows + 1)
+        kept_stops = np.append(rows, n_rows)
+        _copy_cells(self, old_indptr[kept_starts], old_indptr[kept_stops], out, indptr[kept_starts])
+        _copy_cells(replacement, replacement.indptr[:-1], replacement.indptr[1:], out, indptr[rows])
         return out
 
 
-def pair_keys(rows: Array, columns: Array | int) -> Array:
-    """One number a pair, which sorts by row and then by column."""
-    return np.asarray(rows.astype(np.int64) << 32 | columns)
+class SparseRows(ReadableRows):
+    """Compressed sparse rows in memory."""
+
+    is_stored = False
+
+    def __init__(self, indptr: Array, columns: Array, codes: Array, n_columns: int) -> None:
+        self.indptr = indptr
+        self.n_columns = n_columns
+        self._columns = columns
+        self._codes = codes
+
+    @staticmethod
+    def from_cells(rows: Array, columns: Array, codes: Array, shape: tuple[int, int], workers: Workers) -> "SparseRows":
+        """Group cells by row. Within a row they keep their order."""
+        return _counting_sort(rows, lambda piece: columns[piece], codes, shape, workers)
+
+    @classmethod
+    def empty(cls, n_rows: int, n_columns: int) -> "SparseRows":
+        return cls(np.zeros(n_rows + 1, np.int64), np.empty(0, np.uint32), np.empty(0, np.uint8), n_columns)
+
+    @classmethod
+    def one_each(cls, columns: Array, n_columns: int) -> "SparseRows":
+        """One cell in each row, in the given column."""
+        return cls(np.arange(len(columns) + 1), columns.astype(np.uint32), np.zeros(len(columns), np.uint8), n_columns)
+
+    @property
+    def columns(self) -> Array:
+        return self._columns
+
+    @property
+    def codes(self) -> Array:
+        return self._codes
+
+    def cells(self, places: slice | Array) -> tuple[Array, Array]:
+        return self.columns[places], self.codes[places]
+
+    def recoded(self, table: Array) -> "SparseRows":
+        return self.with_codes(recoded(self.codes, table))
+
+    def grown(self, n_rows: int, n_columns: int) -> "SparseRows":
+        return SparseRows(padded(self.indptr, n_rows), self.columns, self.codes, n_columns)
+
+    def transposed(self, workers: Workers) -> "SparseRows":
+        return _counting_sort(self.columns, self.row_numbers, self.codes, (self.n_columns, self.n_rows), workers)
+
+    def holding(self, rows: Array) -> "tuple[SparseRows, Array]":
+        return self, rows
+
+    def checksums(self) -> list[Array]:
+        return [checksums(self.columns), checksums(self.codes)]
+
+    def opener(self) -> "Callable[[], ReadableRows] | None":
+        return None
+
+    def repeats(self) -> Array:
+        """The places of the cells that the next cell repeats. Each row must be in ascending order."""
+        earlier = self.columns[:-1]
+        later = self.columns[1:]
+        matches = [np.flatnonzero(earlier[span] == later[span]) + span.start for span in spans(len(later))]
+        places = np.concatenate([np.empty(0, np.int64), *matches])
+        is_last_in_row = self.indptr[self.indptr.searchsorted(places + 1)] == places + 1
+        return np.asarray(places[~is_last_in_row])
+
+    def without_repeats(self) -> "SparseRows":
+        """Only the last cell of each pair. Each row must be in ascending order."""
+        keep = np.ones(self.n_cells, bool)
+        keep[self.repeats()] = False
+        return self.select(keep)
 
 
-def offsets(counts: Array) -> Array:
-    """The `indptr` of rows with these counts."""
-    indptr = np.zeros(len(counts) + 1, np.int64)
-    np.cumsum(counts, out=indptr[1:])
-    return indptr
+def _check_copy(n_cells: int, bytes_per_cell: int) -> None:
+    check_memory(bytes_per_cell * n_cells, f"A copy of {n_cells:,} ratings", "Use fewer ratings, or a larger machine.")
 
 
-def padded(indptr: Array, n_rows: int) -> Array:
-    """The `indptr` with empty rows at the end."""
-    return indptr if len(indptr) > n_rows else np.pad(indptr, (0, n_rows + 1 - len(indptr)), "edge")
+def _copy_cells(source: ReadableRows, starts: Array, stops: Array, out: SparseRows, destinations: Array) -> None:
+    """Copy each range of cells from `source` to its destination in `out`."""
+    ranges = np.array([starts, stops, destinations])
+    codes = source.codes.astype(out.codes.dtype, copy=False)
+    for array, target in (source.columns, out.columns), (codes, out.codes):
+        # As bytes, one compiled kernel serves every type.
+        counting_sort.copy_stretches(read_only(array.view(np.uint8)), target.itemsize * ranges, target.view(np.uint8))
 
 
-def checksums(array: Array) -> Array:
-    return np.array([zlib.crc32(array[block].data) for block in spans(len(array), BLOCK)], np.uint32)
-
-
-def recoded(codes: Array, table: Array) -> Array:
-    """table[codes], for codes within it: without NumPy's 8-byte copy of them, and no copy at all if nothing changes."""
-    if len(codes) < _FEW_CELLS:
-        return table.take(codes, mode="clip")
-    if table.dtype == bool:
-        return recoded(codes, table.view(np.uint8)).view(bool)
-    if table.dtype == codes.dtype and len(table) <= len(codes) and (table == np.arange(len(table))).all():
-        return codes
-    out = np.empty(len(codes), table.dtype)
-    has_kernel = codes.dtype == np.uint32 and table.dtype in (np.uint8, np.uint32) and codes.flags.c_contiguous
-    for span in spans(len(codes)):
-        if has_kernel:
-            counting_sort.recode(read_only(codes[span]), np.require(table, requirements=["C", "W"]), out[span])
-        else:
-            table.take(codes[span], out=out[span], mode="clip")
-    return out
-
-
-def histogram(codes: Array, size: int) -> Array:
-    """How often each code occurs."""
-    counts = np.zeros(size, np.int64)
-    for span in spans(len(codes)):
-        if size <= _FEW_CODES:  # a counter that is raised again and again stalls; comparing does not
-            counts += [np.count_nonzero(codes[span] == code) for code in range(size)]
-        else:
-            counting_sort.count_keys(codes[span], counts)
-    return counts
-
-
-def _check_copy(n_cells: int, bytes_a_cell: int) -> None:
-    check_memory(bytes_a_cell * n_cells, f"A copy of {n_cells:,} ratings", "Use fewer ratings, or a larger machine.")
-
-
-def _sort_by(
+def _counting_sort(
     keys: Array, columns_of: Callable[[slice], Array], codes: Array, shape: tuple[int, int], workers: Workers
 ) -> SparseRows:
-    """A stable counting sort. Each thread fills its own stretch of every row."""
+    """A stable sort of cells by their keys, which become the rows. Each thread fills its own part of every row."""
     _check_copy(len(keys), 4 + codes.itemsize)
-    lanes = workers.thread_spans(len(keys))
-    counts = workers.map(lambda lane: histogram(keys[lane], shape[0]), lanes)
+    n_rows, n_columns = shape
+    shares = workers.thread_spans(len(keys))
+    counts = workers.map(lambda share: histogram(keys[share], n_rows), shares)
     indptr = offsets(functools.reduce(np.add, counts))
     cursors = list(itertools.accumulate(counts[:-1], initial=indptr[:-1].copy()))
-    rows = SparseRows(indptr, np.empty(len(keys), np.uint32), np.empty_like(codes), shape[1])
+    out = SparseRows(indptr, np.empty(len(keys), np.uint32), np.empty_like(codes), n_columns)
 
-    def fill(lane: int) -> None:
-        for piece in workers.pieces(lanes[lane]):
-            counting_sort.scatter(keys[piece], columns_of(piece), codes[piece], cursors[lane], rows.columns, rows.codes)
+    def fill(thread: int) -> None:
+        for piece in workers.pieces(shares[thread]):
+            counting_sort.scatter(keys[piece], columns_of(piece), codes[piece], cursors[thread], out.columns, out.codes)
 
-    workers.map(fill, range(len(lanes)))
-    return rows
+    workers.map(fill, range(len(shares)))
+    return out

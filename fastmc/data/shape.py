@@ -4,9 +4,9 @@ from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 
+from fastmc.data.array_ops import histogram
 from fastmc.data.columns import WIDE_HINT, listed
 from fastmc.data.meaning import WORDS, cell_key
-from fastmc.data.rows import histogram
 from fastmc.data.tables import Coded
 from fastmc.errors import InputError
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fastmc._typing import Array
-from fastmc.data.building import Cells
+from fastmc.data.cells import RatingCells
 from fastmc.errors import InputError
 from fastmc.runtime.memory import check_memory
 from fastmc.runtime.workers import Workers, spans
@@ -14,7 +14,7 @@ _LOT_BITS = 53  # as in a float
 _LOTS_IN_CACHE = 1 << 16
 
 
-def pairs_between(cells: Cells, low: float, high: float, seed: int, workers: Workers) -> Array:
+def pairs_between(cells: RatingCells, low: float, high: float, seed: int, workers: Workers) -> Array:
     """Marks the cells whose lot lies in [low, high). A lot is uniform on [0, 1), drawn by pair and seed alone."""
     _check_room(cells)
     salts = np.random.SeedSequence(seed).generate_state(2, np.uint64)
@@ -30,18 +30,18 @@ def pairs_between(cells: Cells, low: float, high: float, seed: int, workers: Wor
     return marked
 
 
-def latest_share(cells: Cells, share: float) -> Array:
+def latest_share(cells: RatingCells, share: float) -> Array:
     """Marks the newest cells. Cells of one moment stay together, so every marked one is newer than the rest."""
     _check_room(cells)
     if (times := cells.times) is None:
-        raise InputError(f"Cannot split by time. {cells.no_times}")
+        raise InputError(f"Cannot split by time. {cells.why_no_times}")
     last_kept = max(0, round((1 - share) * len(times)) - 1)
     moment = np.partition(times, last_kept)[last_kept]
     newer = times > moment
     return np.asarray(newer if newer.any() else times == moment)
 
 
-def _check_room(cells: Cells) -> None:
+def _check_room(cells: RatingCells) -> None:
     """The parts lie in memory, also those of a store."""
     n_ratings = cells.by_user.n_cells
     masks, by_user_and_by_item = 2, 2 * (4 + np.min_scalar_type(len(cells.values)).itemsize)

@@ -11,8 +11,8 @@ import pandas as pd
 import pyarrow as pa
 
 from fastmc._typing import Array
+from fastmc.data.array_ops import recoded
 from fastmc.data.meaning import WORDS, Meaning, cell_key
-from fastmc.data.rows import recoded
 from fastmc.data.tables import Coded
 from fastmc.errors import InputError, shown
 

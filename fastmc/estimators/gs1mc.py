@@ -150,7 +150,7 @@ class GS1MC(PredictMixin, RecommendMixin):
         check_flag("allow_shrink", allow_shrink)
         if progress is not None and not callable(progress):
             raise InputError(f"progress must be a function that takes each sweep, not {shown(progress)}.")
-        if client is not None and not (isinstance(X, Ratings) and X.by_user.opener()):
+        if client is not None and not (isinstance(X, Ratings) and X.by_user.is_stored):
             raise InputError("A cluster's workers read the ratings from a store. Make one with fastmc.prepare.")
 
         with workers_for(client, self.n_jobs) as workers:

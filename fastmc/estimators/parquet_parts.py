@@ -65,7 +65,7 @@ def write_predictions(
             dialect = replace(pairs.dialect, is_shared=len(inputs) > 1)
             files = [replace(pairs, paths=path, dialect=dialect) for path in inputs]
             return _write_parts(_predictions_of_file, files, shared, scratch, workers)
-        if isinstance(pairs, Ratings) and (rows := pairs.by_user).opener() is not None:
+        if isinstance(pairs, Ratings) and (rows := pairs.by_user).is_stored:
             blocks = [(block, pairs.users.ids[block]) for block in rows.blocks]
             return _write_parts(_predictions_of_block, blocks, (*shared, rows, pairs.items.ids), scratch, workers)
         users, items = read_pairs(pairs, model.conventions, workers)

@@ -15,9 +15,9 @@ from fastmc.attacks.findings import NOTHING_FOUND, Findings, ItemMeans, Note, Su
 from fastmc.attacks.timed_ratings import centre_and_range
 from fastmc.attacks.uma.admm import Iteration, Splitting
 from fastmc.attacks.uma.low_rank import LowRank
+from fastmc.data.array_ops import recoded
 from fastmc.data.columns import TRIPLE, Request
 from fastmc.data.ratings import Ratings, as_ratings
-from fastmc.data.rows import recoded
 from fastmc.errors import InputError, check_number, check_seed, check_whole, shown
 from fastmc.kernels.attacks.admm_passes import Weights
 from fastmc.runtime.memory import check_memory

@@ -10,9 +10,10 @@ from dataclasses import replace
 import numpy as np
 
 from fastmc._typing import Array
+from fastmc.data.array_ops import histogram, recoded
 from fastmc.data.attributes import Attributes
 from fastmc.data.ratings import Ratings
-from fastmc.data.rows import SparseRows, histogram, recoded
+from fastmc.data.rows import ReadableRows, SparseRows
 from fastmc.errors import InputError, shown
 from fastmc.factors.history import NO_TIME, Batch, Merge, Times, merged
 from fastmc.factors.model import MANY_IDS, FoldState, Model, Refit, mismatch
@@ -138,7 +139,7 @@ def _check_some_are_known(model: Model, ratings: Ratings, batch: Batch) -> None:
         raise mismatch("the new ratings", "item", ratings.items.ids, model.items.ids.ids)
 
 
-def _history_for(model: Model, batch: Batch) -> SparseRows:
+def _history_for(model: Model, batch: Batch) -> ReadableRows:
     """The model's history, or an empty one if the batch needs none."""
     if model.history is not None:
         return model.history
@@ -193,7 +194,7 @@ def _passes_milestone(n_before: int, n_after: int, basis: FittedBasis) -> bool:
     return after > before
 
 
-def _items_with_ratings(by_user: SparseRows, is_wanted: Array, workers: Workers) -> Refit:
+def _items_with_ratings(by_user: ReadableRows, is_wanted: Array, workers: Workers) -> Refit:
     rows = np.flatnonzero(is_wanted)
     if not len(rows):
         return Refit(rows, SparseRows.empty(0, by_user.n_rows))

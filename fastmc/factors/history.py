@@ -7,7 +7,7 @@ import numpy as np
 
 from fastmc._typing import Array
 from fastmc.data.ratings import Ratings
-from fastmc.data.rows import SparseRows
+from fastmc.data.rows import ReadableRows, SparseRows
 from fastmc.errors import InputError
 from fastmc.io.store.stored_rows import StoredRows
 from fastmc.runtime.workers import Workers
@@ -36,7 +36,7 @@ class Times:
         values = cast(Array, ratings.cells.times)
         return cls(values.astype(f"{values.dtype.kind}8", copy=False), ratings.cells.time_unit)
 
-    def numbers(self, rows: SparseRows) -> Array:
+    def numbers(self, rows: ReadableRows) -> Array:
         """The times as float64, so that those of different tables compare. Dates become Unix times."""
         values = cast(StoredRows, rows).times() if self.values is None else self.values
         if self.unit is None:
@@ -57,13 +57,13 @@ class Batch(NamedTuple):
 
 
 class Merge(NamedTuple):
-    history: SparseRows
+    history: ReadableRows
     times: Times | None
     changes: Batch  # the ratings that are new, or that differ from the one that they replace
     replaced: Array  # for each change, the level that it replaces, or -1
 
 
-def merged(history: SparseRows, times: Times | None, batch: Batch, is_timed: bool, workers: Workers) -> Merge:
+def merged(history: ReadableRows, times: Times | None, batch: Batch, is_timed: bool, workers: Workers) -> Merge:
     """`history` has room for the batch's ids. A batch without times is later than all before it."""
     users = np.unique(batch.users)
     _, cells = history.places_of(users)

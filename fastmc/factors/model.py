@@ -7,7 +7,7 @@ import numpy as np
 
 from fastmc._typing import Array, Kind
 from fastmc.data.conventions import Conventions
-from fastmc.data.rows import SparseRows, histogram, recoded
+from fastmc.data.rows import ReadableRows, histogram, recoded
 from fastmc.data.scale import Scale
 from fastmc.data.tables import Coded
 from fastmc.errors import InputError, shown
@@ -26,7 +26,7 @@ class Refit(NamedTuple):
     """Some rows of one side, and their ratings."""
 
     rows: Array
-    cells: SparseRows
+    cells: ReadableRows
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Model:
     users: Population
     items: Population
     likelihood: Likelihood
-    history: SparseRows | None  # each user's items and levels
+    history: ReadableRows | None  # each user's items and levels
     seed: int
     losses: list[float]  # after each sweep
     converged: bool

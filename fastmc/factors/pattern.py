@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from fastmc._typing import Array
-from fastmc.data.rows import SparseRows
+from fastmc.data.rows import ReadableRows, SparseRows
 from fastmc.kernels.arrays import aligned_copy, aligned_empty, aligned_zeros
 from fastmc.linalg import (
     inverse_root,
@@ -42,7 +42,7 @@ class Pattern:
 
     @classmethod
     def of(
-        cls, by_user: SparseRows, by_item: SparseRows, seed: int, workers: Workers, start: "Pattern | None" = None
+        cls, by_user: ReadableRows, by_item: ReadableRows, seed: int, workers: Workers, start: "Pattern | None" = None
     ) -> "Pattern":
         """By subspace iteration on the side that has fewer rows."""
         if by_user.n_rows < by_item.n_rows:
@@ -82,7 +82,7 @@ class Pattern:
         shrunk = np.sqrt(np.maximum(excess**2 - 4 * tall * wide, 0)) / np.maximum(self.strengths, 1e-9)
         return np.append(self.strengths[0], shrunk[1:]).astype(np.float32)
 
-    def sums_of_raters(self, by_item: SparseRows, user_counts: Array, workers: Workers) -> Array:
+    def sums_of_raters(self, by_item: ReadableRows, user_counts: Array, workers: Workers) -> Array:
         """The vectors of items that have these raters, before their damping."""
         return _sums(by_item, lambda users: self.users[users] * damping(user_counts[users]), self.strengths, workers)
 
@@ -121,7 +121,7 @@ class FittedBasis:
     user_counts: Array
     strengths: Array
 
-    def user_vectors(self, by_user: SparseRows, item_counts: Array, workers: Workers) -> Array:
+    def user_vectors(self, by_user: ReadableRows, item_counts: Array, workers: Workers) -> Array:
         """The vectors of users who rated these cells. One who rated only newer items picks as the mean user."""
 
         def damped_items(items: Array) -> Array:
@@ -156,7 +156,7 @@ def bounded(sums: Array, counts: Array) -> Array:
     return np.asarray(vectors / np.maximum(1, lengths / _LONGEST_DAMPED))
 
 
-def _sums(cells: SparseRows, vectors_of: Callable[[Array], Array], strengths: Array, workers: Workers) -> Array:
+def _sums(cells: ReadableRows, vectors_of: Callable[[Array], Array], strengths: Array, workers: Workers) -> Array:
     """Each row's sum of its partners' vectors, over the strengths. Only those partners are read."""
     partners, columns = np.unique(cells.columns, return_inverse=True)
     compact = SparseRows(cells.indptr, columns.astype(np.uint32), cells.codes, len(partners))

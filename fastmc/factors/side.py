@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fastmc._typing import Array, Kind
-from fastmc.data.rows import SparseRows
+from fastmc.data.rows import ReadableRows, SparseRows
 from fastmc.factors.likelihood import Likelihood
 from fastmc.kernels.arrays import aligned_copy, aligned_empty, aligned_zeros, padded_width
 from fastmc.kernels.factors.evidence import RowParameters, SweepScratch
@@ -174,7 +174,7 @@ def blank_effect(n_covariates: int, width: int) -> Effect:
 def half_sweep(
     own: Side,
     other: Side,
-    rows: SparseRows,
+    rows: ReadableRows,
     likelihood: Likelihood,
     workers: Workers,
     *,
@@ -187,7 +187,7 @@ def half_sweep(
 
 
 def _update(
-    rows: SparseRows,
+    rows: ReadableRows,
     prior_means: Array,
     tightness: Array,
     factors: Array,
@@ -204,7 +204,7 @@ def _update(
     update_rows(likelihood.rating_block(rows), own, other, prior, stride, with_variances, scratch)
 
 
-def opinion_evidence(own: Side, other: Side, rows: SparseRows, block: slice, likelihood: Likelihood) -> Array:
+def opinion_evidence(own: Side, other: Side, rows: ReadableRows, block: slice, likelihood: Likelihood) -> Array:
     """The first step of the half-sweep, for a block of rows: what their ratings say of their leading columns."""
     evidence = zero_evidence(block.stop - block.start)
     gather_evidence(
@@ -219,7 +219,7 @@ def opinion_evidence(own: Side, other: Side, rows: SparseRows, block: slice, lik
 
 
 def residual_product(
-    own: Side, other: Side, rows: SparseRows, liked: Array, x: Array, workers: Workers
+    own: Side, other: Side, rows: ReadableRows, liked: Array, x: Array, workers: Workers
 ) -> tuple[Array, float]:
     """(y − σ(a·b) on the rated cells) @ x, and the logistic loss."""
     out = aligned_zeros(len(own), x.shape[1])

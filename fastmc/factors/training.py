@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fastmc.data.array_ops import histogram
 from fastmc.data.attributes import GROUPS, Attributes, Encoding, aligned
 from fastmc.data.conventions import Conventions
 from fastmc.data.ids import IdMap
 from fastmc.data.ratings import Ratings
-from fastmc.data.rows import SparseRows, histogram
+from fastmc.data.rows import ReadableRows, SparseRows
 from fastmc.data.scale import Scale
 from fastmc.errors import InputError
 from fastmc.factors.fold_in import with_unrated
@@ -67,7 +68,7 @@ class Job:
 class Cast:
     """The rated users, or items, with their covariates."""
 
-    def __init__(self, ids: IdMap, rows: SparseRows, tables: list[Attributes], allow_unknown: bool) -> None:
+    def __init__(self, ids: IdMap, rows: ReadableRows, tables: list[Attributes], allow_unknown: bool) -> None:
         self.ids, self.counts, self.edges = ids, rows.counts, count_edges(rows.counts)
         self.encoding = Encoding({}, {})
         self.attributes: dict[str, Covariates] = {}

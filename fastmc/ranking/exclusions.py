@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from fastmc._typing import Array
+from fastmc.data.array_ops import histogram, recoded
 from fastmc.data.ids import IdMap
 from fastmc.data.ratings import Ratings
-from fastmc.data.rows import SparseRows, histogram, recoded
+from fastmc.data.rows import SparseRows
 from fastmc.data.tables import as_column
 from fastmc.errors import InputError, shown
 from fastmc.factors.model import Model, locate

@@ -1,6 +1,5 @@
 """HTML pages, from the templates beside this file."""
 
-import copy
 import math
 import os
 from dataclasses import dataclass, field
@@ -43,7 +42,7 @@ def rendered(template: str, ratings: Ratings | None, source: Any, **values: Any)
     if not isinstance(source, str | os.PathLike | None):
         raise InputError(f"source must be a name for the data, not {type(source).__name__}.")
     values["source"] = Path(source).name if isinstance(source, os.PathLike) else source
-    values["ratings_summary"] = None if ratings is None else _summary_without_files(ratings)
+    values["ratings_summary"] = None if ratings is None else ratings.summary_with(origin="")
     return Page(_TEMPLATES.get_template(template).render(version=metadata.version("fastmc"), **values))
 
 
@@ -57,12 +56,6 @@ def _share(value: float, digits: int = 0) -> str:
     if 0 < value < least / 2:
         return f"<{least:.{digits}%}"
     return f">{1 - least:.{digits}%}" if 1 - least / 2 <= value < 1 else _number(value, f".{digits}%")
-
-
-def _summary_without_files(ratings: Ratings) -> str:
-    anonymous = copy.copy(ratings)
-    anonymous.cells = ratings.cells.changed(taken="")
-    return anonymous.summary()
 
 
 def _counted(count: int, noun: str) -> str:

@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 
 import fastmc
 from fastmc import CDMC, GS1MC, InputError
-from fastmc.data.rows import checksums
+from fastmc.data.array_ops import checksums
 from fastmc.data.validation import rows_ascend
 from fastmc.io.store.index import CONTENTS, INDEX, file_digest, fingerprint
 from fastmc.runtime.archive import read_archive, write_archive

@@ -7,7 +7,7 @@ import pandas as pd
 
 import fastmc
 from fastmc import CDMC, GS1MC
-from fastmc.data.rows import checksums
+from fastmc.data.array_ops import checksums
 from fastmc.io.store.index import CONTENTS, INDEX, file_digest, fingerprint
 from fastmc.runtime.archive import read_archive
 from tests.fuzzing import uses

@@ -18,7 +18,7 @@ def small_steps(size=3, block_bytes=24):
         mock.patch("fastmc.io.preparation.spill.TELLING_TIMES", 1),
         mock.patch("fastmc.data.values.TELLING_TIMES", 1),
         mock.patch("fastmc.io.preparation.external_sort.BUCKET", size),
-        mock.patch("fastmc.io.readers.inputs.BLOCK_BYTES", block_bytes),
+        mock.patch("fastmc.io.readers.input_files.BLOCK_BYTES", block_bytes),
     ):
         yield
 
@@ -44,7 +44,7 @@ def assert_same_ratings(stored, loaded):
         assert one is None or one.dtype.kind == other.dtype.kind
     assert_array_equal(stored.cells.times, loaded.cells.times)
     assert stored.summary() == loaded.summary()
-    for name in "names", "no_times", "time_unit":
+    for name in "names", "time_error", "time_unit":
         assert getattr(stored.cells, name) == getattr(loaded.cells, name)
 
 

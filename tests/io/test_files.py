@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from fastmc import GS1MC, InputError, Ratings, read_ratings
-from fastmc.io.readers import inputs
+from fastmc.io.readers import input_files as inputs
 from fastmc.io.readers.by_id import read_attributes, read_titles
 from fastmc.io.readers.layout import Layout
 from fastmc.runtime import memory

@@ -16,9 +16,9 @@ import scipy.io
 import scipy.sparse
 
 from fastmc import InputError, read_ratings
-from fastmc.io.readers import inputs
+from fastmc.io.readers import input_files as inputs
 from fastmc.io.readers.by_id import read_attributes, read_titles
-from fastmc.io.readers.inputs import input_files
+from fastmc.io.readers.input_files import input_files
 from tests.helpers import frame, triples, write_parquet
 
 EXPECTED = [(1, "jam", 0), (1, "tea", 3.5), (2, "tea", 5)]

@@ -132,7 +132,7 @@ def test_a_cell_of_several_lines_late_in_a_file(tmp_path, saved):
 
 def test_standard_input_waits_on_disk(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(b"user,item,rating\n1,2,3\n"))))
-    monkeypatch.setattr("fastmc.io.readers.inputs._held", None)
+    monkeypatch.setattr("fastmc.io.readers.input_files._held", None)
     assert triples(fastmc.prepare("-", tmp_path / "store")) == [(1, 2, 3)]
 
 

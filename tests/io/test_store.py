@@ -4,6 +4,7 @@ import json
 import pickle
 import shutil
 import zlib
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
@@ -15,8 +16,8 @@ from numpy.testing import assert_array_equal
 
 import fastmc
 from fastmc.attacks.timed_ratings import timed_frame
+from fastmc.data.array_ops import CHECKSUM_BLOCK
 from fastmc.data.ids import IdMap
-from fastmc.data.rows import BLOCK
 from fastmc.factors.likelihood import Likelihood
 from fastmc.factors.side import half_sweep
 from fastmc.io.store import index
@@ -145,7 +146,7 @@ def test_refusals_leave_the_store_alone(run, store, command, cause):
 @pytest.fixture
 def far_store(tmp_path, store):
     """The store behind a first user and a first item whose 2³² + 2²⁰ cells are holes in the files."""
-    near, far, n_holes = fastmc.open_store(store), tmp_path / "far", 2**32 + BLOCK
+    near, far, n_holes = fastmc.open_store(store), tmp_path / "far", 2**32 + CHECKSUM_BLOCK
     far.mkdir()
     indptrs, files = {}, {}
     for direction, rows in ("by_user", near.by_user), ("by_item", near.by_item):
@@ -154,11 +155,12 @@ def far_store(tmp_path, store):
             with (far / f"{direction}.{name}").open("wb") as file:
                 file.seek(n_holes * numbers.itemsize)
                 file.write(numbers.data)
-            sums = [zlib.crc32(bytes(BLOCK * numbers.itemsize))] * (n_holes // BLOCK) + [zlib.crc32(numbers.data)]
+            hole_sum = zlib.crc32(bytes(CHECKSUM_BLOCK * numbers.itemsize))
+            sums = [hole_sum] * (n_holes // CHECKSUM_BLOCK) + [zlib.crc32(numbers.data)]
             files[f"{direction}.{name}"] = SimpleNamespace(dtype=numbers.dtype, checksums=np.array(sums, np.uint32))
     users, items = (IdMap(np.append(np.array(["a"], object), its.ids)) for its in (near.users, near.items))
     value_counts = near.value_counts + n_holes * (np.arange(len(near.values)) == 0)
-    write_contents(far, near.cells.changed(users=users, items=items), value_counts)
+    write_contents(far, replace(near.cells, users=users, items=items), value_counts)
     index.write_index(far, len(near.values), indptrs, files, far / index.CONTENTS)
     yield far
     shutil.rmtree(far)
@@ -166,7 +168,7 @@ def far_store(tmp_path, store):
 
 def test_offsets_past_32_bits(store, far_store):
     near, far = fastmc.open_store(store), fastmc.open_store(far_store)
-    assert len(far) == 2**32 + BLOCK + len(near)
+    assert len(far) == 2**32 + CHECKSUM_BLOCK + len(near)
     for own, shifted in (near.by_user, far.by_user), (near.by_item, far.by_item):
         rows = np.array([50, 3, 119])
         for one, other in (

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastmc import InputError, Ratings, read_ratings
-from fastmc.io.readers import inputs
+from fastmc.io.readers import input_files as inputs
 from tests.helpers import triples
 
 CLEAN = "user,tea,jam,bun\nann,3.5,0,\nbo,,,5\ncy,1,,1\n"

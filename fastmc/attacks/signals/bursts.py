@@ -13,7 +13,7 @@ from fastmc.attacks.findings import Suspects
 from fastmc.attacks.timed_ratings import known_times
 from fastmc.attacks.timeline import Timeline
 from fastmc.data.ratings import Ratings
-from fastmc.data.rows import SparseRows
+from fastmc.data.rows import ReadableRows, SparseRows
 from fastmc.kernels.attacks.crowds import HIGHEST, LOWEST, NEITHER, STAMP_BITS, find_runs
 from fastmc.runtime.workers import Workers, spans
 
@@ -42,7 +42,7 @@ class Bursts:
     def of(cls, ratings: Ratings, levels: Array, workers: Workers) -> "Bursts":
         nothing = cls(Suspects.joined(), np.empty(0, np.int64))
         if (times := ratings.cells.times) is None:
-            reason = "The time column cannot be read." if ratings.cells.time_error else ratings.cells.no_times
+            reason = "The time column cannot be read." if ratings.cells.time_error else ratings.cells.why_no_times
             return replace(nothing, unavailable=reason)
         extremes = np.select([levels == levels.max(), levels == 0], [HIGHEST, LOWEST], NEITHER).astype(np.uint32)
         timeline = Timeline.of(times)
@@ -105,7 +105,7 @@ def _survey(times: Array, timeline: Timeline, workers: Workers) -> tuple[float, 
 
 
 def _stamped(
-    by_user: SparseRows,
+    by_user: ReadableRows,
     times: Array,
     timeline: Timeline,
     period: tuple[float, float],

@@ -7,8 +7,9 @@ from scipy.special import gammaln
 
 from fastmc._typing import Array
 from fastmc.attacks.tallies import N_BINS
+from fastmc.data.array_ops import recoded
 from fastmc.data.ratings import Ratings
-from fastmc.data.rows import SparseRows, recoded
+from fastmc.data.rows import SparseRows
 from fastmc.factors.pattern import PATTERN_RANK, Pattern
 from fastmc.kernels.arrays import aligned_zeros
 from fastmc.kernels.attacks.leave_one_out import Catalogue

@@ -16,8 +16,9 @@ from scipy.special import betaln, expit, logit, xlog1py, xlogy
 from fastmc._typing import Array
 from fastmc.attacks.findings import Suspects
 from fastmc.attacks.tallies import row_sums
+from fastmc.data.array_ops import recoded
 from fastmc.data.ratings import Ratings
-from fastmc.data.rows import SparseRows, recoded
+from fastmc.data.rows import ReadableRows
 from fastmc.kernels.attacks.crowds import relay_beliefs
 from fastmc.runtime.workers import Workers
 
@@ -92,7 +93,7 @@ def _log_chance(dissents: Array, counts: Array | int, rate: float) -> Array:
     return np.asarray(xlogy(dissents, rate) + xlog1py(counts - dissents, -rate))
 
 
-def _propagated(sides: tuple[SparseRows, SparseRows], own: list[Array], workers: Workers) -> list[Array]:
+def _propagated(sides: tuple[ReadableRows, ReadableRows], own: list[Array], workers: Workers) -> list[Array]:
     """The chance of each user, and each item, of being in a closed circle. The items speak first."""
     ratios, logs = [np.ones((rows.n_rows, _STEPS + 1)) for rows in sides], list(own)
 

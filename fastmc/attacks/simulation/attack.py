@@ -121,7 +121,7 @@ def simulate_attack(
     with Workers(n_jobs) as workers:
         ratings = timed_ratings(X, y, workers)
         if burst is not None and ratings.cells.times is None:
-            raise InputError(f"A burst needs times. {ratings.cells.no_times}")
+            raise InputError(f"A burst needs times. {ratings.cells.why_no_times}")
         count = max(1, round(spam_ratio * len(ratings.users) / (1 - spam_ratio * (1 - shares.get("hired", 0)))))
         _check_targets(count, per_target, direction)
         n_forged = round(count * _mean_length(ratings, shares, filler_ratio))
@@ -202,7 +202,7 @@ def _merged(ratings: Ratings, forgery: Forgery, times: Array | None, workers: Wo
     if times is not None and ratings.cells.times is not None:
         columns["time"] = np.append(ratings.cells.times[kept], times)
     merged = cells_of_table(Table(list(columns), list(columns.values())), Request(TRIPLE), workers)
-    whole = replace(ratings.cells, taken="", users=merged.users, by_user=merged.by_user, times=merged.times)
+    whole = replace(ratings.cells, origin="", users=merged.users, by_user=merged.by_user, time_column=merged.times)
     if len(merged.values) < len(ratings.values):  # a part of a split, or a value that only hired users had given
         whole = replace(whole, values=merged.values, labels=merged.labels)
     truth = {

@@ -6,8 +6,9 @@ import numpy as np
 
 from fastmc._typing import Array
 from fastmc.attacks.tallies import row_sums
+from fastmc.data.array_ops import offsets
 from fastmc.data.ratings import Ratings
-from fastmc.data.rows import SparseRows, offsets
+from fastmc.data.rows import SparseRows
 from fastmc.errors import InputError
 from fastmc.kernels.attacks.weighted_draws import draw_distinct, plant_tree
 from fastmc.runtime.workers import Workers

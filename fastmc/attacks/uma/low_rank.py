@@ -7,7 +7,7 @@ import numpy as np
 import scipy.linalg
 
 from fastmc._typing import Array
-from fastmc.data.rows import SparseRows
+from fastmc.data.rows import ReadableRows
 from fastmc.kernels.arrays import aligned_zeros, padded_width
 from fastmc.kernels.attacks import admm_passes
 from fastmc.kernels.linalg import sparse_products
@@ -23,7 +23,7 @@ _COPIES = 3  # of the factors, that a step adds at its peak
 class LowRank:
     """X = left @ right.T. The columns of `right` are orthonormal as far as `rank`; from there `left` is 0."""
 
-    def __init__(self, cells: SparseRows, seed: int, workers: Workers) -> None:
+    def __init__(self, cells: ReadableRows, seed: int, workers: Workers) -> None:
         places = np.arange(cells.n_cells, dtype=np.min_scalar_type(max(cells.n_cells, 1 << 16)))
         self._by_user, self._by_item = cells, cells.with_codes(places).transposed(workers)
         self._random, self._workers = np.random.default_rng(seed), workers
@@ -80,7 +80,7 @@ class LowRank:
         fresh = self.right[:, first:]
         fresh[:] = self._random.standard_normal(fresh.shape, np.float32) / np.sqrt(len(fresh))
 
-    def _add_product(self, rows: SparseRows, values: Array, x: Array, out: Array) -> None:
+    def _add_product(self, rows: ReadableRows, values: Array, x: Array, out: Array) -> None:
         def multiply(at: slice) -> None:
             sparse_products.add_sparse_product(rows.bounds(at), rows.columns, values, x, out[at])
 

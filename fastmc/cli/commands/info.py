@@ -78,7 +78,7 @@ def doctor(
 
 def _is_model(path: Path) -> bool:
     """Workbooks and SciPy's files are zip archives too. A damaged model is known by its name."""
-    from fastmc.io.readers.inputs import input_files, named_store
+    from fastmc.io.readers.input_files import input_files, named_store
 
     if named_store(path):
         return False
@@ -106,11 +106,11 @@ def _tell_model(model: "fastmc.GS1MC", output: Output) -> None:
 
 
 def _tell_store(ratings: "fastmc.Ratings", output: Output) -> None:
-    from fastmc.io.readers.inputs import input_files
+    from fastmc.io.readers.input_files import input_files
     from fastmc.io.store.stored_rows import StoredRows
 
     if isinstance(rows := ratings.by_user, StoredRows):
-        size, has_times = sum(file.stat().st_size for file in input_files(rows.address.folder)), rows.has_times
+        size, has_times = sum(file.stat().st_size for file in input_files(rows.address.folder)), ratings.cells.has_times
         output.record(store=rows.address._asdict() | {"bytes": size, "times": has_times})
         output.say(f"A store of {size / 1e6:,.1f} MB, {'with' if has_times else 'without'} times")
 

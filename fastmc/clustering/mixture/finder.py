@@ -11,7 +11,7 @@ from fastmc.clustering.mixture.covariate_evidence import CovariateEvidence
 from fastmc.clustering.mixture.gaussian_mixture import Family, Mixture, parallel_e_step
 from fastmc.clustering.mixture.model_selection import Search
 from fastmc.clustering.sampling import sample_rated_rows
-from fastmc.data.rows import SparseRows
+from fastmc.data.rows import ReadableRows
 from fastmc.factors.model import Model
 from fastmc.factors.side import opinion_evidence
 from fastmc.kernels.arrays import aligned_copy
@@ -29,7 +29,7 @@ class ClusterAssignment(NamedTuple):
 class MixtureFinder:
     """`cells` are the side's ratings."""
 
-    def __init__(self, model: Model, by: Basis, kind: Kind, cells: SparseRows, workers: Workers) -> None:
+    def __init__(self, model: Model, by: Basis, kind: Kind, cells: ReadableRows, workers: Workers) -> None:
         self._model, self._by, self._kind, self._cells, self._workers = model, by, kind, cells, workers
         self._population, self._partners = model.population(kind), model.partners(kind)
         self.sampled_rows = sample_rated_rows(self._population, _ROWS_TO_FIT, model.seed)

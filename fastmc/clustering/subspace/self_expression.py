@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse
 
 from fastmc._typing import Array
-from fastmc.data.rows import offsets
+from fastmc.data.array_ops import offsets
 from fastmc.kernels.arrays import aligned_copy, aligned_zeros, padded_width
 from fastmc.kernels.clustering import lasso, screening
 from fastmc.kernels.clustering.screening import Points

@@ -12,7 +12,7 @@ import numpy as np
 
 from fastmc._typing import Array
 from fastmc.data.columns import PAIR
-from fastmc.data.rows import SparseRows
+from fastmc.data.rows import ReadableRows, SparseRows
 from fastmc.errors import InputError
 from fastmc.factors.likelihood import Likelihood
 from fastmc.factors.pattern import PATTERN_RANK, WHO_RATED_WHAT, Pattern
@@ -191,10 +191,10 @@ def _effect_sizes(covariates: Mapping[str, Covariates], solver: str, has_pattern
     return {name: size for name, size in sizes.items() if size or solver == "map"}
 
 
-def digest(parts: Iterable[Array | SparseRows]) -> str:
+def digest(parts: Iterable[Array | ReadableRows]) -> str:
     """Tells these arrays and rows from any others."""
     hashed = hashlib.sha256()
     for part in parts:
-        for array in [part.indptr, *part.checksums()] if isinstance(part, SparseRows) else [part]:
+        for array in [part] if isinstance(part, np.ndarray) else [part.indptr, *part.checksums()]:
             hashed.update(np.ascontiguousarray(array).data)
     return hashed.hexdigest()

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from fastmc._typing import Array, Kind
+from fastmc.data.array_ops import histogram
 from fastmc.data.attributes import NUMBERS, Encoding
 from fastmc.data.columns import PAIR
 from fastmc.data.conventions import Conventions
 from fastmc.data.ids import MAX_IDS
-from fastmc.data.rows import SparseRows, histogram
+from fastmc.data.rows import ReadableRows, SparseRows
 from fastmc.data.scale import Scale
 from fastmc.data.validation import are_labels, checked_id_map, label_array, rows_ascend
 from fastmc.factors.history import SECONDS_IN, Times
@@ -205,7 +206,7 @@ def _check_counts(population: Population, n_partners: int) -> None:
 
 def _unpacked_history(
     store: Mapping[str, str] | None, arrays: Mapping[str, Array], users: Population, items: Population, n_levels: int
-) -> SparseRows:
+) -> ReadableRows:
     indptr = checked_array(arrays, "history_indptr", np.int64, len(users) + 1)
     fits = indptr[0] == 0 and np.array_equal(np.diff(indptr), users.counts[:-1]) and indptr[-1] == items.counts.sum()
     require(fits, "the history does not fit the counts")
@@ -219,7 +220,7 @@ def _unpacked_history(
     return SparseRows(indptr, columns, levels, len(items))
 
 
-def _unpacked_times(document: Mapping[str, Any], arrays: Mapping[str, Array], history: SparseRows | None) -> Times:
+def _unpacked_times(document: Mapping[str, Any], arrays: Mapping[str, Array], history: ReadableRows | None) -> Times:
     unit = document["unit"]
     require(history is not None, "there are times without a history")
     assert history is not None

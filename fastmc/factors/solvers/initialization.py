@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from fastmc._typing import Array
-from fastmc.data.rows import SparseRows
+from fastmc.data.rows import ReadableRows, SparseRows
 from fastmc.factors.pattern import WHO_RATED_WHAT
 from fastmc.factors.side import BIAS_COLUMN, Side, residual_product, width_for
 from fastmc.factors.solvers.monitor import fetched
@@ -43,13 +43,13 @@ def spectral_start(users: Side, items: Side, problem: Problem, workers: Workers)
     """Start the biases at the like rates, and the items' factors from the likes that those leave unexplained."""
     by_user, by_item, liked = problem.by_user, problem.by_item, problem.liked
 
-    def excess(rows: SparseRows, rates: Array) -> Array:
+    def excess(rows: ReadableRows, rates: Array) -> Array:
         """Each row's like rate above those of its partners, shrunk towards 0."""
         out = np.empty(rows.n_rows, np.float32)
         workers.over(rows, Pass(_centred_sums, filled=(out,), shared=(liked, rates), is_light=True))
         return out / (rows.counts + 5).astype(np.float32)
 
-    def centred(rows: SparseRows, row_rates: Array, rates: Array, x: Array, scales: Array) -> Array:
+    def centred(rows: ReadableRows, row_rates: Array, rates: Array, x: Array, scales: Array) -> Array:
         """The likes less both rates, times x."""
         if x.shape[1] > LANES:
             parts = np.hsplit(x, x.shape[1] // LANES)
@@ -81,7 +81,7 @@ def spectral_start(users: Side, items: Side, problem: Problem, workers: Workers)
 def seed_from_residuals(users: Side, items: Side, columns: Array, problem: Problem, workers: Workers) -> None:
     """Start the items' factors in these empty columns. A factor that is switched off never returns alone."""
 
-    def residuals(own: Side, other: Side, rows: SparseRows, x: Array, scales: Array) -> Array:
+    def residuals(own: Side, other: Side, rows: ReadableRows, x: Array, scales: Array) -> Array:
         return scaled(residual_product(own, other, rows, problem.liked, x, workers)[0], scales, workers)
 
     items.means[:, columns] = _leading(

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastmc._typing import Array
-from fastmc.data.rows import SparseRows
+from fastmc.data.rows import ReadableRows, SparseRows
 from fastmc.factors.likelihood import Likelihood
 from fastmc.factors.priors.regression import predicted
 from fastmc.factors.serialization.checkpoint import Snapshot
@@ -33,7 +33,7 @@ class Block:
     """P and S, or Q and T."""
 
     side: Side
-    rows: SparseRows
+    rows: ReadableRows
     effect_name: str
     groups: SparseRows  # each row's group, if it has one
     members: SparseRows

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import entr
 
 from fastmc._typing import Array
-from fastmc.data.rows import SparseRows
+from fastmc.data.rows import ReadableRows, SparseRows
 from fastmc.factors.likelihood import Likelihood
 from fastmc.factors.side import Side, logits
 from fastmc.factors.solvers.solver import Problem
@@ -75,9 +75,9 @@ def sample_size(n_ratings: int) -> int:
     return min(n_ratings, max(_SMALLEST, min(_LARGEST, n_ratings // 64)))
 
 
-def fetched(rows: SparseRows, cells: Array, workers: Workers) -> tuple[Array, Array]:
+def fetched(rows: ReadableRows, cells: Array, workers: Workers) -> tuple[Array, Array]:
     """The columns and codes of the ascending `cells`. Of a store, only the workers read any."""
-    if rows.opener() is None:
+    if not rows.is_stored:
         return rows.cells(cells)
     picked = workers.over(rows, Pass(_pick, (rows.indptr[:-1],), shared=(cells,)))
     columns, codes = map(np.concatenate, zip(*picked, strict=True))

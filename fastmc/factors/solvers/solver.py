@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmc._typing import Array
-from fastmc.data.rows import SparseRows
+from fastmc.data.rows import ReadableRows
 from fastmc.factors.pattern import PATTERN_RANK
 from fastmc.factors.side import width_for
 from fastmc.kernels.factors.likelihood_terms import MAX_LEVELS
@@ -18,8 +18,8 @@ from fastmc.runtime.memory import check_memory
 class Problem:
     """Ratings whose codes are levels: the grades of dislike from 0 up, then those of like."""
 
-    by_user: SparseRows
-    by_item: SparseRows
+    by_user: ReadableRows
+    by_item: ReadableRows
     first_like: int
     level_counts: Array
     seed: int
@@ -53,11 +53,11 @@ class Sweep:
 Progress = Callable[[Sweep], object]
 
 
-def check_room(by_user: SparseRows, rank: int) -> None:
+def check_room(by_user: ReadableRows, rank: int) -> None:
     """Refuse a fit whose working arrays would not fit in memory."""
     n_rows, floats_a_row = by_user.n_rows + by_user.n_columns, 7 * width_for(rank) + 5 * PATTERN_RANK // 2
     check_memory(
-        4 * floats_a_row * n_rows + (0 if by_user.opener() else 2 * by_user.n_cells),
+        4 * floats_a_row * n_rows + (0 if by_user.is_stored else 2 * by_user.n_cells),
         f"Fitting {n_rows:,} users and items at rank {rank}",
         "Use a lower rank, leave out rarely rated ids, or use a larger machine.",
     )

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from fastmc._typing import Array
-from fastmc.data.rows import SparseRows, offsets, recoded
+from fastmc.data.array_ops import offsets, recoded
+from fastmc.data.rows import SparseRows
 from fastmc.io.preparation.spill import append_to
 from fastmc.runtime.workers import Workers, spans
 

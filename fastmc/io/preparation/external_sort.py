@@ -8,15 +8,17 @@ from pathlib import Path
 import numpy as np
 
 from fastmc._typing import Array
-from fastmc.data.building import Cells, all_empty, described, rating_columns, settled
+from fastmc.data.array_ops import histogram, recoded
+from fastmc.data.building import all_empty, described, rating_columns, settled
+from fastmc.data.cells import RatingCells
 from fastmc.data.ids import IdMap, id_table
-from fastmc.data.rows import SparseRows, histogram, recoded
+from fastmc.data.rows import SparseRows
 from fastmc.data.tables import Coded
 from fastmc.data.values import time_numbers, value_table
 from fastmc.io.preparation.buckets import Buckets
 from fastmc.io.preparation.spill import SpilledTable, spilled
 from fastmc.io.readers.batches import Batches
-from fastmc.io.readers.inputs import Paths
+from fastmc.io.readers.input_files import Paths
 from fastmc.io.readers.read_options import ReadingOptions
 from fastmc.io.store.store_writer import StoreWriter
 from fastmc.runtime.workers import Workers, spans
@@ -70,7 +72,7 @@ class _RatedIds(Coded):
         return total
 
 
-def _dealt(spill: SpilledTable, scratch: Path, workers: Workers) -> tuple[Cells, Buckets, Buckets, str | None]:
+def _dealt(spill: SpilledTable, scratch: Path, workers: Workers) -> tuple[RatingCells, Buckets, Buckets, str | None]:
     """The cells without their rows; the users' buckets, filled; the items', empty; and the trouble with the times."""
     table, request, times, trouble = spill
     found = rating_columns(table, request, workers)
@@ -103,13 +105,13 @@ def _dealt(spill: SpilledTable, scratch: Path, workers: Workers) -> tuple[Cells,
 
     for rows in spans(len(table), size):
         by_user.add(fields_of(rows))
-    cells = Cells(
+    cells = RatingCells(
         users,
         items,
         SparseRows.empty(len(users), len(items)),
         values,
         labels,
-        no_times=trouble or Cells.no_times,
+        time_error=trouble or "",
         n_empty=len(table) - int(user_counts.sum()),
         time_unit=None if times is None else time_numbers(np.empty(0, times.dtype))[1],
     )

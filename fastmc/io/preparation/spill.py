@@ -10,14 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastmc._typing import Array
+from fastmc.data.array_ops import recoded
 from fastmc.data.building import unclear_time_column
 from fastmc.data.columns import OTHER_TIME, TRIPLE, Request
-from fastmc.data.rows import recoded
 from fastmc.data.tables import Coded, Table, dictionary_of, encode
 from fastmc.data.values import TELLING_TIMES, read_times
 from fastmc.errors import InputError
 from fastmc.io.readers.batches import Batches
-from fastmc.io.readers.inputs import Columns
+from fastmc.io.readers.input_files import Columns
 from fastmc.io.readers.source import joined, on_threads
 from fastmc.runtime.memory import check_memory
 from fastmc.runtime.workers import Workers, spans

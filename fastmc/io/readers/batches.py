@@ -12,7 +12,7 @@ from fastmc.data.shape import check_long
 from fastmc.data.tables import Table, encode
 from fastmc.errors import InputError, check_choice
 from fastmc.io.readers.formats import open_source
-from fastmc.io.readers.inputs import Columns, InputFile, Paths, expanded
+from fastmc.io.readers.input_files import Columns, InputFile, Paths, expanded
 from fastmc.io.readers.long import Part, read_long
 from fastmc.io.readers.matrices import MatrixSource
 from fastmc.io.readers.source import Dialect, Source, on_threads

@@ -17,7 +17,7 @@ from fastmc.data.meaning import cell_key
 from fastmc.data.tables import Table, dictionary_of, encode
 from fastmc.errors import InputError, shown
 from fastmc.io.readers.formats import open_source
-from fastmc.io.readers.inputs import InputFile, expanded, held
+from fastmc.io.readers.input_files import InputFile, expanded, held
 from fastmc.io.readers.source import Dialect, is_blank, narrowed, whole_columns
 from fastmc.io.readers.spelled_ids import spelled_ids
 from fastmc.runtime.locations import FilePath

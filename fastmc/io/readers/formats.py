@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from fastmc.data.columns import Request
 from fastmc.errors import InputError
-from fastmc.io.readers.inputs import InputFile
+from fastmc.io.readers.input_files import InputFile
 from fastmc.io.readers.json_lines import JsonLinesSource, array_as_lines
 from fastmc.io.readers.layout import find_layout
 from fastmc.io.readers.matrices import MatrixSource

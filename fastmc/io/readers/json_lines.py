@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.json
 
 from fastmc.errors import InputError
-from fastmc.io.readers.inputs import Columns, InputFile
+from fastmc.io.readers.input_files import Columns, InputFile
 from fastmc.io.readers.source import Convert
 from fastmc.runtime.memory import check_memory
 from fastmc.runtime.workers import Workers

@@ -10,7 +10,7 @@ from typing import Any
 from fastmc.data.columns import Request
 from fastmc.errors import InputError, shown
 from fastmc.io.readers.headers import find_header, n_filled, names_roles, usual_width
-from fastmc.io.readers.inputs import InputFile
+from fastmc.io.readers.input_files import InputFile
 from fastmc.io.readers.source import Dialect
 
 ALIGNED = r"\s+"  # any run of spaces and tabs, spelled as in pandas

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from fastmc._typing import Array
 from fastmc.data.columns import OTHER_TIME, Request, skipped
 from fastmc.data.tables import Place
-from fastmc.io.readers.inputs import Columns
+from fastmc.io.readers.input_files import Columns
 from fastmc.io.readers.source import Dialect, Source, is_blank, narrowed
 from fastmc.runtime.workers import Workers
 

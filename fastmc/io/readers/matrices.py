@@ -12,7 +12,7 @@ import scipy.sparse
 
 from fastmc.data.columns import TRIPLE
 from fastmc.errors import InputError
-from fastmc.io.readers.inputs import Columns, InputFile
+from fastmc.io.readers.input_files import Columns, InputFile
 from fastmc.io.readers.source import Convert
 from fastmc.runtime.memory import check_memory
 from fastmc.runtime.workers import Workers

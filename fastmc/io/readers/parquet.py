@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from fastmc.errors import InputError, shown
-from fastmc.io.readers.inputs import TOO_LARGE, Columns, InputFile
+from fastmc.io.readers.input_files import TOO_LARGE, Columns, InputFile
 from fastmc.io.readers.source import Convert
 from fastmc.runtime.memory import check_memory
 from fastmc.runtime.workers import Workers

@@ -8,7 +8,7 @@ from fastmc.data.columns import Request
 from fastmc.data.ratings import Ratings
 from fastmc.data.tables import Table
 from fastmc.io.readers.batches import Batches
-from fastmc.io.readers.inputs import Paths, held, named_store
+from fastmc.io.readers.input_files import Paths, held, named_store
 from fastmc.io.readers.read_options import ReadingOptions
 from fastmc.io.readers.source import Dialect, whole_columns
 from fastmc.io.store.contents import open_store

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from fastmc.data.tables import Coded
 from fastmc.errors import InputError
-from fastmc.io.readers.inputs import Columns
+from fastmc.io.readers.input_files import Columns
 from fastmc.runtime.workers import Workers
 
 Convert = Callable[[Columns], Columns]

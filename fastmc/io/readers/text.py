@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from fastmc.errors import InputError
-from fastmc.io.readers.inputs import Columns
+from fastmc.io.readers.input_files import Columns
 from fastmc.io.readers.layout import ALIGNED, Layout, delimiter_of
 from fastmc.io.readers.source import Convert
 from fastmc.runtime.workers import Workers

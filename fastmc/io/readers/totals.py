@@ -1,7 +1,7 @@
 """The rows and columns that people add to a spreadsheet to sum it up."""
 
+from fastmc.data.array_ops import histogram
 from fastmc.data.meaning import cell_key
-from fastmc.data.rows import histogram
 from fastmc.data.tables import Coded
 from fastmc.errors import InputError, shown
 

@@ -10,7 +10,7 @@ from fastmc.data.columns import TRIPLE, Request, column_name, is_filler, listed,
 from fastmc.data.tables import encode
 from fastmc.errors import InputError
 from fastmc.io.readers import wide_columns
-from fastmc.io.readers.inputs import Columns, held
+from fastmc.io.readers.input_files import Columns, held
 from fastmc.io.readers.long import Part
 from fastmc.io.readers.source import Dialect, Source, is_blank, joined
 from fastmc.io.readers.totals import is_total, total_row

@@ -10,7 +10,7 @@ import pyarrow as pa
 from fastmc.data.columns import Request, listed
 from fastmc.errors import InputError, shown
 from fastmc.io.readers.headers import names_roles
-from fastmc.io.readers.inputs import InputFile
+from fastmc.io.readers.input_files import InputFile
 from fastmc.runtime.memory import check_memory
 
 _TOP_ROWS = 20

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastmc._typing import Array
-from fastmc.data.building import Cells
+from fastmc.data.cells import NO_TIME_COLUMN, RatingCells
 from fastmc.data.meaning import Meaning, cell_key
 from fastmc.data.ratings import Ratings
 from fastmc.data.validation import are_labels, checked_id_map, is_code
@@ -22,7 +22,7 @@ from fastmc.runtime.locations import FilePath, local_path
 from fastmc.runtime.schema import checked_array, require
 from fastmc.runtime.workers import Workers
 
-_AS_THEY_ARE = "no_times", "n_repeated", "n_empty", "taken", "time_unit"
+_AS_THEY_ARE = "n_repeated", "n_empty", "time_unit"
 _CODES = "likes", "dislikes", "missing"
 
 _NAME = rules.either(rules.is_text, rules.is_flag, rules.whole(-(2**64), 2**64))
@@ -63,9 +63,10 @@ def open_store(path: FilePath) -> Ratings:
         return Ratings(cells, workers, counts)
 
 
-def write_contents(folder: Path, cells: Cells, value_counts: Array) -> None:
+def write_contents(folder: Path, cells: RatingCells, value_counts: Array) -> None:
     """All of `cells` but the rows and their times."""
     document = {name: getattr(cells, name) for name in _AS_THEY_ARE}
+    document |= {"no_times": cells.why_no_times, "taken": cells.origin}
     document["names"] = [name if isinstance(name, str | int) else str(name) for name in cells.names]
     document["meaning"] = {name: _plain(getattr(cells.meaning, name)) for name in _CODES}
     document["synonyms"] = list(zip(_plain(cells.meaning.synonyms) or (), cells.meaning.synonyms.values(), strict=True))
@@ -78,18 +79,20 @@ def write_contents(folder: Path, cells: Cells, value_counts: Array) -> None:
     write_archive(folder / CONTENTS, document, arrays)
 
 
-def _cells(index: Index, document: Mapping[str, Any], arrays: Mapping[str, Array]) -> Cells:
+def _cells(index: Index, document: Mapping[str, Any], arrays: Mapping[str, Array]) -> RatingCells:
     entries = {**document, **arrays}
-    rows = StoredRows.of(index, "by_user")
+    rows = StoredRows.from_index(index, "by_user")
     users, items = (checked_id_map(entries[f"{kind}s"], kind) for kind in ("user", "item"))
     require((len(users), len(items)) == (rows.n_rows, rows.n_columns), "the ids do not fit the index")
-    return Cells(
+    return RatingCells(
         users,
         items,
         rows,
         _checked_values(arrays, index.n_values),
         _checked_labels(entries["labels"], index.n_values),
-        rows.times if rows.has_times else None,
+        index.files.get("by_user.times"),
+        time_error="" if document["no_times"] == NO_TIME_COLUMN else document["no_times"],
+        origin=document["taken"],
         names=tuple(document["names"]),
         meaning=Meaning(**document["meaning"], synonyms=dict(document["synonyms"])),
         **{name: document[name] for name in _AS_THEY_ARE},

@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from fastmc._typing import Array
-from fastmc.data.rows import BLOCK
+from fastmc.data.array_ops import CHECKSUM_BLOCK
 from fastmc.data.validation import rows_ascend
 from fastmc.errors import InputError
 from fastmc.io.store.mapped_columns import ColumnWriter, MappedColumn, damaged_store
@@ -27,6 +27,7 @@ FILES = INDEX, CONTENTS, *_CELL_FILES
 
 Direction = Literal["by_user", "by_item"]
 DIRECTIONS: tuple[Direction, Direction] = "by_user", "by_item"
+OPPOSITE: dict[Direction, Direction] = {"by_user": "by_item", "by_item": "by_user"}
 _COLUMNS, _CODES = rules.one_of("<u4"), rules.one_of("|u1", "<u2", "<u4")
 _DOCUMENT: rules.Schema = {
     "fingerprint": rules.is_text,
@@ -55,6 +56,9 @@ class Index:
     n_values: int
     indptrs: dict[Direction, Array]
     files: dict[str, MappedColumn]  # such as "by_user.columns"
+
+    def n_columns(self, direction: Direction) -> int:
+        return len(self.indptrs[OPPOSITE[direction]]) - 1
 
 
 def write_index(
@@ -112,7 +116,7 @@ def read_index(folder: Path) -> tuple[Index, dict[str, Any]]:
 
 
 @functools.lru_cache(maxsize=2)
-def shared_index(address: Address) -> Index:
+def index_on_worker(address: Address) -> Index:
     """For the tasks of a cluster's worker, which would otherwise each check their blocks again."""
     return index_at(address)
 
@@ -147,7 +151,7 @@ def _checked(folder: Path, document: Mapping[str, Any], arrays: Mapping[str, Arr
     files = {}
     for name in _CELL_FILES:
         if name in document["files"]:
-            sums = checked_array(arrays, f"{name}.checksums", np.uint32, -(-size // BLOCK))
+            sums = checked_array(arrays, f"{name}.checksums", np.uint32, -(-size // CHECKSUM_BLOCK))
             files[name] = MappedColumn(folder / name, np.dtype(document["files"][name]), size, sums, judges[name])
     return Index(Address(str(folder), document["fingerprint"]), n_values, indptrs, files)
 

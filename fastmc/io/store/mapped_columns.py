@@ -11,7 +11,7 @@ import numpy as np
 from typing_extensions import Self
 
 from fastmc._typing import Array
-from fastmc.data.rows import BLOCK, checksums
+from fastmc.data.array_ops import CHECKSUM_BLOCK, checksums
 from fastmc.errors import InputError
 
 _SYNCED_AT_ONCE = 1 << 26  # bytes: Ctrl-C waits for the disk to take them
@@ -48,9 +48,9 @@ class MappedColumn:
     def __getitem__(self, cells: slice | Array) -> Array:
         if isinstance(cells, slice):
             start, stop, _ = cells.indices(len(self._array))
-            self._check(np.arange(start // BLOCK, -(-stop // BLOCK)))
+            self._check(np.arange(start // CHECKSUM_BLOCK, -(-stop // CHECKSUM_BLOCK)))
         else:
-            self._check(np.flatnonzero(np.bincount(cells // BLOCK)))
+            self._check(np.flatnonzero(np.bincount(cells // CHECKSUM_BLOCK)))
         return np.asarray(self._array[cells])
 
     def release(self) -> None:
@@ -75,7 +75,7 @@ class MappedColumn:
             is_checked = np.zeros_like(is_checked)
             self._checked = stamp, is_checked
         for block in blocks[~is_checked[blocks]]:
-            cells = slice(block * BLOCK, (block + 1) * BLOCK)
+            cells = slice(block * CHECKSUM_BLOCK, (block + 1) * CHECKSUM_BLOCK)
             if checksums(self._array[cells])[0] != self.checksums[block]:
                 raise damaged_store(self._file.parent, f"block {block:,} of {self._file.name} has changed")
             if not self._is_sound(self._array, cells):
@@ -104,7 +104,7 @@ class ColumnWriter:
 
     def append(self, numbers: Array) -> None:
         while len(numbers):
-            room = BLOCK - self.size % BLOCK
+            room = CHECKSUM_BLOCK - self.size % CHECKSUM_BLOCK
             piece, numbers = np.ascontiguousarray(numbers[:room], self.dtype), numbers[room:]
             self._stream.write(piece.data)
             self._sums[-1] = zlib.crc32(piece.data, self._sums[-1])
@@ -116,4 +116,4 @@ class ColumnWriter:
 
     @property
     def checksums(self) -> Array:
-        return np.array(self._sums[: -(-self.size // BLOCK)], np.uint32)
+        return np.array(self._sums[: -(-self.size // CHECKSUM_BLOCK)], np.uint32)

@@ -7,9 +7,10 @@ import numpy as np
 from typing_extensions import Self
 
 from fastmc._typing import Array
-from fastmc.data.building import Cells
+from fastmc.data.array_ops import histogram, offsets
+from fastmc.data.cells import RatingCells
 from fastmc.data.ratings import Ratings
-from fastmc.data.rows import SparseRows, histogram, offsets
+from fastmc.data.rows import SparseRows
 from fastmc.io.store.contents import write_contents
 from fastmc.io.store.index import CONTENTS, DIRECTIONS, Direction, write_index
 from fastmc.io.store.mapped_columns import ColumnWriter
@@ -39,7 +40,7 @@ class StoreWriter:
         if direction == "by_user":
             self._value_counts += histogram(rows.codes, len(self._value_counts))
 
-    def finish(self, described: Cells) -> None:
+    def finish(self, described: RatingCells) -> None:
         """`described` gives all but the rows and their times."""
         for file in self._files.values():
             file.sync()

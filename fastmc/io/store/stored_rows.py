@@ -8,25 +8,24 @@ from typing import Any
 import numpy as np
 
 from fastmc._typing import Array
-from fastmc.data.rows import SparseRows, padded, pair_keys, recoded
+from fastmc.data.array_ops import is_identity, padded, pair_keys, recoded
+from fastmc.data.rows import ReadableRows, SparseRows
 from fastmc.errors import InputError
-from fastmc.io.store.index import Address, Direction, Index, index_at, shared_index
-from fastmc.io.store.mapped_columns import damaged_store
+from fastmc.io.store.index import OPPOSITE, Address, Direction, Index, index_at, index_on_worker
+from fastmc.io.store.mapped_columns import MappedColumn, damaged_store
 from fastmc.runtime.memory import check_memory
 from fastmc.runtime.workers import Workers
 
-_MIXER = np.uint64(0x9E3779B97F4A7C15)  # odd, with its bits well spread
+_HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)  # odd, with its bits well spread
 
 
-class StoredRows(SparseRows):
-    """Reads only the blocks that are asked for, and the store itself only once some are.
+class StoredRows(ReadableRows):
+    """Rows that read only the blocks that are asked for. The store is opened when the first block is.
 
     Rows and columns past those of the store are empty. `recoding` maps the store's codes to those of these rows.
     """
 
-    address: Address
-    direction: Direction
-    recoding: Array | None
+    is_stored = True
 
     def __init__(
         self,
@@ -37,35 +36,30 @@ class StoredRows(SparseRows):
         recoding: Array | None = None,
         index: Index | None = None,
     ) -> None:
-        vars(self).update(address=address, direction=direction, indptr=indptr, n_columns=n_columns, recoding=recoding)
-        if index is not None:
-            vars(self)["index"] = index
+        self.address = address
+        self.direction = direction
+        self.indptr = indptr
+        self.n_columns = n_columns
+        self.recoding = recoding
+        self._index = index
 
     @classmethod
-    def of(cls, index: Index, direction: Direction, recoding: Array | None = None) -> "StoredRows":
-        n_columns = len(index.indptrs[_opposite(direction)]) - 1
-        return cls(index.address, direction, index.indptrs[direction], n_columns, recoding, index)
+    def from_index(cls, index: Index, direction: Direction, recoding: Array | None = None) -> "StoredRows":
+        return cls(index.address, direction, index.indptrs[direction], index.n_columns(direction), recoding, index)
 
-    @cached_property
+    @property
     def index(self) -> Index:
-        index = index_at(self.address)
-        stored, n_columns = index.indptrs[self.direction], len(index.indptrs[_opposite(self.direction)]) - 1
-        fits = len(stored) <= len(self.indptr) and np.array_equal(padded(stored, self.n_rows), self.indptr)
-        if (
-            not fits
-            or n_columns > self.n_columns
-            or (self.recoding is not None and len(self.recoding) != index.n_values)
-        ):
-            raise InputError(f"The model does not fit its store, {self.address.folder}. Fit it again.")
-        return index
+        if self._index is None:
+            self._index = self._open_index()
+        return self._index
 
     @property
     def columns(self) -> Array:
-        return self.index.files[f"{self.direction}.columns"][:]
+        return self._file("columns")[:]
 
     @property
     def codes(self) -> Array:
-        if self.recoding is None or _keeps_codes(self.recoding):
+        if self.recoding is None or is_identity(self.recoding):
             return self.cells(slice(None))[1]
         return self._recoded_codes
 
@@ -75,81 +69,88 @@ class StoredRows(SparseRows):
         check_memory(self.n_cells, f"Recoding {self.n_cells:,} ratings", "Use a larger machine.")
         return self.cells(slice(None))[1]
 
-    @property
-    def has_times(self) -> bool:
-        return f"{self.direction}.times" in self.index.files
-
     def times(self) -> Array:
-        return self.index.files[f"{self.direction}.times"][:]
+        return self._file("times")[:]
 
     def cells(self, places: slice | Array) -> tuple[Array, Array]:
-        columns, codes = (self.index.files[f"{self.direction}.{name}"][places] for name in ("columns", "codes"))
+        columns = self._file("columns")[places]
+        codes = self._file("codes")[places]
         return columns, codes if self.recoding is None else recoded(codes, self.recoding)
 
     def recoded(self, table: Array) -> "StoredRows":
-        return self._like(self.indptr, self.n_columns, table if self.recoding is None else table[self.recoding])
+        recoding = table if self.recoding is None else table[self.recoding]
+        return StoredRows(self.address, self.direction, self.indptr, self.n_columns, recoding, self._index)
 
     def grown(self, n_rows: int, n_columns: int) -> "StoredRows":
-        return self._like(padded(self.indptr, n_rows), n_columns, self.recoding)
+        indptr = padded(self.indptr, n_rows)
+        return StoredRows(self.address, self.direction, indptr, n_columns, self.recoding, self._index)
 
     def transposed(self, workers: Workers) -> "StoredRows":
-        return StoredRows.of(self.index, _opposite(self.direction), self.recoding).grown(self.n_columns, self.n_rows)
+        rows = StoredRows.from_index(self.index, OPPOSITE[self.direction], self.recoding)
+        return rows.grown(self.n_columns, self.n_rows)
 
     def holding(self, rows: Array) -> tuple[SparseRows, Array]:
-        is_held = rows < self.n_rows
-        return self.take(rows[is_held]), np.where(is_held, np.cumsum(is_held) - 1, len(rows)).astype(np.uint32)
+        exists = rows < self.n_rows
+        new_rows = np.where(exists, np.cumsum(exists) - 1, len(rows))
+        return self.take(rows[exists]), new_rows.astype(np.uint32)
 
     def checksums(self) -> list[Array]:
-        sums = [self.index.files[f"{self.direction}.{name}"].checksums for name in ("columns", "codes")]
+        sums = [self._file("columns").checksums, self._file("codes").checksums]
         return sums if self.recoding is None else [*sums, self.recoding]
 
     def opener(self) -> "Callable[[], StoredRows]":
-        return partial(_opened_on_a_worker, self.address, self.direction, self.recoding, self.n_rows, self.n_columns)
+        return partial(_open_on_worker, self.address, self.direction, self.recoding, self.n_rows, self.n_columns)
 
     def release(self) -> None:
+        """Give the pages that were read back to the file cache."""
         for file in self.index.files.values():
             file.release()
 
     def __reduce__(self) -> Any:
+        """The open files are not pickled."""
         return StoredRows, (self.address, self.direction, self.indptr, self.n_columns, self.recoding)
 
     def __repr__(self) -> str:
         return f"<StoredRows: {self.address.folder}, {self.direction}>"
 
-    def _like(self, indptr: Array, n_columns: int, recoding: Array | None) -> "StoredRows":
-        return StoredRows(self.address, self.direction, indptr, n_columns, recoding, vars(self).get("index"))
+    def _file(self, name: str) -> MappedColumn:
+        return self.index.files[f"{self.direction}.{name}"]
+
+    def _open_index(self) -> Index:
+        index = index_at(self.address)
+        rows_fit = np.array_equal(padded(index.indptrs[self.direction], self.n_rows), self.indptr)
+        columns_fit = index.n_columns(self.direction) <= self.n_columns
+        codes_fit = self.recoding is None or len(self.recoding) == index.n_values
+        if not (rows_fit and columns_fit and codes_fit):
+            raise InputError(f"The model does not fit its store, {self.address.folder}. Fit it again.")
+        return index
 
 
-def check_copies_agree(by_user: SparseRows, by_item: SparseRows, workers: Workers) -> None:
-    """Refuse a store whose ratings by item are not its ratings by user. This reads both whole."""
-    if isinstance(by_user, StoredRows) and _digest(by_user, True, workers) != _digest(by_item, False, workers):
+def check_copies_agree(by_user: ReadableRows, by_item: ReadableRows, workers: Workers) -> None:
+    """Refuse a store whose ratings by item are not its ratings by user. This reads both completely."""
+    if not isinstance(by_user, StoredRows):
+        return
+    if _digest(by_user, "by_user", workers) != _digest(by_item, "by_item", workers):
         raise damaged_store(Path(by_user.address.folder), "its ratings by user and by item differ")
 
 
-def _digest(rows: SparseRows, is_by_user: bool, workers: Workers) -> int:
-    """A sum of a hash of each rating, which does not depend on their order."""
+def _digest(rows: ReadableRows, direction: Direction, workers: Workers) -> int:
+    """The sum of a hash of each rating. It does not depend on their order."""
 
-    def of_block(block: slice) -> int:
+    def block_digest(block: slice) -> int:
         part = rows.part(block)
-        numbers = part.row_numbers() + block.start
-        hashes = (pair_keys(numbers, part.columns) if is_by_user else pair_keys(part.columns, numbers)).view(np.uint64)
+        row_numbers = part.row_numbers() + block.start
+        keys = pair_keys(row_numbers, part.columns) if direction == "by_user" else pair_keys(part.columns, row_numbers)
+        hashes = keys.view(np.uint64)
         for _ in range(2):
-            hashes *= _MIXER
+            hashes *= _HASH_FACTOR
             hashes ^= (hashes >> 32) + part.codes
         return int(hashes.sum())
 
-    return sum(workers.map(of_block, rows.blocks)) % 2**64
+    return sum(workers.map(block_digest, rows.blocks)) % 2**64
 
 
-def _opened_on_a_worker(
+def _open_on_worker(
     address: Address, direction: Direction, recoding: Array | None, n_rows: int, n_columns: int
 ) -> StoredRows:
-    return StoredRows.of(shared_index(address), direction, recoding).grown(n_rows, n_columns)
-
-
-def _keeps_codes(recoding: Array) -> bool:
-    return np.array_equal(recoding, np.arange(len(recoding)))
-
-
-def _opposite(direction: Direction) -> Direction:
-    return "by_item" if direction == "by_user" else "by_user"
+    return StoredRows.from_index(index_on_worker(address), direction, recoding).grown(n_rows, n_columns)

@@ -8,7 +8,7 @@ from fastmc.data.building import cells_of_table
 from fastmc.data.columns import TRIPLE
 from fastmc.data.ratings import Ratings, rating_table
 from fastmc.io.preparation.external_sort import write_files
-from fastmc.io.readers.inputs import are_paths, input_files
+from fastmc.io.readers.input_files import are_paths, input_files
 from fastmc.io.readers.read_options import ReadingOptions
 from fastmc.io.readers.reading import stored_ratings
 from fastmc.io.store.contents import open_store
