@@ -16,7 +16,7 @@ from fastmc.errors import InputError
 from fastmc.estimators.predictions import prediction_frame
 from fastmc.factors.model import Model
 from fastmc.io.queries import read_pairs
-from fastmc.io.readers.inputs import STANDARD_INPUT, Paths, are_paths, expanded, named_store
+from fastmc.io.readers.input_files import STANDARD_INPUT, Paths, are_paths, expanded, named_store
 from fastmc.io.readers.reading import read_table
 from fastmc.io.readers.source import Dialect
 from fastmc.io.store.contents import open_store

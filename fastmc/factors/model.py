@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmc._typing import Array, Kind
+from fastmc.data.array_ops import histogram, recoded
 from fastmc.data.conventions import Conventions
-from fastmc.data.rows import ReadableRows, histogram, recoded
+from fastmc.data.rows import ReadableRows
 from fastmc.data.scale import Scale
 from fastmc.data.tables import Coded
 from fastmc.errors import InputError, shown
