@@ -187,7 +187,7 @@ def half_sweep(
 
 
 def _update(
-    rows: ReadableRows,
+    rows: SparseRows,
     prior_means: Array,
     tightness: Array,
     factors: Array,
