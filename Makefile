@@ -4,7 +4,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 SUITE ?= bench
 
-.PHONY: demo test lint dist check-wheel check-git bench papers clean
+.PHONY: demo test lint dist check-wheel check-git check-arm bench papers clean
 
 demo: .venv/installed-plot
 	$(BIN)/fastmc demo --pages demo $(if $(DATA),"$(DATA)")
@@ -35,6 +35,10 @@ check-wheel: dist
 check-git: | $(BIN)/python
 	sh tests/installed/check.sh $(BIN)/python "git+file://$(CURDIR)@$$(git rev-parse HEAD)"
 
+# The three jobs on an emulated aarch64. It needs qemu-user, gcc-aarch64-linux-gnu and micromamba.
+check-arm: .venv/installed-test
+	sh tests/arm/check.sh $(BIN)/python
+
 bench: .venv/installed-bench .venv/peers
 	$(BIN)/python -m pytest $(SUITE) $(ARGS)
 
@@ -42,7 +46,7 @@ papers: .venv/installed-test
 	$(BIN)/python -m bench.papers $(ARGS)
 
 clean:
-	rm -rf .venv build dist demo .papers *.egg-info .*_cache .hypothesis
+	rm -rf .venv build dist demo .arm .papers *.egg-info .*_cache .hypothesis
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
