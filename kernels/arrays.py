@@ -12,22 +12,26 @@ from fastmc.kernels.simd.vector import LANES
 # stays whatever the processor is.
 BLOCK_SIZE = 16
 
+CACHE_LINE = 64  # bytes
+_SPARE_FLOATS = CACHE_LINE // 4  # room to move the start of an array to a cache line
+
 
 def padded_width(count: int) -> int:
     """`count`, rounded up to whole vectors."""
-    return -(-count // LANES) * LANES
+    return (count + LANES - 1) // LANES * LANES
 
 
 def aligned_zeros(*shape: int) -> Array:
-    """float32 zeros that start on a cache line, so that no vector straddles two."""
-    return _aligned(np.zeros(math.prod(shape) + 16, np.float32), shape)
+    """float32 zeros that start on a cache line, so that no vector lies across two lines."""
+    return _aligned(np.zeros(math.prod(shape) + _SPARE_FLOATS, np.float32), shape)
 
 
 def aligned_empty(*shape: int) -> Array:
-    return _aligned(np.empty(math.prod(shape) + 16, np.float32), shape)
+    return _aligned(np.empty(math.prod(shape) + _SPARE_FLOATS, np.float32), shape)
 
 
 def aligned_copy(array: Array) -> Array:
+    """A contiguous float32 copy."""
     out = aligned_empty(*array.shape)
     out[...] = array
     return out
@@ -35,11 +39,11 @@ def aligned_copy(array: Array) -> Array:
 
 def _aligned(memory: Array, shape: tuple[int, ...]) -> Array:
     address = ctypes.addressof(ctypes.c_char.from_buffer(memory.data))  # several times faster than memory.ctypes
-    return np.ndarray(shape, np.float32, memory, -address % 64)
+    return np.ndarray(shape, np.float32, memory, -address % CACHE_LINE)
 
 
 def read_only(array: Array) -> Array:
-    """A view that is as pandas and mapped files hand arrays out, so that one compiled version serves all."""
+    """A read-only view. pandas and mapped files give such arrays, and so one compiled version serves them all."""
     view = array.view()
     view.flags.writeable = False
     return view

@@ -20,20 +20,19 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 class KernelCache(FunctionCache):  # type: ignore[misc]
-    """Numba's choice of a folder and its keys, with other files. Raises RuntimeError if no folder is writable."""
+    """Numba's cache, with our own files. Raises RuntimeError if no folder is writable."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        self._cache_file = _Files(
-            Path(self.cache_path), self._impl.filename_base, self._impl.locator.get_source_stamp()
-        )
+        source_stamp = self._impl.locator.get_source_stamp()
+        self._cache_file = _KernelFiles(Path(self.cache_path), self._impl.filename_base, source_stamp)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        with contextlib.suppress(OSError):  # such as a full disk: the job has its kernel already
+        with contextlib.suppress(OSError):  # such as a full disk; the job can go on without the file
             super().save_overload(signature, compiled)
 
 
-class _Files:
+class _KernelFiles:
     """One kernel's compiled versions. A key names the argument types and the processor."""
 
     def __init__(self, folder: Path, kernel_name: str, source_stamp: Any) -> None:
@@ -42,13 +41,16 @@ class _Files:
         self._source_stamp = source_stamp
 
     def load(self, key: Any) -> Any:
-        """None has Numba compile the kernel and save it again."""
+        """The compiled kernel, or None. Numba then compiles it and saves it again."""
         try:
             content = self._path(key).read_bytes()
         except OSError:
             return None
-        checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
-        return pickle.loads(payload) if checksum == self._checksum(key, payload) else None
+        checksum = content[:_CHECKSUM_BYTES]
+        payload = content[_CHECKSUM_BYTES:]
+        if checksum != self._checksum(key, payload):
+            return None
+        return pickle.loads(payload)
 
     def save(self, key: Any, compiled: Any) -> None:
         payload = dumps(compiled)
@@ -69,6 +71,6 @@ class _Files:
         return self._folder / f"{self._kernel_name}.{version}.kernel"
 
     def _checksum(self, key: Any, payload: bytes) -> bytes:
-        """It also fails for a sound file of another kernel, source or release of Numba."""
+        """It covers the origin too, so a sound file of another kernel, source or release of Numba does not match."""
         origin = self._path(key).name, self._source_stamp, numba.__version__
         return hashlib.sha256(repr(origin).encode() + payload).digest()

@@ -1,4 +1,4 @@
-"""How kernels are compiled: lazily, without the GIL, and cached where a folder is writable."""
+"""How kernels are compiled: at their first call, without the GIL, and into a cache if a folder is writable."""
 
 import contextlib
 import hashlib
@@ -13,22 +13,28 @@ from fastmc.kernels.cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Without nnan and ninf: the kernels compare against infinities.
+# LLVM's fast-math flags. nnan and ninf are left out, because the kernels compare with infinities.
 FAST_MATH = ("contract", "reassoc", "nsz", "arcp")
 
-# Kernels allocate nothing, so they need no reference counts, which threads would contend for.
+# Kernels allocate nothing. So they do without Numba's runtime (_nrt), whose reference counts would slow threads down.
 _OPTIONS = {"error_model": "numpy", "fastmath": set(FAST_MATH), "no_cfunc_wrapper": True, "_nrt": False}
 
-_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-_EDITION = hashlib.sha256(_SOURCES).hexdigest()[:12]
+
+def _digest_of_sources() -> str:
+    paths = sorted(Path(__file__).parent.rglob("*.py"))
+    sources = b"".join(path.read_bytes() for path in paths)
+    return hashlib.sha256(sources).hexdigest()[:12]
+
+
+_SOURCE_DIGEST = _digest_of_sources()
 
 
 def kernel(function: Function) -> Function:
     """Compile a loop that Python calls."""
-    # Numba's cache misses edits to an imported file, but it files entries under this name.
-    function.__qualname__ += f"_{_EDITION}"
+    # Numba's cache does not notice an edit to an imported file. With this in the name, any edit makes a new entry.
+    function.__qualname__ += f"_{_SOURCE_DIGEST}"
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
-    with contextlib.suppress(RuntimeError):  # no writable folder: each process compiles for itself
+    with contextlib.suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
         compiled._cache = KernelCache(function)
     return cast(Function, compiled)
 
@@ -39,12 +45,11 @@ def inlined(function: Function) -> Function:
 
 
 def formula(function: Function) -> Function:
-    """As `inlined`, but a call from Python runs the plain function, so that it also works on NumPy arrays."""
-    in_kernels(function)(lambda *_: function)
+    """Like `inlined`, but Python can call the plain function too, on NumPy arrays."""
+    define_in_kernels(function, lambda *_: function)
     return function
 
 
-def in_kernels(function: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
-    """Decorate a chooser, which gets the types of a kernel's call to `function` and returns the code to run."""
-    options = _OPTIONS | {"forceinline": True}
-    return cast(Callable[..., Any], overload(function, jit_options=options, strict=False))
+def define_in_kernels(function: Callable[..., Any], choose: Callable[..., Any]) -> None:
+    """Say what runs when a kernel calls `function`. `choose` gets the argument types, and returns a function."""
+    overload(function, jit_options=_OPTIONS | {"forceinline": True}, strict=False)(choose)

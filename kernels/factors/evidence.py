@@ -1,8 +1,10 @@
-"""The first step of a row's update: its ratings, summed into a 16 × 16 curvature and a gradient.
+"""The first step of a row's update: its ratings are summed into a 16 × 16 curvature and a gradient.
 
-Rows go by in batches, and a batch's ratings in chunks that take no notice of where a row ends, so short rows fill
-whole vectors too. A chunk has three passes: the logits, what each rating says about its logit, and the sums. The
-partners' factors stay in the first cache from the first pass to the last.
+A chunk of ratings may cross the ends of rows, so short rows fill whole vectors too. Each chunk has three passes:
+the logits, the evidence of each rating about its logit, and the sums. The partners' factors stay in the first cache
+from the first pass to the last.
+
+Indices are cast to np.uintp, so that Numba does not test them for negative values.
 """
 
 from typing import NamedTuple
@@ -12,7 +14,8 @@ import numpy as np
 from fastmc._typing import Array
 from fastmc.kernels.arrays import aligned_zeros
 from fastmc.kernels.compiler import inlined
-from fastmc.kernels.factors.curvature import PASSES, RIDGE, TARGET, add_observation, load_system, store_system
+from fastmc.kernels.factors import scratch_layout as layout
+from fastmc.kernels.factors.curvature import PASSES, add_observation, load_system, store_system
 from fastmc.kernels.factors.likelihood_terms import (
     CUT_ABOVE,
     CUT_BELOW,
@@ -22,210 +25,226 @@ from fastmc.kernels.factors.likelihood_terms import (
     like_evidence,
     total_evidence,
 )
+from fastmc.kernels.factors.logits import load_factors, means_offset, prefetch_factors, variance_terms
+from fastmc.kernels.factors.scratch_layout import CHUNK, sums_offset
 from fastmc.kernels.simd.tiles import half_totals, side_by_side
-from fastmc.kernels.simd.vector import LANES, add_to, first_lanes, load, look_up, prefetch, store
+from fastmc.kernels.simd.vector import LANES, Vector, add_to, first_lanes, load, look_up, prefetch, store
 
-_CHUNK = 128
-_FULL_BATCH = 4096  # ratings; with more, a wide factor's partners leave the cache before its next 16 columns
-
-# Where a row's sums lie, from `sums_of` on. They start with the curvature Σ w b bᵀ, and become a system.
-VARIANCE_SUM, GRADIENT = RIDGE * LANES, TARGET * LANES  # Σ w c and Σ r b
-# Σr and Σw of the grades, lane by lane, over all the ratings and over the likes; the step that the row took.
-GRADE_PULL, GRADE_WEIGHT, LIKE_PULL, LIKE_WEIGHT, STEP, ROW_SIZE = (GRADIENT + k * LANES for k in range(1, 7))
-
-# Where things lie in `SweepScratch.floats`. First come those with a number for each rating of a chunk.
-_LIKED, _RESIDUALS, _WEIGHTS, _SHIFTS, _GRADE_TERMS = (k * _CHUNK for k in range(5))
-_TERMS = _GRADE_TERMS + 4 * _CHUNK  # a vector for each rating
-_SUMS = _TERMS + _CHUNK * LANES
-SYSTEM = _SUMS + LANES * ROW_SIZE
-_LOGITS = SYSTEM + (TARGET + 1) * LANES * LANES  # of the whole batch: 16 means, then their 16 variances, and so on
+_ROWS_AHEAD = 2 * LANES  # a row's own factors are prefetched two batches before they are needed
 
 
 class RatingBlock(NamedTuple):
-    """The ratings of some rows."""
+    """The ratings of some rows, with the likelihood's parameters."""
 
     indptr: Array
-    columns: Array
+    columns: Array  # the partner of each rating: its item if the rows are users, and its user if they are items
     levels: Array
-    level_table: Array  # see kernels.likelihood
+    level_table: Array  # see likelihood_terms
     first_like: int
-    graded: bool
+    graded: bool  # whether any grade has a slope
 
 
 class RowParameters(NamedTuple):
     """What is fitted for some rows."""
 
-    factors: Array  # (rows, 2, width)
+    factors: Array  # (rows, 2, width): means, then variances
     shifts: Array  # (rows, 2): for the grades among dislikes, and among likes
 
 
 class SweepScratch(NamedTuple):
     """One thread's working memory."""
 
-    floats: Array
-    levels: Array
+    floats: Array  # see scratch_layout
+    levels: Array  # those of the chunk, as int32
 
     @classmethod
     def for_rows(cls, longest: int) -> "SweepScratch":
-        return cls(aligned_zeros(_LOGITS + 2 * (_FULL_BATCH + longest + LANES)), np.zeros(_CHUNK, np.int32))
+        return cls(aligned_zeros(layout.scratch_size(longest)), np.zeros(CHUNK, np.int32))
 
 
-@inlined
-def end_of_batch(indptr: Array, top: int) -> int:
-    """The row after the batch that starts with the row `top`."""
-    end, most = top + 1, min(top + LANES, len(indptr) - 1)
-    while end < most and indptr[end] - indptr[top] < _FULL_BATCH:
-        end += 1
-    return end
+class _Segment(NamedTuple):
+    """The ratings that one row has in one chunk. All three numbers are positions in the block's ratings."""
 
-
-@inlined
-def sums_of(place: int) -> int:
-    """Where the sums of a batch's first, second, ... row lie."""
-    return _SUMS + place * ROW_SIZE
+    start: int
+    stop: int
+    chunk_start: int
 
 
 @inlined
 def sum_ratings(
-    cells: RatingBlock, own: RowParameters, top: int, end: int, other: RowParameters, lane: int, scratch: SweepScratch
+    ratings: RatingBlock,
+    own: RowParameters,
+    first_row: int,
+    end_row: int,
+    other: RowParameters,
+    column: int,
+    scratch: SweepScratch,
 ) -> None:
-    """Fill the sums of a batch of rows, for the 16 columns from `lane` on.
+    """Fill the sums of a batch of rows, for the block of 16 columns that starts at `column`.
 
-    Call it for each 16 columns in order, once the step that the last ones took is in place.
+    Call it for each block in order. Before each later call, the sums must hold the step of the block before.
     """
-    floats, indptr = scratch.floats, cells.indptr
-    for row in range(end - top):
-        for part in range(0, STEP, LANES):
-            store(floats, sums_of(row) + part, 0)
-    low = high = top
-    for first in range(indptr[top], indptr[end], _CHUNK):
-        last, logits = min(first + _CHUNK, indptr[end]), _LOGITS + 2 * (first - indptr[top])
-        while indptr[low + 1] <= first:
-            low += 1
-        while indptr[high] < last:
-            high += 1
-        for row in range(low, high):
-            start, stop = max(indptr[row], first), min(indptr[row + 1], last)
-            if lane == 0:
-                _logit_terms(cells.columns, first, start, stop, own.factors, row, other.factors, floats)
+    floats = scratch.floats
+    indptr = ratings.indptr
+    for row in range(end_row - first_row):
+        for offset in range(0, layout.STEP, LANES):
+            store(floats, sums_offset(row) + offset, 0)
+
+    low_row = high_row = first_row  # the rows from low_row up to high_row have ratings in the chunk
+    for chunk_start in range(indptr[first_row], indptr[end_row], CHUNK):
+        chunk_stop = min(chunk_start + CHUNK, indptr[end_row])
+        while indptr[low_row + 1] <= chunk_start:
+            low_row += 1
+        while indptr[high_row] < chunk_stop:
+            high_row += 1
+
+        for row in range(low_row, high_row):
+            segment = _segment(indptr, row, chunk_start, chunk_stop)
+            if column == 0:
+                _store_logit_terms(ratings.columns, segment, own.factors, row, other.factors, floats)
             else:
-                step = sums_of(row - top) + STEP
-                _move_terms(cells.columns, first, start, stop, step, other.factors, lane - LANES, floats)
-            if cells.graded:
-                _gather_shifts(cells, first, start, stop, own.shifts, row, other.shifts, floats)
-        _weigh(cells, first, last - first, lane > 0, scratch, logits)
-        for row in range(low, high):
-            start, stop = max(indptr[row], first), min(indptr[row + 1], last)
-            _add_up(cells.columns, first, start, stop, other.factors, lane, floats, sums_of(row - top), 0)
+                step = load(floats, sums_offset(row - first_row) + layout.STEP)
+                _store_change_terms(ratings.columns, segment, step, other.factors, column - LANES, floats)
+            if ratings.graded:
+                _store_shifts(ratings, segment, own.shifts, row, other.shifts, floats)
+
+        logits = layout.BATCH_LOGITS + 2 * (chunk_start - indptr[first_row])
+        _store_levels(ratings, chunk_start, chunk_stop - chunk_start, scratch)
+        _store_logits(chunk_stop - chunk_start, column > 0, floats, logits)
+        _store_evidence(ratings, chunk_stop - chunk_start, scratch, logits)
+
+        for row in range(low_row, high_row):
+            segment = _segment(indptr, row, chunk_start, chunk_stop)
+            sums = sums_offset(row - first_row)
+            # These calls are no loop, because the number of each pass must be a constant.
+            _add_to_system(ratings.columns, segment, other.factors, column, floats, sums, 0)
             if PASSES > 1:
-                _add_up(cells.columns, first, start, stop, other.factors, lane, floats, sums_of(row - top), 1)
-                _add_up(cells.columns, first, start, stop, other.factors, lane, floats, sums_of(row - top), 2)
-            if cells.graded and lane == 0:
-                _add_up_grades(start - first, stop - first, floats, sums_of(row - top))
+                _add_to_system(ratings.columns, segment, other.factors, column, floats, sums, 1)
+                _add_to_system(ratings.columns, segment, other.factors, column, floats, sums, 2)
+            if ratings.graded and column == 0:
+                _add_to_grade_sums(segment, floats, sums)
 
 
 @inlined
-def _logit_terms(
-    columns: Array, first: int, start: int, stop: int, own: Array, row: int, other: Array, floats: Array
+def _segment(indptr: Array, row: int, chunk_start: int, chunk_stop: int) -> _Segment:
+    return _Segment(max(indptr[row], chunk_start), min(indptr[row + 1], chunk_stop), chunk_start)
+
+
+@inlined
+def _prefetch_distance(partners: Array, segment: _Segment) -> int:
+    """In ratings: one chunk, or as many as the block still has."""
+    return min(CHUNK, len(partners) - segment.stop)
+
+
+@inlined
+def _store_logit_terms(partners: Array, segment: _Segment, own: Array, row: int, other: Array, floats: Array) -> None:
+    """For each rating, one vector: eight terms of the logit's mean z, and eight terms of its variance s."""
+    ahead = _prefetch_distance(partners, segment)
+    for column in range(0, own.shape[2], LANES):
+        a, v = load_factors(own, row, column)
+        prefetch_factors(own, min(row + _ROWS_AHEAD, len(own) - 1), column)
+        for cell in range(segment.start, segment.stop):
+            b, c = load_factors(other, partners[np.uintp(cell)], column)
+            terms = side_by_side(a * b, variance_terms(a, v, b, c))
+            offset = layout.CHUNK_LOGIT_TERMS + (cell - segment.chunk_start) * LANES
+            if column == 0:  # the last pass over the chunk before has prefetched these
+                store(floats, offset, terms)
+            else:
+                add_to(floats, offset, terms)
+                prefetch_factors(other, partners[np.uintp(cell + ahead)], column)
+
+
+@inlined
+def _store_change_terms(
+    partners: Array, segment: _Segment, step: Vector, other: Array, column: int, floats: Array
 ) -> None:
-    """For each cell, the terms of z beside those of s."""
-    width, ahead = own.shape[2], min(_CHUNK, len(columns) - stop)
-    for lane in range(0, width, LANES):
-        a, v = load(own, 2 * row * width + lane), load(own, (2 * row + 1) * width + lane)
-        second_moment, later = a * a + v, 2 * min(row + 2 * LANES, len(own) - 1) * width + lane
-        prefetch(own, later)
-        prefetch(own, later + width)
-        for cell in range(start, stop):
-            partner, at = _partner(columns, cell, other) + lane, _TERMS + (cell - first) * LANES
-            b, c = load(other, partner), load(other, partner + width)
-            terms = side_by_side(a * b, second_moment * c + v * b * b)
-            store(floats, at, terms + load(floats, at) if lane else terms)
-            if lane:
-                upcoming = _partner(columns, cell + ahead, other) + lane
-                prefetch(other, upcoming)
-                prefetch(other, upcoming + width)
+    """For each rating, the terms by which a step in the block at `column` has changed z. s waits for the next sweep."""
+    ahead = _prefetch_distance(partners, segment)
+    for cell in range(segment.start, segment.stop):
+        b = load(other, means_offset(other, partners[np.uintp(cell)]) + column)
+        store(floats, layout.CHUNK_LOGIT_TERMS + (cell - segment.chunk_start) * LANES, step * b)
+        prefetch(other, means_offset(other, partners[np.uintp(cell + ahead)]) + column)
 
 
 @inlined
-def _move_terms(
-    columns: Array, first: int, start: int, stop: int, step_at: int, other: Array, lane: int, floats: Array
-) -> None:
-    """The terms by which z has moved with the step of the columns from `lane` on. s may lag for a sweep."""
-    step, ahead = load(floats, step_at), min(_CHUNK, len(columns) - stop)
-    for cell in range(start, stop):
-        store(floats, _TERMS + (cell - first) * LANES, step * load(other, _partner(columns, cell, other) + lane))
-        prefetch(other, _partner(columns, cell + ahead, other) + lane)
+def _store_shifts(ratings: RatingBlock, segment: _Segment, own: Array, row: int, other: Array, floats: Array) -> None:
+    """For each rating, the sum of the row's and the partner's shifts, among the likes or among the dislikes."""
+    for cell in range(segment.start, segment.stop):
+        liked = np.uintp(ratings.levels[np.uintp(cell)] >= ratings.first_like)
+        partner = ratings.columns[np.uintp(cell)]
+        shift = own[np.uintp(row), liked] + other[partner, liked]
+        floats[np.uintp(layout.CHUNK_SHIFTS + cell - segment.chunk_start)] = shift
 
 
 @inlined
-def _gather_shifts(
-    cells: RatingBlock, first: int, start: int, stop: int, own: Array, row: int, other: Array, floats: Array
-) -> None:
-    """Each cell's d: the two shifts for its level."""
-    for cell in range(start, stop):
-        liked, partner = np.uintp(cells.levels[np.uintp(cell)] >= cells.first_like), cells.columns[np.uintp(cell)]
-        floats[np.uintp(_SHIFTS + cell - first)] = own[np.uintp(row), liked] + other[partner, liked]
-
-
-@inlined
-def _weigh(cells: RatingBlock, first: int, count: int, is_move: bool, scratch: SweepScratch, logits: int) -> None:
-    """Each rating's residual r and weight w."""
-    floats, table = scratch.floats, cells.level_table
+def _store_levels(ratings: RatingBlock, chunk_start: int, count: int, scratch: SweepScratch) -> None:
+    """Copy the levels of a chunk into the types that vectors can load."""
     for j in range(count):
-        floats[np.uintp(_LIKED + j)] = cells.levels[np.uintp(first + j)] >= np.uint8(cells.first_like)
-    for j in range(count if cells.graded else 0):
-        scratch.levels[np.uintp(j)] = cells.levels[np.uintp(first + j)]
+        liked = ratings.levels[np.uintp(chunk_start + j)] >= np.uint8(ratings.first_like)
+        scratch.floats[np.uintp(layout.CHUNK_LIKED + j)] = liked
+    if ratings.graded:
+        for j in range(count):
+            scratch.levels[np.uintp(j)] = ratings.levels[np.uintp(chunk_start + j)]
+
+
+@inlined
+def _store_logits(count: int, is_change: bool, floats: Array, logits: int) -> None:
+    """Add up the terms of each rating in a chunk. `logits` is the offset of the chunk's z and s."""
     for j in range(0, count, LANES):
-        z, s = half_totals(floats, _TERMS + j * LANES)
-        if is_move:
-            z, s = load(floats, logits + 2 * j) + z + s, load(floats, logits + 2 * j + LANES)
-        store(floats, logits + 2 * j, z)
-        store(floats, logits + 2 * j + LANES, s)
+        offset = logits + 2 * j
+        first_halves, second_halves = half_totals(floats, layout.CHUNK_LOGIT_TERMS + j * LANES)
+        if is_change:
+            store(floats, offset, load(floats, offset) + first_halves + second_halves)
+        else:
+            store(floats, offset, first_halves)
+            store(floats, offset + LANES, second_halves)
+
+
+@inlined
+def _store_evidence(ratings: RatingBlock, count: int, scratch: SweepScratch, logits: int) -> None:
+    """The residual and the weight of each rating in a chunk."""
+    floats = scratch.floats
+    table = ratings.level_table
     for j in range(0, count, LANES):
-        z, s = load(floats, logits + 2 * j), load(floats, logits + 2 * j + LANES)
-        liked = load(floats, _LIKED + j)
+        z = load(floats, logits + 2 * j)
+        s = load(floats, logits + 2 * j + LANES)
+        liked = load(floats, layout.CHUNK_LIKED + j)
         residual, weight = like_evidence(z, s, liked)
-        if cells.graded:
+        if ratings.graded:
             slope = look_up(load(table, SLOPE * LANES), scratch.levels, j)
-            mean, variance = grade_logit(z, s, slope, load(floats, _SHIFTS + j))
-            r, w = grade_evidence(
-                mean,
-                variance,
-                look_up(load(table, CUT_BELOW * LANES), scratch.levels, j),
-                look_up(load(table, CUT_ABOVE * LANES), scratch.levels, j),
-            )
-            residual, weight = total_evidence(residual, weight, slope, r, w)
-            for k, terms in enumerate((r, w, liked * r, liked * w)):
-                store(floats, _GRADE_TERMS + k * _CHUNK + j, terms)
-        store(floats, _RESIDUALS + j, residual)
-        store(floats, _WEIGHTS + j, weight)
+            cut_below = look_up(load(table, CUT_BELOW * LANES), scratch.levels, j)
+            cut_above = look_up(load(table, CUT_ABOVE * LANES), scratch.levels, j)
+            mean, variance = grade_logit(z, s, slope, load(floats, layout.CHUNK_SHIFTS + j))
+            grade_residual, grade_weight = grade_evidence(mean, variance, cut_below, cut_above)
+            residual, weight = total_evidence(residual, weight, slope, grade_residual, grade_weight)
+            grade_terms = grade_residual, grade_weight, liked * grade_residual, liked * grade_weight
+            for k, terms in enumerate(grade_terms):
+                store(floats, layout.CHUNK_GRADE_TERMS + k * CHUNK + j, terms)
+        store(floats, layout.CHUNK_RESIDUALS + j, residual)
+        store(floats, layout.CHUNK_WEIGHTS + j, weight)
 
 
 @inlined
-def _add_up(
-    columns: Array, first: int, start: int, stop: int, other: Array, lane: int, floats: Array, sums: int, its_pass: int
+def _add_to_system(
+    partners: Array, segment: _Segment, other: Array, column: int, floats: Array, sums: int, pass_number: int
 ) -> None:
-    system, width, ahead = load_system(floats, sums), other.shape[2], min(_CHUNK, len(columns) - stop)
-    for cell in range(start, stop):
-        partner, at = _partner(columns, cell, other) + lane, np.uintp(cell - first)
-        b, c = load(other, partner), load(other, partner + width)
-        system = add_observation(system, b, c, floats[np.uintp(_WEIGHTS) + at], floats[np.uintp(_RESIDUALS) + at])
-        if its_pass == 0:
-            upcoming = _partner(columns, cell + ahead, other) + lane
-            prefetch(other, upcoming)
-            prefetch(other, upcoming + width)
-    store_system(floats, sums, system, its_pass)
+    ahead = _prefetch_distance(partners, segment)
+    system = load_system(floats, sums)
+    for cell in range(segment.start, segment.stop):
+        j = np.uintp(cell - segment.chunk_start)
+        b, c = load_factors(other, partners[np.uintp(cell)], column)
+        weight = floats[np.uintp(layout.CHUNK_WEIGHTS) + j]
+        residual = floats[np.uintp(layout.CHUNK_RESIDUALS) + j]
+        system = add_observation(system, b, c, weight, residual)
+        if pass_number == 0:
+            prefetch_factors(other, partners[np.uintp(cell + ahead)], column)
+    store_system(floats, sums, system, pass_number)
 
 
 @inlined
-def _add_up_grades(start: int, stop: int, floats: Array, sums: int) -> None:
-    for j in range(start, stop, LANES):
-        for k in range(4):
-            terms = first_lanes(load(floats, _GRADE_TERMS + k * _CHUNK + j), stop - j)
-            add_to(floats, sums + GRADE_PULL + k * LANES, terms)
-
-
-@inlined
-def _partner(columns: Array, cell: int, factors: Array) -> int:
-    """Where the factors of a cell's partner start."""
-    return int(2 * factors.shape[2] * np.intp(columns[np.uintp(cell)]))
+def _add_to_grade_sums(segment: _Segment, floats: Array, sums: int) -> None:
+    stop = segment.stop - segment.chunk_start
+    for j in range(segment.start - segment.chunk_start, stop, LANES):
+        for k in range(layout.N_GRADE_SUMS):
+            terms = load(floats, layout.CHUNK_GRADE_TERMS + k * CHUNK + j)
+            add_to(floats, sums + layout.GRADE_RESIDUAL + k * LANES, first_lanes(terms, stop - j))

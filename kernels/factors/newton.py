@@ -1,6 +1,6 @@
 """The half-sweep: one Newton step for each row of a side, given the other side and the prior.
 
-Factors wider than 16 are updated 16 columns at a time, so the cost is linear in the rank.
+Wide factors are updated in blocks of 16 columns, so the cost is linear in the rank.
 """
 
 import math
@@ -8,36 +8,23 @@ from typing import NamedTuple
 
 from fastmc._typing import Array
 from fastmc.kernels.compiler import inlined, kernel
-from fastmc.kernels.factors.curvature import TARGET, solve_lanes
-from fastmc.kernels.factors.evidence import (
-    GRADE_PULL,
-    GRADE_WEIGHT,
-    GRADIENT,
-    LIKE_PULL,
-    LIKE_WEIGHT,
-    ROW_SIZE,
-    STEP,
-    SYSTEM,
-    VARIANCE_SUM,
-    RatingBlock,
-    RowParameters,
-    SweepScratch,
-    end_of_batch,
-    sum_ratings,
-    sums_of,
-)
-from fastmc.kernels.factors.likelihood_terms import SLOPE
-from fastmc.kernels.factors.prior_passes import FACTOR, FREE, row_precision
+from fastmc.kernels.factors import scratch_layout as layout
+from fastmc.kernels.factors.curvature import SYSTEM_VECTORS, TARGET, solve_systems
+from fastmc.kernels.factors.evidence import RatingBlock, RowParameters, SweepScratch, sum_ratings
+from fastmc.kernels.factors.likelihood_terms import MAX_LEVELS, SLOPE
+from fastmc.kernels.factors.logits import means_offset
+from fastmc.kernels.factors.prior_passes import FACTOR, FREE, load_table, row_precision
+from fastmc.kernels.factors.scratch_layout import end_of_batch, sums_offset
 from fastmc.kernels.simd.tiles import transpose
 from fastmc.kernels.simd.vector import LANES, flush_to_zero, load, store, total
 
 LONGEST_STEP = 2.0  # far from the optimum, a full Newton step overshoots
 SHIFT_PRECISION = 3.0  # of the prior on a row's grade shifts
-# The share of the other side's doubt that counts as information. Mean field counts all of it, and so switches
-# off real factors; message passing counts none, and is unstable on short rows.
+# The share of the partners' variances that counts as information about a row. Mean field counts all of it, and so
+# switches off real factors. Message passing counts none of it, and is unstable on short rows.
 VARIANCE_SHARE = 0.5
-# A variance keeps this much of its old value, as far as the data and not the prior set it. Without that, the
-# variances of nearly separable rows swing for ever.
+# The share of its old value that a variance keeps, where the data and not the prior set it. Without this damping,
+# the variances of nearly separable rows oscillate for ever.
 VARIANCE_LAG = 0.4
 
 
@@ -45,78 +32,103 @@ class RowPriors(NamedTuple):
     """The prior of some rows."""
 
     means: Array  # (rows, width)
-    table: Array  # see kernels.priors
-    tightness: Array  # (rows,)
+    table: Array  # see prior_passes
+    tightness: Array  # (rows,): scales the precisions of a row's factors
 
 
 @kernel
 def update_rows(
-    cells: RatingBlock,
+    ratings: RatingBlock,
     own: RowParameters,
     other: RowParameters,
     prior: RowPriors,
-    stride: float,
+    step_size: float,
     with_variances: bool,
     scratch: SweepScratch,
 ) -> None:
-    """Update `own` in place. `cells`, `own` and `prior` cover the same rows; `stride` scales the steps."""
-    floats, top = scratch.floats, 0
-    while top < len(own.factors):
-        end = end_of_batch(cells.indptr, top)
-        for lane in range(0, own.factors.shape[2], LANES):
-            sum_ratings(cells, own, top, end, other, lane, scratch)
-            for row in range(top, end):
-                _add_prior(floats, sums_of(row - top), own.factors, row, lane, prior, with_variances)
-            _solve(floats)
-            for row in range(top, end):
-                _take_step(floats, sums_of(row - top), own.factors, row, lane, prior.table, stride)
-                if cells.graded and lane == 0:
-                    _step_shifts(floats, sums_of(row - top), own.shifts, row, prior.table, cells.level_table)
-        top = end
+    """Update `own` in place. `ratings`, `own` and `prior` cover the same rows."""
+    floats = scratch.floats
+    first_row = 0
+    while first_row < len(own.factors):
+        end_row = end_of_batch(ratings.indptr, first_row)
+        for column in range(0, own.factors.shape[2], LANES):
+            sum_ratings(ratings, own, first_row, end_row, other, column, scratch)
+            for row in range(first_row, end_row):
+                _add_prior(floats, sums_offset(row - first_row), own.factors, row, column, prior, with_variances)
+            _solve_batch(floats)
+            for row in range(first_row, end_row):
+                sums = sums_offset(row - first_row)
+                _take_step(floats, sums, own.factors, row, column, prior.table, step_size)
+                if ratings.graded and column == 0:
+                    _update_shifts(floats, sums, own.shifts, row, prior.table, ratings.level_table)
+        first_row = end_row
 
 
 @inlined
 def _add_prior(
-    floats: Array, sums: int, factors: Array, row: int, lane: int, prior: RowPriors, with_variances: bool
+    floats: Array, sums: int, factors: Array, row: int, column: int, prior: RowPriors, with_variances: bool
 ) -> None:
-    """Make a row's sums the system for its step. The variances need only its diagonal, so they move now."""
+    """Turn a row's sums into the system for its step. The variances need only its diagonal, so they move here."""
     width = factors.shape[2]
-    at, doubt = 2 * row * width + lane, load(floats, sums + VARIANCE_SUM)
-    mean, precision = load(factors, at), row_precision(prior.table, lane, prior.tightness[row])
-    pull = doubt * mean + precision * (mean - load(prior.means, row * width + lane))
-    store(floats, sums + GRADIENT, load(floats, sums + GRADIENT) - pull)
-    store(floats, sums + VARIANCE_SUM, doubt + precision)
+    offset = means_offset(factors, row) + column
+    mean = load(factors, offset)
+    variance_sum = load(floats, sums + layout.VARIANCE_SUM)
+    precision = row_precision(prior.table, column, prior.tightness[row])
+
+    shrinkage = variance_sum * mean + precision * (mean - load(prior.means, row * width + column))
+    store(floats, sums + layout.GRADIENT, load(floats, sums + layout.GRADIENT) - shrinkage)
+    store(floats, sums + layout.VARIANCE_SUM, variance_sum + precision)
+
     if with_variances:
-        variance = load(prior.table, FREE * width + lane) / (load(floats, sums) + VARIANCE_SHARE * doubt + precision)
+        diagonal = load(floats, sums + layout.CURVATURE)
+        variance = load_table(prior.table, FREE, column) / (diagonal + VARIANCE_SHARE * variance_sum + precision)
         lag = VARIANCE_LAG * (1 - precision * variance)
-        store(factors, at + width, variance + lag * (load(factors, at + width) - variance))
+        store(factors, offset + width, variance + lag * (load(factors, offset + width) - variance))
 
 
 @inlined
-def _solve(floats: Array) -> None:
-    """The Newton steps of a whole batch, with a row in each lane."""
-    for part in range(TARGET + 1):
-        transpose(floats, sums_of(0) + part * LANES, ROW_SIZE, SYSTEM + part * LANES * LANES, LANES)
-    solve_lanes(floats, SYSTEM)
-    transpose(floats, SYSTEM + TARGET * LANES * LANES, LANES, sums_of(0) + STEP, ROW_SIZE)
+def _solve_batch(floats: Array) -> None:
+    """Put the Newton step of each row into its sums. For the solver, the rows' systems are transposed into lanes."""
+    systems = layout.BATCH_SYSTEMS
+    for index in range(SYSTEM_VECTORS):
+        transpose(floats, sums_offset(0) + index * LANES, layout.ROW_SIZE, systems + index * LANES * LANES, LANES)
+    solve_systems(floats, systems)
+    transpose(floats, systems + TARGET * LANES * LANES, LANES, sums_offset(0) + layout.STEP, layout.ROW_SIZE)
 
 
 @inlined
-def _take_step(floats: Array, sums: int, factors: Array, row: int, lane: int, table: Array, stride: float) -> None:
-    at, step = 2 * row * factors.shape[2] + lane, load(floats, sums + STEP)
-    scale = stride / max(1.0, stride * math.sqrt(total(step * step)) / LONGEST_STEP)
-    step *= load(table, FREE * table.shape[1] + lane) * scale
-    store(floats, sums + STEP, step)
-    store(factors, at, flush_to_zero(load(factors, at) + step))
+def _take_step(
+    floats: Array, sums: int, factors: Array, row: int, column: int, prior_table: Array, step_size: float
+) -> None:
+    """Scale a row's step, limit its length, and add it to the columns that are fitted."""
+    step = load(floats, sums + layout.STEP)
+    length = step_size * math.sqrt(total(step * step))
+    scale = step_size / max(1.0, length / LONGEST_STEP)
+    step *= load_table(prior_table, FREE, column) * scale
+    store(floats, sums + layout.STEP, step)
+    offset = means_offset(factors, row) + column
+    store(factors, offset, flush_to_zero(load(factors, offset) + step))
 
 
 @inlined
-def _step_shifts(floats: Array, sums: int, shifts: Array, row: int, table: Array, level_table: Array) -> None:
-    """A Newton step for each shift, on what the bias has left of the grades' residuals."""
-    bias_step = total(load(floats, sums + STEP) * (1 - load(table, FACTOR * table.shape[1])))
-    likes = total(load(floats, sums + LIKE_PULL)), total(load(floats, sums + LIKE_WEIGHT))
-    dislikes = total(load(floats, sums + GRADE_PULL)) - likes[0], total(load(floats, sums + GRADE_WEIGHT)) - likes[1]
-    for liked, (pull, weight) in enumerate((dislikes, likes)):
-        slope = level_table[SLOPE, liked * (LANES - 1)]
-        step = (pull - weight * slope * bias_step - SHIFT_PRECISION * shifts[row, liked]) / (weight + SHIFT_PRECISION)
-        shifts[row, liked] += step / max(1.0, abs(step))
+def _update_shifts(floats: Array, sums: int, shifts: Array, row: int, prior_table: Array, level_table: Array) -> None:
+    """A Newton step for a row's two shifts, on the part of the grades' residuals that the bias has not taken."""
+    is_bias = 1 - load_table(prior_table, FACTOR, 0)
+    bias_step = total(load(floats, sums + layout.STEP) * is_bias)
+
+    like_residual = total(load(floats, sums + layout.LIKE_GRADE_RESIDUAL))
+    like_weight = total(load(floats, sums + layout.LIKE_GRADE_WEIGHT))
+    dislike_residual = total(load(floats, sums + layout.GRADE_RESIDUAL)) - like_residual
+    dislike_weight = total(load(floats, sums + layout.GRADE_WEIGHT)) - like_weight
+
+    dislike_slope = level_table[SLOPE, 0]
+    like_slope = level_table[SLOPE, MAX_LEVELS - 1]
+    shifts[row, 0] += _shift_step(shifts[row, 0], dislike_residual, dislike_weight, dislike_slope, bias_step)
+    shifts[row, 1] += _shift_step(shifts[row, 1], like_residual, like_weight, like_slope, bias_step)
+
+
+@inlined
+def _shift_step(shift: float, residual: float, weight: float, slope: float, bias_step: float) -> float:
+    """The Newton step, limited to a length of 1."""
+    step = (residual - weight * slope * bias_step - SHIFT_PRECISION * shift) / (weight + SHIFT_PRECISION)
+    return step / max(1.0, abs(step))

@@ -8,18 +8,11 @@ import numpy as np
 
 from fastmc._typing import Array
 from fastmc.kernels.arrays import BLOCK_SIZE, aligned_zeros
-from fastmc.kernels.compiler import kernel
-from fastmc.kernels.factors.curvature import PLACES
-from fastmc.kernels.factors.evidence import (
-    GRADIENT,
-    VARIANCE_SUM,
-    RatingBlock,
-    RowParameters,
-    SweepScratch,
-    end_of_batch,
-    sum_ratings,
-    sums_of,
-)
+from fastmc.kernels.compiler import inlined, kernel
+from fastmc.kernels.factors.curvature import ENTRY_OFFSETS
+from fastmc.kernels.factors.evidence import RatingBlock, RowParameters, SweepScratch, sum_ratings
+from fastmc.kernels.factors.logits import means_offset
+from fastmc.kernels.factors.scratch_layout import GRADIENT, VARIANCE_SUM, end_of_batch, sums_offset
 from fastmc.kernels.simd.vector import LANES, load, store
 
 CURVATURE_ROWS = slice(0, BLOCK_SIZE)
@@ -35,20 +28,26 @@ def zero_evidence(n_rows: int) -> Array:
 
 @kernel
 def gather_evidence(
-    cells: RatingBlock, own: RowParameters, other: RowParameters, free: Array, scratch: SweepScratch, evidence: Array
+    ratings: RatingBlock, own: RowParameters, other: RowParameters, free: Array, scratch: SweepScratch, evidence: Array
 ) -> None:
-    """What each row's ratings say about its leading columns. Those that are not `free` are left at 0."""
-    mask, floats, top = load(free, 0), scratch.floats, 0
-    while top < len(evidence):
-        end = end_of_batch(cells.indptr, top)
-        sum_ratings(cells, own, top, end, other, 0, scratch)
-        for row in range(top, end):
-            sums, point = sums_of(row - top), mask * load(own.factors, 2 * row * own.factors.shape[2])
-            for i in range(LANES):
-                for j in range(LANES):
-                    evidence[row, i, j] = free[i] * free[j] * floats[np.uintp(sums + PLACES[i, j])]
-                evidence[row, i, i] += free[i] * floats[np.uintp(sums + VARIANCE_SUM + i)]
-            gradient = load(floats, sums + GRADIENT) - load(floats, sums + VARIANCE_SUM) * point
-            store(evidence, row * EVIDENCE_SIZE + POINT_ROW * LANES, point)
-            store(evidence, row * EVIDENCE_SIZE + GRADIENT_ROW * LANES, mask * gradient)
-        top = end
+    """Fill `evidence` with what each row's ratings say. The columns that are not `free` get zeros."""
+    first_row = 0
+    while first_row < len(evidence):
+        end_row = end_of_batch(ratings.indptr, first_row)
+        sum_ratings(ratings, own, first_row, end_row, other, 0, scratch)
+        for row in range(first_row, end_row):
+            _copy_sums(scratch.floats, sums_offset(row - first_row), own.factors, row, free, evidence)
+        first_row = end_row
+
+
+@inlined
+def _copy_sums(floats: Array, sums: int, factors: Array, row: int, free: Array, evidence: Array) -> None:
+    for i in range(LANES):
+        for j in range(LANES):
+            evidence[row, i, j] = free[i] * free[j] * floats[np.uintp(sums + ENTRY_OFFSETS[i, j])]
+        evidence[row, i, i] += free[i] * floats[np.uintp(sums + VARIANCE_SUM + i)]
+    is_free = load(free, 0)
+    point = is_free * load(factors, means_offset(factors, row))
+    gradient = load(floats, sums + GRADIENT) - load(floats, sums + VARIANCE_SUM) * point
+    store(evidence, row * EVIDENCE_SIZE + POINT_ROW * LANES, point)
+    store(evidence, row * EVIDENCE_SIZE + GRADIENT_ROW * LANES, is_free * gradient)

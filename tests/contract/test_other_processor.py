@@ -18,7 +18,7 @@ from tests.helpers import ROOT, frame, run_python
 
 # A narrow processor cannot run wide code. There, the tiles alone become high, and LLVM spills them to memory.
 NARROW = {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": "+sse2"}
-WIDE = "import fastmc.kernels.simd.vector as vector; vector.has_wide_registers = lambda: True"
+WIDE = "import fastmc.kernels.processor as processor; processor.has_wide_registers = lambda: True"
 IS_WIDE = HEIGHT == 16 and platform.machine() in ("x86_64", "AMD64")
 
 

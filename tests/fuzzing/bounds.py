@@ -28,11 +28,11 @@ def _convert_and_note_size(code, value, kind, wanted):
     return converted
 
 
-def _checked_address(code, array, offset, vectors_on):
+def _checked_address(code, array, offset, index):
     for lane in 0, LANES - 1:
-        element = code.builder.add(offset, offset.type(vectors_on * LANES + lane))
+        element = code.builder.add(offset, offset.type(index * LANES + lane))
         cgutils.do_boundscheck(code.context, code.builder, element, array.n_elements)
-    return _address(code, array, offset, vectors_on)
+    return _address(code, array, offset, index)
 
 
 def switch_on():
