@@ -12,20 +12,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import scipy.sparse
-from llvmlite import binding
 
 import fastmc.kernels
 from fastmc.datasets.film_club import film_club_ratings
-from fastmc.kernels.simd.vector import has_wide_registers
-
-
-def processor() -> tuple[str, int]:
-    """The processor that Numba compiles for, and the bits in its vector registers."""
-    features = numba.config.CPU_FEATURES
-    if features is None:
-        features = binding.get_host_cpu_features().flatten() if numba.config.ENABLE_AVX else ""
-    bits = 512 if has_wide_registers() else 256 if "+avx" in features else 128
-    return numba.config.CPU_NAME or binding.get_host_cpu_name(), bits
 
 
 def cache_folder() -> str | None:

@@ -13,8 +13,8 @@ from fastmc.kernels.factors.evidence import RowParameters, SweepScratch
 from fastmc.kernels.factors.logits import pair_logits
 from fastmc.kernels.factors.newton import RowPriors, update_rows
 from fastmc.kernels.factors.prior_passes import FACTOR, FREE, PRECISION
+from fastmc.kernels.factors.residuals import add_residual_product
 from fastmc.kernels.factors.row_evidence import gather_evidence, zero_evidence
-from fastmc.kernels.linalg import sparse_products
 from fastmc.kernels.simd.vector import LANES
 from fastmc.runtime.workers import Pass, Workers, spans
 
@@ -230,8 +230,7 @@ def residual_product(
 
 
 def _residual_product(rows: SparseRows, own: Array, out: Array, other: Array, liked: Array, x: Array) -> float:
-    scratch = aligned_zeros(LANES + 1, LANES)
-    return sparse_products.residual_product(rows.indptr, rows.columns, rows.codes, liked, own, other, x, out, scratch)
+    return add_residual_product(rows.indptr, rows.columns, rows.codes, liked, own, other, x, out)
 
 
 def logits(users: Side, items: Side, user_rows: Array, item_rows: Array) -> Array:

@@ -16,7 +16,8 @@ from fastmc.kernels.factors import prior_passes
 from fastmc.kernels.factors.likelihood_terms import sigmoid
 from fastmc.kernels.linalg import dense_products, sparse_products
 from fastmc.kernels.ranking import selection
-from fastmc.kernels.simd.vector import exp, load, store
+from fastmc.kernels.simd.elementwise import clamped_exp
+from fastmc.kernels.simd.vector import load, store
 from fastmc.linalg import column_moments, inner, scaled, sum_partners, times
 from fastmc.ranking.top_n import catalogue_of, least_pick
 from fastmc.runtime.workers import Workers
@@ -36,7 +37,7 @@ def test_exp_and_sigmoid_are_exact_to_float32():
 
     @inlined
     def both(x, out, at):
-        store(out, at, exp(load(x, at)))
+        store(out, at, clamped_exp(load(x, at)))
         store(out, len(x) + at, sigmoid(load(x, at)))
 
     @numba.njit(fastmath={"reassoc", "contract", "nsz", "arcp"})

@@ -58,11 +58,14 @@ def doctor(
     from importlib import metadata
 
     from fastmc.cli import precompile
+    from fastmc.kernels import processor
     from fastmc.runtime.memory import available_memory
     from fastmc.runtime.workers import Workers
 
     versions = {"python": platform.python_version()} | {name: metadata.version(name) for name in _LIBRARIES}
-    (cpu, bits), cache = precompile.processor(), precompile.cache_folder()
+    cpu = processor.processor_name()
+    bits = processor.register_bits()
+    cache = precompile.cache_folder()
     threads, memory = Workers().count, available_memory()
     output.record(versions=versions, processor=cpu, vector_bits=bits, threads=threads, free_bytes=memory, cache=cache)
     output.say(f"versions: {', '.join(f'{name} {version}' for name, version in versions.items())}")
