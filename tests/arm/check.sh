@@ -37,6 +37,7 @@ CC=aarch64-linux-gnu-gcc \
     SETUPTOOLS_EXT_SUFFIX=.so \
     pip wheel --no-deps --no-cache-dir --wheel-dir "$folder/dist" "$folder"/dist/*.tar.gz
 pip install --no-deps --target "$folder/packages" "$folder"/dist/*.whl
+rm -r "$folder/packages/bin"  # its command would start the wrong Python
 
 echo "Fetching the libraries for aarch64, in the versions that are installed here"
 pip freeze --exclude-editable >"$folder/versions.txt"
@@ -51,7 +52,10 @@ mkdir "$folder/results"
 "$python" -m tests.arm.inputs "$folder/results"
 cd "$folder/results"
 echo "Running the jobs on x86-64"
-"$python" "$jobs" run
+# A fit starts from the busiest users. Among equally busy ones, NumPy's x86 vector code picks others than its plain
+# code does, which aarch64 runs. So that code is switched off here. fastmc's own kernels keep their vector code.
+features=$("$python" -c 'import numpy; print(*numpy.show_config("dicts")["SIMD Extensions"].get("found", []))')
+NPY_DISABLE_CPU_FEATURES=$features "$python" "$jobs" run
 echo "Running the jobs on aarch64. Emulation takes several minutes."
 # The Neoverse N1 is the core of many Arm servers.
 PYTHONPATH=$folder/packages qemu-aarch64 -L /usr/aarch64-linux-gnu -cpu neoverse-n1 "$prefix/bin/python" "$jobs" run

@@ -11,7 +11,7 @@ import fastmc
 
 # Of a float: the processors add in different orders, and a fit carries the rounding from one sweep to the next.
 # All other columns must be equal. They hold the ids, the lists, the clusters, the flags and the reasons.
-TOLERANCE = 1e-3
+TOLERANCE = 1e-4
 
 
 def predict():
