@@ -9,14 +9,14 @@ _HOMES = {
     "Attack": "attacks.simulation.attack",
     "AttackDetector": "estimators.detector",
     "CDMC": "estimators.cdmc",
-    "Evaluation": "evaluation",
+    "Evaluation": "evaluation.result",
     "GS1MC": "estimators.gs1mc",
     "InputError": "errors",
     "Ratings": "data.ratings",
     "UMA": "estimators.uma",
     "SparseSubspaceClustering": "estimators.sparse_subspace_clustering",
-    "cross_validate": "evaluation",
-    "evaluate": "evaluation",
+    "cross_validate": "evaluation.cross_validation",
+    "evaluate": "evaluation.holdout",
     "generate_clustered_ratings": "datasets.planted",
     "generate_ratings": "datasets.generators",
     "generate_subspace_points": "datasets.planted",
@@ -44,9 +44,9 @@ if TYPE_CHECKING:  # the same names, for mypy and editors
     from fastmc.estimators.model_file import load as load
     from fastmc.estimators.sparse_subspace_clustering import SparseSubspaceClustering as SparseSubspaceClustering
     from fastmc.estimators.uma import UMA as UMA
-    from fastmc.evaluation import Evaluation as Evaluation
-    from fastmc.evaluation import cross_validate as cross_validate
-    from fastmc.evaluation import evaluate as evaluate
+    from fastmc.evaluation.cross_validation import cross_validate as cross_validate
+    from fastmc.evaluation.holdout import evaluate as evaluate
+    from fastmc.evaluation.result import Evaluation as Evaluation
     from fastmc.io.preparation.store_builder import prepare as prepare
     from fastmc.io.readers.reading import read_ratings as read_ratings
     from fastmc.io.store.contents import open_store as open_store

@@ -1,4 +1,4 @@
-"""Scores of plain arrays. `liked` holds booleans, and `p_like` probabilities."""
+"""Metrics of plain arrays. For each rating, `liked` says whether it is a like, and `p_like` is the predicted chance."""
 
 import math
 
@@ -6,53 +6,68 @@ import numpy as np
 
 from fastmc._typing import Array
 
+_LEAST_PROBABILITY = 1e-15  # keeps the loss of a certain but wrong prediction finite
+
 
 def accuracy(liked: Array, p_like: Array) -> float:
+    """The share of the ratings for which the likelier answer is right."""
     return float(np.mean((p_like > 0.5) == liked))
 
 
 def log_loss(liked: Array, p_like: Array) -> float:
-    """In nats."""
+    """The mean log-loss, in nats."""
     return float(losses(liked, p_like).mean())
 
 
 def losses(liked: Array, p_like: Array) -> Array:
     """Each rating's log-loss."""
-    p_answer = np.abs(p_like - np.logical_not(liked))  # p or 1 - p, without the branch of `np.where`
-    return np.asarray(-np.log(p_answer.clip(1e-15)))
+    p_answer = np.abs(p_like - np.logical_not(liked))  # p for a like and 1 - p for a dislike; faster than np.where
+    return np.asarray(-np.log(p_answer.clip(_LEAST_PROBABILITY)))
 
 
 def auc(liked: Array, p_like: Array) -> float:
-    """The chance that a like scores above a dislike, ties counting half. NaN unless there are both."""
-    likes, dislikes = (np.sort(np.compress(among, np.asarray(p_like))) for among in (liked, np.logical_not(liked)))
-    if not len(likes) or not len(dislikes):
+    """The chance that a like scores above a dislike, where a tie counts half. It is NaN unless there are both."""
+    scores = np.asarray(p_like)
+    like_scores = np.sort(np.compress(liked, scores))
+    dislike_scores = np.sort(np.compress(np.logical_not(liked), scores))
+    n_pairs = len(like_scores) * len(dislike_scores)
+    if n_pairs == 0:
         return math.nan
-    n_below = dislikes.searchsorted(likes)
-    tied = np.flatnonzero(dislikes.take(n_below, mode="clip") == likes)
-    n_ties = (dislikes.searchsorted(likes[tied], "right") - n_below[tied]).sum(dtype=float)
-    return float((n_below.sum(dtype=float) + n_ties / 2) / (len(likes) * len(dislikes)))
+    n_below = dislike_scores.searchsorted(like_scores)
+    # Few likes have a tie, and only those need a second search.
+    tied = np.flatnonzero(dislike_scores.take(n_below, mode="clip") == like_scores)
+    n_equal = dislike_scores.searchsorted(like_scores[tied], "right") - n_below[tied]
+    return float((n_below.sum(dtype=float) + n_equal.sum(dtype=float) / 2) / n_pairs)
 
 
 def calibration_error(liked: Array, p_like: Array, n_bins: int = 10) -> float:
-    """The gap between predicted and real like rates, averaged over equally wide bins by their size."""
+    """The mean gap between predicted and real like rates, over equally wide bins that are weighted by their size."""
     sizes, predicted, real = calibration_bins(liked, p_like, n_bins)
     return float(np.average(np.abs(predicted - real), weights=sizes))
 
 
 def calibration_bins(liked: Array, p_like: Array, n_bins: int = 10) -> tuple[Array, Array, Array]:
-    """The size, mean prediction and real like rate of each equally wide bin that is not empty."""
+    """The size, the mean prediction and the real like rate of each equally wide bin that is not empty."""
     bins = np.minimum((p_like * n_bins).astype(np.intp), n_bins - 1)
     sizes = np.bincount(bins)
-    predicted, real = (np.bincount(bins, weights)[sizes > 0] / sizes[sizes > 0] for weights in (p_like, liked))
-    return sizes[sizes > 0], predicted, real
+    is_used = sizes > 0
+    predicted = np.bincount(bins, p_like)[is_used] / sizes[is_used]
+    real = np.bincount(bins, liked)[is_used] / sizes[is_used]
+    return sizes[is_used], predicted, real
 
 
 def ndcg(hits: Array, n_relevant: Array) -> Array:
-    """The NDCG of each list. `hits` marks the places that hold a relevant item, of which there are `n_relevant`."""
-    worth = 1 / np.log2(np.arange(hits.shape[1]) + 2)
-    return np.asarray(hits @ worth / np.cumsum(worth)[np.minimum(n_relevant, len(worth)) - 1])
+    """The NDCG of each list.
+
+    `hits` has a row for each list, and marks the places that hold a relevant item. `n_relevant` counts all the
+    relevant items of each list's user.
+    """
+    list_length = hits.shape[1]
+    discounts = 1 / np.log2(np.arange(list_length) + 2)
+    ideal_gains = np.cumsum(discounts)[np.minimum(n_relevant, list_length) - 1]
+    return np.asarray(hits @ discounts / ideal_gains)
 
 
 def recall(hits: Array, n_relevant: Array) -> Array:
-    """The share of its relevant items that each list holds."""
+    """The share of the relevant items that each list holds. The arguments are those of `ndcg`."""
     return np.asarray(hits.sum(axis=1) / n_relevant)

@@ -5,7 +5,7 @@ from scipy.special import expit
 
 from fastmc.kernels.factors import newton, prior_passes
 from fastmc.kernels.factors.likelihood_terms import CUT_ABOVE, CUT_BELOW, GRADE_SHARE, LIKED, SLOPE
-from fastmc.ranking.top_n import least_pick
+from fastmc.kernels.ranking.selection import pick_floor
 
 
 def dense(rows):
@@ -90,7 +90,7 @@ def list_scores(model, by="pick_and_like"):
     picks = (pattern.users.astype(float) * pattern.denoised_strengths(user_counts, item_counts)) @ pattern.items.T
     picks *= np.sqrt(np.outer(user_counts + 5, item_counts + 5))
     return np.where(
-        dense(model.history)[0], -np.inf, p_like if by == "like" else picks.clip(least_pick(len(item_counts))) * p_like
+        dense(model.history)[0], -np.inf, p_like if by == "like" else picks.clip(pick_floor(len(item_counts))) * p_like
     )
 
 

@@ -83,5 +83,5 @@ def test_auc_and_log_loss_take_likes_as_ones_and_zeros():
 
 def test_lists_in_several_batches_give_the_same_figures(model, held_out, monkeypatch):
     whole = evaluate(model, held_out)
-    monkeypatch.setattr("fastmc.evaluation.batches", lambda size, _: spans(size, 37))
+    monkeypatch.setattr("fastmc.evaluation.list_quality.query_batches", lambda size, _: spans(size, 37))
     pd.testing.assert_frame_equal(evaluate(model, held_out).by_activity, whole.by_activity)

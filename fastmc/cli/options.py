@@ -16,7 +16,7 @@ from fastmc.cli.paths import Role, flag_of
 
 if TYPE_CHECKING:
     from fastmc.data.tables import Table
-    from fastmc.estimators.parquet_parts import PairFiles
+    from fastmc.io.pair_files import PairFiles
 
 
 Threads = Annotated[int | None, typer.Option(help="The number of threads; by default one a core.")]
@@ -58,7 +58,7 @@ class PairOptions:
 
     def pairs(self, path: Path) -> "PairFiles | fastmc.Ratings":
         """A store, or files that are yet to be read."""
-        from fastmc.estimators.parquet_parts import PairFiles
+        from fastmc.io.pair_files import PairFiles
         from fastmc.io.readers.input_files import named_store
         from fastmc.io.readers.source import Dialect
 
@@ -76,7 +76,7 @@ class PairOptions:
 
         source, fitted = self.pairs(path), model.model_
         with Workers(model.n_jobs) as workers:
-            pairs = source if isinstance(source, fastmc.Ratings) else source.table(fitted, workers)
+            pairs = source if isinstance(source, fastmc.Ratings) else source.table(fitted.conventions, workers)
             return Table(PAIR, read_pairs(pairs, fitted.conventions, workers))
 
 

@@ -1,126 +1,133 @@
-"""Predictions and lists as a folder of Parquet files, which threads or a cluster's workers each write a part of."""
+"""Predictions and lists as a folder of Parquet files. Threads, or a cluster's workers, each write some parts."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+import numpy as np
 import pandas as pd
 
 from fastmc._typing import Array
-from fastmc.data.columns import PAIR
 from fastmc.data.ratings import Ratings
-from fastmc.data.rows import SparseRows
-from fastmc.data.tables import Coded, Table
+from fastmc.data.rows import ReadableRows
+from fastmc.data.tables import Coded
 from fastmc.errors import InputError
 from fastmc.estimators.predictions import prediction_frame
 from fastmc.factors.model import Model
+from fastmc.io.pair_files import PairFiles
 from fastmc.io.queries import read_pairs
-from fastmc.io.readers.input_files import STANDARD_INPUT, Paths, are_paths, expanded, named_store
-from fastmc.io.readers.reading import read_table
-from fastmc.io.readers.source import Dialect
+from fastmc.io.readers.input_files import STANDARD_INPUT, are_paths, expanded, named_store
 from fastmc.io.store.contents import open_store
 from fastmc.io.writers.output_kinds import PART_NAME, PARTS
 from fastmc.io.writers.outputs import output_folder
 from fastmc.io.writers.result_tables import write_table
-from fastmc.ranking.recommender import Query, Recommender
+from fastmc.ranking.recommender import ListRequest, Recommender
 from fastmc.runtime.locations import FilePath
 from fastmc.runtime.workers import Workers, spans
 
-_ROWS_A_PART = 1 << 20
+Task = TypeVar("Task")
+
+_ROWS_PER_PART = 1 << 20  # larger parts need more memory on each thread; smaller ones make more files
 
 
-def write_lists(query: Query, folder: FilePath, overwrite: bool, workers: Workers) -> int:
-    queries = [(query.ids[batch], query.rows[batch]) for batch in query.batches]
+def write_lists(request: ListRequest, folder: FilePath, overwrite: bool, workers: Workers) -> int:
+    """Write a part for each batch of users. Returns the number of rows."""
+    batches = [(request.user_ids[batch], request.user_rows[batch]) for batch in request.batches]
     with output_folder(folder, PARTS, overwrite) as scratch:
-        return _write_parts(_lists, queries, (query.recommender, query.n), scratch, workers)
-
-
-@dataclass(frozen=True)
-class PairFiles:
-    """Files of pairs, and what the caller says of them."""
-
-    paths: Paths
-    columns: Mapping[str, Hashable | None] = field(default_factory=dict)
-    dialect: Dialect = field(default_factory=Dialect)
-
-    def table(self, model: Model, workers: Workers) -> Table:
-        table, _ = read_table(
-            self.paths, replace(model.conventions.request(PAIR), named=self.columns), self.dialect, workers
-        )
-        return replace(table, names=PAIR)
+        return _write_parts(partial(_lists_of_batch, request.recommender, request.n), batches, scratch, workers)
 
 
 def write_predictions(
     model: Model, pairs: Any, options: dict[str, Any], folder: FilePath, overwrite: bool, workers: Workers
 ) -> int:
-    """A part for each file, for each block of a store, or for each million rows of a table."""
-    # Only what predictions need has to travel.
-    shared = replace(model, history=None, known_pattern=None, times=None, fold_state=None), options
+    """Write a part for each file, each block of a store, or each million rows of a table. Returns the number of rows.
+
+    `options` are the last arguments of `prediction_frame`.
+    """
+    # Only what predictions need is sent to a cluster.
+    predictor = _PartPredictor(replace(model, history=None, known_pattern=None, times=None, fold_state=None), options)
     if are_paths(pairs) and pairs not in ([], ()):  # an empty list is a table without rows
-        pairs = open_store(store) if (store := named_store(pairs)) else PairFiles(pairs)
-    inputs = _absolute_paths(pairs) if isinstance(pairs, PairFiles) else []
-    with output_folder(folder, PARTS, overwrite, inputs) as scratch:
+        store = named_store(pairs)
+        pairs = PairFiles(pairs) if store is None else open_store(store)
+    input_paths = _absolute_paths(pairs) if isinstance(pairs, PairFiles) else []
+
+    with output_folder(folder, PARTS, overwrite, input_paths) as scratch:
         if isinstance(pairs, PairFiles):
-            dialect = replace(pairs.dialect, is_shared=len(inputs) > 1)
-            files = [replace(pairs, paths=path, dialect=dialect) for path in inputs]
-            return _write_parts(_predictions_of_file, files, shared, scratch, workers)
-        if isinstance(pairs, Ratings) and (rows := pairs.by_user).is_stored:
-            blocks = [(block, pairs.users.ids[block]) for block in rows.blocks]
-            return _write_parts(_predictions_of_block, blocks, (*shared, rows, pairs.items.ids), scratch, workers)
+            dialect = replace(pairs.dialect, is_shared=len(input_paths) > 1)
+            files = [replace(pairs, paths=path, dialect=dialect) for path in input_paths]
+            return _write_parts(predictor.of_file, files, scratch, workers)
+        if isinstance(pairs, Ratings) and pairs.by_user.is_stored:
+            blocks = [(block, pairs.users.ids[block]) for block in pairs.by_user.blocks]
+            return _write_parts(partial(predictor.of_block, pairs.by_user, pairs.items.ids), blocks, scratch, workers)
         users, items = read_pairs(pairs, model.conventions, workers)
-        parts = [(_some(users, at), _some(items, at)) for at in spans(len(users), _ROWS_A_PART) or [slice(0)]]
-        return _write_parts(_predictions_of_ids, parts, shared, scratch, workers)
+        row_ranges = spans(len(users), _ROWS_PER_PART) or [slice(0)]
+        parts = [(_part_of(users, rows), _part_of(items, rows)) for rows in row_ranges]
+        return _write_parts(predictor.of_pairs, parts, scratch, workers)
+
+
+@dataclass(frozen=True)
+class _PartPredictor:
+    """Makes the predictions of one part, from each kind of input."""
+
+    model: Model
+    options: dict[str, Any]
+
+    def of_pairs(self, pairs: tuple[Coded, Coded], workers: Workers) -> pd.DataFrame:
+        users, items = pairs
+        return prediction_frame(self.model, users, items, workers, **self.options)
+
+    def of_block(
+        self, by_user: ReadableRows, item_ids: Array, block: tuple[slice, Array], workers: Workers
+    ) -> pd.DataFrame:
+        rows, user_ids = block
+        cells = by_user.part(rows)
+        users = Coded(user_ids, cells.row_numbers())
+        items = _part_of(Coded(item_ids, cells.columns), slice(None))
+        return self.of_pairs((users, items), workers)
+
+    def of_file(self, file: PairFiles, workers: Workers) -> pd.DataFrame:
+        conventions = self.model.conventions
+        table = file.table(conventions, workers)
+        frame = self.of_pairs(read_pairs(table, conventions, workers), workers)
+        # The ids of one file may all spell integers, but the parts must agree in their types.
+        populations = {"user": self.model.users, "item": self.model.items}
+        text_columns = [name for name, population in populations.items() if population.ids.ids.dtype == object]
+        return frame.astype(dict.fromkeys(text_columns, "string"))
+
+
+def _lists_of_batch(recommender: Recommender, n: int, batch: tuple[Array, Array], workers: Workers) -> pd.DataFrame:
+    user_ids, user_rows = batch
+    return recommender.frame(user_ids, user_rows, n, workers)
 
 
 def _absolute_paths(files: PairFiles) -> list[Path]:
-    """Each file, under a name that a worker finds."""
-    if STANDARD_INPUT in (names := expanded(files.paths)):
+    """Each file, under a name that a cluster's worker can find."""
+    names = expanded(files.paths)
+    if STANDARD_INPUT in names:
         raise InputError("A folder of predictions has a part for each input file. Name files, not standard input.")
     return [Path(name).resolve() for name in names]
 
 
-def _write_parts(
-    make: Callable[..., pd.DataFrame], tasks: Sequence[Any], shared: tuple[Any, ...], folder: Path, workers: Workers
-) -> int:
-    numbered = [(folder / PART_NAME.format(number), task) for number, task in enumerate(tasks)]
-    return sum(workers.map_anywhere(_write_part, numbered, (make, shared)))
-
-
-def _write_part(numbered: tuple[Path, Any], job: tuple[Callable[..., pd.DataFrame], tuple[Any, ...]]) -> int:
-    (file, task), (make, shared) = numbered, job
-    if not file.parent.is_dir():
-        raise InputError(f"A worker cannot see {file.parent.parent}. Write to storage that all workers share.")
-    with Workers(1) as workers:
-        return write_table([make(task, *shared, workers)], file)
-
-
-def _lists(queries: tuple[Array, Array], recommender: Recommender, n: int, workers: Workers) -> pd.DataFrame:
-    return recommender.frame(*queries, n, workers)
-
-
-def _predictions_of_ids(ids: tuple[Coded, Coded], model: Model, options: Any, workers: Workers) -> pd.DataFrame:
-    return prediction_frame(model, *ids, workers, **options)
-
-
-def _predictions_of_block(
-    users: tuple[slice, Array], model: Model, options: Any, rows: SparseRows, item_ids: Array, workers: Workers
-) -> pd.DataFrame:
-    part = rows.part(users[0])
-    ids = Coded(users[1], part.row_numbers()), _some(Coded(item_ids, part.columns), slice(None))
-    return _predictions_of_ids(ids, model, options, workers)
-
-
-def _predictions_of_file(file: PairFiles, model: Model, options: Any, workers: Workers) -> pd.DataFrame:
-    frame = _predictions_of_ids(
-        read_pairs(file.table(model, workers), model.conventions, workers), model, options, workers
-    )
-    # One file's ids may all spell integers, and the parts must agree in their types.
-    with_text_ids = [members for members in (model.users, model.items) if members.ids.ids.dtype == object]
-    return frame.astype({members.side.kind: "string" for members in with_text_ids})
-
-
-def _some(column: Coded, at: slice) -> Coded:
+def _part_of(column: Coded, rows: slice) -> Coded:
     """Some rows of a column, with only the ids that they use."""
-    codes, used = pd.factorize(column.codes[at])
-    return Coded(column.distinct[used], codes.astype("uint32"))
+    codes, used = pd.factorize(column.codes[rows])
+    return Coded(column.distinct[used], codes.astype(np.uint32))
+
+
+def _write_parts(
+    make_frame: Callable[[Task, Workers], pd.DataFrame], tasks: Sequence[Task], folder: Path, workers: Workers
+) -> int:
+    """Write the frame of each task to its own file. `make_frame` is sent to each worker of a cluster only once."""
+    files_and_tasks = [(folder / PART_NAME.format(number), task) for number, task in enumerate(tasks)]
+    return sum(workers.map_anywhere(_write_part, files_and_tasks, make_frame))
+
+
+def _write_part(file_and_task: tuple[Path, Task], make_frame: Callable[[Task, Workers], pd.DataFrame]) -> int:
+    file, task = file_and_task
+    scratch_folder = file.parent
+    if not scratch_folder.is_dir():
+        raise InputError(f"A worker cannot see {scratch_folder.parent}. Write to storage that all workers share.")
+    with Workers(1) as workers:
+        return write_table([make_frame(task, workers)], file)

@@ -1,19 +1,22 @@
 """The methods that make lists."""
 
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Any
 
 import pandas as pd
 
 from fastmc.estimators import parquet_parts
 from fastmc.estimators.base import FactorEstimator
-from fastmc.ranking import recommender, similarity, top_n
+from fastmc.ranking import similarity
+from fastmc.ranking.candidates import Candidates
+from fastmc.ranking.factor_scorers import ScorerName, scorer_for
+from fastmc.ranking.rankable import ids_and_rows, list_length
+from fastmc.ranking.recommender import ListRequest, Recommender
+from fastmc.ranking.scorer import Scorer
 from fastmc.runtime.dask_workers import workers_for
 from fastmc.runtime.locations import FilePath
 from fastmc.runtime.memory import check_memory
 from fastmc.runtime.workers import Workers
-
-Ranking = Literal["pick_and_like", "like"]
 
 _BYTES_A_LISTED_ITEM = 100
 
@@ -26,7 +29,7 @@ class RecommendMixin(FactorEstimator):
         users: Any = None,
         n: int = 10,
         *,
-        by: Ranking = "pick_and_like",
+        by: ScorerName | Scorer = "pick_and_like",
         candidates: Any = None,
         exclude: Any = None,
         allow_unknown: bool = False,
@@ -38,24 +41,24 @@ class RecommendMixin(FactorEstimator):
         maps each user to items. An unknown user gets what most people pick and like.
         """
         with Workers(self.n_jobs) as workers:
-            query = self._query(users, n, by, candidates, exclude, allow_unknown, workers)
-            _check_frame(len(query.rows) * query.n, "Use recommend_batches.")
-            return top_n.joined([query.frame(batch, workers) for batch in query.batches])
+            request = self._request(users, n, by, candidates, exclude, allow_unknown, workers)
+            _check_frame(len(request.user_rows) * request.n, "Use recommend_batches.")
+            return pd.concat([request.frame(batch, workers) for batch in request.batches], ignore_index=True)
 
     def recommend_batches(
         self,
         users: Any = None,
         n: int = 10,
         *,
-        by: Ranking = "pick_and_like",
+        by: ScorerName | Scorer = "pick_and_like",
         candidates: Any = None,
         exclude: Any = None,
         allow_unknown: bool = False,
     ) -> Iterator[pd.DataFrame]:
         """The rows of `recommend`, in frames of about a million rows at most."""
         with Workers(self.n_jobs) as workers:
-            query = self._query(users, n, by, candidates, exclude, allow_unknown, workers)
-        return self._frames(query)
+            request = self._request(users, n, by, candidates, exclude, allow_unknown, workers)
+        return self._frames(request)
 
     def recommend_to_parquet(
         self,
@@ -63,7 +66,7 @@ class RecommendMixin(FactorEstimator):
         users: Any = None,
         n: int = 10,
         *,
-        by: Ranking = "pick_and_like",
+        by: ScorerName | Scorer = "pick_and_like",
         candidates: Any = None,
         exclude: Any = None,
         client: Any = None,
@@ -75,30 +78,40 @@ class RecommendMixin(FactorEstimator):
         It replaces an older folder of parts, and other files only with `overwrite=True`.
         """
         with workers_for(client, self.n_jobs) as workers:
-            query = self._query(users, n, by, candidates, exclude, allow_unknown, workers)
-            return parquet_parts.write_lists(query, folder, overwrite, workers)
+            request = self._request(users, n, by, candidates, exclude, allow_unknown, workers)
+            return parquet_parts.write_lists(request, folder, overwrite, workers)
 
     def similar_items(self, items: Any = None, n: int = 10, *, allow_unknown: bool = False) -> pd.DataFrame:
         """The `n` items that the same people most pick and like: a frame of item, similar_item, rank and score."""
-        model, n = self.sound_model_, top_n.list_length(self.sound_model_, n)
+        model = self.sound_model_
+        n = list_length(model, n)
         with Workers(self.n_jobs) as workers:
-            ids, rows = top_n.queried(model.items, items, self._allows_unknown(allow_unknown), workers)
+            ids, rows = ids_and_rows(model.items, items, self._allows_unknown(allow_unknown), workers)
             _check_frame(len(rows) * n, "Ask for fewer.")
-            return top_n.joined([*similarity.similar_items(model, ids, rows, n, workers)])
+            return pd.concat(similarity.similar_items(model, ids, rows, n, workers), ignore_index=True)
 
-    def _query(
-        self, users: Any, n: Any, by: str, candidates: Any, exclude: Any, allow_unknown: bool, workers: Workers
-    ) -> recommender.Query:
+    def _request(
+        self,
+        users: Any,
+        n: Any,
+        by: ScorerName | Scorer,
+        candidates: Any,
+        exclude: Any,
+        allow_unknown: bool,
+        workers: Workers,
+    ) -> ListRequest:
         model = self.sound_model_
         allow_unknown = self._allows_unknown(allow_unknown)
-        n = top_n.list_length(model, n)
-        ids, rows = top_n.queried(model.users, users, allow_unknown, workers)
-        return recommender.Recommender(model, by, candidates, exclude, allow_unknown, workers).query(ids, rows, n)
+        n = list_length(model, n)
+        ids, rows = ids_and_rows(model.users, users, allow_unknown, workers)
+        scorer = scorer_for(model, by, workers)
+        allowed = Candidates.of(model, ids, candidates, exclude, allow_unknown, workers)
+        return Recommender(model, scorer, allowed, workers).request(ids, rows, n)
 
-    def _frames(self, query: recommender.Query) -> Iterator[pd.DataFrame]:
-        for batch in query.batches:
+    def _frames(self, request: ListRequest) -> Iterator[pd.DataFrame]:
+        for batch in request.batches:
             with Workers(self.n_jobs) as workers:  # not held while the caller works
-                frame = query.frame(batch, workers)
+                frame = request.frame(batch, workers)
             yield frame
 
 

@@ -70,6 +70,10 @@ class Model:
     def scale(self) -> Scale:
         return self.conventions.scale
 
+    @property
+    def like_factors(self) -> tuple[Array, Array]:
+        return self.users.side.factors, self.items.side.factors
+
     def pattern(self, workers: Workers) -> Pattern:
         """Who rated what, with a row for each id. If the fit did not need it, it is computed on first use."""
         if self.known_pattern is not None:

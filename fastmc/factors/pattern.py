@@ -65,12 +65,6 @@ class Pattern:
         items = times(basis, orthonormal * np.sqrt(squares), workers)
         return cls(times(users, orthonormal, workers, out=users), items, np.sqrt(squares).astype(np.float32))
 
-    @classmethod
-    def of_counts(cls, user_counts: Array, item_counts: Array) -> "Pattern":
-        """The pattern if everybody picked by popularity alone."""
-        users, items = (counts[:, None].astype(np.float32) * damping(counts) for counts in (user_counts, item_counts))
-        return cls(users, items, np.full(1, 1 / user_counts.sum(), np.float32))
-
     def denoised_strengths(self, user_counts: Array, item_counts: Array) -> Array:
         """The strengths, shrunk for what chance alone would give a sparse matrix of this shape.
 

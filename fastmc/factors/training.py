@@ -18,7 +18,6 @@ from fastmc.errors import InputError
 from fastmc.factors.fold_in import with_unrated
 from fastmc.factors.history import Times
 from fastmc.factors.model import Model, mismatch
-from fastmc.factors.pattern import Pattern
 from fastmc.factors.population import ACTIVITY, Population
 from fastmc.factors.priors.regression import Covariates, count_edges, count_groups
 from fastmc.factors.serialization.checkpoint import Checkpoint, digest
@@ -149,7 +148,7 @@ def train(job: Job, workers: Workers) -> Model:
 
 
 def biases_only(model: Model, workers: Workers) -> Model:
-    """The baseline for a model with a history: biases alone, and lists ranked by popularity times P(like)."""
+    """The baseline for a model with a history: biases alone."""
     assert model.history is not None
     liked = (np.arange(model.scale.n_levels) >= model.scale.first_like).astype(np.uint8)
     by_user = model.history.recoded(liked)
@@ -163,7 +162,7 @@ def biases_only(model: Model, workers: Workers) -> Model:
         model,
         users=users.population(solver.users, workers),
         items=items.population(solver.items, workers),
-        known_pattern=Pattern.of_counts(users.counts, items.counts),
+        known_pattern=None,
         fold_state=None,
     )
 

@@ -1,105 +1,112 @@
-"""What every kind of list needs: its queries, batches of them, and the kernel on threads."""
+"""The best n items for each query, by any scorer: the top-N kernel on threads."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from fastmc._typing import Array
-from fastmc.data.ids import id_list
 from fastmc.data.rows import SparseRows
-from fastmc.data.tables import Coded
-from fastmc.errors import check_whole
-from fastmc.factors.model import Model, locate
-from fastmc.factors.population import Population
-from fastmc.kernels.arrays import aligned_zeros
-from fastmc.kernels.ranking import selection
-from fastmc.kernels.ranking.selection import Catalogue, Exclusions, Lists
-from fastmc.kernels.simd.vector import LANES
+from fastmc.errors import InputError
+from fastmc.factors.model_cache import cached
+from fastmc.kernels.ranking.catalogue import PackedCatalogue, pack_catalogue
+from fastmc.kernels.ranking.heaps import TopLists
+from fastmc.kernels.ranking.selection import QUERIES_PER_GROUP, BlockedItems, select_top_items
+from fastmc.ranking.rankable import RankableModel
+from fastmc.ranking.scorer import ItemsByQuery, Queries, Scorer
 from fastmc.runtime.workers import Workers, spans
 
-_ROWS_A_BATCH = 1 << 20
-_SCORES_A_TASK = 1 << 24
-_ITEMS_IN_CACHE = 1024
+# These two bound the memory of a batch: its lists, and its queries' vectors.
+_ENTRIES_PER_BATCH = 1 << 20
+_QUERIES_PER_BATCH = 1 << 16
+
+# Smaller tasks keep all threads busy and let Ctrl-C act sooner. Larger ones spend less time in Python.
+_SCORES_PER_TASK = 1 << 24
+_GROUPS_PER_TASK = 32
 
 
-def queried(population: Population, ids: Any, allow_unknown: bool, workers: Workers) -> tuple[Array, Array]:
-    """The distinct ids of a query, in its order, and their rows. None asks for all."""
-    if ids is None:
-        return population.ids.ids, np.arange(len(population), dtype=np.uint32)
-    column = id_list(ids, population.side.kind, f"{population.side.kind}s", workers)
-    if len(column) > 1:
-        column = Coded(column.distinct, pd.unique(column.codes))
-    return column.distinct[column.codes], locate(population, column, allow_unknown)
+class TopNRanker:
+    """Finds the best items among those in `item_rows`, or among all of the model's if that is None."""
+
+    def __init__(self, model: RankableModel, scorer: Scorer, item_rows: Array | None, workers: Workers) -> None:
+        self._scorer = scorer
+        self._like_factors = model.like_factors
+
+        def pack() -> PackedCatalogue:
+            rows = np.arange(len(model.items)) if item_rows is None else item_rows
+            return _packed_items(scorer, rows, workers)
+
+        if item_rows is None and scorer.is_constant:
+            self._catalogue = cached(scorer, "catalogue", pack)
+        else:
+            self._catalogue = pack()
+
+    def top_lists(self, queries: Queries, n: int, workers: Workers, excluded: ItemsByQuery | None = None) -> TopLists:
+        """The best `n` items for each query, without those that it has seen and those that are `excluded`."""
+        lists = TopLists.empty(len(queries.rows), n)
+        if len(queries.rows) == 0:
+            return lists
+        if excluded is None:
+            excluded = ItemsByQuery(SparseRows.empty(0, 0), queries.rows)
+        vectors = self._scorer.query_vectors(queries, workers)
+        vectors = _checked_vectors(vectors, (len(queries.rows), self._catalogue.depth), "query_vectors")
+
+        def rank(task: slice) -> None:
+            select_top_items(
+                vectors[task],
+                queries.rows[task],
+                self._catalogue,
+                (_blocked(queries.seen, task), _blocked(excluded, task)),
+                self._scorer.rule,
+                self._like_factors,
+                lists.part(task),
+            )
+
+        workers.map(rank, spans(len(vectors), self._queries_per_task))
+        return lists
+
+    @property
+    def _queries_per_task(self) -> int:
+        scores_per_group = QUERIES_PER_GROUP * max(1, len(self._catalogue.rows))
+        n_groups = min(_GROUPS_PER_TASK, _SCORES_PER_TASK // scores_per_group)
+        return QUERIES_PER_GROUP * max(1, n_groups)
 
 
-def batches(n_queries: int, n: int) -> list[slice]:
-    """Queries in batches whose lists take bounded memory. There is one even for no queries."""
-    return spans(n_queries, max(LANES, min(1 << 16, _ROWS_A_BATCH // n))) or [slice(0, 0)]
+class ListEntries(NamedTuple):
+    """Lists as columns, with a row for each item on a list."""
+
+    queries: Array  # positions among the queries
+    items: Array  # rows of the model
+    ranks: Array  # from 1
+    scores: Array
+
+    @classmethod
+    def of(cls, lists: TopLists) -> "ListEntries":
+        is_filled = lists.is_filled
+        queries, places = np.nonzero(is_filled)
+        return cls(queries, lists.items[is_filled], places + 1, lists.scores[is_filled].astype(np.float64))
 
 
-def joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
-    return frames[0] if len(frames) == 1 else pd.concat(frames, ignore_index=True)
+def query_batches(n_queries: int, n: int) -> list[slice]:
+    """The queries in batches whose lists take bounded memory. There is one batch even for no queries."""
+    size = min(_QUERIES_PER_BATCH, _ENTRIES_PER_BATCH // n)
+    return spans(n_queries, max(QUERIES_PER_GROUP, size)) or [slice(0, 0)]
 
 
-def catalogue_of(vectors: Array, rows: Array, scales: Array | float, workers: Workers) -> Catalogue:
-    """Of the items in `rows`, each times its scale. `vectors` are those of all items, and only these are read."""
-    depth = vectors.shape[1]
-    scales = np.full(len(rows), scales, np.float32)
-    norms = np.empty(len(rows), np.float32)
+def _packed_items(scorer: Scorer, rows: Array, workers: Workers) -> PackedCatalogue:
+    depth = np.size(scorer.item_vectors(np.zeros(1, np.intp)))
 
-    def measure(at: slice) -> None:
-        part = vectors[rows[at]]
-        norms[at] = np.sqrt(np.einsum("ij,ij->i", part, part)) * scales[at]
+    def vectors_of(rows: Array) -> Array:
+        return _checked_vectors(scorer.item_vectors(rows), (len(rows), depth), "item_vectors")
 
-    workers.map(measure, spans(len(rows), _ITEMS_IN_CACHE))
-    order = np.argsort(-norms)
-    panels = aligned_zeros(-(-len(rows) // LANES), depth, LANES)
-
-    def pack(at: slice) -> None:
-        places = order.take(np.arange(at.start * LANES, at.stop * LANES), mode="clip")
-        panels[at] = (vectors[rows[places]] * scales[places, None]).reshape(-1, LANES, depth).transpose(0, 2, 1)
-
-    workers.map(pack, spans(len(panels), _ITEMS_IN_CACHE // LANES))
-    return Catalogue(rows[order].astype(np.uint32), panels, norms[order[::LANES]], least_pick(len(vectors)))
+    return pack_catalogue(rows, vectors_of, depth, workers.map)
 
 
-def least_pick(n_items: int) -> float:
-    """The floor of the chance of a pick. It stays below what makes a list, or that list would score every item."""
-    return min(2.0**-20, 2.0**-7 / n_items)
+def _checked_vectors(vectors: Array, shape: tuple[int, int], method: str) -> Array:
+    """The vectors as the kernel needs them. It checks no bounds, so a wrong shape must not reach it."""
+    if np.shape(vectors) != shape:
+        raise InputError(f"The scorer's {method} must return the shape {shape}, not {np.shape(vectors)}.")
+    return np.require(vectors, np.float32, ["C", "W", "E"])
 
 
-def list_length(model: Model, n: Any) -> int:
-    return min(check_whole("n", n, 1), len(model.items))
-
-
-def top_lists(
-    model: Model,
-    queries: Array,
-    rows: Array,
-    catalogue: Catalogue,
-    exclusions: tuple[tuple[SparseRows, Array], ...],
-    ranked_by: int,
-    n: int,
-    workers: Workers,
-) -> Lists:
-    """The best `n` items for each query. `exclusions` are two sets of sparse rows, with each query's row in them."""
-    lists = Lists.empty(len(queries), n)
-
-    def rank(at: slice) -> None:
-        first, second = (Exclusions(cells.indptr, cells.columns, its_rows[at]) for cells, its_rows in exclusions)
-        part = Lists(lists.items[at], lists.scores[at], lists.lengths[at])
-        scratch = selection.Scratch.of(queries.shape[1], len(model.items))
-        factors = model.users.side.factors, model.items.side.factors
-        selection.top_items(queries[at], rows[at], *factors, catalogue, first, second, ranked_by, part, scratch)
-
-    a_task = LANES * min(32, max(1, _SCORES_A_TASK // (LANES * max(1, len(catalogue.rows)))))
-    workers.map(rank, spans(len(queries), a_task))
-    return lists
-
-
-def flattened(lists: Lists) -> tuple[Array, Array, Array, Array]:
-    """Each entry's query, item, rank and score."""
-    filled = np.arange(lists.items.shape[1]) < lists.lengths[:, None]
-    queries, places = np.nonzero(filled)
-    return queries, lists.items[filled], places + 1, lists.scores[filled].astype(np.float64)
+def _blocked(items: ItemsByQuery, task: slice) -> BlockedItems:
+    return BlockedItems(items.table.indptr, items.table.columns, items.rows[task])

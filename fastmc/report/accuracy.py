@@ -6,7 +6,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from fastmc.data.ratings import Ratings
 from fastmc.estimators.gs1mc import GS1MC
-from fastmc.evaluation import Evaluation, figure_titles
+from fastmc.evaluation.result import Evaluation, figure_titles
 from fastmc.report.drawing import ABOVE, BLUE, GREY, canvas, styled
 from fastmc.report.page import Page, rendered
 

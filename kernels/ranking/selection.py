@@ -1,10 +1,12 @@
-"""Score and select in one pass: the best n items for 16 queries at a time, exactly.
+"""Exact top-N selection: scores the items and keeps the best n, for 16 queries at a time.
 
-A dot product screens every item. It bounds the full score from above, so few items need more. The items come
-in order of falling norm, and the walk stops once no later one could make a list.
+The dot product of a query and an item bounds their score from above. So the full score is computed only where the
+dot product reaches a threshold, which rises as the list improves. The items come in order of falling norm, and the
+scan stops when no later item can reach any threshold.
 """
 
 import math
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -14,122 +16,143 @@ from fastmc.kernels.arrays import aligned_zeros
 from fastmc.kernels.compiler import inlined, kernel
 from fastmc.kernels.factors.likelihood_terms import moderated_logit, sigmoid
 from fastmc.kernels.factors.logits import logit_of
+from fastmc.kernels.ranking.catalogue import PackedCatalogue
+from fastmc.kernels.ranking.heaps import TopLists, offer, sort_best_first
 from fastmc.kernels.simd.tiles import HEIGHT, add_outer, store_tile, zero_tile
-from fastmc.kernels.simd.vector import LANES, lanes_reaching, load, lowest_bit, splat, sqrt
+from fastmc.kernels.simd.vector import LANES, Vector, lanes_reaching, load, lowest_bit, splat, sqrt
 
-# What a list is ranked by. With z the moderated logit:
-PICK_AND_LIKE, LIKE, PRODUCT = range(3)  # max(dot, least_pick) σ(z); z; dot
+QUERIES_PER_GROUP = LANES  # a smaller group takes as long as a full one
 
-_ROUNDING = 1e-4  # the screen lets through what rounding could have put just under a bar
-
-
-class Catalogue(NamedTuple):
-    """The items to choose from, in order of falling norm."""
-
-    rows: Array  # uint32
-    panels: Array  # (panels, depth, 16): their vectors, 16 items a panel on every processor
-    norms: Array  # each panel's largest
-    least_pick: float  # so that items which nobody would pick still rank by P(like)
+_ROUNDING_MARGIN = 1e-4  # rounding must not push an item under a threshold that it reaches
 
 
-class Lists(NamedTuple):
-    """A list for each query, best first. While it is built, each is a heap with its worst entry on top."""
+class ScoreRule(IntEnum):
+    """How a score follows from the dot product of a query's vector and an item's."""
 
-    items: Array  # (queries, n)
-    scores: Array
-    lengths: Array
-
-    @classmethod
-    def empty(cls, n_queries: int, n: int) -> "Lists":
-        shape = n_queries, n
-        return cls(np.zeros(shape, np.uint32), np.zeros(shape, np.float32), np.zeros(n_queries, np.int64))
+    DOT = 0  # the dot product itself
+    DOT_TIMES_LIKE = 1  # the dot product, raised to `pick_floor` if it is lower, times P(like)
+    LIKE_LOGIT = 2  # the logit of P(like); the dot product must be that logit before its moderation
 
 
-class Scratch(NamedTuple):
-    """One thread's working memory."""
-
-    queries: Array  # (depth, 16)
-    dots: Array  # (a panel's items, 16)
-    bars: Array  # the least dot product that could still make each list
-    barred: Array  # for each item, a bit for each query that may not have it
-
-    @classmethod
-    def of(cls, depth: int, n_items: int) -> "Scratch":
-        bars, barred = aligned_zeros(LANES), np.zeros(n_items + 1, np.uint16)
-        return cls(aligned_zeros(depth, LANES), aligned_zeros(LANES, LANES), bars, barred)
-
-
-class Exclusions(NamedTuple):
-    """Sparse rows of items that queries may not have."""
+class BlockedItems(NamedTuple):
+    """Sparse rows of the items that each query must not get."""
 
     indptr: Array
     columns: Array
-    rows: Array  # of each query; one past the end is empty
+    rows: Array  # each query's row; a row past the end is empty
+
+
+class _Scoring(NamedTuple):
+    rule: int
+    user_factors: Array
+    item_factors: Array
+    pick_floor: float
+
+
+class _GroupScratch(NamedTuple):
+    """The working memory for one group of queries. Each query has one lane."""
+
+    queries: Array  # (depth, 16)
+    dots: Array  # (a panel's items, 16)
+    thresholds: Array  # (16,): the least dot product with which an item could enter each list
+    blocked_lanes: Array  # for each item, a bit for each query that must not get it
+
+
+def pick_floor(n_items: int) -> float:
+    """The least chance of a pick, so that items which nobody would pick still rank by P(like).
+
+    It must stay below the scores that enter a list, or the kernel would score every item for that list.
+    """
+    return min(2.0**-20, 2.0**-7 / n_items)
+
+
+def select_top_items(
+    queries: Array,
+    user_rows: Array,
+    catalogue: PackedCatalogue,
+    blocked: tuple[BlockedItems, BlockedItems],
+    rule: ScoreRule,
+    like_factors: tuple[Array, Array],
+    lists: TopLists,
+) -> None:
+    """Fill `lists` with the best items for each of the vectors in `queries`.
+
+    Of two items with the same score, the lower row wins. An item whose score is NaN is left out.
+    `like_factors` are the users' and the items' factors, each with a last row for unknown ids. P(like) is computed
+    from them, for the user in `user_rows`.
+    """
+    user_factors, item_factors = like_factors
+    n_items = len(item_factors) - 1
+    scoring = _Scoring(int(rule), user_factors, item_factors, pick_floor(n_items))
+    scratch = _GroupScratch(
+        queries=aligned_zeros(catalogue.depth, LANES),
+        dots=aligned_zeros(LANES, LANES),
+        thresholds=aligned_zeros(LANES),
+        blocked_lanes=np.zeros(n_items + 1, np.uint16),
+    )
+    _select(queries, user_rows, catalogue, *blocked, scoring, lists, scratch)
 
 
 @kernel
-def top_items(
+def _select(
     queries: Array,
     user_rows: Array,
-    users: Array,
-    items: Array,
-    catalogue: Catalogue,
-    rated: Exclusions,
-    excluded: Exclusions,
-    ranked_by: int,
-    lists: Lists,
-    scratch: Scratch,
+    catalogue: PackedCatalogue,
+    seen: BlockedItems,
+    excluded: BlockedItems,
+    scoring: _Scoring,
+    lists: TopLists,
+    scratch: _GroupScratch,
 ) -> None:
-    """Fill `lists`. Of two items with one score, the lower row wins. An item whose score is NaN is left out."""
-    depth, least = queries.shape[1], catalogue.least_pick
     for first in range(0, len(queries), LANES):
-        count, squares = min(LANES, len(queries) - first), splat(0)
-        for lane in range(LANES):
-            scratch.bars[lane] = -np.inf if lane < count else np.inf
-            for k in range(depth):
-                scratch.queries[k, lane] = queries[first + min(lane, count - 1), k]
-        for k in range(depth):
-            squares += load(scratch.queries, k * LANES) * load(scratch.queries, k * LANES)
-        norms = sqrt(squares) * (1 + _ROUNDING)
-        _mark(rated, first, count, scratch.barred, True)
-        _mark(excluded, first, count, scratch.barred, True)
-        # An unused lane has no list and no user. Its bar does not stop an infinite product.
-        used_lanes = (1 << count) - 1
+        count = min(LANES, len(queries) - first)
+        query_norms = _load_group(queries, first, count, scratch) * (1 + _ROUNDING_MARGIN)
+        _mark_blocked(seen, first, count, scratch.blocked_lanes, True)
+        _mark_blocked(excluded, first, count, scratch.blocked_lanes, True)
 
         for panel in range(len(catalogue.panels)):
-            if not lanes_reaching(norms * catalogue.norms[panel], load(scratch.bars, 0)):
+            # By Cauchy–Schwarz, no item from here on has a larger dot product than this.
+            if not lanes_reaching(query_norms * catalogue.norms[panel], load(scratch.thresholds, 0)):
                 break
-            _multiply(catalogue.panels, panel, scratch.queries, scratch.dots)
-            for row in range(min(LANES, len(catalogue.rows) - panel * LANES)):
-                hopeful = lanes_reaching(load(scratch.dots, row * LANES), load(scratch.bars, 0))
-                if not hopeful:
-                    continue
-                item = catalogue.rows[panel * LANES + row]
-                hopeful &= used_lanes & ~np.intp(scratch.barred[item])
-                while hopeful:
-                    lane = lowest_bit(hopeful)
-                    hopeful &= hopeful - 1
-                    score = _score(
-                        scratch.dots[row, lane], users, user_rows[first + lane], items, item, ranked_by, least
-                    )
-                    if not math.isnan(score) and _offer(lists, first + lane, item, score):
-                        scratch.bars[lane] = _bar(lists.scores[first + lane, 0], ranked_by, least)
+            _multiply_panel(catalogue.panels, panel, scratch.queries, scratch.dots)
+            _offer_panel(catalogue.rows, panel, user_rows, first, count, scoring, lists, scratch)
 
-        _mark(rated, first, count, scratch.barred, False)
-        _mark(excluded, first, count, scratch.barred, False)
+        _mark_blocked(seen, first, count, scratch.blocked_lanes, False)
+        _mark_blocked(excluded, first, count, scratch.blocked_lanes, False)
         for query in range(first, first + count):
-            for length in range(lists.lengths[query] - 1, 0, -1):
-                item, score = lists.items[query, length], lists.scores[query, length]
-                lists.items[query, length], lists.scores[query, length] = (
-                    lists.items[query, 0],
-                    lists.scores[query, 0],
-                )
-                _sink(lists, query, length, item, score)
+            sort_best_first(lists, query)
 
 
 @inlined
-def _multiply(panels: Array, panel: int, queries: Array, dots: Array) -> None:
-    """The products of a panel's items with the queries, in as many tiles as this processor needs."""
+def _load_group(queries: Array, first: int, count: int, scratch: _GroupScratch) -> Vector:
+    """Put `count` queries in the lanes, and return their norms. Unused lanes repeat the last query."""
+    depth = queries.shape[1]
+    for lane in range(LANES):
+        scratch.thresholds[lane] = -np.inf if lane < count else np.inf
+        query = first + min(lane, count - 1)
+        for k in range(depth):
+            scratch.queries[k, lane] = queries[query, k]
+    squares = splat(0)
+    for k in range(depth):
+        values = load(scratch.queries, k * LANES)
+        squares += values * values
+    return sqrt(squares)
+
+
+@inlined
+def _mark_blocked(blocked: BlockedItems, first: int, count: int, blocked_lanes: Array, is_blocked: bool) -> None:
+    """Set the bits of the items that these queries must not get, or clear them."""
+    for lane in range(count):
+        row = np.intp(blocked.rows[first + lane])
+        if row < len(blocked.indptr) - 1:
+            for cell in range(blocked.indptr[row], blocked.indptr[row + 1]):
+                item = blocked.columns[np.uintp(cell)]
+                blocked_lanes[item] = (blocked_lanes[item] | (1 << lane)) if is_blocked else 0
+
+
+@inlined
+def _multiply_panel(panels: Array, panel: int, queries: Array, dots: Array) -> None:
+    """The dot products of a panel's items with the queries, in as many tiles as this processor needs."""
     depth = len(queries)
     for top in range(0, LANES, HEIGHT):
         tile = zero_tile()
@@ -139,77 +162,50 @@ def _multiply(panels: Array, panel: int, queries: Array, dots: Array) -> None:
 
 
 @inlined
-def _mark(exclusions: Exclusions, first: int, count: int, barred: Array, setting: bool) -> None:
-    """Set the bits of these queries' excluded items, or clear them."""
-    for lane in range(count):
-        row = np.intp(exclusions.rows[first + lane])
-        if row < len(exclusions.indptr) - 1:
-            for cell in range(exclusions.indptr[row], exclusions.indptr[row + 1]):
-                item = exclusions.columns[np.uintp(cell)]
-                barred[item] = barred[item] | 1 << lane if setting else 0
+def _offer_panel(
+    item_rows: Array,
+    panel: int,
+    user_rows: Array,
+    first: int,
+    count: int,
+    scoring: _Scoring,
+    lists: TopLists,
+    scratch: _GroupScratch,
+) -> None:
+    """Score each item of a panel for the queries whose threshold it reaches, and offer it to their lists."""
+    # An unused lane has no list and no user. Its threshold alone would not stop an infinite dot product.
+    used_lanes = (1 << count) - 1
+    for place in range(min(LANES, len(item_rows) - panel * LANES)):
+        lanes = lanes_reaching(load(scratch.dots, place * LANES), load(scratch.thresholds, 0))
+        if not lanes:
+            continue
+        item = item_rows[panel * LANES + place]
+        lanes &= used_lanes & ~np.intp(scratch.blocked_lanes[item])
+        while lanes:
+            lane = lowest_bit(lanes)
+            lanes &= lanes - 1
+            query = first + lane
+            score = _score(scratch.dots[place, lane], user_rows[query], item, scoring)
+            if not math.isnan(score) and offer(lists, query, item, score):
+                scratch.thresholds[lane] = _threshold(lists.scores[query, 0], scoring)
 
 
 @inlined
-def _score(
-    dot: float, users: Array, user: int, items: Array, item: int, ranked_by: int, least_pick: float
-) -> np.float32:
-    if ranked_by == PRODUCT:
+def _score(dot: float, user: int, item: int, scoring: _Scoring) -> np.float32:
+    if scoring.rule == ScoreRule.DOT:
         return np.float32(dot)
-    mean, variance = logit_of(users, user, items, item)
+    mean, variance = logit_of(scoring.user_factors, user, scoring.item_factors, item)
     logit = moderated_logit(mean, variance)
-    if ranked_by == LIKE:
+    if scoring.rule == ScoreRule.LIKE_LOGIT:
         return np.float32(logit)
-    return np.float32(max(dot, least_pick) * sigmoid(logit))
+    return np.float32(max(dot, scoring.pick_floor) * sigmoid(logit))
 
 
 @inlined
-def _bar(worst: float, ranked_by: int, least_pick: float) -> float:
-    """The least dot product with which an item could beat a list's worst score."""
-    if ranked_by == PRODUCT:
-        return worst
-    if ranked_by == LIKE:  # moderation shrinks a logit towards 0, so it lifts a negative one
-        return worst - _ROUNDING if worst > 0 else -np.inf
-    return worst if worst > least_pick else -np.inf
-
-
-@inlined
-def _is_worse(score: np.float32, item: int, other_score: np.float32, other_item: int) -> bool:
-    return bool((score < other_score) | ((score == other_score) & (item > other_item)))
-
-
-@inlined
-def _offer(lists: Lists, query: int, item: int, score: np.float32) -> bool:
-    """Put an item on a list if it belongs there. Returns whether the list is full and has changed."""
-    place, n = lists.lengths[query], lists.items.shape[1]
-    if place == n:
-        if _is_worse(score, item, lists.scores[query, 0], lists.items[query, 0]):
-            return False
-        _sink(lists, query, n, item, score)
-        return True
-    lists.lengths[query] += 1
-    while place:
-        parent = (place - 1) >> 1
-        if not _is_worse(score, item, lists.scores[query, parent], lists.items[query, parent]):
-            break
-        lists.items[query, place], lists.scores[query, place] = (
-            lists.items[query, parent],
-            lists.scores[query, parent],
-        )
-        place = parent
-    lists.items[query, place], lists.scores[query, place] = item, score
-    return bool(lists.lengths[query] == n)
-
-
-@inlined
-def _sink(lists: Lists, query: int, length: int, item: int, score: np.float32) -> None:
-    """Replace the top of a heap."""
-    items, scores, place = lists.items[query], lists.scores[query], 0
-    while 2 * place + 1 < length:
-        child = 2 * place + 1
-        if child + 1 < length:
-            child += _is_worse(scores[child + 1], items[child + 1], scores[child], items[child])
-        if _is_worse(score, item, scores[child], items[child]):
-            break
-        items[place], scores[place] = items[child], scores[child]
-        place = child
-    items[place], scores[place] = item, score
+def _threshold(worst_score: float, scoring: _Scoring) -> float:
+    """The least dot product with which an item could beat the worst score of a full list."""
+    if scoring.rule == ScoreRule.DOT:
+        return worst_score
+    if scoring.rule == ScoreRule.LIKE_LOGIT:  # moderation shrinks a logit towards 0, so it raises a negative one
+        return worst_score - _ROUNDING_MARGIN if worst_score > 0 else -np.inf
+    return worst_score if worst_score > scoring.pick_floor else -np.inf

@@ -15,11 +15,9 @@ from fastmc.kernels.compiler import inlined
 from fastmc.kernels.factors import prior_passes
 from fastmc.kernels.factors.likelihood_terms import sigmoid
 from fastmc.kernels.linalg import dense_products, sparse_products
-from fastmc.kernels.ranking import selection
 from fastmc.kernels.simd.elementwise import clamped_exp
 from fastmc.kernels.simd.vector import load, store
 from fastmc.linalg import column_moments, inner, scaled, sum_partners, times
-from fastmc.ranking.top_n import catalogue_of, least_pick
 from fastmc.runtime.workers import Workers
 from support import dense_kernels
 from support.random_problems import random_problem, random_rows
@@ -147,36 +145,6 @@ def test_prior_passes(seed, rank):
     prior_passes.follow_prior(side.factors, side.prior_means, side.prior_table, side.tightness, forces)
     close(side.prior_means, expected_prior)
     close(side.means, expected_means)
-
-
-@given(seeds, st.integers(1, 200), st.sampled_from([selection.PICK_AND_LIKE, selection.LIKE, selection.PRODUCT]))
-def test_top_items(seed, n, ranked_by):
-    users, items, rated, _ = random_problem(seed, 5, shape=(37, 150))
-    random = np.random.default_rng(seed)
-    queries, vectors = aligned_copy(users.means), items.means
-    if ranked_by != selection.LIKE:
-        queries = aligned_copy(random.normal(size=(37, 7)))
-        vectors = aligned_copy(random.normal(size=(150, 7)) * random.lognormal(0, 2, (150, 1)))
-    (z, s), dots = dense_kernels.logits(users, items), queries.astype(float) @ vectors.T
-    moderated = z * dense_kernels.moderation(s)
-    scores = [dots.clip(least_pick(150)) * expit(moderated), moderated, dots][ranked_by]
-    scores[dense_kernels.dense(rated)[0]] = -np.inf
-
-    rows, lists = np.arange(37, dtype=np.uint32), selection.Lists.empty(37, n)
-    catalogue, exclusions = (
-        catalogue_of(vectors, np.arange(150), 1, WORKERS),
-        [selection.Exclusions(rated.indptr, rated.columns, rows)] * 2,
-    )
-    scratch = selection.Scratch.of(queries.shape[1], 150)
-    selection.top_items(queries, rows, users.factors, items.factors, catalogue, *exclusions, ranked_by, lists, scratch)
-    assert_array_equal(lists.lengths, np.minimum(n, 150 - rated.counts))
-    for user, length in enumerate(lists.lengths):
-        assert len(set(lists.items[user, :length])) == length
-        # Only scores that float32 cannot tell apart may change places.
-        assert_allclose(
-            scores[user, lists.items[user, :length]], -np.sort(-scores[user])[:length], rtol=2e-6, atol=2e-5
-        )
-        close(lists.scores[user, :length], scores[user, lists.items[user, :length]])
 
 
 @pytest.mark.parametrize("threads", [1, 3])

@@ -44,7 +44,7 @@ def test_users_come_in_the_order_asked_and_batches_change_nothing(model, monkeyp
     assert model.recommend(["u7", "u3", "u7"], 3).user.tolist() == ["u7"] * 3 + ["u3"] * 3
     assert model.recommend("u7", 3).item.tolist() == everyone.item[everyone.user == "u7"].tolist()
     assert model.recommend([]).empty
-    monkeypatch.setattr("fastmc.ranking.top_n._ROWS_A_BATCH", 100)
+    monkeypatch.setattr("fastmc.ranking.top_n._ENTRIES_PER_BATCH", 100)
     assert max(map(len, model.recommend_batches(n=3))) <= 100
     pd.testing.assert_frame_equal(model.recommend(n=3), everyone)
 

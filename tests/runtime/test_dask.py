@@ -142,7 +142,7 @@ def test_no_scheduler_no_worker_and_no_store(client, store, graded, monkeypatch)
 
 @pytest.mark.parametrize("on_cluster", [False, True])
 def test_bulk_output(client, graded, store, tmp_path, on_cluster, monkeypatch):
-    monkeypatch.setattr("fastmc.ranking.top_n._ROWS_A_BATCH", 4000)
+    monkeypatch.setattr("fastmc.ranking.top_n._ENTRIES_PER_BATCH", 4000)
     model, options, out = GS1MC(max_iter=4).fit(store), {"client": client if on_cluster else None}, tmp_path / "out"
     lists = model.recommend([*range(3000), -1], 4, exclude=[5])
     assert model.recommend_to_parquet(out, [*range(3000), -1], 4, exclude=[5], **options) == len(lists)

@@ -79,7 +79,7 @@ def evaluate(
 
 
 def tell_evaluation(result: "fastmc.Evaluation", output: Output) -> None:
-    from fastmc.evaluation import figure_titles
+    from fastmc.evaluation.result import figure_titles
 
     output.record(
         n_tested=result.n_ratings, n_unseen=result.n_unseen, n_in_training=result.n_in_training, top=result.top
@@ -103,7 +103,7 @@ def tell_evaluation(result: "fastmc.Evaluation", output: Output) -> None:
 
 
 def _tell_folds(folds: "pd.DataFrame", top: int, output: Output) -> None:
-    from fastmc.evaluation import FIGURES, figure_titles
+    from fastmc.evaluation.result import FIGURES, figure_titles
 
     ours = folds[list(FIGURES)]
     baseline = folds[[f"baseline_{name}" for name in FIGURES]].set_axis(list(FIGURES), axis=1)

@@ -97,7 +97,7 @@ def recommend(
     ] = None,
     by: Annotated[str, typer.Option(help="pick_and_like, or like for the chance of a like alone.")] = "pick_and_like",
     candidates: Annotated[Path | None, typer.Option(help="A file of the items to choose from, one a line.")] = None,
-    exclude: Annotated[Path | None, typer.Option(help="A file of user and item pairs to leave out.")] = None,
+    exclude: Annotated[Path | None, typer.Option(help="A file of items, or of pairs, to leave out.")] = None,
     store: Store = None,
     allow_unknown: AllowUnknown = False,
     threads: Threads = None,
@@ -121,7 +121,7 @@ def recommend(
     asked = None if users is None else _ids(users, model)
     offered = None if candidates is None else _candidates(candidates, reading.encoding, model, allow_unknown)
     options: dict[str, Any] = {"by": by, "candidates": offered, "allow_unknown": allow_unknown}
-    options["exclude"] = None if exclude is None else reading.read_pairs(exclude, model)
+    options["exclude"] = None if exclude is None else reading.pairs(exclude)
     if bulk.parts is not None:
         with output.progress("Recommending"):
             n_rows = model.recommend_to_parquet(

@@ -1,0 +1,72 @@
+"""Files of pairs or of items, as `--exclude` takes them."""
+
+import itertools
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from fastmc.data.columns import PAIR, Request, role_of
+from fastmc.data.conventions import Conventions
+from fastmc.data.ids import IdMap
+from fastmc.data.tables import Table, as_column
+from fastmc.errors import InputError
+from fastmc.io.item_sets.item_tables import id_positions
+from fastmc.io.pair_files import PairFiles
+from fastmc.io.readers.by_id import read_ids
+from fastmc.io.readers.formats import open_source
+from fastmc.io.readers.input_files import InputFile, expanded
+from fastmc.io.readers.reading import read_table
+from fastmc.io.readers.source import whole_columns
+from fastmc.runtime.workers import Workers
+
+_SEVERAL_CELLS = re.compile(r"[,;|{\s]|::")  # a separator, or the start of a JSON object
+
+
+def read_item_files(files: PairFiles, conventions: Conventions, users: IdMap, items: IdMap, workers: Workers) -> Table:
+    """The user and item columns, or the item column alone. The start of the first file shows which there are."""
+    request = files.request(conventions)
+    if "user" in request.given:
+        return files.table(conventions, workers)
+    names = expanded(files.paths)
+    if not Path(names[0]).is_file():  # a pipe can be read only once, so its two columns are judged afterwards
+        return read_table(files.paths, request, files.dialect, workers)[0]
+
+    first_file = InputFile.named(names[0], files.dialect.encoding)
+    if _has_an_id_on_each_line(first_file, items):
+        return _table_of_lines(names, files.dialect.encoding)
+    positions = id_positions(_first_rows(first_file, request, files, workers), request, users, workers)
+    if "user" in positions:
+        return files.table(conventions, workers)
+    item_request = Request(("item",), {"item": request.given.get("item", positions["item"])})
+    table, _ = read_table(files.paths, item_request, files.dialect, workers)
+    return replace(table, names=PAIR[1:])
+
+
+def _has_an_id_on_each_line(file: InputFile, items: IdMap) -> bool:
+    try:
+        with file.naming_faults():
+            lines = [line.strip().strip('"') for line in file.head() if line.strip()]
+    except InputError:  # it is no text
+        return False
+    unclear_lines = [line for line in lines if _SEVERAL_CELLS.search(line)]
+    return len(lines) > 0 and bool((items.rows_of(as_column(unclear_lines)) >= 0).all())
+
+
+def _table_of_lines(names: list[str], encoding: str) -> Table:
+    """The first line is a header if it names a role, such as "item"."""
+    ids = [line for name in names for line in read_ids(name, encoding)]
+    if ids and role_of(ids[0]) in PAIR:
+        return Table([ids[0]], [as_column(ids[1:])], names[0])
+    return Table(["item"], [as_column(ids)], names[0])
+
+
+def _first_rows(file: InputFile, request: Request, files: PairFiles, workers: Workers) -> Table:
+    """The first batch of rows. Its cells are left out if a column is named for the users, which settles the matter."""
+    with file.naming_faults():
+        source = open_source(file, request, files.dialect)
+        table = Table(source.names, [], source.name)
+        if "user" in table.find(replace(request, roles=())):
+            return table
+        batches = source.read(range(len(source.names)), lambda columns: columns, workers)
+        first_batches = list(itertools.islice(batches, 1))
+    return replace(table, columns=whole_columns(first_batches, len(source.names)))
