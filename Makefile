@@ -51,11 +51,13 @@ clean:
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/installed: pyproject.toml setup.py kernels/clustering/lasso.pyx | $(BIN)/python
+LASSO_SOURCES := $(wildcard kernels/clustering/*.pyx kernels/clustering/*.pxi)
+
+.venv/installed: pyproject.toml setup.py $(LASSO_SOURCES) | $(BIN)/python
 	$(PIP) install --editable .
 	touch $@
 
-.venv/installed-%: pyproject.toml setup.py kernels/clustering/lasso.pyx | $(BIN)/python
+.venv/installed-%: pyproject.toml setup.py $(LASSO_SOURCES) | $(BIN)/python
 	$(PIP) install --editable ".[$*]"
 	touch $@
 

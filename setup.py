@@ -18,6 +18,9 @@ setup(
     packages=[name.replace("kernels", "fastmc.kernels") for name in find_packages(include=["fastmc*", "kernels*"])],
     include_package_data=False,  # the wheel holds package_data, and nothing else that the source distribution has
     package_dir={"fastmc": "fastmc", "fastmc.kernels": "kernels"},
-    package_data={"fastmc": ["py.typed", "report/templates/*"], "fastmc.kernels.clustering": ["*.pyi", "*.pyx"]},
+    package_data={
+        "fastmc": ["py.typed", "report/templates/*"],
+        "fastmc.kernels.clustering": ["*.pyi", "*.pyx", "*.pxi"],
+    },
     ext_modules=cythonize([_LASSO], build_dir="build/cython"),
 )

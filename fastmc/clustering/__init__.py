@@ -1,1 +1,1 @@
-"""Groups: self-expression, the spectral step, mixtures and CDMC."""
+"""Clusters of users and of items: mixtures of Gaussians, subspace clustering, and summaries of the results."""

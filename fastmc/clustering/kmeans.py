@@ -1,9 +1,15 @@
-"""k-means, for a search that makes hundreds of small runs. scikit-learn's has a high fixed cost for each.
+"""k-means with greedy k-means++ starts.
 
-A point is [x, 1, ‖x‖²] and a centre [−2c, ‖c‖², 1], so that one matrix product gives all squared distances.
+Choosing a mixture takes hundreds of small runs. With scikit-learn's `KMeans` or SciPy's `kmeans` in place of this
+one, a default CDMC fit of MovieLens 100K or 1M takes 1.3 to 1.6 times as long. Here the starts also run on our own
+threads, and the result does not depend on their number.
+
+A point x is extended to [x, 1, ‖x‖²] and a centre c to [−2c, ‖c‖², 1]. Then one matrix product gives all the squared
+distances.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,78 +17,100 @@ from fastmc._typing import Array
 from fastmc.clustering.sampling import sample_rows
 from fastmc.kernels.arrays import aligned_zeros, padded_width
 from fastmc.kernels.clustering.nearest_centre import reassign
-from fastmc.kernels.simd.vector import LANES
-from fastmc.runtime.workers import Workers, spans
+from fastmc.linalg import row_spans
+from fastmc.runtime.workers import Workers
 
-_MOST_POINTS, _POINTS_A_CLUSTER = 10_000, 20  # that the centres are fitted to: the larger of the two
-_STARTS, _MOST_STEPS = 10, 300
-_TOLERANCE = 1e-5  # of the cost
-_POINTS_AT_ONCE = 4096
+# The centres are fitted to a sample of the larger of these two sizes. More points would hardly move them.
+_SAMPLE_SIZE = 10_000
+_SAMPLE_SIZE_PER_CLUSTER = 20
+
+_N_STARTS = 10  # more starts avoid more poor local optima, and take longer
+_MAX_ITERATIONS = 300
+_TOLERANCE = 1e-5  # a run stops when an iteration lowers the inertia by less than this share
 
 
-def k_means(points: Array, count: int, seed: int, workers: Workers) -> Array:
-    """Each point's cluster, from the best of ten starts. There are fewer than `count` if the distinct points are."""
-    some = points[sample_rows(len(points), max(_MOST_POINTS, _POINTS_A_CLUSTER * count), seed)]
-    origin = some.mean(axis=0)  # near the points, the differences of squares stay exact enough
-    sample = _Sample(some - origin, workers)
-    randoms = np.random.default_rng(seed).spawn(_STARTS)
-    fits = workers.map(lambda random: sample.refined(sample.seeds(count, random)), randoms)
-    centres = _as_centres(min(fits, key=lambda fit: fit[0])[1])
+def k_means(points: Array, n_clusters: int, seed: int, workers: Workers) -> Array:
+    """Each point's cluster, numbered without gaps. There are fewer clusters if there are too few distinct points."""
+    sample_size = max(_SAMPLE_SIZE, _SAMPLE_SIZE_PER_CLUSTER * n_clusters)
+    sample = points[sample_rows(len(points), sample_size, seed)]
+    origin = sample.mean(axis=0)  # far from the origin, differences of squares would lose their precision
+    lloyd = _Lloyd(sample - origin, workers)
+    generators = np.random.default_rng(seed).spawn(_N_STARTS)
+    runs = workers.map(lambda random: lloyd.run(lloyd.initial_centres(n_clusters, random)), generators)
+    centres = _extend_centres(min(runs, key=lambda run: run.inertia).centres)
 
-    def nearest(at: slice) -> Array:
-        return np.asarray((_as_points(points[at] - origin) @ centres.T).argmin(axis=1))
+    def nearest_centres(rows: slice) -> Array:
+        distances = _extend_points(points[rows] - origin) @ centres.T
+        return np.asarray(distances.argmin(axis=1))
 
-    labels = np.concatenate(workers.map(nearest, spans(len(points), _POINTS_AT_ONCE)))
-    return np.asarray(np.cumsum(np.bincount(labels) > 0)[labels] - 1)
+    labels = np.concatenate(workers.map(nearest_centres, row_spans(len(points))))
+    new_numbers = np.cumsum(np.bincount(labels) > 0) - 1
+    return np.asarray(new_numbers[labels])
 
 
 def order_by_size(sizes: Array) -> Array:
-    """The clusters, from the largest down."""
+    """The numbers of the clusters, from the largest to the smallest."""
     return np.argsort(-sizes, kind="stable")
 
 
-class _Sample:
-    def __init__(self, places: Array, workers: Workers) -> None:
-        self._points, self._workers = _as_points(places), workers
-        self._each_as_centre = _as_centres(places)
-        self._columns = aligned_zeros(self._points.shape[1], padded_width(len(places)))
-        self._columns[:, : len(places)] = self._points.T
+class _KMeansRun(NamedTuple):
+    centres: Array
+    inertia: float  # the sum of the squared distances from the points to their centres
 
-    def seeds(self, count: int, random: np.random.Generator) -> Array:
-        """Greedy k-means++: each is the best of a few points, drawn by their squared distance from the others."""
-        columns, n_trials = self._columns[:, : len(self._points)], 2 + int(math.log(count))
+
+class _Lloyd:
+    """Lloyd's algorithm on one set of points. Several threads may run it at once."""
+
+    def __init__(self, points: Array, workers: Workers) -> None:
+        self._workers = workers
+        self._points = _extend_points(points)
+        self._points_as_centres = _extend_centres(points)
+        self._transposed = aligned_zeros(self._points.shape[1], padded_width(len(points)))
+        self._transposed[:, : len(points)] = self._points.T
+
+    def initial_centres(self, n_clusters: int, random: np.random.Generator) -> Array:
+        """Greedy k-means++: each centre is the best of a few points, drawn in proportion to their squared distance."""
+        transposed = self._transposed[:, : len(self._points)]
+        n_candidates = 2 + int(math.log(n_clusters))
         chosen = [int(random.integers(len(self._points)))]
-        least = self._each_as_centre[chosen[0]] @ columns
-        while len(chosen) < count and not self._workers.is_cancelled:
-            shares = least.clip(0).cumsum(dtype=np.float64)
-            trials = shares.searchsorted(random.random(n_trials) * shares[-1])
-            outcomes = np.minimum(self._each_as_centre[trials] @ columns, least)
-            best = outcomes.sum(axis=1).argmin()
-            least = outcomes[best]
-            chosen.append(trials[best])
+        distances = self._points_as_centres[chosen[0]] @ transposed  # squared, to the nearest chosen point
+        while len(chosen) < n_clusters and not self._workers.is_cancelled:
+            cumulative = distances.clip(0).cumsum(dtype=np.float64)
+            candidates = cumulative.searchsorted(random.random(n_candidates) * cumulative[-1])
+            distances_with_candidate = np.minimum(self._points_as_centres[candidates] @ transposed, distances)
+            best = distances_with_candidate.sum(axis=1).argmin()
+            distances = distances_with_candidate[best]
+            chosen.append(candidates[best])
         return np.asarray(self._points[chosen, :-2])
 
-    def refined(self, centres: Array) -> tuple[float, Array]:
-        """The cost and the centres after Lloyd's steps. A centre without points stays where it is."""
-        labels, sums = np.full(len(self._points), -1), np.zeros((len(centres), self._points.shape[1]))
-        places, sizes, cost, picks = sums[:, :-2], sums[:, -2:-1], math.inf, aligned_zeros(LANES)
-        for _ in range(_MOST_STEPS):
-            earlier, cost = cost, reassign(_as_centres(centres) @ self._columns, self._points, labels, sums, picks)
-            np.divide(places, sizes, out=centres, where=sizes > 0)
-            if earlier - cost <= _TOLERANCE * abs(cost) or self._workers.is_cancelled:
+    def run(self, centres: Array) -> _KMeansRun:
+        """Move the `centres` until they converge. A centre without points stays where it is."""
+        labels = np.full(len(self._points), -1)
+        sums = np.zeros((len(centres), self._points.shape[1]))  # of each cluster's extended points
+        coordinate_sums = sums[:, :-2]
+        sizes = sums[:, -2:-1]
+        scratch = aligned_zeros(padded_width(1))
+        inertia = math.inf
+        for _ in range(_MAX_ITERATIONS):
+            previous_inertia = inertia
+            inertia = reassign(_extend_centres(centres) @ self._transposed, self._points, labels, sums, scratch)
+            np.divide(coordinate_sums, sizes, out=centres, where=sizes > 0)
+            if previous_inertia - inertia <= _TOLERANCE * abs(inertia) or self._workers.is_cancelled:
                 break
-        return cost, centres
+        return _KMeansRun(centres, inertia)
 
 
-def _as_points(places: Array) -> Array:
-    return _extended(places, 1, np.vecdot(places, places))
+def _extend_points(points: Array) -> Array:
+    return _append_two_columns(points, 1, np.vecdot(points, points))
 
 
-def _as_centres(places: Array) -> Array:
-    return _extended(-2 * places, np.vecdot(places, places), 1)
+def _extend_centres(centres: Array) -> Array:
+    return _append_two_columns(-2 * centres, np.vecdot(centres, centres), 1)
 
 
-def _extended(rows: Array, one: Array | int, other: Array | int) -> Array:
-    out = np.empty((len(rows), rows.shape[1] + 2), np.float32)
-    out[:, :-2], out[:, -2], out[:, -1] = rows, one, other
-    return out
+def _append_two_columns(matrix: Array, first: Array | int, second: Array | int) -> Array:
+    extended = np.empty((len(matrix), matrix.shape[1] + 2), np.float32)
+    extended[:, :-2] = matrix
+    extended[:, -2] = first
+    extended[:, -1] = second
+    return extended

@@ -1,1 +1,1 @@
-"""The steps of k-means, of EM and of the Lasso."""
+"""The inner loops of k-means, of EM and of the Lasso."""

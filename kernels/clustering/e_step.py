@@ -1,13 +1,15 @@
-"""The half-sweep's two steps, apart, for a prior that is a mixture of Gaussians over the leading 16 columns.
+"""The E-step for a mixture of Gaussians, on rows that are known through their evidence.
 
-Everything here comes in slabs of 18 vectors: a symmetric matrix, a vector and an extra.
+A row's evidence is a curvature H, a point a, and the gradient g at that point. A component has the weight π, the mean
+μ and the covariance Σ. Given that the row is in this component, its posterior has the covariance C = (H + Σ⁻¹)⁻¹ and
+the mean μ + d. The responsibility r is the probability that the row is in the component.
 
-                 matrix               vector               extra
-    evidence     curvature H          the point a          the gradient g at a
-    components   precision Σ⁻¹        mean μ               log π + ½ log|Σ⁻¹|, in lane 0
-    moments      Σ r (C + ddᵀ)        Σ r d                Σ r
+The kernel's arrays hold one record for each component. A record has 18 vectors:
 
-A row's posterior in a component has the covariance C = (H + Σ⁻¹)⁻¹ and the mean μ + d; r is the component's chance.
+                   the matrix (16)    the vector    the scalar
+    components     Σ⁻¹                μ             log π − ½ log|Σ|
+    posteriors     C                  d             unused
+    moments        Σ r (C + ddᵀ)      Σ r d         Σ r
 """
 
 import math
@@ -15,82 +17,141 @@ import math
 import numpy as np
 
 from fastmc._typing import Array
+from fastmc.kernels.arrays import aligned_zeros
 from fastmc.kernels.compiler import inlined, kernel
+from fastmc.kernels.factors.row_evidence import EVIDENCE_SIZE, GRADIENT_ROW, POINT_ROW
 from fastmc.kernels.simd.tiles import invert_sum, times_vector
 from fastmc.kernels.simd.vector import LANES, add_to, flush_to_zero, load, product, splat, sqrt, store, total
 
-PRECISION_ROWS = SECOND_MOMENT_ROWS = slice(0, LANES)
-MEAN_ROW = FIRST_MOMENT_ROW = LANES
-LOG_WEIGHT_ROW = COUNT_ROW = LANES + 1
-SLAB = LANES + 2
+_VECTOR_ROW = LANES
+_SCALAR_ROW = LANES + 1
+_RECORD_SHAPE = (LANES + 2, LANES)
 
-_SIZE = SLAB * LANES
-_VECTOR_AT, _EXTRA_AT = MEAN_ROW * LANES, COUNT_ROW * LANES
-_NEGLIGIBLE = 1e-4
+# The same layout, in floats from the start of a record.
+_VECTOR_OFFSET = _VECTOR_ROW * LANES
+_SCALAR_OFFSET = _SCALAR_ROW * LANES
+_RECORD_SIZE = math.prod(_RECORD_SHAPE)
+
+_MIN_RESPONSIBILITY = 1e-4  # leaving smaller ones out of the moments saves most of the work
+_MIN_LOG_RATIO = -40  # keeps the responsibilities far above the subnormal numbers, which are slow
+
+
+def pack_components(precisions: Array, means: Array, log_scales: Array) -> Array:
+    """The components for `e_step`. `precisions` may hold one matrix for all, and a log scale is log π − ½ log|Σ|."""
+    return _fill_records(aligned_zeros(len(means), *_RECORD_SHAPE), precisions, means, log_scales)
+
+
+def pack_moments(counts: Array, first_moments: Array, second_moments: Array) -> Array:
+    """The moments as `e_step` returns them."""
+    return _fill_records(np.zeros((len(counts), *_RECORD_SHAPE)), second_moments, first_moments, counts)
+
+
+def unpack_moments(moments: Array) -> tuple[Array, Array, Array]:
+    """Each component's count, first moment and second moment."""
+    return moments[:, _SCALAR_ROW, 0], moments[:, _VECTOR_ROW], moments[:, :LANES]
+
+
+def _fill_records(records: Array, matrices: Array, vectors: Array, scalars: Array) -> Array:
+    records[:, :LANES] = matrices
+    records[:, _VECTOR_ROW] = vectors
+    records[:, _SCALAR_ROW, 0] = scalars
+    return records
+
+
+def e_step(evidence: Array, components: Array, shared_covariance: bool) -> tuple[Array, Array, Array, float]:
+    """The rows' responsibilities and posterior means, the moments, and the log-likelihood up to a constant.
+
+    With a `shared_covariance`, each row needs one matrix inverse, and not one for each component.
+    """
+    responsibilities = np.empty((len(evidence), len(components)), np.float32)
+    means = aligned_zeros(len(evidence), LANES)
+    moments = aligned_zeros(*components.shape)
+    posteriors = aligned_zeros(*components.shape)
+    log_likelihood = _e_step(evidence, components, shared_covariance, responsibilities, means, moments, posteriors)
+    return responsibilities, means, moments.astype(np.float64), log_likelihood
 
 
 @kernel
-def weigh_components(
-    evidence: Array, components: Array, shared: bool, chances: Array, means: Array, moments: Array, scratch: Array
+def _e_step(
+    evidence: Array,
+    components: Array,
+    shared_covariance: bool,
+    responsibilities: Array,
+    means: Array,
+    moments: Array,
+    posteriors: Array,
 ) -> float:
-    """Fill each row's `chances` and its posterior `means`, and add to `moments`.
-
-    Returns the log-likelihood of the evidence, but for a constant. Where all components have one `shared`
-    covariance, a row needs only one inverse. `scratch` is shaped like `components`.
-    """
-    likelihood = 0.0
+    log_likelihood = 0.0
     for row in range(len(evidence)):
-        _solve_in_each(evidence, row, components, shared, chances, scratch)
-        likelihood += _normalise(chances[row])
-        _sum_up(row, components, shared, chances, means, moments, scratch)
-    return likelihood
+        _solve_in_each_component(evidence, row, components, shared_covariance, responsibilities, posteriors)
+        log_likelihood += _softmax_in_place(responsibilities[row])
+        _accumulate(row, components, shared_covariance, responsibilities, posteriors, means, moments)
+    return log_likelihood
 
 
 @inlined
-def _solve_in_each(evidence: Array, row: int, components: Array, shared: bool, chances: Array, scratch: Array) -> None:
-    """C and d in the scratch, and log r but for a constant. Working from the point a keeps float32 exact enough."""
-    point, gradient = load(evidence, row * _SIZE + _VECTOR_AT), load(evidence, row * _SIZE + _EXTRA_AT)
+def _solve_in_each_component(
+    evidence: Array, row: int, components: Array, shared_covariance: bool, log_joints: Array, posteriors: Array
+) -> None:
+    """Fill the row's `posteriors`, and its `log_joints`: log r, up to a constant.
+
+    All terms are taken relative to the point a, which keeps float32 precise enough.
+    """
+    point = load(evidence, row * EVIDENCE_SIZE + POINT_ROW * LANES)
+    gradient = load(evidence, row * EVIDENCE_SIZE + GRADIENT_ROW * LANES)
     half_log_determinant = 0.0
     for component in range(len(components)):
-        at = 0 if shared else component * _SIZE
-        if at or not component:
-            pivots = invert_sum(evidence, row * _SIZE, components, at, scratch, at)
-            half_log_determinant = 2 * math.log(product(0.2 * sqrt(sqrt(pivots))))  # scaled to stay in range
-        offset = point - load(components, component * _SIZE + _VECTOR_AT)
-        pull = times_vector(components, at, offset)
-        step = times_vector(scratch, at, gradient - pull)
-        store(scratch, component * _SIZE + _VECTOR_AT, flush_to_zero(offset + step))
-        gain = total((gradient - pull) * step - offset * pull) / 2
-        chances[row, component] = components[component, LOG_WEIGHT_ROW, 0] - half_log_determinant + gain
+        record = component * _RECORD_SIZE
+        matrix = 0 if shared_covariance else record
+        if component == 0 or not shared_covariance:
+            pivots = invert_sum(evidence, row * EVIDENCE_SIZE, components, matrix, posteriors, matrix)
+            # The fourth root and the factor keep the product in the range of float32. The factor adds a constant.
+            half_log_determinant = 2 * math.log(product(0.2 * sqrt(sqrt(pivots))))
+        offset = point - load(components, record + _VECTOR_OFFSET)
+        weighted_offset = times_vector(components, matrix, offset)
+        step = times_vector(posteriors, matrix, gradient - weighted_offset)
+        store(posteriors, record + _VECTOR_OFFSET, flush_to_zero(offset + step))
+        exponent = total((gradient - weighted_offset) * step - offset * weighted_offset) / 2
+        log_joints[row, component] = components[component, _SCALAR_ROW, 0] - half_log_determinant + exponent
 
 
 @inlined
-def _normalise(logs: Array) -> float:
-    """Turn logarithms into chances, and return the logarithm of their sum."""
-    highest, whole = logs[0], np.float32(0)
-    for component in range(len(logs)):
-        highest = max(highest, logs[component])
-    for component in range(len(logs)):
-        logs[component] = math.exp(max(logs[component] - highest, np.float32(-40)))
-        whole += logs[component]
-    for component in range(len(logs)):
-        logs[component] /= whole
-    return float(highest + math.log(whole))
+def _softmax_in_place(values: Array) -> float:
+    """Turn logarithms into probabilities, and return the logarithm of the sum of their exponentials."""
+    largest = values[0]
+    for component in range(len(values)):
+        largest = max(largest, values[component])
+    normaliser = np.float32(0)
+    for component in range(len(values)):
+        values[component] = math.exp(max(values[component] - largest, np.float32(_MIN_LOG_RATIO)))
+        normaliser += values[component]
+    for component in range(len(values)):
+        values[component] /= normaliser
+    return float(largest + math.log(normaliser))
 
 
 @inlined
-def _sum_up(
-    row: int, components: Array, shared: bool, chances: Array, means: Array, moments: Array, scratch: Array
+def _accumulate(
+    row: int,
+    components: Array,
+    shared_covariance: bool,
+    responsibilities: Array,
+    posteriors: Array,
+    means: Array,
+    moments: Array,
 ) -> None:
+    """Store the row's posterior mean, and add the row to the moments."""
     mean = splat(0)
     for component in range(len(components)):
-        chance, at = chances[row, component], component * _SIZE
-        deviation = load(scratch, at + _VECTOR_AT)
-        mean += chance * (load(components, at + _VECTOR_AT) + deviation)
-        if chance > _NEGLIGIBLE:
+        responsibility = responsibilities[row, component]
+        record = component * _RECORD_SIZE
+        matrix = 0 if shared_covariance else record
+        deviation = load(posteriors, record + _VECTOR_OFFSET)
+        mean += responsibility * (load(components, record + _VECTOR_OFFSET) + deviation)
+        if responsibility > _MIN_RESPONSIBILITY:
             for k in range(LANES):
-                covariance = load(scratch, (0 if shared else at) + k * LANES)
-                add_to(moments, at + k * LANES, chance * (covariance + scratch[component, MEAN_ROW, k] * deviation))
-            add_to(moments, at + _VECTOR_AT, chance * deviation)
-            add_to(moments, at + _EXTRA_AT, chance)
+                second_moment = load(posteriors, matrix + k * LANES) + posteriors[component, _VECTOR_ROW, k] * deviation
+                add_to(moments, record + k * LANES, responsibility * second_moment)
+            add_to(moments, record + _VECTOR_OFFSET, responsibility * deviation)
+            add_to(moments, record + _SCALAR_OFFSET, responsibility)
     store(means, row * LANES, flush_to_zero(mean))

@@ -157,7 +157,7 @@ def test_the_page_of_cluster(run, shown, planted, groups, tmp_path):
     out, _ = run(f"cluster planted.csv --user badge --user-clusters 3 --item-clusters 3 --report page.html {labels}")
     text, drawn = shown(tmp_path / "page.html"), drawn_text((tmp_path / "page.html").read_text())
     assert "The users fall into 3 groups, and the items into 3" in text
-    assert "one cloud" not in text
+    assert "are segments" not in text
     assert f"typical: <{groups.typical_members().user[0]}>" in out
     assert f"disagreement is over {MARKUP[:-1]}" in text
     assert f"Typical: <{groups.typical_members().user[0]}>" in text
@@ -186,10 +186,10 @@ def test_faults_in_the_options_come_before_the_work(run, tmp_path, monkeypatch, 
     assert (tmp_path / "page.html").read_text() == old_page
 
 
-def test_slices_of_one_cloud_do_not_pass_for_camps():
+def test_segments_do_not_pass_for_camps():
     ratings = fastmc.generate_clustered_ratings("none", 300, 200).ratings
     page = report.cluster_page(fastmc.CDMC(4).fit(ratings))
-    assert (headline(page), "slices of one cloud" in page.html) == ("The users were cut into 4 groups", True)
+    assert (headline(page), "are segments" in page.html) == ("The users were cut into 4 groups", True)
 
 
 def test_the_map_colours_each_point_by_its_own_label(groups):

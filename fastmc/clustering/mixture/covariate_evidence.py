@@ -1,4 +1,4 @@
-"""What each row's opinions say of its leading 16 columns, in the form that a mixture weighs."""
+"""What a row's covariates say about its cluster. The covariates are its groups, its features and who rated what."""
 
 from dataclasses import dataclass, replace
 
@@ -9,20 +9,20 @@ from fastmc.clustering.latent_space import MIXTURE_WIDTH
 from fastmc.clustering.mixture.gaussian_mixture import Mixture, MixturePosterior
 from fastmc.factors.population import Population
 from fastmc.factors.side import Side
-from fastmc.kernels.factors.row_evidence import GRADIENT_ROW, POINT_ROW, zero_evidence
+from fastmc.kernels.factors.row_evidence import CURVATURE_ROWS, GRADIENT_ROW, POINT_ROW, zero_evidence
 
-_EM_STEPS = 100
+_EM_STEPS = 100  # for the one probability; each step is cheap, so there is no test of convergence
 
 
 @dataclass(frozen=True)
 class CovariateEvidence:
-    """What groups, features and who-rated-what add to a row's ratings.
+    """Turns the prior that the covariates give a row into evidence for a mixture.
 
-    They give a row the prior N(m, R), where all rows together have N(centre, covariance). The ratio of the two is
-    their evidence, which stays when a mixture takes the place of the second.
+    The covariates give a row the prior N(m, R), while all rows together follow N(centre, covariance). The ratio of
+    the two densities is the covariates' evidence. It stays valid when a mixture replaces the second Gaussian.
 
-    That evidence is Gaussian, so it can all but rule a cluster out. But a tag that fits most members of a cluster is
-    plain wrong for the rest. So with the chance `misleads`, a row's context says nothing of it.
+    Gaussian evidence can almost rule a cluster out. But a tag that is right for most members of a cluster can be
+    completely wrong for the rest. So each row may be an outlier, whose covariates say nothing about it.
     """
 
     centre: Array
@@ -31,50 +31,62 @@ class CovariateEvidence:
     outlier_probability: float = 0.0
 
     @classmethod
-    def of(cls, population: Population, rows: Array) -> "CovariateEvidence":
-        side, free = population.side, population.side.free[:MIXTURE_WIDTH]
-        means = (side.prior_means[rows, :MIXTURE_WIDTH] * free).astype(np.float64)
-        residual = np.where(
-            free, np.mean(1 / side.tightness[rows], dtype=np.float64) / side.precision[:MIXTURE_WIDTH], 1
-        )
-        return cls(means.mean(axis=0), np.cov(means, rowvar=False, bias=True) + np.diag(residual), residual)
+    def from_population(cls, population: Population, rows: Array) -> "CovariateEvidence":
+        """Estimate the two Gaussians from the priors of these rows."""
+        side = population.side
+        prior_means = _prior_means(side, rows).astype(np.float64)
+        variance_scale = np.mean(1 / side.tightness[rows], dtype=np.float64)
+        residual_variances = np.where(side.free[:MIXTURE_WIDTH], variance_scale / side.precision[:MIXTURE_WIDTH], 1)
+        covariance = np.cov(prior_means, rowvar=False, bias=True) + np.diag(residual_variances)
+        return cls(prior_means.mean(axis=0), covariance, residual_variances)
 
     def add_to(self, evidence: Array, side: Side, block: slice) -> None:
-        precision, points = np.linalg.inv(self.covariance), evidence[:, POINT_ROW]
-        prior_means = side.prior_means[block, :MIXTURE_WIDTH] * side.free[:MIXTURE_WIDTH]
-        evidence[:, :MIXTURE_WIDTH] += (np.diag(1 / self.residual_variances) - precision).astype(np.float32)
-        evidence[:, GRADIENT_ROW] += (prior_means - points) / self.residual_variances - (
-            self.centre - points
-        ) @ precision
+        """Add the covariates' evidence for a block of the side's rows to `evidence`, in place."""
+        overall_precision = np.linalg.inv(self.covariance)
+        points = evidence[:, POINT_ROW]
+        row_gradients = (_prior_means(side, block) - points) / self.residual_variances
+        overall_gradients = (self.centre - points) @ overall_precision
+        evidence[:, CURVATURE_ROWS] += (np.diag(1 / self.residual_variances) - overall_precision).astype(np.float32)
+        evidence[:, GRADIENT_ROW] += row_gradients - overall_gradients
 
     def e_step(self, mixture: Mixture, evidence: Array, side: Side, block: slice) -> MixturePosterior:
-        """The E-step for the `evidence` of a block's ratings, to which this context is then added."""
-        plain = mixture.e_step(evidence) if self.outlier_probability else None
+        """The E-step for a block of rows, given the `evidence` of their ratings. The covariates' is added to that."""
+        from_ratings = mixture.e_step(evidence) if self.outlier_probability else None
         self.add_to(evidence, side, block)
-        informed = mixture.e_step(evidence)
-        if plain is None:
-            return informed
-        misled = _misled(self.outlier_probability, self._support(mixture, plain, side, block))[:, None]
-        return informed._replace(
-            responsibilities=informed.responsibilities + misled * (plain.responsibilities - informed.responsibilities),
-            means=informed.means + misled * (plain.means - informed.means),
+        from_both = mixture.e_step(evidence)
+        if from_ratings is None:
+            return from_both
+        bayes_factors = self._bayes_factors(mixture, from_ratings, side, block)
+        outlier_weights = _outlier_posteriors(self.outlier_probability, bayes_factors)[:, None]
+        return from_both._replace(
+            responsibilities=_blend(from_both.responsibilities, from_ratings.responsibilities, outlier_weights),
+            means=_blend(from_both.means, from_ratings.means, outlier_weights),
         )
 
-    def checked(self, mixture: Mixture, evidence: Array, side: Side) -> "CovariateEvidence":
-        """With `misleads` learned by EM, from how often the `evidence` of the side's ratings contradicts it."""
-        support, misleads = self._support(mixture, mixture.e_step(evidence), side, slice(0, len(side))), 0.5
+    def fit_outlier_probability(self, mixture: Mixture, evidence: Array, side: Side) -> "CovariateEvidence":
+        """A copy that has learned by EM how often the ratings' `evidence` contradicts the covariates."""
+        bayes_factors = self._bayes_factors(mixture, mixture.e_step(evidence), side, slice(0, len(side)))
+        probability = 0.5
         for _ in range(_EM_STEPS):
-            misleads = (_misled(misleads, support).sum() + 0.5) / (len(support) + 1)
-        return replace(self, outlier_probability=float(misleads))
+            n_outliers = _outlier_posteriors(probability, bayes_factors).sum()
+            probability = (n_outliers + 0.5) / (len(bayes_factors) + 1)  # never exactly 0 or 1
+        return replace(self, outlier_probability=float(probability))
 
-    def _support(self, mixture: Mixture, of_ratings: MixturePosterior, side: Side, block: slice) -> Array:
-        """How much likelier each row's ratings are in the clusters that its context suggests than in any."""
-        self.add_to(alone := zero_evidence(len(of_ratings.responsibilities)), side, block)
-        return np.asarray(
-            (mixture.e_step(alone).responsibilities * of_ratings.responsibilities) @ (1 / mixture.weights)
-        )
+    def _bayes_factors(self, mixture: Mixture, from_ratings: MixturePosterior, side: Side, block: slice) -> Array:
+        """How much likelier each row's ratings are if its covariates are right than if they say nothing."""
+        evidence = zero_evidence(len(from_ratings.responsibilities))
+        self.add_to(evidence, side, block)
+        from_covariates = mixture.e_step(evidence)
+        return np.asarray((from_covariates.responsibilities * from_ratings.responsibilities) @ (1 / mixture.weights))
 
 
-def _misled(prior: float, support: Array) -> Array:
-    """The chance that each row's context misleads."""
-    return np.asarray(prior / (prior + (1 - prior) * support))
+def _prior_means(side: Side, rows: Array | slice) -> Array:
+    return np.asarray(side.prior_means[rows, :MIXTURE_WIDTH] * side.free[:MIXTURE_WIDTH])
+
+
+def _outlier_posteriors(prior: float, bayes_factors: Array) -> Array:
+    return np.asarray(prior / (prior + (1 - prior) * bayes_factors))
+
+
+def _blend(first: Array, second: Array, weight_of_second: Array) -> Array:
+    return np.asarray(first + weight_of_second * (second - first))

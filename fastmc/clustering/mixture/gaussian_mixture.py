@@ -1,6 +1,10 @@
-"""A mixture of Gaussians over 16 columns, fitted by EM to rows that are known only through noisy evidence."""
+"""A mixture of Gaussians over the leading columns of the factors, with the two steps of EM.
 
-from dataclasses import dataclass, replace
+The rows are not observed directly. Each is known only through its evidence: a Gaussian likelihood, in the form that
+`kernels.factors.row_evidence` describes.
+"""
+
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -8,97 +12,117 @@ import numpy as np
 
 from fastmc._typing import Array
 from fastmc.clustering.latent_space import MIXTURE_WIDTH
-from fastmc.kernels.arrays import aligned_zeros
-from fastmc.kernels.clustering.e_step import COUNT_ROW, FIRST_MOMENT_ROW, SLAB, weigh_components
+from fastmc.kernels.clustering.e_step import e_step, pack_components, pack_moments, unpack_moments
 from fastmc.runtime.workers import Workers, spans
 
-# Clusters differ in their centres and share a covariance, or share a centre and differ in their covariances.
+# "centres": the clusters have different means, and share one covariance.
+# "subspaces": the clusters share one mean, and have different covariances.
 Family = Literal["centres", "subspaces"]
 FAMILIES: tuple[Family, Family] = "centres", "subspaces"
 
+_ROWS_PER_TASK = 512
 
-_ROWS_A_TASK = 512
-_PRIOR_ROWS = 1.0  # a cluster starts with so many rows that are like all the others
-_LEAST_VARIANCE = 1e-4
+# These keep a small or empty cluster well defined. Larger values make the clusters more alike.
+_PSEUDO_COUNT = 1.0  # each cluster gets this many imaginary rows, which have the pooled covariance
+_MIN_COUNT = 1e-3
+_MIN_VARIANCE = 1e-4
 
 
 class MixturePosterior(NamedTuple):
-    """What a mixture makes of some rows' evidence."""
+    """The result of the E-step for some rows."""
 
-    responsibilities: Array  # (rows, clusters)
-    means: Array  # (rows, 16)
-    moments: Array  # see kernels.mixture
-    log_likelihood: float
+    responsibilities: Array  # (rows, clusters): the probability that a row is in a cluster
+    means: Array  # (rows, MIXTURE_WIDTH)
+    moments: Array  # the input of the M-step; those of several blocks of rows can be added
+    log_likelihood: float  # up to a constant that does not depend on the mixture
 
 
 @dataclass(frozen=True)
 class Mixture:
+    """Σ weights[g] N(means[g], covariances[g]), with one component for each cluster."""
+
     family: Family
     weights: Array  # (clusters,)
-    means: Array  # (clusters, 16)
-    covariances: Array  # (clusters, 16, 16)
+    means: Array  # (clusters, MIXTURE_WIDTH)
+    covariances: Array  # (clusters, MIXTURE_WIDTH, MIXTURE_WIDTH)
 
     @classmethod
     def single(cls, mean: Array, covariance: Array) -> "Mixture":
+        """The mixture that is one Gaussian."""
         return cls("centres", np.ones(1), mean[None], covariance[None])
 
     @classmethod
-    def from_labels(cls, family: Family, count: int, points: Array, labels: Array, doubt: Array) -> "Mixture":
-        """From points with clusters. `doubt` is the covariance that the points lack, being only estimates."""
-        centre, moments = points.mean(axis=0), np.zeros((count, SLAB, MIXTURE_WIDTH))
-        for cluster, its in enumerate(moments):
-            members = points[labels == cluster] - centre
-            its[:MIXTURE_WIDTH] = members.T @ members + len(members) * doubt
-            its[FIRST_MOMENT_ROW], its[COUNT_ROW] = members.sum(axis=0), len(members)
-        alike = cls(family, np.ones(count), np.tile(centre, (count, 1)), np.tile(np.eye(MIXTURE_WIDTH), (count, 1, 1)))
-        return alike.m_step(moments)
+    def from_labels(
+        cls, family: Family, n_clusters: int, points: Array, labels: Array, posterior_covariance: Array
+    ) -> "Mixture":
+        """The mixture after one M-step on points whose clusters are known.
+
+        The points are posterior means, so they vary less than the true rows do, by `posterior_covariance`.
+        """
+        centre = points.mean(axis=0)
+        offsets_by_cluster = [points[labels == cluster] - centre for cluster in range(n_clusters)]
+        counts = np.array([len(offsets) for offsets in offsets_by_cluster])
+        first_moments = np.array([offsets.sum(axis=0) for offsets in offsets_by_cluster])
+        second_moments = np.array([offsets.T @ offsets for offsets in offsets_by_cluster])
+        second_moments += counts[:, None, None] * posterior_covariance
+        identities = np.tile(np.eye(MIXTURE_WIDTH), (n_clusters, 1, 1))
+        start = cls(family, np.ones(n_clusters), np.tile(centre, (n_clusters, 1)), identities)
+        return start.m_step(pack_moments(counts, first_moments, second_moments))
 
     def __len__(self) -> int:
         return len(self.weights)
 
     def e_step(self, evidence: Array) -> MixturePosterior:
-        """The E-step, on one thread."""
-        chances, means = np.empty((len(evidence), len(self)), np.float32), aligned_zeros(len(evidence), MIXTURE_WIDTH)
-        moments, scratch = aligned_zeros(2, len(self), SLAB, MIXTURE_WIDTH)
-        shared = self.family == "centres"
-        likelihood = weigh_components(evidence, self._components, shared, chances, means, moments, scratch)
-        return MixturePosterior(chances, means, moments.astype(np.float64), likelihood)
+        """The posterior of the rows that have this evidence. It runs on the calling thread."""
+        return MixturePosterior(*e_step(evidence, self._packed_components, shared_covariance=self.family == "centres"))
 
     def m_step(self, moments: Array) -> "Mixture":
-        """The M-step."""
-        counts, firsts, seconds = moments[:, COUNT_ROW, 0], moments[:, FIRST_MOMENT_ROW], moments[:, :MIXTURE_WIDTH]
-        moves = firsts / (counts[:, None] + 1e-3)
-        if self.family == "subspaces":
-            precisions = np.linalg.inv(self.covariances)
-            pull = np.einsum("gij,gj->i", precisions, firsts)
-            moves[:] = np.linalg.solve(np.einsum("g,gij->ij", counts, precisions), pull)
-        cross = firsts[:, :, None] * moves[:, None]
-        scatters = seconds - 2 * cross + counts[:, None, None] * moves[:, :, None] * moves[:, None]
-        scatters = (scatters + scatters.mT) / 2
-        pooled = scatters.sum(axis=0) / counts.sum() + _LEAST_VARIANCE * np.eye(MIXTURE_WIDTH)
-        covariances = np.broadcast_to(pooled, scatters.shape)
-        if self.family == "subspaces":
-            covariances = (scatters + _PRIOR_ROWS * pooled) / (counts + _PRIOR_ROWS)[:, None, None]
-        weights = counts + _PRIOR_ROWS
-        return Mixture(self.family, weights / weights.sum(), self.means + moves, covariances)
+        """The mixture that best fits these moments, which are taken around this mixture's means."""
+        counts, first_moments, second_moments = unpack_moments(moments)
+        shifts = self._shifts_of_means(counts, first_moments)
+        scatters = _scatter_matrices(counts, first_moments, second_moments, shifts)
+        pooled = scatters.sum(axis=0) / counts.sum() + _MIN_VARIANCE * np.eye(MIXTURE_WIDTH)
+        smoothed_counts = counts + _PSEUDO_COUNT
+        if self.family == "centres":
+            covariances = np.broadcast_to(pooled, scatters.shape)
+        else:
+            covariances = (scatters + _PSEUDO_COUNT * pooled) / smoothed_counts[:, None, None]
+        return Mixture(self.family, smoothed_counts / smoothed_counts.sum(), self.means + shifts, covariances)
 
     def take(self, clusters: Array) -> "Mixture":
+        """The mixture of only these clusters, in this order."""
         weights = self.weights[clusters]
-        return replace(
-            self, weights=weights / weights.sum(), means=self.means[clusters], covariances=self.covariances[clusters]
-        )
+        return Mixture(self.family, weights / weights.sum(), self.means[clusters], self.covariances[clusters])
+
+    def _shifts_of_means(self, counts: Array, first_moments: Array) -> Array:
+        if self.family == "centres":
+            return np.asarray(first_moments / (counts[:, None] + _MIN_COUNT))
+        # The shared mean is the average of the clusters' means, weighted by their precisions.
+        precisions = np.linalg.inv(self.covariances)
+        total_precision = np.einsum("g,gij->ij", counts, precisions)
+        shift = np.linalg.solve(total_precision, np.einsum("gij,gj->i", precisions, first_moments))
+        return np.broadcast_to(shift, first_moments.shape)
 
     @cached_property
-    def _components(self) -> Array:
-        components = aligned_zeros(len(self), SLAB, MIXTURE_WIDTH)
-        covariances = self.covariances[: 1 if self.family == "centres" else None]
-        components[:, :MIXTURE_WIDTH], components[:, FIRST_MOMENT_ROW] = np.linalg.inv(covariances), self.means
-        components[:, COUNT_ROW, 0] = np.log(self.weights) - np.linalg.slogdet(covariances)[1] / 2
-        return components
+    def _packed_components(self) -> Array:
+        distinct_covariances = self.covariances[:1] if self.family == "centres" else self.covariances
+        log_scales = np.log(self.weights) - np.linalg.slogdet(distinct_covariances).logabsdet / 2
+        return pack_components(np.linalg.inv(distinct_covariances), self.means, log_scales)
 
 
 def parallel_e_step(mixture: Mixture, evidence: Array, workers: Workers) -> MixturePosterior:
-    """The E-step, on threads."""
-    parts = workers.map(lambda at: mixture.e_step(evidence[at]), spans(len(evidence), _ROWS_A_TASK))
-    chances, means, moments, likelihoods = zip(*parts, strict=True)
-    return MixturePosterior(np.concatenate(chances), np.concatenate(means), np.sum(moments, axis=0), sum(likelihoods))
+    """`Mixture.e_step`, on threads."""
+    parts = workers.map(lambda rows: mixture.e_step(evidence[rows]), spans(len(evidence), _ROWS_PER_TASK))
+    return MixturePosterior(
+        responsibilities=np.concatenate([part.responsibilities for part in parts]),
+        means=np.concatenate([part.means for part in parts]),
+        moments=np.sum([part.moments for part in parts], axis=0),
+        log_likelihood=sum(part.log_likelihood for part in parts),
+    )
+
+
+def _scatter_matrices(counts: Array, first_moments: Array, second_moments: Array, shifts: Array) -> Array:
+    """Each cluster's second moments around its shifted mean."""
+    cross_terms = first_moments[:, :, None] * shifts[:, None]
+    scatters = second_moments - 2 * cross_terms + counts[:, None, None] * shifts[:, :, None] * shifts[:, None]
+    return np.asarray((scatters + scatters.mT) / 2)

@@ -1,6 +1,8 @@
-"""Self-expression: each point as a sparse combination of the others, or of some anchors among them."""
+"""Self-expression: writes each point as a sparse combination of other points, the anchors.
 
-from collections.abc import Callable
+In the Lasso's terms, the anchors are the atoms of a dictionary, and the points are the targets.
+"""
+
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -8,130 +10,121 @@ import scipy.sparse
 
 from fastmc._typing import Array
 from fastmc.data.array_ops import offsets
-from fastmc.kernels.arrays import aligned_copy, aligned_zeros, padded_width
-from fastmc.kernels.clustering import lasso, screening
-from fastmc.kernels.clustering.screening import Points
-from fastmc.kernels.simd.tiles import HEIGHT
-from fastmc.kernels.simd.vector import LANES
+from fastmc.kernels.arrays import padded_width
+from fastmc.kernels.clustering.atom_search import AtomSearch, SearchArrays, pack_points
+from fastmc.kernels.clustering.lasso import LassoBatch
 from fastmc.runtime.workers import Workers, spans
 
-Matrix: TypeAlias = Any  # a row a point: an array, or a SciPy CSR array
-Sparse: TypeAlias = Any  # a SciPy CSR array
+Matrix: TypeAlias = Any  # a NumPy array or a SciPy CSR array, with a row for each point
+CsrArray: TypeAlias = Any  # SciPy has no type annotations
 
-MAX_ATOMS = 1 << 24  # the screen numbers them in float32
-_BUCKETS = 128
-_ENTRIES_A_BATCH = 1 << 27  # of the atoms, times the targets: a round stays far below a second
-_MOST_TARGETS = 256
+# A round offers each target one atom from each bucket. More buckets mean fewer rounds, but more work in each.
+_MAX_BUCKETS = 128
+
+# A larger batch reads the atoms less often, but holds more memory and reacts later to Ctrl-C.
+_MAX_LASSO_TARGETS = 256
+_MAX_ELASTIC_NET_TARGETS = 32  # their solutions can have many more atoms
+_MAX_PRODUCTS_PER_ROUND = 1 << 27
+
+_ENTRIES_PER_SPAN = 1 << 16  # the float64 copy of so many entries stays in the cache
 
 
 def unit_rows(points: Matrix) -> Matrix:
-    """The points at unit length, in float32. Zero points stay zero."""
-    if not isinstance(points, np.ndarray):
-        return _unit_sparse_rows(points)
+    """The points at unit length, in float32. A zero point stays zero.
+
+    Each point is first divided by its largest entry, so that no square overflows.
+    """
+    return _unit_dense_rows(points) if isinstance(points, np.ndarray) else _unit_sparse_rows(points)
+
+
+def _unit_dense_rows(points: Array) -> Array:
     out = np.empty(points.shape, np.float32)
-    for at in spans(len(points), 1 + (1 << 16) // points.shape[1]):
-        part = points[at] / np.maximum(np.abs(points[at]).max(axis=1, keepdims=True), np.float64(1e-300))
-        out[at] = part / np.sqrt(np.maximum(np.einsum("ij,ij->i", part, part), 1))[:, None]
+    for rows in spans(len(points), 1 + _ENTRIES_PER_SPAN // points.shape[1]):
+        largest = np.abs(points[rows]).max(axis=1, keepdims=True)
+        scaled = points[rows] / np.maximum(largest, np.float64(1e-300))
+        squared_lengths = np.einsum("ij,ij->i", scaled, scaled)  # 0, or at least 1
+        out[rows] = scaled / np.sqrt(np.maximum(squared_lengths, 1))[:, None]
     return out
 
 
-def _unit_sparse_rows(points: Sparse) -> Sparse:
+def _unit_sparse_rows(points: CsrArray) -> CsrArray:
     out = scipy.sparse.csr_array(points, dtype=np.float64, copy=True)
     out.sum_duplicates()
     out.eliminate_zeros()
-    counts = np.diff(out.indptr)
-    starts, counts = out.indptr[:-1][counts > 0], counts[counts > 0]
-    out.data /= np.maximum.reduceat(np.abs(out.data), starts).repeat(counts)  # so that no square overflows
+    all_counts = np.diff(out.indptr)
+    starts = out.indptr[:-1][all_counts > 0]
+    counts = all_counts[all_counts > 0]
+    out.data /= np.maximum.reduceat(np.abs(out.data), starts).repeat(counts)
     out.data /= np.sqrt(np.add.reduceat(out.data**2, starts)).repeat(counts)
     return out.astype(np.float32)
 
 
-def express(points: Matrix, anchors: Array, gamma: float, l1_ratio: float, workers: Workers) -> Sparse:
-    """The n × n weights, a row a point, with which the `anchors` other than itself express each of the unit `points`.
+def express(points: Matrix, anchors: Array, gamma: float, l1_ratio: float, workers: Workers) -> CsrArray:
+    """The n × n weights with which the anchors express each of the unit `points`. No point expresses itself.
 
     Row i minimises ½‖x_i − Σ c_j x_j‖² + λ‖c‖₁ + ½λ((1 − τ)/τ)‖c‖², where λ = max |x_j·x_i| / γ and τ is `l1_ratio`.
     """
-    most = _MOST_TARGETS if l1_ratio == 1 else _MOST_TARGETS // 8  # the elastic net's supports can be large
-    dictionary, n_points = _Dictionary(points, anchors, gamma, l1_ratio, workers), points.shape[0]
-    sizes, columns, weights = dictionary.in_batches(dictionary.solve, most)
+    dictionary = _AnchorDictionary(points, anchors)
+    batches = dictionary.batches(_MAX_LASSO_TARGETS if l1_ratio == 1 else _MAX_ELASTIC_NET_TARGETS)
+    results = workers.map(lambda rows: dictionary.solve(rows, gamma, l1_ratio, workers), batches)
+    sizes, columns, weights = map(np.concatenate, zip(*results, strict=True))
     indptr = offsets(sizes).astype(scipy.sparse.get_index_dtype(maxval=len(weights)))
+    n_points = points.shape[0]
     return scipy.sparse.csr_array((weights, columns, indptr), (n_points, n_points))
 
 
-def nearest_anchors(points: Matrix, anchors: Array, workers: Workers) -> list[Array]:
-    """For each of the unit `points`: the anchor other than itself with the largest |cosine|, and that, or 0."""
-    dictionary = _Dictionary(points, anchors, 1, 1, workers)
-    return dictionary.in_batches(dictionary.nearest, _MOST_TARGETS)
+def nearest_anchors(points: Matrix, anchors: Array, workers: Workers) -> tuple[Array, Array]:
+    """For each of the unit `points`: the anchor, other than itself, with the largest |cosine|; and that |cosine|."""
+    dictionary = _AnchorDictionary(points, anchors)
+    results = workers.map(dictionary.nearest, dictionary.batches(_MAX_LASSO_TARGETS))
+    nearest, cosines = map(np.concatenate, zip(*results, strict=True))
+    return nearest, cosines
 
 
-class _Dictionary:
-    """The anchors as atoms, in the forms that the Lasso and the screen each read. The points are the targets."""
+class _AnchorDictionary:
+    """The anchors as the Lasso's atoms. Several threads may solve batches of points at once."""
 
-    def __init__(self, points: Matrix, anchors: Array, gamma: float, l1_ratio: float, workers: Workers) -> None:
-        self._anchors = np.random.default_rng(0).permutation(anchors).astype(np.int32)  # spreads a cluster over buckets
-        self._points = points if isinstance(points, np.ndarray) else _in_columns_of(anchors, points)
-        self._penalties, self._workers = (gamma, l1_ratio), workers
-        self._own_atoms = np.full(points.shape[0], -1, np.int32)
-        self._own_atoms[self._anchors] = np.arange(len(anchors))
-        atoms = self._points[self._anchors]
-        self._atoms, self._n_padded = _for_kernels(atoms), padded_width(len(anchors))
-        self._tiles: Array | None = None
-        if isinstance(atoms, np.ndarray):
-            padded = np.pad(atoms, ((0, self._n_padded - len(atoms)), (0, 0)))
-            self._tiles = aligned_copy(padded.reshape(-1, HEIGHT, atoms.shape[1]).transpose(0, 2, 1))
+    def __init__(self, points: Matrix, anchors: Array) -> None:
+        # Points often come sorted by cluster. Shuffling spreads each cluster over all the buckets.
+        self._anchors = np.random.default_rng(0).permutation(anchors).astype(np.int32)
+        self._points = points if isinstance(points, np.ndarray) else _drop_unused_columns(points, anchors)
+        self._atom_of_point = np.full(points.shape[0], -1, np.int32)
+        self._atom_of_point[self._anchors] = np.arange(len(anchors))
+        self._search = AtomSearch(self._points[self._anchors])
 
-    def in_batches(self, work: Callable[[slice], tuple[Array, ...]], most: int) -> list[Array]:
-        """The arrays that `work` gives for batches of at most so many points, each joined."""
-        size = padded_width(min(most, 1 + _ENTRIES_A_BATCH // (1 + len(self._atoms.values))))
-        parts = self._workers.map(work, spans(self._points.shape[0], size))
-        return [np.concatenate(column) for column in zip(*parts, strict=True)]
+    def batches(self, max_targets: int) -> list[slice]:
+        affordable = 1 + _MAX_PRODUCTS_PER_ROUND // (1 + len(self._search.atoms.values))
+        return spans(self._points.shape[0], padded_width(min(max_targets, affordable)))
 
-    def solve(self, at: slice) -> tuple[Array, Array, Array]:
-        """The size of each point's support, then their anchors and their weights."""
-        batch, residuals, closed = self._posed(at)
-        scores, picks = aligned_zeros(2, len(residuals), min(_BUCKETS, self._n_padded // LANES), LANES)
-        while batch.n_pending and not self._workers.is_cancelled:
-            self._screen(residuals[: -(-batch.n_pending // LANES)], closed, scores, picks)
-            batch.improve(scores, picks, residuals, closed)
+    def solve(self, rows: slice, gamma: float, l1_ratio: float, workers: Workers) -> tuple[Array, Array, Array]:
+        """The number of anchors that each of these points uses; then those anchors, and their weights."""
+        batch, arrays = self._start_batch(rows, _MAX_BUCKETS, gamma, l1_ratio)
+        while batch.n_pending and not workers.is_cancelled:
+            self._search.run(arrays, batch.n_pending)
+            batch.improve()
         sizes, atoms, weights = batch.supports()
         return sizes, self._anchors[atoms], weights
 
-    def nearest(self, at: slice) -> tuple[Array, Array]:
-        """The first residuals are the points themselves, so one screen with one bucket finds these."""
-        batch, residuals, closed = self._posed(at)
-        scores, picks = aligned_zeros(2, len(residuals), 1, LANES)
-        self._screen(residuals, closed, scores, picks)
-        return self._anchors[picks.ravel()[: batch.n_pending].astype(np.intp)], scores.ravel()[: batch.n_pending]
+    def nearest(self, rows: slice) -> tuple[Array, Array]:
+        """The first residuals are the points themselves, so one search with one bucket finds their nearest anchors."""
+        batch, arrays = self._start_batch(rows, max_buckets=1, gamma=1, l1_ratio=1)
+        self._search.run(arrays, batch.n_pending)
+        atoms = arrays.best_atoms.ravel()[: batch.n_pending].astype(np.intp)
+        return self._anchors[atoms], arrays.correlations.ravel()[: batch.n_pending]
 
-    def _posed(self, at: slice) -> tuple[lasso.Batch, Array, Array]:
-        """A batch of points, their residuals, and the atoms that are closed to them."""
-        batch = lasso.Batch(self._atoms, _for_kernels(self._points[at]), self._own_atoms[at], *self._penalties)
-        n_groups = -(-batch.n_pending // LANES)
-        residuals = aligned_zeros(n_groups, self._points.shape[1], LANES)
-        batch.pose(residuals, closed := np.zeros((n_groups, self._n_padded), np.uint16))
-        return batch, residuals, closed
-
-    def _screen(self, residuals: Array, closed: Array, scores: Array, picks: Array) -> None:
-        if self._tiles is None:
-            screening.screen_sparse(self._atoms, residuals, closed, scores, picks)
-        else:
-            screening.screen_dense(self._tiles, residuals, closed, scores, picks, aligned_zeros(HEIGHT, LANES))
+    def _start_batch(
+        self, rows: slice, max_buckets: int, gamma: float, l1_ratio: float
+    ) -> tuple[LassoBatch, SearchArrays]:
+        targets = pack_points(self._points[rows])
+        arrays = self._search.allocate(targets.n_rows, max_buckets)
+        return LassoBatch(self._search.atoms, targets, self._atom_of_point[rows], gamma, l1_ratio, arrays), arrays
 
 
-def _in_columns_of(anchors: Array, points: Sparse) -> Sparse:
-    """The points in only the columns that some anchor has. The others change no weight, and may be billions."""
-    used = np.unique(np.append(points[anchors].indices, 0))
-    places = used.searchsorted(points.indices).clip(max=len(used) - 1)
-    values = points.data * (used[places] == points.indices)
-    out = scipy.sparse.csr_array((values, places, points.indptr.copy()), (points.shape[0], len(used)))
+def _drop_unused_columns(points: CsrArray, anchors: Array) -> CsrArray:
+    """Keep only the columns in which some anchor has a value. The others change no weight, and may be billions."""
+    used = np.unique(np.append(points[anchors].indices, 0))  # with column 0, there is at least one
+    new_columns = used.searchsorted(points.indices).clip(max=len(used) - 1)
+    values = points.data * (used[new_columns] == points.indices)
+    out = scipy.sparse.csr_array((values, new_columns, points.indptr.copy()), (points.shape[0], len(used)))
     out.eliminate_zeros()
     return out
-
-
-def _for_kernels(matrix: Matrix) -> Points:
-    n_rows, depth = matrix.shape[0], padded_width(matrix.shape[1])
-    if not isinstance(matrix, np.ndarray):
-        return Points(matrix.data, matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), n_rows, depth)
-    values = aligned_zeros(n_rows, depth)
-    values[:, : matrix.shape[1]] = matrix
-    return Points(values.reshape(-1), np.empty(0, np.int64), np.empty(0, np.int32), n_rows, depth)
