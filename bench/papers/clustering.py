@@ -14,7 +14,7 @@ from fastmc import CDMC, GS1MC, metrics
 from fastmc.clustering import paper_loop
 from fastmc.clustering.clustered_model import KINDS
 from fastmc.runtime.workers import Workers
-from support.clusters import agreement, profile_clusters
+from support.cluster_scores import agreement, profile_clusters
 from support.datasets import data_folder
 
 LOOP = "The paper's loop"

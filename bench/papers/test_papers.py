@@ -15,7 +15,7 @@ from bench.papers import __main__ as command
 from bench.papers import attacks, clustering, completers, completion, detectors, tables
 from bench.papers.study import Study
 from fastmc import CDMC, Ratings, generate_clustered_ratings, metrics
-from support.clusters import agreement
+from support.cluster_scores import agreement
 from support.datasets import data_folder
 
 

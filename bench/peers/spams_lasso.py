@@ -5,7 +5,7 @@ import functools
 import numpy as np
 import scipy.sparse
 
-from support.clusters import penalties, unit
+from support.dense_clustering import penalties, unit
 
 _AT_ONCE = 250
 

@@ -7,7 +7,7 @@ import pytest
 
 from bench.speed.processes import fit_memory
 from fastmc import CDMC, GS1MC, Ratings, generate_clustered_ratings, generate_ratings
-from support.clusters import agreement, genre_clusters, party_share
+from support.cluster_scores import agreement, genre_clusters, party_share
 from support.datasets import held_out_loss, load, reference_split
 
 COUNTS = {"blobs": (6, 6), "subspaces": (5, 1), "none": (1, 1)}

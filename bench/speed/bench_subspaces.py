@@ -11,8 +11,9 @@ from bench.peers import spams_lasso
 from fastmc import SparseSubspaceClustering, generate_subspace_points
 from fastmc.clustering.subspace.self_expression import express, unit_rows
 from fastmc.runtime.workers import Workers
-from support.clusters import cluster_accuracy, objectives
+from support.cluster_scores import cluster_accuracy
 from support.datasets import data_folder
+from support.dense_clustering import objectives
 
 GAMMA = 50
 SHAPES = {16: {"n_subspaces": 5, "dimension": 4}, 100: {"n_subspaces": 10, "dimension": 8}}

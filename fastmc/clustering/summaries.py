@@ -14,7 +14,7 @@ from fastmc.clustering.sampling import sample_rated_rows
 from fastmc.data.rows import ReadableRows
 from fastmc.errors import InputError
 from fastmc.kernels.arrays import aligned_copy
-from fastmc.kernels.attacks.row_sums import count_likes
+from fastmc.kernels.clustering.like_counts import count_likes
 from fastmc.linalg import principal_axes, times
 from fastmc.runtime.workers import Workers, spans
 

@@ -22,12 +22,3 @@ def count_levels(indptr: Array, codes: Array, levels: Array, out: Array) -> None
     for row in range(len(out)):
         for cell in range(indptr[row], indptr[row + 1]):
             out[row, levels[codes[np.uintp(cell)]]] += 1
-
-
-@kernel
-def count_likes(indptr: Array, columns: Array, levels: Array, rows: Array, first_like: int, out: Array) -> None:
-    """Add to out[column] its ratings, and its likes, in these `rows`."""
-    for row in rows:
-        for cell in range(indptr[row], indptr[row + 1]):
-            out[columns[np.uintp(cell)], 0] += 1
-            out[columns[np.uintp(cell)], 1] += levels[np.uintp(cell)] >= first_like

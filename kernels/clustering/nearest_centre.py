@@ -26,7 +26,7 @@ def reassign(distances: Array, points: Array, labels: Array, sums: Array, scratc
         store(scratch, 0, nearest)
         for point in range(first, min(first + LANES, len(points))):
             old_label = labels[np.uintp(point)]
-            new_label = np.intp(scratch[np.uintp(point - first)])
+            new_label = int(scratch[np.uintp(point - first)])
             if new_label != old_label:  # rare after the first iterations
                 labels[point] = new_label
                 _move_point(points, point, old_label, new_label, sums)

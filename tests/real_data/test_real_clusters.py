@@ -1,11 +1,11 @@
-"""Floors of quality for clusters in public data. All skip unless FASTMC_DATA names its folder."""
+"""The minimum quality of clusters in public data. The tests are skipped unless FASTMC_DATA names its folder."""
 
 import pandas as pd
 import pytest
 import scipy.io
 
 from fastmc import CDMC, GS1MC, SparseSubspaceClustering, read_ratings
-from support.clusters import agreement, cluster_accuracy, genre_clusters, party_share, senators
+from support.cluster_scores import agreement, cluster_accuracy, genre_clusters, party_share, senators
 from support.datasets import data_folder, held_out_loss, load, reference_split
 
 
@@ -15,29 +15,33 @@ def test_the_senate_has_two_parties():
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_senates_factions_lie_within_its_parties(seed):
-    members = senators(model := CDMC(random_state=seed))
+    model = CDMC(random_state=seed)
+    members = senators(model)
     assert 2 <= model.n_user_clusters_ <= 6
-    assert pd.crosstab(members.cluster, members.party_code).max(axis=1).sum() >= 0.97 * len(members)
+    majority_sizes = pd.crosstab(members.cluster, members.party_code).max(axis=1)
+    assert majority_sizes.sum() >= 0.97 * len(members)
 
 
-def test_two_camps_on_request_are_not_a_crowd_and_some_outliers():
+def test_two_clusters_of_a_poll_are_both_large():
     votes = read_ratings(data_folder() / "polis/brexit.csv", layout="wide")
     assert CDMC(2).fit(votes).cluster_sizes()["share"].min() > 0.3
 
 
 def test_choice_follows_genre():
-    found = CDMC(1, 10, by="choice").fit(load("ml-1m")).item_clusters_.cluster
-    assert agreement(found, genre_clusters(found.index)) >= 0.24
+    labels = CDMC(1, 10, by="choice").fit(load("ml-1m")).item_clusters_.cluster
+    assert agreement(labels, genre_clusters(labels.index)) >= 0.24
 
 
 def test_runs_agree_and_predict_as_well_as_without_clusters():
     split = reference_split("ml-100k")
-    one, other = (CDMC(10, 10, random_state=seed).fit(split.train) for seed in (0, 1))
-    assert agreement(one.user_clusters_.cluster, other.user_clusters_.cluster) >= 0.55
-    assert agreement(one.item_clusters_.cluster, other.item_clusters_.cluster) >= 0.55
-    assert held_out_loss(one, split) <= held_out_loss(GS1MC().fit(split.train), split) + 0.003
+    first = CDMC(10, 10, random_state=0).fit(split.train)
+    second = CDMC(10, 10, random_state=1).fit(split.train)
+    assert agreement(first.user_clusters_.cluster, second.user_clusters_.cluster) >= 0.55
+    assert agreement(first.item_clusters_.cluster, second.item_clusters_.cluster) >= 0.55
+    assert held_out_loss(first, split) <= held_out_loss(GS1MC().fit(split.train), split) + 0.003
 
 
-def test_faces():
+def test_faces_are_grouped_by_person():
     faces = scipy.io.loadmat(data_folder() / "faces/yale-b.mat")
-    assert cluster_accuracy(faces["gnd"].ravel(), SparseSubspaceClustering(38).fit_predict(faces["fea"])) >= 0.68
+    labels = SparseSubspaceClustering(38).fit_predict(faces["fea"])
+    assert cluster_accuracy(faces["gnd"].ravel(), labels) >= 0.68
