@@ -9,6 +9,7 @@ from support.datasets import COLUMNS, data_folder, load
 
 CAMOUFLAGED = {"kinds": "camouflaged"}
 BURST = {"kinds": "copied", "per_target": 10, "spam_ratio": 0.05}
+# For each case: the name of the table, and the options of `simulate_attack`.
 CASES = {
     "first experiment": ("ml-100k", {}),
     "as a nuke": ("ml-100k", {"direction": "nuke"}),
@@ -29,7 +30,7 @@ CASES = {
 
 @functools.cache
 def table(name):
-    """ML-100K keeps its real times."""
+    """A frame of ratings. Unlike `load`, it gives ML-100K with its real times."""
     if name == "ml-100k":
         return pd.read_csv(data_folder() / "ml-100k/u.data", sep="\t", names=[*COLUMNS, "time"])
     if name == "thumbs":
@@ -40,5 +41,6 @@ def table(name):
 
 
 def spammers():
+    """The ids of the Amazon users whom the authors of that data set labelled as spammers."""
     labels = pd.read_csv(data_folder() / "amazon-spam/labels.txt", sep="\t", names=["user", "label"])
     return np.intersect1d(labels.user[labels.label == 1], load("amazon").user)

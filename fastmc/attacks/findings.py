@@ -1,4 +1,4 @@
-"""What a search for fake ratings leaves behind: the users, the ratings and the items."""
+"""The results of a search for fake ratings: first as arrays, and then as frames with the caller's ids."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -9,12 +9,9 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from fastmc._typing import Array
-from fastmc.attacks.tallies import row_sums
+from fastmc.attacks.rating_statistics import ItemMeans
+from fastmc.attacks.suspect_ratings import SuspectRatings
 from fastmc.data.ratings import Ratings
-from fastmc.runtime.workers import Workers
-
-NOTHING_FOUND = "nothing against this account"
-_DIRECTIONS = np.array(["nuke", "push"], object)
 
 
 class Note(NamedTuple):
@@ -26,41 +23,39 @@ class Note(NamedTuple):
     private_detail: str = ""  # it may name a file or quote a cell, so pages leave it out
 
 
-class Suspects(NamedTuple):
-    """Some ratings, by row numbers and code, each with a score."""
+class EvidenceColumn(NamedTuple):
+    """A column of `users_`, with one number for each user."""
 
-    users: Array
-    items: Array
-    codes: Array
-    pushes: Array
-    scores: Array
-
-    @classmethod
-    def joined(cls, *parts: "Suspects") -> "Suspects":
-        empty = [np.empty(0, kind) for kind in (np.int64, np.int64, np.int64, bool, np.float64)]
-        return cls(*(np.concatenate(column) for column in zip(empty, *parts, strict=True)))
-
-    def take(self, places: Array) -> "Suspects":
-        return Suspects(*(column[places] for column in self))
-
-    def strongest(self, keys: Array) -> "Suspects":
-        """For each of the `keys`, in ascending order, its rating with the highest score."""
-        order = np.lexsort((-self.scores, keys))
-        return self.take(order[np.unique(keys[order], return_index=True)[1]])
+    name: str
+    title: str  # for a figure
+    values: Array
 
 
 @dataclass(frozen=True)
-class ItemMeans:
-    """Each item's mean rating with the flagged users, and without them; NaN where no other user rated it."""
+class UserVerdicts:
+    """What a search says about the users. Each array has one entry for each user."""
 
-    whole: Array
-    clean: Array
+    scores: Array
+    sort_keys: Array  # in the order of the scores, but without the ties of probabilities that round to 1
+    judged: Array
+    flagged: Array
+    reasons: Array
+    short_reasons: Array  # without the rating that the reason points to
+    evidence: list[EvidenceColumn]
+    kinds: Array | None = None  # the kind of attacker, if the method tells kinds apart
 
-    @classmethod
-    def of(cls, ratings: Ratings, flagged: Array, workers: Workers) -> "ItemMeans":
-        rows, values = ratings.by_item, ratings.values
-        sums, counts = (row_sums(rows, worth, workers, ~flagged) for worth in (values, np.ones(len(values))))
-        return cls(row_sums(rows, values, workers) / rows.counts, sums / np.where(counts > 0, counts, np.nan))
+
+@dataclass(frozen=True)
+class Detection:
+    """All that a search has found, by row numbers."""
+
+    users: UserVerdicts
+    suspects: SuspectRatings
+    expected_ratings: Array  # what an honest rating would have been, for each of `suspects`
+    item_scores: Array  # for each item; 0 if it is not under attack
+    item_means: ItemMeans
+    notes: list[Note]
+    kind_descriptions: dict[str, str]
 
 
 class Findings(BaseEstimator):  # type: ignore[misc]
@@ -68,88 +63,120 @@ class Findings(BaseEstimator):  # type: ignore[misc]
 
     Attributes
     ----------
-    users_
-        A frame by user id, the most suspect first: score, judged, flagged, reason, n_ratings, and the evidence.
-    ratings_
+    users_ : pandas.DataFrame
+        By user id, the most suspect first: score, judged, flagged, reason, n_ratings, and the evidence.
+    ratings_ : pandas.DataFrame
         The flagged users' suspect ratings, the most suspect first: user, item, rating, expected, direction, score.
-    items_
-        A frame by id of the items under attack, the most attacked first: direction, score, n_suspect, n_ratings,
-        mean, clean_mean (without the flagged users), and shift (the first mean less the second).
+    items_ : pandas.DataFrame
+        By id, the items under attack, the most attacked first: direction, score, n_suspect, n_ratings, mean,
+        clean_mean (without the flagged users), and shift (mean minus clean_mean).
+    short_reasons_ : pandas.Series
+        By id, the reason of each flagged user, without the rating that it points to.
+    kind_descriptions_ : dict
+        What each value of the column `kind` means.
+    evidence_titles_ : dict
+        A title for each numeric column of evidence in `users_`.
     """
 
     users_: pd.DataFrame
     ratings_: pd.DataFrame
     items_: pd.DataFrame
-    short_reasons_: "pd.Series[str]"  # by id of the flagged users: the reason, without the rating that it points to
-    kind_descriptions_: dict[str, str]  # what each value of the column `kind` means
-    evidence_titles_: dict[str, str]  # a title for each numeric column of evidence in `users_`
+    short_reasons_: "pd.Series[Any]"
+    kind_descriptions_: dict[str, str]
+    evidence_titles_: dict[str, str]
     _notes: list[Note]  # the last lines of the summary
 
     def summary(self) -> str:
-        """How many users are flagged, how many could not be judged, and why."""
+        """Describe what was found.
+
+        Returns
+        -------
+        str
+            A few lines: how many users are flagged, how many could not be judged, and which evidence was missing.
+        """
         notes = summary_notes(self)
         details = [note.private_detail for note in notes if note.private_detail]
         return "\n".join([note.text for note in notes] + details)
 
-    def _keep_users(self, ratings: Ratings, verdicts: dict[str, Any], evidence: dict[str, Any], rank: Array) -> None:
-        columns = verdicts | {"n_ratings": ratings.by_user.counts} | evidence
-        users = pd.DataFrame(columns, pd.Index(ratings.users.ids, name="user"))
-        self.users_ = users.iloc[np.argsort(-rank, kind="stable")]
-
-    def _keep_ratings(self, ratings: Ratings, suspects: Suspects, expected: Array) -> None:
-        columns = {
-            "user": ratings.users.ids[suspects.users],
-            "item": ratings.items.ids[suspects.items],
-            "rating": ratings.values[suspects.codes],
-            "expected": expected,
-            "direction": _DIRECTIONS[suspects.pushes.astype(np.intp)],
-            "score": suspects.scores,
-        }
-        self.ratings_ = pd.DataFrame(columns).sort_values("score", ascending=False, kind="stable", ignore_index=True)
-
-    def _keep_items(self, ratings: Ratings, suspects: Suspects, scores: Array, means: ItemMeans) -> None:
-        """List the items of `suspects` whose entry of `scores` is above 0."""
-        counts = np.bincount(suspects.items, minlength=len(scores))
-        pushed = np.bincount(suspects.items, np.where(suspects.pushes, 1, -1) * suspects.scores, len(scores)) >= 0
-        rows = np.flatnonzero((scores > 0) & (counts > 0))
-        rows = rows[np.lexsort((-scores[rows], -counts[rows]))]
-        columns = {
-            "direction": _DIRECTIONS[pushed[rows].astype(np.intp)],
-            "score": scores[rows],
-            "n_suspect": counts[rows],
-            "n_ratings": ratings.by_item.counts[rows],
-            "mean": means.whole[rows],
-            "clean_mean": means.clean[rows],
-            "shift": means.whole[rows] - means.clean[rows],
-        }
-        self.items_ = pd.DataFrame(columns, pd.Index(ratings.items.ids[rows], name="item"))
+    def _set_findings(self, ratings: Ratings, detection: Detection) -> None:
+        users = detection.users
+        self.users_ = _user_frame(ratings, users)
+        self.ratings_ = _rating_frame(ratings, detection)
+        self.items_ = _item_frame(ratings, detection)
+        flagged_ids = pd.Index(ratings.users.ids[users.flagged], name="user")
+        self.short_reasons_ = pd.Series(users.short_reasons[users.flagged], flagged_ids)
+        self.kind_descriptions_ = detection.kind_descriptions
+        self.evidence_titles_ = {"n_ratings": "Number of ratings"}
+        self.evidence_titles_ |= {column.name: column.title for column in users.evidence}
+        self._notes = detection.notes
 
 
-def summary_notes(found: Findings) -> list[Note]:
+def summary_notes(findings: Findings) -> list[Note]:
     """The lines of the summary."""
-    if not hasattr(found, "users_"):
-        raise NotFittedError(f"This {type(found).__name__} is not fitted yet. Call fit first.")
-    n_users = len(found.users_)
-    n_flagged = int(found.users_["flagged"].sum())
-    lines = [
+    if not hasattr(findings, "users_"):
+        raise NotFittedError(f"This {type(findings).__name__} is not fitted yet. Call fit first.")
+    n_users = len(findings.users_)
+    n_flagged = int(findings.users_["flagged"].sum())
+    n_unjudged = int((~findings.users_["judged"]).sum())
+    totals = (
         f"{n_flagged:,} of {n_users:,} users flagged ({n_flagged / n_users:.1%}); "
-        f"{len(found.ratings_):,} suspect ratings; {len(found.items_):,} items under attack"
-    ]
-    if n_unjudged := int((~found.users_["judged"]).sum()):
-        lines.append(f"{n_unjudged:,} users ({n_unjudged / n_users:.1%}) could not be judged: they are not cleared")
-    return [*map(Note, ["flagged", "not_judged"], lines), *found._notes]
+        f"{len(findings.ratings_):,} suspect ratings; {len(findings.items_):,} items under attack"
+    )
+    notes = [Note("flagged", totals)]
+    if n_unjudged:
+        text = f"{n_unjudged:,} users ({n_unjudged / n_users:.1%}) could not be judged: they are not cleared"
+        notes.append(Note("not_judged", text))
+    return notes + findings._notes
 
 
-def worded(*parts: str | Array) -> Array:
-    """Texts joined from constant parts and from arrays of ids or numbers. Numbers keep three digits."""
-    joined: Any = ""
-    for part in parts:
-        joined = joined + (part if isinstance(part, str) else _texts(part))
-    return np.asarray(joined, object)
+def _user_frame(ratings: Ratings, users: UserVerdicts) -> pd.DataFrame:
+    columns = {
+        "score": users.scores,
+        "judged": users.judged,
+        "flagged": users.flagged,
+        "reason": users.reasons,
+        "n_ratings": ratings.by_user.counts,
+    }
+    if users.kinds is not None:
+        columns["kind"] = users.kinds
+    columns |= {column.name: column.values for column in users.evidence}
+    frame = pd.DataFrame(columns, pd.Index(ratings.users.ids, name="user"))
+    return frame.iloc[np.argsort(-users.sort_keys, kind="stable")]
 
 
-def _texts(values: Array) -> Array:
-    """Each distinct value is spelled once."""
-    places, distinct = pd.factorize(values, use_na_sentinel=False)
-    spell = "{:.3g}".format if values.dtype.kind == "f" else str
-    return np.fromiter(map(spell, distinct.tolist()), object)[places]
+def _rating_frame(ratings: Ratings, detection: Detection) -> pd.DataFrame:
+    suspects = detection.suspects
+    columns = {
+        "user": ratings.users.ids[suspects.users],
+        "item": ratings.items.ids[suspects.items],
+        "rating": ratings.values[suspects.codes],
+        "expected": detection.expected_ratings,
+        "direction": _direction_names(suspects.is_push),
+        "score": suspects.scores,
+    }
+    return pd.DataFrame(columns).sort_values("score", ascending=False, kind="stable", ignore_index=True)
+
+
+def _item_frame(ratings: Ratings, detection: Detection) -> pd.DataFrame:
+    suspects = detection.suspects
+    scores = detection.item_scores
+    means = detection.item_means
+    n_suspect = np.bincount(suspects.items, minlength=len(scores))
+    is_pushed = np.bincount(suspects.items, suspects.signed_scores(), len(scores)) >= 0
+
+    items = np.flatnonzero((scores > 0) & (n_suspect > 0))
+    items = items[np.lexsort((-scores[items], -n_suspect[items]))]
+    columns = {
+        "direction": _direction_names(is_pushed[items]),
+        "score": scores[items],
+        "n_suspect": n_suspect[items],
+        "n_ratings": ratings.by_item.counts[items],
+        "mean": means.overall[items],
+        "clean_mean": means.clean[items],
+        "shift": means.overall[items] - means.clean[items],
+    }
+    return pd.DataFrame(columns, pd.Index(ratings.items.ids[items], name="item"))
+
+
+def _direction_names(is_push: Array) -> Array:
+    return np.array(["nuke", "push"], object)[is_push.astype(np.intp)]

@@ -7,13 +7,13 @@ from fastmc.kernels.compiler import kernel
 
 
 @kernel
-def weighted_sums(indptr: Array, columns: Array, codes: Array, worth: Array, weights: Array, out: Array) -> None:
-    """out[row] = Σ worth[code] × weights[column]."""
+def weighted_sums(indptr: Array, columns: Array, codes: Array, values: Array, weights: Array, out: Array) -> None:
+    """out[row] = Σ values[code] × weights[column]."""
     for row in range(len(out)):
-        whole = 0.0
+        row_sum = 0.0
         for cell in range(indptr[row], indptr[row + 1]):
-            whole += worth[codes[np.uintp(cell)]] * weights[columns[np.uintp(cell)]]
-        out[row] = whole
+            row_sum += values[codes[np.uintp(cell)]] * weights[columns[np.uintp(cell)]]
+        out[row] = row_sum
 
 
 @kernel

@@ -1,12 +1,20 @@
-"""Weighted draws without repeats, from a Fenwick tree of whole-number weights."""
+"""Weighted sampling without replacement, from a Fenwick tree of integer weights."""
+
+import numpy as np
 
 from fastmc._typing import Array
 from fastmc.kernels.compiler import inlined, kernel
 
 
+def fenwick_tree(weights: Array) -> Array:
+    """The tree for `draw_distinct`. Its length is a power of two, and its node 0 holds the sum of all weights."""
+    tree = np.zeros(1 << len(weights).bit_length(), np.int64)
+    _fill_tree(weights, tree)
+    return tree
+
+
 @kernel
-def plant_tree(weights: Array, tree: Array) -> None:
-    """Fill `tree`, which is int64 zeros and a power of two longer than `weights`. Its node 0 gets their sum."""
+def _fill_tree(weights: Array, tree: Array) -> None:
     for node in range(1, len(tree)):
         if node <= len(weights):
             tree[node] += weights[node - 1]
@@ -17,21 +25,21 @@ def plant_tree(weights: Array, tree: Array) -> None:
 
 
 @kernel
-def draw_distinct(indptr: Array, lots: Array, weights: Array, tree: Array, drawn: Array) -> None:
-    """Fill each row of `drawn` with distinct columns, by weight. Entries that are not −1 stay, and come first.
+def draw_distinct(indptr: Array, uniforms: Array, weights: Array, tree: Array, columns: Array) -> None:
+    """Replace each −1 in `columns` by a column that is drawn by weight, and is not yet in its row.
 
-    `lots` are uniform on [0, 1), one a cell. The columns of positive weight must suffice for each row. `tree` ends
-    as it began.
+    Other entries stay, and must come first in their row. `uniforms` holds a number in [0, 1) for each cell. There
+    must be enough columns of positive weight for the longest row. `tree` is restored after each row.
     """
     for row in range(len(indptr) - 1):
-        left = tree[0]
+        remaining = tree[0]
         for cell in range(indptr[row], indptr[row + 1]):
-            if drawn[cell] < 0:
-                drawn[cell] = _find(tree, min(int(lots[cell] * left), left - 1))
-            _add(tree, drawn[cell], -weights[drawn[cell]])
-            left -= weights[drawn[cell]]
+            if columns[cell] < 0:
+                columns[cell] = _search(tree, min(int(uniforms[cell] * remaining), remaining - 1))
+            _add(tree, columns[cell], -weights[columns[cell]])
+            remaining -= weights[columns[cell]]
         for cell in range(indptr[row], indptr[row + 1]):
-            _add(tree, drawn[cell], weights[drawn[cell]])
+            _add(tree, columns[cell], weights[columns[cell]])
 
 
 @inlined
@@ -43,12 +51,13 @@ def _add(tree: Array, column: int, weight: int) -> None:
 
 
 @inlined
-def _find(tree: Array, place: int) -> int:
-    """The column whose stretch of the summed weights holds `place`."""
-    node, step = 0, len(tree) // 2
+def _search(tree: Array, position: int) -> int:
+    """The first column at which the cumulative weight exceeds `position`."""
+    node = 0
+    step = len(tree) // 2
     while step:
-        if tree[node + step] <= place:
+        if tree[node + step] <= position:
             node += step
-            place -= tree[node]
+            position -= tree[node]
         step //= 2
     return node

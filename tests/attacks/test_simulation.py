@@ -13,7 +13,7 @@ from tests.attacks.shops import DAY, shop
 from tests.helpers import frame
 
 
-def parts(attack):
+def targets_and_fillers(attack):
     """The attackers' ratings of their targets, and their other ratings."""
     rows = timed_frame(attack.ratings).join(attack.attackers, "user", "inner")
     return rows[rows.item == rows.target], rows[rows.item != rows.target]
@@ -23,9 +23,11 @@ def parts(attack):
 def test_the_papers_first_experiment(direction, extreme, side):
     real = shop()
     attack = simulate_attack(real, direction=direction, filler_ratio=0.03)
-    targets, fillers = parts(attack)
-    assert (attack.labels.mean(), attack.attackers.attack.value_counts().tolist()) == (0.2, [50, 50, 50])
-    assert (len(targets), set(targets.rating), set(fillers.groupby("user").size())) == (150, {extreme}, {12})
+    targets, fillers = targets_and_fillers(attack)
+    assert attack.labels.mean() == 0.2
+    assert attack.attackers.attack.value_counts().tolist() == [50, 50, 50]
+    assert targets.rating.tolist() == [extreme] * 150
+    assert set(fillers.groupby("user").size()) == {12}
     assert (side * (real.groupby("item").rating.mean()[targets.item] - 3) > 0).all()
     counts = real.item.value_counts()
     assert counts[fillers.item].min() == counts.iloc[39]
@@ -34,34 +36,39 @@ def test_the_papers_first_experiment(direction, extreme, side):
 
 def test_each_strategy_rates_its_fillers_in_its_own_way():
     real = shop()
-    fillers = parts(simulate_attack(real, spam_ratio=0.5, filler_ratio=0.05))[1]
-    fillers = fillers.assign(usual=fillers.item.map(real.groupby("item").rating.mean()))
-    follows = {kind: its.rating.corr(its.usual) for kind, its in fillers.groupby("attack")}
-    assert follows["average"] > 0.25 > 0.05 > abs(follows["random"])
+    _, fillers = targets_and_fillers(simulate_attack(real, spam_ratio=0.5, filler_ratio=0.05))
+    fillers = fillers.assign(item_mean=fillers.item.map(real.groupby("item").rating.mean()))
+    correlations = {kind: rows.rating.corr(rows.item_mean) for kind, rows in fillers.groupby("attack")}
+    assert correlations["average"] > 0.25 > 0.05 > abs(correlations["random"])
     best_seller = fillers[fillers.item == real.item.value_counts().index[0]]
     assert set(best_seller.query("attack == 'bandwagon'").rating) == {5}
 
 
 def test_camouflage_defeats_the_trivial_scores():
-    plain, camouflaged = (simulate_attack(shop(), kinds=kind).trivial_scores() for kind in ("average", "camouflaged"))
-    assert plain.loc["profile length"].tolist() == [1, 1]
+    classic = simulate_attack(shop(), kinds="average").trivial_scores()
+    camouflaged = simulate_attack(shop(), kinds="camouflaged").trivial_scores()
+    assert classic.loc["profile length"].tolist() == [1, 1]
     assert camouflaged.AUC["profile length"] < 0.56
     assert camouflaged.F1.max() < 0.6
 
 
 def test_a_copy_differs_from_a_real_profile_by_its_target_at_most():
     profiles = shop().groupby("user").item.agg(frozenset)
-    for items in parts(simulate_attack(shop(), kinds="copied", spam_ratio=0.03))[1].groupby("user").item.agg(set):
+    _, fillers = targets_and_fillers(simulate_attack(shop(), kinds="copied", spam_ratio=0.03))
+    for items in fillers.groupby("user").item.agg(set):
         assert any(items < profile and len(profile) == len(items) + 1 for profile in profiles)
 
 
 def test_the_papers_second_experiment():
     attack = simulate_attack(shop(), kinds={"average": 1, "hired": 3})
     hired = attack.attackers.query("attack == 'hired'")
-    assert (len(attack.attackers), len(attack.labels), len(hired)) == (126, 632, 94)
+    assert len(attack.labels) == 632
+    assert len(attack.attackers) == 126
+    assert len(hired) == 94
     changed = shop().merge(attack.ratings.to_frame(), on=["user", "item"]).query("rating_x != rating_y")
     assert dict(zip(changed.user, changed.item, strict=True)) == hired.target.to_dict()
-    assert (changed.rating_x.max(), changed.rating_y.min()) == (2, 5)
+    assert changed.rating_x.max() == 2
+    assert changed.rating_y.min() == 5
 
 
 @given(
@@ -76,7 +83,8 @@ def test_any_mix_keeps_the_genuine_ratings_and_hits_its_targets(kinds, direction
     attack = simulate_attack(
         real, kinds=kinds, direction=direction, per_target=per_target, burst=burst, random_state=seed
     )
-    targets, rows = parts(attack)[0], timed_frame(attack.ratings)
+    targets, _ = targets_and_fillers(attack)
+    rows = timed_frame(attack.ratings)
     assert sorted(targets.user) == sorted(attack.attackers.index)
     assert (targets.rating == targets.direction.map({"push": 5, "nuke": 1})).all()
     assert per_target == 1 or targets.groupby(["item", "direction"]).size().max() >= min(per_target, len(targets))
@@ -84,11 +92,11 @@ def test_any_mix_keeps_the_genuine_ratings_and_hits_its_targets(kinds, direction
     assert len(real.merge(rows)) >= len(real) - (attack.attackers.attack == "hired").sum()
 
 
-def test_time_gives_nobody_away_unless_a_burst_is_asked_for():
+def test_times_reveal_nobody_unless_a_burst_is_asked_for():
     real = shop().assign(time=shop().time // DAY * DAY)
     spans = {}
     for burst in None, 0.01:
-        targets, fillers = parts(simulate_attack(real, kinds="copied", per_target=10, burst=burst))
+        targets, fillers = targets_and_fillers(simulate_attack(real, kinds="copied", per_target=10, burst=burst))
         spans[burst] = targets.groupby("item").time.agg(np.ptp) / DAY
         assert not (pd.concat([targets, fillers]).time % DAY).any()
         assert (fillers.time >= fillers.item.map(real.groupby("item").time.min())).all()
@@ -101,26 +109,30 @@ def test_fakes_get_unused_ids_and_the_callers_labels(ids):
     real = frame(*[(user, item, ["no", "yes"][item % 2]) for user in ids for item in range(4)])
     attack = simulate_attack(real, spam_ratio=0.5)
     assert sorted(attack.labels.index[~attack.labels]) == ids
-    assert (attack.labels.sum(), set(timed_frame(attack.ratings).rating)) == (3, {"no", "yes"})
+    assert attack.labels.sum() == 3
+    assert set(timed_frame(attack.ratings).rating) == {"no", "yes"}
 
 
 def test_the_seed_alone_decides():
-    first, reordered, other = (
-        timed_frame(simulate_attack(data, kinds=KINDS, random_state=seed).ratings)
-        for data, seed in ((shop(), 0), (shop()[::-1], 0), (shop(), 1))
-    )
-    assert (first.equals(reordered), first.equals(other)) == (True, False)
+    def attacked(rows, seed):
+        return timed_frame(simulate_attack(rows, kinds=KINDS, random_state=seed).ratings)
+
+    first = attacked(shop(), seed=0)
+    assert first.equals(attacked(shop()[::-1], seed=0))
+    assert not first.equals(attacked(shop(), seed=1))
 
 
 def test_the_score_counts_what_was_flagged():
     attack = simulate_attack(shop(), kinds=["camouflaged", "copied"])
-    found = AttackDetector().fit(attack.ratings)
-    found.users_["flagged"] = found.users_.index.isin([*attack.attackers.query("attack == 'copied'").index, *range(25)])
-    figures = attack.score(found)
-    assert_allclose([figures[name] for name in ("precision", "recall", "F1")], [0.75, 0.5, 0.6])
-    assert (figures["recall, copied"], figures["recall, camouflaged"]) == (1, 0)
+    detector = AttackDetector().fit(attack.ratings)
+    copies = attack.attackers.query("attack == 'copied'").index
+    detector.users_["flagged"] = detector.users_.index.isin([*copies, *range(25)])
+    scores = attack.score(detector)
+    assert_allclose([scores[name] for name in ("precision", "recall", "F1")], [0.75, 0.5, 0.6])
+    assert scores["recall, copied"] == 1
+    assert scores["recall, camouflaged"] == 0
     with pytest.raises(InputError, match="about other users"):
-        simulate_attack(shop(), spam_ratio=0.1).score(found)
+        simulate_attack(shop(), spam_ratio=0.1).score(detector)
 
 
 @pytest.mark.parametrize(
@@ -154,7 +166,7 @@ def test_a_burst_needs_two_times_that_differ(time):
         simulate_attack(shop().assign(time=time), burst=0.1)
 
 
-def test_only_plain_profiles_need_memory_for_a_share_of_all_items(monkeypatch):
+def test_only_classic_profiles_need_memory_for_a_share_of_all_items(monkeypatch):
     wide = pd.DataFrame({"user": np.arange(20_000) // 2, "item": np.arange(20_000), "rating": np.arange(20_000) % 2})
     monkeypatch.setattr("fastmc.runtime.memory.available_memory", lambda: 100 << 20)
     assert len(simulate_attack(wide, kinds="camouflaged").ratings) == 25_000

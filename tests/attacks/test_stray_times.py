@@ -1,4 +1,4 @@
-"""Wrong times among right ones neither hide a burst nor make one up."""
+"""Wrong times among correct ones neither hide a burst nor create one."""
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from tests.attacks.shops import DAY, flagged, shop
 
 LAUNCH = 1_600_000_000
 YEAR = 365 * DAY
+ATTACKERS = set(range(5000, 5030))
 STRAYS = {
     "milliseconds": lambda times: times * 1000,
     "nanoseconds": lambda times: times * 10**9,
@@ -32,7 +33,7 @@ def with_strays(rows, kind, count):
 def with_burst(start, origin=LAUNCH):
     """Thirty accounts give a disliked item five stars within half an hour."""
     target = shop().groupby("item").rating.agg(["mean", "size"]).query("size > 80")["mean"].idxmin()
-    burst = pd.DataFrame({"user": range(5000, 5030), "item": target, "rating": 5, "time": start + 60 * np.arange(30)})
+    burst = pd.DataFrame({"user": sorted(ATTACKERS), "item": target, "rating": 5, "time": start + 60 * np.arange(30)})
     rows = pd.concat([shop(), burst], ignore_index=True)
     return rows.assign(time=rows.time + origin)
 
@@ -45,29 +46,29 @@ def caught(rows):
 @pytest.mark.parametrize("kind", STRAYS)
 @pytest.mark.parametrize("origin", [LAUNCH, 0])
 def test_a_few_strays_hide_no_burst(origin, kind, count):
-    assert caught(with_strays(with_burst(200 * DAY, origin), kind, count)) == set(range(5000, 5030))
+    assert caught(with_strays(with_burst(200 * DAY, origin), kind, count)) == ATTACKERS
 
 
 @pytest.mark.parametrize("kind", ["milliseconds", "zero", "the year 2099"])
-def test_nor_does_a_third_of_the_ratings(kind):
+def test_strays_in_a_third_of_the_ratings_hide_no_burst(kind):
     rows = with_burst(200 * DAY)
-    assert caught(pd.concat([with_strays(rows[:-30], kind, len(rows) // 3), rows[-30:]])) == set(range(5000, 5030))
+    assert caught(pd.concat([with_strays(rows[:-30], kind, len(rows) // 3), rows[-30:]])) == ATTACKERS
 
 
 def test_a_burst_in_milliseconds_is_found_and_the_summary_counts_the_strays():
     rows = with_burst(200 * DAY)
-    found = AttackDetector().fit(rows.assign(time=rows.time.where(rows.user < 5000, rows.time * 1000)))
-    assert flagged(found) == set(range(5000, 5030))
-    assert "in the search for bursts: 30" in found.summary()
+    detector = AttackDetector().fit(rows.assign(time=rows.time.where(rows.user < 5000, rows.time * 1000)))
+    assert flagged(detector) == ATTACKERS
+    assert "in the search for bursts: 30" in detector.summary()
 
 
 def test_dates_of_1970_hide_no_burst():
     rows = with_strays(with_burst(200 * DAY), "zero", 3)
-    assert caught(rows.assign(time=pd.to_datetime(rows.time, unit="s"))) == set(range(5000, 5030))
+    assert caught(rows.assign(time=pd.to_datetime(rows.time, unit="s"))) == ATTACKERS
 
 
 def test_an_attack_after_years_of_silence_is_found():
-    assert caught(with_burst(4 * YEAR)) == set(range(5000, 5030))
+    assert caught(with_burst(4 * YEAR)) == ATTACKERS
 
 
 @pytest.mark.parametrize("early", [-LAUNCH, -3 * YEAR])
@@ -89,15 +90,15 @@ def test_an_early_stray_gives_a_new_item_no_past(early):
     ],
     ids=["unix", "days", "years", "two waves", "fast growth"],
 )
-def test_right_times_stay_as_they_are(times):
+def test_correct_times_stay_as_they_are(times):
     assert_array_equal(Timeline.of(times).repaired(times), times)
 
 
 def test_other_units_are_converted_to_the_usual_one():
-    right = 1000.0 * (LAUNCH + shop().time.to_numpy())
-    times = right * np.append([1e-3, 1e3, 1e6, 0], np.ones(len(right) - 4))
-    right[3] = np.nan
-    assert_allclose(Timeline.of(times).repaired(times), right, rtol=1e-15)
+    correct = 1000.0 * (LAUNCH + shop().time.to_numpy())
+    times = correct * np.append([1e-3, 1e3, 1e6, 0], np.ones(len(correct) - 4))
+    correct[3] = np.nan
+    assert_allclose(Timeline.of(times).repaired(times), correct, rtol=1e-15)
 
 
 @pytest.mark.parametrize("kind", STRAYS)

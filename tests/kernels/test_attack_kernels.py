@@ -1,4 +1,4 @@
-"""The kernels of the detector, UMA and the simulation, each beside plain NumPy."""
+"""The kernels of the detector, UMA and the simulation, each compared with plain NumPy."""
 
 import itertools
 
@@ -10,11 +10,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 
 from fastmc import GS1MC, Ratings
-from fastmc.attacks.signals.coherence import Coherence
-from fastmc.attacks.tallies import catalogue_of, row_sums
-from fastmc.factors.likelihood import Likelihood
-from fastmc.kernels.arrays import aligned_copy, aligned_zeros
-from fastmc.kernels.attacks import admm_passes, crowds, leave_one_out, weighted_draws
+from fastmc.attacks.rating_statistics import item_statistics, row_sums
+from fastmc.kernels.arrays import aligned_copy
+from fastmc.kernels.attacks.admm_passes import sampled_product
+from fastmc.kernels.attacks.belief_propagation import sum_log_messages
+from fastmc.kernels.attacks.burst_runs import EXTREME_BITS, HIGHEST, find_runs
+from fastmc.kernels.attacks.leave_one_out import leave_one_out_probabilities
+from fastmc.kernels.attacks.profile_ratios import profile_ratios
+from fastmc.kernels.attacks.weighted_draws import draw_distinct, fenwick_tree
 from fastmc.kernels.factors.evidence import RowParameters
 from fastmc.kernels.factors.likelihood_terms import CUT_ABOVE, CUT_BELOW, GRADE_SHARE, LIKED, SLOPE
 from fastmc.kernels.linalg import sparse_products
@@ -26,161 +29,208 @@ seeds = st.integers(0, 10**6)
 
 
 def as_dense(rows, values):
-    out = np.zeros((rows.n_rows, rows.n_columns))
-    out[rows.row_numbers(), rows.columns] = values
-    return out
+    matrix = np.zeros((rows.n_rows, rows.n_columns))
+    matrix[rows.row_numbers(), rows.columns] = values
+    return matrix
 
 
-def chances_of(users, items, rows, likelihood, item_counts):
-    out, cells = aligned_zeros(2, rows.n_cells + 16), likelihood.rating_block(rows)._replace(graded=True)
-    beliefs = RowParameters(users.factors, users.shifts), RowParameters(items.factors, items.shifts)
-    leave_one_out.left_out_chances(cells, *beliefs, item_counts, out, aligned_zeros(4, 16), np.zeros(16, np.int32))
-    return out[:, :-16]
+def leave_one_out(users, items, rows, likelihood, item_counts):
+    user_parameters = RowParameters(users.factors, users.shifts)
+    item_parameters = RowParameters(items.factors, items.shifts)
+    return leave_one_out_probabilities(likelihood.rating_block(rows), user_parameters, item_parameters, item_counts)
 
 
 @given(seed=seeds, width=st.sampled_from([16, 64, 80, 176]), rank=st.integers(0, 176))
 def test_sparse_and_sampled_products(seed, width, rank):
     random = np.random.default_rng(seed)
     rows = random_rows(random, 9, 31, 2)
-    values, sampled = random.normal(size=(2, rows.n_cells)).astype(np.float32)
-    left, right = (aligned_copy(random.normal(size=(count, width))) for count in (9, 31))
+    left = aligned_copy(random.normal(size=(9, width)))
+    right = aligned_copy(random.normal(size=(31, width)))
     left[:, rank:] = 0
-    admm_passes.sampled_product(rows.indptr, rows.columns, left, right, min(rank, width), sampled)
+    sampled = np.full(rows.n_cells, np.nan, np.float32)
+    sampled_product(rows.indptr, rows.columns, left, right, min(rank, width), sampled)
     assert_allclose(sampled, (left @ right.T)[rows.row_numbers(), rows.columns], atol=1e-4)
+
+    values = random.normal(size=rows.n_cells).astype(np.float32)
     expected = left + as_dense(rows, values) @ right
     sparse_products.add_sparse_product(rows.indptr, rows.columns, values, right, left)
     assert_allclose(left, expected, atol=1e-4)
 
 
 @given(seed=seeds)
-def test_tallies(seed):
+def test_row_sums_and_histograms(seed):
     random = np.random.default_rng(seed)
-    rows, worth, weights = random_rows(random, 9, 31, 4), random.normal(size=4), random.random(31)
+    rows = random_rows(random, 9, 31, 4)
+    values = random.normal(size=4)
+    weights = random.random(31)
     with Workers(1) as workers:
-        assert_allclose(row_sums(rows, worth, workers, weights), as_dense(rows, worth[rows.codes]) @ weights)
-        histograms = catalogue_of(rows, np.array([0, 0, 1, 2], np.uint8), workers).histograms
+        sums = row_sums(rows, values, workers, weights)
+        histograms = item_statistics(rows, np.array([0, 0, 1, 2], np.uint8), workers).histograms
+    assert_allclose(sums, as_dense(rows, values[rows.codes]) @ weights)
     assert_array_equal(histograms[:, 0], as_dense(rows, rows.codes < 2).sum(axis=1))
     assert_array_equal(histograms.sum(axis=1), rows.counts)
 
 
 @given(seed=seeds, n_columns=st.integers(3, 33))
 def test_draws_follow_the_weights_without_repeats(seed, n_columns):
+    """Four rows of three cells. The second row's first column is given."""
     random = np.random.default_rng(seed)
-    weights, lots = random.integers(0, 5, n_columns), random.random(12)
+    weights = random.integers(0, 5, n_columns)
     weights[:3] += 1
+    uniforms = random.random(12)
     drawn = np.full(12, -1)
     drawn[3] = n_columns - 1
+
     expected = drawn.copy()
-    for cell in range(12):
-        left = weights.copy()
-        left[expected[cell - cell % 3 : cell]] = 0
-        if expected[cell] < 0:
-            expected[cell] = np.cumsum(left).searchsorted(lots[cell] * left.sum(), "right")
-    weighted_draws.plant_tree(weights, tree := np.zeros(1 << n_columns.bit_length(), np.int64))
-    weighted_draws.draw_distinct(np.arange(0, 13, 3), lots, weights, tree, drawn)
+    for cell in np.flatnonzero(drawn < 0):
+        remaining = weights.copy()
+        remaining[expected[cell - cell % 3 : cell]] = 0
+        expected[cell] = np.cumsum(remaining).searchsorted(uniforms[cell] * remaining.sum(), "right")
+    draw_distinct(np.arange(0, 13, 3), uniforms, weights, fenwick_tree(weights), drawn)
     assert_array_equal(drawn, expected)
 
 
+def moderation(variance):
+    return (1 + np.pi / 8 * variance) ** -0.5
+
+
+def logit_moments(users, items, rows):
+    """The mean and the variance of each rating's logit."""
+    user_means = users.means[rows.row_numbers()]
+    user_variances = users.variances[rows.row_numbers()]
+    item_means = items.means[rows.columns]
+    item_variances = items.variances[rows.columns]
+    variances = (user_means**2 + user_variances) * item_variances + user_variances * item_means**2
+    return (user_means * item_means).sum(axis=1, dtype=float), variances.sum(axis=1, dtype=float)
+
+
 @given(seed=seeds, rank=st.sampled_from([3, 20]), grades=st.tuples(st.integers(1, 4), st.integers(1, 4)))
-def test_left_out_chances(seed, rank, grades):
+def test_leave_one_out_probabilities(seed, rank, grades):
     users, items, rows, likelihood = random_problem(seed, rank, *grades)
-    u, i, level, counts = rows.row_numbers(), rows.columns, rows.codes, np.arange(1, 151)
-    a, v, b, c = users.means[u], users.variances[u], items.means[i], items.variances[i]
-    z, s = (a * b).sum(axis=1, dtype=float), ((a * a + v) * c + v * b * b).sum(axis=1, dtype=float)
-    liked, slope, below, above = likelihood.table[[LIKED, SLOPE, CUT_BELOW, CUT_ABOVE]][:, level]
-    shift = users.shifts[u, liked.astype(int)] + items.shifts[i, liked.astype(int)]
+    item_counts = np.arange(1, 151)
+    user_rows = rows.row_numbers()
+    liked, slope, cut_below, cut_above = likelihood.table[[LIKED, SLOPE, CUT_BELOW, CUT_ABOVE]][:, rows.codes]
+    mean, variance = logit_moments(users, items, rows)
+    shift = users.shifts[user_rows, liked.astype(int)] + items.shifts[rows.columns, liked.astype(int)]
+    shift_variance = 1 / (3 + rows.counts[user_rows] / 8) + 1 / (3 + item_counts[rows.columns] / 8)
 
-    def predicted(z, s, shift):
-        kappa, of_grade = ((1 + np.pi / 8 * its) ** -0.5 for its in (s, slope**2 * s))
-        return (
-            kappa,
-            expit(kappa * z),
-            of_grade,
-            *(expit(of_grade * (cut - slope * z - shift)) for cut in (below, above)),
-        )
+    def predict(mean, variance, shift):
+        """P(like), and the probabilities of a grade below each of the two cuts."""
+        kappa = moderation(slope**2 * variance)
+        below = expit(kappa * (cut_below - slope * mean - shift))
+        above = expit(kappa * (cut_above - slope * mean - shift))
+        return expit(moderation(variance) * mean), below, above
 
-    kappa, p, of_grade, low, high = predicted(z, s, shift)
-    r, w = low + high - 1, of_grade * (low * (1 - low) + high * (1 - high))
-    weight = kappa * p * (1 - p) * (1 + (1 - kappa**2) * np.abs(kappa * z) / 4) + GRADE_SHARE * slope**2 * w
-    d = 1 / (3 + rows.counts[u] / 8) + 1 / (3 + counts[i] / 8)
-    s, d = s / np.maximum(1 - weight * s, 0.25), d / np.maximum(1 - w * d, 0.25)
-    _, p, _, low, high = predicted(z - s * (liked - p + GRADE_SHARE * slope * r), s, shift - d * r)
-    expected = [np.where(liked, p, 1 - p) * (high - low), p]
-    assert_allclose(chances_of(users, items, rows, likelihood, counts), expected, atol=1e-4)
+    p_like, below, above = predict(mean, variance, shift)
+    kappa = moderation(variance)
+    like_weight = kappa * p_like * (1 - p_like) * (1 + (1 - kappa**2) * np.abs(kappa * mean) / 4)
+    grade_residual = below + above - 1
+    grade_weight = moderation(slope**2 * variance) * (below * (1 - below) + above * (1 - above))
+    residual = liked - p_like + GRADE_SHARE * slope * grade_residual
+    weight = like_weight + GRADE_SHARE * slope**2 * grade_weight
+
+    variance /= np.maximum(1 - weight * variance, 0.25)
+    shift_variance /= np.maximum(1 - grade_weight * shift_variance, 0.25)
+    p_like, below, above = predict(mean - variance * residual, variance, shift - shift_variance * grade_residual)
+    p_level = np.where(liked, p_like, 1 - p_like) * (above - below)
+    assert_allclose(leave_one_out(users, items, rows, likelihood, item_counts), [p_level, p_like], atol=1e-4)
 
 
-def test_left_out_chances_are_as_good_as_held_out_ones():
+def log_loss(ratings, p_like):
+    return -np.log(np.where(ratings.to_frame().rating > 3, p_like, 1 - p_like)).mean()
+
+
+def test_the_leave_one_out_loss_is_close_to_the_held_out_loss():
     train, test = Ratings.from_frame(shop()).split(0.1)
     estimator = GS1MC().fit(train)
-    model, liked = estimator.model_, [its.to_frame().rating > 3 for its in (train, test)]
-    left_out = chances_of(model.users.side, model.items.side, model.history, model.likelihood, train.by_item.counts)[1]
-    predictions = left_out, estimator.predict_proba(test)[:, 1], estimator.predict_proba(train)[:, 1]
-    ours, held_out, seen = (-np.log(np.where(y, p, 1 - p)).mean() for y, p in zip(liked * 2, predictions, strict=False))
-    assert abs(ours - held_out) < (held_out - seen) / 3
+    model = estimator.model_
+    _, p_like = leave_one_out(model.users.side, model.items.side, model.history, model.likelihood, train.by_item.counts)
+    held_out_loss = log_loss(test, estimator.predict_proba(test)[:, 1])
+    training_loss = log_loss(train, estimator.predict_proba(train)[:, 1])
+    assert abs(log_loss(train, p_like) - held_out_loss) < (held_out_loss - training_loss) / 3
+
+
+def ratios_of_one_profile(items, levels, p_level, p_like, statistics):
+    """For three levels."""
+
+    def with_noise(probabilities):
+        return 0.98 * probabilities + 0.02 / 3
+
+    p = with_noise(p_level)
+    counts = statistics.counts[items]
+    global_shares = statistics.level_shares[levels]
+    item_shares = (statistics.histograms[items, levels] - 1 + 5 * global_shares) / (counts + 4)
+    bins = statistics.bins[items]
+    p_bin = (np.bincount(bins)[bins] - 1 + 5 * statistics.bin_shares[bins]) / (len(items) + 4)
+    p_pick = p_bin * counts / statistics.bin_counts[bins]
+    target_ratios = (1 + 1 / (len(statistics.counts) * p_pick)) / (2 * p)
+    raised = (levels == 2) * (1 - p_like) / (1 - p_like).sum()
+    lowered = (levels == 0) * p_like / p_like.sum()
+    return [
+        np.log(with_noise(item_shares) / p).sum(),
+        np.log(with_noise(global_shares) / p).sum(),
+        np.mean(target_ratios * (levels == 2)),
+        np.mean(target_ratios * (levels == 0)),
+        ((raised + lowered) / (2 * p)).sum(),
+    ]
 
 
 @given(seed=seeds)
-def test_the_sums_of_a_profile(seed):
+def test_profile_ratios(seed):
     random = np.random.default_rng(seed)
     rows = random_rows(random, 12, 40, 3).take(np.arange(3, 12))
     rows = rows.take(np.flatnonzero(rows.counts))
     with Workers(1) as workers:
-        catalogue = catalogue_of(rows.transposed(workers), np.arange(3, dtype=np.uint8), workers)
-    chances, out = random.uniform(0.05, 0.95, (2, rows.n_cells)).astype(np.float32), np.zeros((rows.n_rows, 5))
-    cells = Likelihood.from_counts(np.ones(3), 1).rating_block(rows)
-    leave_one_out.weigh_profiles(cells, chances, catalogue, np.zeros(16, np.int64), out)
-    for row, (start, stop) in enumerate(itertools.pairwise(rows.indptr)):
-        items, levels, (given, like) = rows.columns[start:stop], rows.codes[start:stop], chances[:, start:stop]
-        overall, bins, counts = catalogue.level_shares[levels], catalogue.bins[items], catalogue.counts[items]
-        of_item = (catalogue.histograms[items, levels] - 1 + 5 * overall) / (counts + 4)
-        p, of_item, overall = 0.98 * np.array([given, of_item, overall]) + 0.02 / 3
-        pick = (np.bincount(bins)[bins] - 1 + 5 * catalogue.bin_shares[bins]) / (len(items) + 4)
-        as_target = (1 + catalogue.bin_counts[bins] / (40 * pick * counts)) / 2 / p
-        edit = ((levels == 2) * (1 - like) / (1 - like).sum() + (levels == 0) * like / like.sum()) / p / 2
-        targets = [np.mean(as_target * (levels == level)) for level in (2, 0)]
-        assert_allclose(
-            out[row], [np.log(of_item / p).sum(), np.log(overall / p).sum(), *targets, edit.sum()], 1e-4, 1e-4
+        statistics = item_statistics(rows.transposed(workers), np.arange(3, dtype=np.uint8), workers)
+    p_level, p_like = random.uniform(0.05, 0.95, (2, rows.n_cells)).astype(np.float32)
+    ratios = profile_ratios(rows.indptr, rows.columns, rows.codes, p_level, p_like, statistics)
+    for row, bounds in enumerate(itertools.pairwise(rows.indptr)):
+        cells = slice(*bounds)
+        expected = ratios_of_one_profile(
+            rows.columns[cells], rows.codes[cells], p_level[cells], p_like[cells], statistics
         )
+        assert_allclose(ratios[row], expected, rtol=1e-4, atol=1e-4)
 
 
 @given(seed=seeds)
-def test_relayed_beliefs_equal_those_of_stored_messages(seed):
+def test_recomputed_messages_equal_stored_messages(seed):
+    """Side 0 is the 8 users, and side 1 the 11 items. The items send first."""
     random = np.random.default_rng(seed)
     by_user = random_rows(random, 8, 11, 2)
     with Workers(1) as workers:
         sides = by_user, by_user.transposed(workers)
-    rated, own = as_dense(by_user, 1), [random.normal(0, 2, count) for count in (8, 11)]
-    ratios, totals, messages = [np.ones((8, 5)), np.ones((11, 5))], own[1], np.zeros((11, 8))
-    ratios[1][:, 0] = np.exp(own[1])
+    own_log_ratios = [random.normal(0, 2, 8), random.normal(0, 2, 11)]
+    ratios_by_step = [np.ones((8, 5)), np.ones((11, 5))]
+    ratios_by_step[1][:, 0] = np.exp(own_log_ratios[1])
+    log_ratios = own_log_ratios[1]
+    log_messages = np.zeros((11, 8))
     for step in range(1, 5):
-        side, cavity = 1 - step % 2, np.exp(totals[:, None] - messages).T
-        messages = np.log((0.8 * cavity + 0.2) / (0.05 * cavity + 0.95)) * (rated.T if side else rated)
-        rows, out, totals = sides[side], np.empty(len(messages)), own[side] + messages.sum(axis=1)
-        crowds.relay_beliefs(rows.indptr, rows.columns, ratios[side], ratios[1 - side], step, 0.8, 0.05, out)
-        assert_allclose(own[side] + out, totals, atol=1e-9)
-        ratios[side][:, step] = np.exp(totals)
+        side = 1 - step % 2
+        rows = sides[side]
+        cavity = np.exp(log_ratios[:, None] - log_messages).T  # without what the receiver had sent
+        log_messages = np.log((0.8 * cavity + 0.2) / (0.05 * cavity + 0.95)) * as_dense(rows, 1)
+        sums = np.empty(rows.n_rows)
+        sum_log_messages(
+            rows.indptr, rows.columns, ratios_by_step[side], ratios_by_step[1 - side], step, 0.8, 0.05, sums
+        )
+        assert_allclose(sums, log_messages.sum(axis=1), atol=1e-9)
+        log_ratios = own_log_ratios[side] + log_messages.sum(axis=1)
+        ratios_by_step[side][:, step] = np.exp(log_ratios)
 
 
 @pytest.mark.parametrize(
-    ("moments", "extremes", "runs"),
+    ("timestamps", "extremes", "runs"),
     [
         ([0, 300, 500, 501, 502, 503, 900], [0, 1, 1, 1, 1, 1, 1], [(2, 6)]),
         ([0, 500, 501, 502, 503, 504, 505], [0, 1, 1, 0, 1, 1, 2], [(1, 6)]),
         ([0, 1, 2, 3, 996, 997, 998, 999], [1] * 8, [(0, 4), (4, 8)]),
         ([0, 200, 400, 600, 800, 999], [1] * 6, []),  # no faster than usual
-        ([5] * 13, [0] * 9 + [1] * 4, []),  # one moment has no order
+        ([5] * 13, [0] * 9 + [1] * 4, []),  # ratings with the same timestamp have no order
     ],
 )
-def test_runs(moments, extremes, runs):
-    keys, out = np.array(moments) << 2 | extremes, np.empty((9, 3), np.int64)
-    count = crowds.find_runs(np.array([0, 0, len(keys)]), keys, 1, 999, 4, out)
-    assert out[:count].tolist() == [[1, *run] for run in runs]
-
-
-def test_coherence_is_a_standard_score_for_profiles_drawn_by_lot():
-    ratings = Ratings.from_frame(shop(2000, 1500, choosiness=0))
-    with Workers(1) as workers:
-        catalogue = catalogue_of(ratings.by_item, np.arange(5, dtype=np.uint8), workers)
-        z = Coherence.of(ratings, catalogue, 0, workers).z
-    assert -0.6 < z.mean() < 0  # an item is not drawn twice
-    assert z.std() == pytest.approx(1, abs=0.2)
+def test_runs(timestamps, extremes, runs):
+    events = np.array(timestamps) << EXTREME_BITS | extremes
+    indptr = np.array([0, 0, len(events)])  # the first item has no ratings
+    out = np.empty((9, 3), np.int64)
+    n_runs = find_runs(indptr, events, HIGHEST, 999, 4, out)
+    assert out[:n_runs].tolist() == [[1, *run] for run in runs]

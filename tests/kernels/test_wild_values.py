@@ -32,15 +32,11 @@ def test_a_half_sweep_spoils_only_the_rows_that_meet_the_value(wild):
 
 def test_left_out_chances_take_no_index_from_the_table_of_levels(wild):
     users, items, rows, likelihood = random_problem(0, 3, 2, 3)
-    cells, beliefs = (
-        likelihood.rating_block(rows),
-        [RowParameters(side.factors, side.shifts) for side in (users, items)],
-    )
-    sound, spoiled = (aligned_zeros(2, rows.n_cells + 16) for _ in range(2))
-    scratch = aligned_zeros(4, 16), np.zeros(16, np.int32)
-    leave_one_out.left_out_chances(cells, *beliefs, np.ones(len(items), np.int64), sound, *scratch)
+    parameters = [RowParameters(side.factors, side.shifts) for side in (users, items)]
+    arguments = likelihood.rating_block(rows), *parameters, np.ones(len(items), np.int64)
+    sound = np.array(leave_one_out.leave_one_out_probabilities(*arguments))
     likelihood.table[LIKED, 1] = wild
-    leave_one_out.left_out_chances(cells, *beliefs, np.ones(len(items), np.int64), spoiled, *scratch)
+    spoiled = np.array(leave_one_out.leave_one_out_probabilities(*arguments))
     others = np.flatnonzero(rows.codes != 1)
     assert_array_equal(spoiled[:, others], sound[:, others])
 

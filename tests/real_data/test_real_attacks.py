@@ -1,4 +1,4 @@
-"""Floors for the detector and UMA on public data. All skip unless FASTMC_DATA names its folder."""
+"""Minimum quality of the detector and UMA on public data. The tests skip unless FASTMC_DATA names its folder."""
 
 import pandas as pd
 import pytest
@@ -15,7 +15,7 @@ def f1(estimator, case):
 
 
 @pytest.mark.parametrize(
-    ("case", "floor"),
+    ("case", "min_f1"),
     {
         "first experiment": 0.94,
         "as a nuke": 0.94,
@@ -26,8 +26,8 @@ def f1(estimator, case):
         "copied in bursts": 0.9,
     }.items(),
 )
-def test_simulated_attacks_are_caught(case, floor):
-    assert f1(AttackDetector(), case) >= floor
+def test_simulated_attacks_are_caught(case, min_f1):
+    assert f1(AttackDetector(), case) >= min_f1
 
 
 def test_uma_on_the_first_experiment():
@@ -36,11 +36,14 @@ def test_uma_on_the_first_experiment():
 
 def test_real_spammers_are_caught():
     attack = Attack(Ratings.from_frame(load("amazon")), pd.DataFrame({"attack": "real"}, spammers()))
-    figures = attack.score(AttackDetector().fit(attack.ratings))
-    assert (figures["AUC"] >= 0.93, figures["precision"] >= 0.85, figures["recall"] >= 0.6) == (True, True, True)
+    scores = attack.score(AttackDetector().fit(attack.ratings))
+    assert scores["AUC"] >= 0.93
+    assert scores["precision"] >= 0.85
+    assert scores["recall"] >= 0.6
 
 
 @pytest.mark.parametrize("share", [1, 0.3, 0.1])
 @pytest.mark.parametrize("name", ["ml-100k", "douban", "senate", "amazon's genuine users", "bowling-green"])
 def test_clean_data_comes_back_clean_however_sparse(name, share):
-    assert AttackDetector().fit(table(name).sample(frac=share, random_state=0)).users_.flagged.mean() <= 0.005
+    rows = table(name).sample(frac=share, random_state=0)
+    assert AttackDetector().fit(rows).users_.flagged.mean() <= 0.005

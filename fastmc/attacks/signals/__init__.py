@@ -1,1 +1,1 @@
-"""The kinds of evidence that the detector weighs."""
+"""The evidence that the detector weighs. `signal.py` has the interface, and each signal has a file of its own."""

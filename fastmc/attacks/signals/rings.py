@@ -1,8 +1,8 @@
 """Rings: accounts that never dissent, and that meet again and again on items on which nobody dissents.
 
-An item that all its raters love is honest if they are critical elsewhere, and so is an account that loves
-everything if others criticise the same items. Belief propagation finds the closed circles where neither holds.
-Small ones arise among honest fans too, so each circle is then tried as a whole.
+An item that all its raters love is honest if they criticise other items. An account that loves everything is honest
+if others criticise the same items. Belief propagation finds the users and items for which neither holds. Small groups
+of these arise among honest fans too, so each connected component is then tested as a whole.
 """
 
 from dataclasses import dataclass
@@ -14,103 +14,200 @@ from scipy.sparse.csgraph import connected_components
 from scipy.special import betaln, expit, logit, xlog1py, xlogy
 
 from fastmc._typing import Array
-from fastmc.attacks.findings import Suspects
-from fastmc.attacks.tallies import row_sums
+from fastmc.attacks.rating_statistics import row_sums
+from fastmc.attacks.signals.context import SignalContext
+from fastmc.attacks.signals.signal import KindSignal, Verdict, finite_log_odds
+from fastmc.attacks.suspect_ratings import SuspectRatings
+from fastmc.attacks.wording import join_texts
 from fastmc.data.array_ops import recoded
 from fastmc.data.ratings import Ratings
 from fastmc.data.rows import ReadableRows
-from fastmc.kernels.attacks.crowds import relay_beliefs
+from fastmc.kernels.attacks.belief_propagation import sum_log_messages
 from fastmc.runtime.workers import Workers
 
-# Rates of dissent: in a ring, and among the keenest honest fans. Where few dissent at all, both shrink.
-_RING_DISSENT, _FAN_DISSENT, _USUAL_DISSENT = 0.01, 0.05, 0.15
-# The search's prior for a node, and the share of a member's ratings that stay in the ring.
-_SEARCH_PRIOR, _INSIDE = 0.2, 0.8
-_STRAY = _SEARCH_PRIOR * (1 - _INSIDE) / (1 - _SEARCH_PRIOR)
-_STEPS = 4
-_LEAST_IN_STEP = 3  # members on one item
-_ALONE = 0.4  # the highest chance of an account that is mostly not in step: it ranks high, and is not flagged
-_PRIOR_USERS, _PRIOR_CIRCLES = 1000, 100  # honest ones, added so that a ring is rare in a small table too
-_LARGEST_LOG = 200.0
+_RING_DISSENT = 0.01  # the share of a ring's ratings that dissent; a higher one finds looser rings, and more fans
+_FAN_DISSENT = 0.05  # the same among the keenest honest fans
+_USUAL_DISSENT = 0.15  # where fewer of all ratings dissent, both shares shrink in proportion
+_BETA_STRENGTHS = 2.0 ** np.arange(8)  # the candidates for a + b, in the Beta distribution of honest dissent rates
+
+_NODE_PRIOR = 0.2  # of being in a ring, during the search; it is generous, because the components are tested later
+_MEMBER_SHARE = 0.8  # the share of a member's ratings that stay in the ring
+_OUTSIDER_SHARE = _NODE_PRIOR * (1 - _MEMBER_SHARE) / (1 - _NODE_PRIOR)  # the same for all other nodes
+_N_STEPS = 4  # of belief propagation; each step costs more than the one before it
+_MAX_LOG_RATIO = 200.0  # keeps a likelihood ratio within float64
+
+_MIN_SHARED = 3  # an item with fewer members does not show that they act together
+_LONER_WEIGHT = 0.4  # for a member with mostly such items: it ranks high, but is not flagged
+# Honest users and components that are added to the counts, so that a ring is rare in a small table too.
+_PSEUDO_USERS = 1000
+_PSEUDO_COMPONENTS = 100
+
+
+class RingSignal(KindSignal):
+    """Looks for rings that push their items, and for rings that nuke them."""
+
+    name = "ring"
+    title = "Chance of being in a ring"
+    description = "in a ring: accounts that praise, or run down, the same items almost without dissent"
+    count_label = "in rings"
+
+    def __init__(self, context: SignalContext) -> None:
+        ratings = context.ratings
+        self._push = _find_rings(ratings, context.is_like, context.workers, is_push=True)
+        self._nuke = _find_rings(ratings, context.is_dislike, context.workers, is_push=False)
+        self.log_odds = finite_log_odds(np.maximum(self._push.probabilities, self._nuke.probabilities))
+        if self._push.n_certain or self._nuke.n_certain:
+            self.judged = ratings.by_user.counts > 1
+
+    def reasons(self, users: Array) -> Array:
+        is_push = self._push.probabilities[users] >= self._nuke.probabilities[users]
+        sizes = np.where(is_push, self._push.sizes[users], self._nuke.sizes[users])
+        verbs = np.where(is_push, "praise", "run down")
+        return join_texts("ring: one of ", sizes, " accounts that ", verbs, " the same items, almost without dissent")
+
+    def suspect_ratings(self, verdict: Verdict) -> SuspectRatings:
+        return SuspectRatings.concatenate(self._push.suspects, self._nuke.suspects)
 
 
 @dataclass(frozen=True)
-class Rings:
+class _Rings:
     """The rings of one direction."""
 
-    chances: Array  # that each user is in one
-    sizes: Array  # of each user's circle
-    suspects: Suspects
-    n_found: int
+    probabilities: Array  # that each user is in a ring
+    sizes: Array  # the number of users in each user's component
+    suspects: SuspectRatings
+    n_certain: int  # the number of components that are rings beyond doubt
+
+
+@dataclass(frozen=True)
+class _Dissent:
+    """How often each node dissents. The nodes of the graph are the users, and then the items."""
+
+    n_dissents: Array
+    n_ratings: Array
+    ring_rate: float
+    fan_rate: float
 
     @classmethod
-    def of(cls, ratings: Ratings, agrees: Array, push: bool, workers: Workers) -> "Rings":
-        """`agrees` marks the values that serve a ring's purpose. Every other is dissent."""
-        sides, n_users = (ratings.by_user, ratings.by_item), len(ratings.users)
-        dissents = [row_sums(rows, ~agrees, workers) for rows in sides]
-        shrink = min(1, (dissents[0].sum() + 0.5) / len(ratings) / _USUAL_DISSENT)
-        ring_rate, fan_rate = shrink * _RING_DISSENT, shrink * _FAN_DISSENT
-        own = [_unanimity(its, rows.counts, ring_rate) for its, rows in zip(dissents, sides, strict=True)]
-        users, items = _propagated(sides, own, workers)
-
-        members = np.flatnonzero(users > 0.5)
-        rows = ratings.by_user.take(members)
-        rows = rows.select(recoded(rows.columns, items > 0.5) & agrees[rows.codes])
-        ends = members[rows.row_numbers()], rows.columns.astype(np.int64)
-        graph = scipy.sparse.coo_array(
-            (np.ones(rows.n_cells, bool), (ends[0], n_users + ends[1])), (n_users + len(items),) * 2
+    def of(cls, ratings: Ratings, agrees: Array, workers: Workers) -> "_Dissent":
+        by_user = row_sums(ratings.by_user, ~agrees, workers)
+        by_item = row_sums(ratings.by_item, ~agrees, workers)
+        shrinkage = min(1, (by_user.sum() + 0.5) / len(ratings) / _USUAL_DISSENT)
+        return cls(
+            n_dissents=np.concatenate([by_user, by_item]),
+            n_ratings=np.concatenate([ratings.by_user.counts, ratings.by_item.counts]),
+            ring_rate=shrinkage * _RING_DISSENT,
+            fan_rate=shrinkage * _FAN_DISSENT,
         )
-        n_circles, circles = connected_components(graph, directed=False)
 
-        # A rating counts where it closes a loop: where the same accounts meet on the same items once more.
-        loops = np.bincount(circles[ends[0]], minlength=n_circles) - np.bincount(circles) + 1
-        n_ratings = np.bincount(circles, np.concatenate([rows.counts for rows in sides]))
-        rates = np.bincount(circles, np.concatenate(dissents)) / n_ratings
-        evidence = loops * (_log_chance(rates, 1, ring_rate) - _log_chance(rates, 1, fan_rate))
-        # Once some circles are beyond doubt, the others are likelier to be rings too.
-        n_found = int((evidence > np.log(n_users + _PRIOR_USERS)).sum())
-        prior = max(1 / (n_users + _PRIOR_USERS), n_found / (np.count_nonzero(loops) + _PRIOR_CIRCLES))
-        chances = users * expit(evidence + logit(prior))[circles[:n_users]]
-        # Items that few others rated show nobody acting together.
-        in_step = np.bincount(ends[0], np.bincount(ends[1])[ends[1]] >= _LEAST_IN_STEP, n_users)
-        chances *= np.where(2 * in_step > ratings.by_user.counts, 1, _ALONE)
-        suspects = Suspects(*ends, rows.codes, np.full(rows.n_cells, push), chances[ends[0]] * items[ends[1]])
-        return cls(chances, np.bincount(circles[:n_users])[circles[:n_users]], suspects, n_found)
+    def log_ratios(self, nodes: slice) -> Array:
+        """For each node: dissent at a ring's rate, against dissent at a rate from a Beta fitted to these nodes."""
+        n_dissents = self.n_dissents[nodes]
+        n_ratings = self.n_ratings[nodes]
+        mean_rate = (n_dissents.sum() + 0.5) / (n_ratings.sum() + 1)
+        a = _BETA_STRENGTHS[:, None] * mean_rate
+        b = _BETA_STRENGTHS[:, None] * (1 - mean_rate)
 
-
-def _unanimity(dissents: Array, counts: Array, ring_rate: float) -> Array:
-    """Log-likelihood ratios: dissent at a ring's rate, against at a rate of one's own, from a fitted Beta."""
-    mean, strengths = (dissents.sum() + 0.5) / (counts.sum() + 1), 2.0 ** np.arange(8)[:, None]
-    places, pairs = pd.factorize(counts << 32 | dissents.astype(np.int64))  # few are distinct, and betaln is slow
-    counts, dissents = np.divmod(pairs, 1 << 32)
-    a, b = strengths * mean, strengths * (1 - mean)
-    honest = betaln(dissents + a, counts - dissents + b) - betaln(a, b)
-    best = np.argmax(honest @ np.bincount(places))
-    return np.asarray((_log_chance(dissents, counts, ring_rate) - honest[best])[places])
+        # betaln is slow, and only few pairs of counts are distinct.
+        pair_of_node, pairs = pd.factorize(n_ratings << 32 | n_dissents.astype(np.int64))
+        n, k = np.divmod(pairs, 1 << 32)
+        if_honest = betaln(k + a, n - k + b) - betaln(a, b)
+        best_strength = np.argmax(if_honest @ np.bincount(pair_of_node))
+        log_ratios = _log_likelihood(k, n, self.ring_rate) - if_honest[best_strength]
+        return np.asarray(log_ratios[pair_of_node])
 
 
-def _log_chance(dissents: Array, counts: Array | int, rate: float) -> Array:
-    return np.asarray(xlogy(dissents, rate) + xlog1py(counts - dissents, -rate))
+def _find_rings(ratings: Ratings, agrees: Array, workers: Workers, is_push: bool) -> _Rings:
+    """`agrees` is a mask of the rating values that serve the ring's purpose. Any other rating is dissent."""
+    n_users = len(ratings.users)
+    dissent = _Dissent.of(ratings, agrees, workers)
+    user_beliefs, item_beliefs = _propagate_beliefs(ratings, dissent, workers)
+
+    # The edges of the graph are the agreeing ratings between likely members.
+    members = np.flatnonzero(user_beliefs > 0.5)
+    edges = ratings.by_user.take(members)
+    edges = edges.select(recoded(edges.columns, item_beliefs > 0.5) & agrees[edges.codes])
+    users = members[edges.row_numbers()]
+    items = edges.columns.astype(np.int64)
+    n_nodes = n_users + len(ratings.items)
+    graph = scipy.sparse.coo_array((np.ones(len(users), bool), (users, n_users + items)), (n_nodes, n_nodes))
+    _, components = connected_components(graph, directed=False)
+    user_components = components[:n_users]
+
+    p_ring, n_certain = _test_components(components, user_components[users], dissent, n_users)
+    probabilities = user_beliefs * p_ring[user_components]
+    is_shared = np.bincount(items)[items] >= _MIN_SHARED
+    n_shared = np.bincount(users, is_shared, n_users)
+    probabilities *= np.where(2 * n_shared > ratings.by_user.counts, 1, _LONER_WEIGHT)
+
+    scores = probabilities[users] * item_beliefs[items]
+    suspects = SuspectRatings(users, items, edges.codes, np.full(len(users), is_push), scores)
+    return _Rings(probabilities, np.bincount(user_components)[user_components], suspects, n_certain)
 
 
-def _propagated(sides: tuple[ReadableRows, ReadableRows], own: list[Array], workers: Workers) -> list[Array]:
-    """The chance of each user, and each item, of being in a closed circle. The items speak first."""
-    ratios, logs = [np.ones((rows.n_rows, _STEPS + 1)) for rows in sides], list(own)
+def _test_components(components: Array, edge_components: Array, dissent: _Dissent, n_users: int) -> tuple[Array, int]:
+    """The probability that each component is a ring and not a group of fans, and the number of certain rings."""
+    n_nodes = np.bincount(components)
+    n_edges = np.bincount(edge_components, minlength=len(n_nodes))
+    # A rating counts only if it closes a cycle, that is, if the same accounts meet on the same items once more.
+    n_cycles = n_edges - n_nodes + 1
+    rates = np.bincount(components, dissent.n_dissents) / np.bincount(components, dissent.n_ratings)
+    log_ratios = n_cycles * (_log_likelihood(rates, 1, dissent.ring_rate) - _log_likelihood(rates, 1, dissent.fan_rate))
 
-    def relayed(side: int, step: int) -> Array:
-        rows, out = sides[side], np.empty(sides[side].n_rows)
+    # Once some components are certain, the others are likelier to be rings too.
+    n_certain = int((log_ratios > np.log(n_users + _PSEUDO_USERS)).sum())
+    prior = max(1 / (n_users + _PSEUDO_USERS), n_certain / (np.count_nonzero(n_cycles) + _PSEUDO_COMPONENTS))
+    return expit(log_ratios + logit(prior)), n_certain
 
-        def relay(at: slice) -> None:
-            relay_beliefs(
-                rows.bounds(at), rows.columns, ratios[side][at], ratios[1 - side], step, _INSIDE, _STRAY, out[at]
+
+def _log_likelihood(n_dissents: Array, n_ratings: Array | int, rate: float) -> Array:
+    return np.asarray(xlogy(n_dissents, rate) + xlog1py(n_ratings - n_dissents, -rate))
+
+
+class _Nodes:
+    """The users, or the items, during belief propagation."""
+
+    def __init__(self, rows: ReadableRows, own_log_ratios: Array) -> None:
+        self._rows = rows
+        self._own_log_ratios = own_log_ratios
+        self._log_ratios = own_log_ratios  # with the messages
+        self._ratios_by_step = np.ones((rows.n_rows, _N_STEPS + 1))
+        self._record(step=0)
+
+    def receive_messages(self, senders: "_Nodes", step: int, workers: Workers) -> None:
+        log_messages = np.empty(self._rows.n_rows)
+
+        def receive(block: slice) -> None:
+            sum_log_messages(
+                self._rows.bounds(block),
+                self._rows.columns,
+                self._ratios_by_step[block],
+                senders._ratios_by_step,
+                step,
+                _MEMBER_SHARE,
+                _OUTSIDER_SHARE,
+                log_messages[block],
             )
 
-        workers.map(relay, rows.blocks)
-        return out
+        workers.map(receive, self._rows.blocks)
+        self._log_ratios = self._own_log_ratios + log_messages
+        self._record(step)
 
-    for step in range(_STEPS + 1):
-        side = 1 - step % 2
-        if step:
-            logs[side] = own[side] + relayed(side, step)
-        ratios[side][:, step] = np.exp(np.clip(logs[side], -_LARGEST_LOG, _LARGEST_LOG))
-    return [expit(its + logit(_SEARCH_PRIOR)) for its in logs]
+    def beliefs(self) -> Array:
+        return np.asarray(expit(self._log_ratios + logit(_NODE_PRIOR)))
+
+    def _record(self, step: int) -> None:
+        self._ratios_by_step[:, step] = np.exp(np.clip(self._log_ratios, -_MAX_LOG_RATIO, _MAX_LOG_RATIO))
+
+
+def _propagate_beliefs(ratings: Ratings, dissent: _Dissent, workers: Workers) -> tuple[Array, Array]:
+    """The probability of each user, and of each item, of being in a closed group. The items send first."""
+    n_users = len(ratings.users)
+    users = _Nodes(ratings.by_user, dissent.log_ratios(slice(n_users)))
+    items = _Nodes(ratings.by_item, dissent.log_ratios(slice(n_users, None)))
+    for step in range(1, _N_STEPS + 1):
+        if step % 2:
+            users.receive_messages(items, step, workers)
+        else:
+            items.receive_messages(users, step, workers)
+    return users.beliefs(), items.beliefs()

@@ -1,4 +1,4 @@
-"""Scores that anybody could compute, to set beside a detector's."""
+"""Trivial scores that anybody could compute, to compare a detector with."""
 
 from functools import partial
 
@@ -7,33 +7,47 @@ import pandas as pd
 
 from fastmc import metrics
 from fastmc._typing import Array
-from fastmc.attacks.tallies import row_sums
+from fastmc.attacks.rating_statistics import row_sums
 from fastmc.data.ratings import Ratings
 from fastmc.runtime.workers import Workers
 
 
-def trivial_figures(ratings: Ratings, attackers: Array, n_jobs: int | None) -> pd.DataFrame:
-    """Each score's AUC and F1, with the direction and the threshold that suit the true `attackers` best."""
-    rows, values, ones = ratings.by_user, ratings.values, np.ones(len(ratings.values))
+def baseline_metrics(ratings: Ratings, is_attacker: Array, n_jobs: int | None) -> pd.DataFrame:
+    """Each trivial score's AUC and F1, with the direction and the threshold that suit the truth best."""
     with Workers(n_jobs) as workers:
-        item_means = row_sums(ratings.by_item, values, workers) / ratings.by_item.counts
-
-        def largest_deviations(block: slice) -> Array:
-            part = rows.part(block)
-            return np.maximum.reduceat(np.abs(values[part.codes] - item_means[part.columns]), part.indptr[:-1])
-
-        scores = {
-            "profile length": rows.counts,
-            "item popularity": row_sums(rows, ones, workers, ratings.by_item.counts) / rows.counts,
-            "largest deviation": np.concatenate(workers.map(largest_deviations, rows.blocks)),
-            "mean rating": row_sums(rows, values, workers) / rows.counts,
-        }
-        figures = dict(zip(scores, workers.map(partial(_best_figures, attackers), [*scores.values()]), strict=True))
-    return pd.DataFrame.from_dict(figures, "index", columns=["AUC", "F1"]).rename_axis("score")
+        scores = _trivial_scores(ratings, workers)
+        results = workers.map(partial(_best_auc_and_f1, is_attacker), list(scores.values()))
+    return pd.DataFrame(results, pd.Index(scores, name="score"), columns=["AUC", "F1"])
 
 
-def _best_figures(attackers: Array, scores: Array) -> tuple[float, float]:
-    auc, places = metrics.auc(attackers, scores), np.unique(scores, return_inverse=True)[1]
-    tallies = np.array([np.bincount(places, attackers), np.bincount(places)])
-    caught, flagged = np.hstack([tallies.cumsum(axis=1), tallies[:, ::-1].cumsum(axis=1)])
-    return max(auc, 1 - auc), float((2 * caught / (flagged + attackers.sum())).max())
+def _trivial_scores(ratings: Ratings, workers: Workers) -> dict[str, Array]:
+    by_user = ratings.by_user
+    popularity = ratings.by_item.counts
+    item_means = row_sums(ratings.by_item, ratings.values, workers) / popularity
+
+    def largest_deviations(block: slice) -> Array:
+        rows = by_user.part(block)
+        deviations = np.abs(ratings.values[rows.codes] - item_means[rows.columns])
+        return np.maximum.reduceat(deviations, rows.indptr[:-1])
+
+    return {
+        "profile length": by_user.counts,
+        "item popularity": row_sums(by_user, np.ones(len(ratings.values)), workers, popularity) / by_user.counts,
+        "largest deviation": np.concatenate(workers.map(largest_deviations, by_user.blocks)),
+        "mean rating": row_sums(by_user, ratings.values, workers) / by_user.counts,
+    }
+
+
+def _best_auc_and_f1(is_attacker: Array, scores: Array) -> tuple[float, float]:
+    auc = metrics.auc(is_attacker, scores)
+    _, ranks = np.unique(scores, return_inverse=True)
+    attackers_by_rank = np.bincount(ranks, is_attacker)
+    users_by_rank = np.bincount(ranks)
+
+    def best_f1(order: slice) -> float:
+        """The best F1 of flagging the users up to some rank, in this order."""
+        n_caught = attackers_by_rank[order].cumsum()
+        n_flagged = users_by_rank[order].cumsum()
+        return float((2 * n_caught / (n_flagged + is_attacker.sum())).max())
+
+    return max(auc, 1 - auc), max(best_f1(np.s_[:]), best_f1(np.s_[::-1]))

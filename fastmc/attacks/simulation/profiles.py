@@ -1,162 +1,179 @@
-"""What simulated attackers rate, and how."""
+"""Which items simulated attackers rate. An attacker rates one *target*, and hides it among *fillers*."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from fastmc._typing import Array
-from fastmc.attacks.tallies import row_sums
+from fastmc.attacks.simulation.forged_values import ItemMoments, forged_codes
 from fastmc.data.array_ops import offsets
 from fastmc.data.ratings import Ratings
 from fastmc.data.rows import SparseRows
 from fastmc.errors import InputError
-from fastmc.kernels.attacks.weighted_draws import draw_distinct, plant_tree
+from fastmc.kernels.attacks.weighted_draws import draw_distinct, fenwick_tree
 from fastmc.runtime.workers import Workers
 
-STRATEGIES = "random", "average", "bandwagon"
-_POPULAR_SHARE = 0.1  # of the items, for the fillers of a plain profile
-_BANDWAGON_SHARE = 0.2  # of a profile's fillers: the most popular get the highest rating
-_LONGEST_BANDWAGON = 5
+CLASSIC_KINDS = "random", "average", "bandwagon"  # those of the UMA paper
+_POPULAR_SHARE = 0.1  # the classic kinds take their fillers from this most popular share of the items
+_NOT_DRAWN = -1
 
 
 @dataclass(frozen=True)
 class Forgery:
-    """One entry, and one row of `cells`, for each attacker. A row starts with the target."""
+    """The attackers. Each array has one entry for each, and `profiles` has one row."""
 
     kinds: Array
-    pushes: Array
-    users: Array  # a hired user's row; a fake's is past the real ones
-    models: Array  # the real user whose length, items or hours the attacker borrows
-    cells: SparseRows
+    is_push: Array
+    users: Array  # a hired user's own row; the rows of the fakes come after those of the real users
+    imitated_users: Array  # the real user whose profile length, items or times the attacker takes
+    profiles: SparseRows  # each row starts with the target
 
     @property
     def targets(self) -> Array:
-        return np.asarray(self.cells.columns[self.cells.indptr[:-1]])
+        return np.asarray(self.profiles.columns[self.profiles.indptr[:-1]])
 
 
 class Forger:
-    """Makes attackers from what an outsider could learn of the ratings."""
+    """Makes attackers from what an outsider could learn about the ratings."""
 
     def __init__(self, ratings: Ratings, centre: float, random: np.random.Generator, workers: Workers) -> None:
-        self._ratings, self._random, self._workers = ratings, random, workers
-        self._values, self._counts = ratings.values.astype(np.float64), ratings.by_item.counts
+        self._ratings = ratings
         self._centre = centre
-        centred = self._values - self._centre
-        first, second = (row_sums(ratings.by_item, centred**k, workers) / self._counts for k in (1, 2))
-        self._means, self._spreads = first + self._centre, np.sqrt(np.maximum(second - first**2, 0))
+        self._random = random
+        self._workers = workers
+        self._popularity = ratings.by_item.counts
+        self._item_moments = ItemMoments.of(ratings, centre, workers)
 
     def forge(self, kinds: Array, direction: str, per_target: int, filler_ratio: float) -> Forgery:
-        """Attackers of these kinds."""
-        real, random, count = self._ratings.by_user, self._random, len(kinds)
-        kinds, crews = random.permutation(kinds), np.arange(count) // per_target
-        pushes = crews % 2 == 0 if direction == "both" else np.full(count, direction == "push")
-        plain, hired = np.isin(kinds, STRATEGIES), kinds == "hired"
-        targets = self._targets(pushes[::per_target], plain[::per_target], distinct=per_target > 1)[crews]
-        models = random.integers(real.n_rows, size=count)
-        self._hire(hired, pushes, models, targets if per_target == 1 else None)
-        users = np.where(hired, models, real.n_rows + np.cumsum(~hired) - 1)
+        """Make one attacker for each entry of `kinds`."""
+        n_users = len(self._ratings.users)
+        n_attackers = len(kinds)
+        kinds = self._random.permutation(kinds)
+        is_hired = kinds == "hired"
+        groups = np.arange(n_attackers) // per_target  # a group shares a target
+        is_push = groups % 2 == 0 if direction == "both" else np.full(n_attackers, direction == "push")
 
-        n_fillers = count_fillers(filler_ratio, real.n_columns)
-        lengths = np.select([hired, plain], [1, n_fillers + 1], real.counts[models])
-        indptr = offsets(lengths)
-        columns = np.full(indptr[-1], -1)
-        columns[indptr[:-1]] = targets
-        popular = np.zeros(real.n_columns, np.int64)
-        popular[np.argsort(-self._counts, kind="stable")[: max(int(_POPULAR_SHARE * len(popular)), n_fillers + 1)]] = 1
-        for chosen, weights in (plain, popular), (kinds == "camouflaged", self._counts):
-            cells = chosen.repeat(lengths)
-            columns[cells] = self._drawn(lengths[chosen], columns[cells], weights)
-        copied = kinds == "copied"
-        columns[copied.repeat(lengths)] = self._copies(models[copied], targets[copied])
+        # The first attacker of each group decides how its target is drawn.
+        is_classic_group = np.isin(kinds[::per_target], CLASSIC_KINDS)
+        targets = self._draw_targets(is_push[::per_target], is_classic_group, distinct=per_target > 1)[groups]
+        imitated_users = self._random.integers(n_users, size=n_attackers)
+        self._hire(is_hired, is_push, imitated_users, targets if per_target == 1 else None)
+        users = np.where(is_hired, imitated_users, n_users + np.cumsum(~is_hired) - 1)
 
-        strategies = np.where(kinds == "camouflaged", random.choice(STRATEGIES, count), kinds)
-        codes = self._filler_codes(strategies, indptr, columns)
-        codes[indptr[:-1]] = np.where(pushes, len(self._values) - 1, 0)
-        return Forgery(kinds, pushes, users, models, SparseRows(indptr, columns.astype(np.uint32), codes, len(popular)))
+        indptr, items = self._choose_items(kinds, targets, imitated_users, filler_ratio)
+        styles = np.where(kinds == "camouflaged", self._random.choice(CLASSIC_KINDS, n_attackers), kinds)
+        codes = forged_codes(self._ratings, self._item_moments, styles, is_push, indptr, items, self._random)
+        profiles = SparseRows(indptr, items.astype(np.uint32), codes, len(self._ratings.items))
+        return Forgery(kinds, is_push, users, imitated_users, profiles)
 
-    def _drawn(self, lengths: Array, columns: Array, weights: Array) -> Array:
-        """`columns`, with a draw by weight for each −1."""
-        rows = SparseRows(offsets(lengths), columns, self._random.random(len(columns)), len(weights))
-
-        def draw(blocks: list[slice]) -> None:
-            plant_tree(weights, tree := np.zeros(1 << len(weights).bit_length(), np.int64))
-            for block in blocks:
-                if not self._workers.is_cancelled:
-                    draw_distinct(rows.bounds(block), rows.codes, weights, tree, columns)
-
-        n_trees = min(self._workers.count, len(rows.blocks))  # one a thread: with many items, planting takes longest
-        self._workers.map(draw, [rows.blocks[first::n_trees] for first in range(n_trees)])
-        return columns
-
-    def _targets(self, pushes: Array, plain: Array, distinct: bool) -> Array:
-        """An item for each crew, from the side of the centre that it works against, or else of the median."""
-        targets = np.empty(len(pushes), np.int64)
-        for push, sign in (True, -1), (False, 1):
-            open_to_it = sign * (self._means - self._centre) > 0
-            if not open_to_it.any():
-                open_to_it = sign * (self._means - np.median(self._means)) >= 0
-            for evenly, weights in (True, open_to_it.astype(np.int64)), (False, open_to_it * self._counts):
-                crews = np.flatnonzero((pushes == push) & (plain == evenly))
-                rounds = np.bincount(np.arange(len(crews)) // (open_to_it.sum() if distinct else 1))
-                targets[crews] = self._drawn(rounds, np.full(len(crews), -1), weights)
+    def _draw_targets(self, is_push: Array, is_classic: Array, distinct: bool) -> Array:
+        """An item for each group. The classic kinds draw it uniformly, and the others by popularity."""
+        targets = np.empty(len(is_push), np.int64)
+        for push in True, False:
+            is_eligible = self._eligible_targets(push)
+            for classic in True, False:
+                groups = np.flatnonzero((is_push == push) & (is_classic == classic))
+                weights = is_eligible.astype(np.int64) if classic else is_eligible * self._popularity
+                # Draws are distinct within a round. A distinct target repeats only when all have been used.
+                round_size = is_eligible.sum() if distinct else 1
+                round_sizes = np.bincount(np.arange(len(groups)) // round_size)
+                targets[groups] = self._draw_items(round_sizes, np.full(len(groups), _NOT_DRAWN), weights)
         return targets
 
-    def _hire(self, hired: Array, pushes: Array, models: Array, targets: Array | None) -> None:
-        """Put distinct real users in `models`. Given `targets`, each turns one of their own ratings round."""
-        real, free = self._ratings.by_user, np.ones(len(self._ratings.users), bool)
-        for push, sign in (True, -1), (False, 1):
-            if not len(places := np.flatnonzero(hired & (pushes == push))):
+    def _eligible_targets(self, push: bool) -> Array:
+        """A mask of the items whose mean opposes the attack. If there are none, the median replaces the centre."""
+        means = self._item_moments.means
+        is_eligible = self._opposes(means, push)
+        if is_eligible.any():
+            return is_eligible
+        return np.asarray(means <= np.median(means) if push else means >= np.median(means))
+
+    def _opposes(self, values: Array, push: bool) -> Array:
+        """A mask of the values below the centre for a push, or above it for a nuke."""
+        return values < self._centre if push else values > self._centre
+
+    def _hire(self, is_hired: Array, is_push: Array, imitated_users: Array, targets: Array | None) -> None:
+        """Write a distinct real user into `imitated_users` for each hired attacker.
+
+        If `targets` is given, each hired user reverses one of their own ratings, whose item is written there.
+        """
+        is_free = np.ones(len(self._ratings.users), bool)
+        for push in True, False:
+            attackers = np.flatnonzero(is_hired & (is_push == push))
+            if not len(attackers):
                 continue
-            open_cells = (
-                real if targets is None else real.select((sign * (self._values - self._centre) > 0)[real.codes])
-            )
-            candidates = np.flatnonzero(free & (open_cells.counts > 0))
-            if len(candidates) < len(places):
-                raise InputError(
-                    f"The attack needs {len(places):,} users to hire, and only {len(candidates):,} have a rating to "
-                    "turn round. Lower spam_ratio, or the weight of hired users."
-                )
-            models[places] = users = self._random.choice(candidates, len(places), replace=False)
-            free[users] = False
+            usable = self._ratings.by_user
             if targets is not None:
-                cells = open_cells.indptr[users] + self._random.integers(open_cells.counts[users])
-                targets[places] = open_cells.columns[cells]
+                is_reversible = self._opposes(self._ratings.values.astype(np.float64), push)
+                usable = usable.select(is_reversible[usable.codes])
+            candidates = np.flatnonzero(is_free & (usable.counts > 0))
+            if len(candidates) < len(attackers):
+                raise InputError(
+                    f"The attack needs {len(attackers):,} users to hire, and only {len(candidates):,} have a rating "
+                    "to reverse. Lower spam_ratio, or the weight of hired users."
+                )
+            users = self._random.choice(candidates, len(attackers), replace=False)
+            imitated_users[attackers] = users
+            is_free[users] = False
+            if targets is not None:
+                cells = usable.indptr[users] + self._random.integers(usable.counts[users])
+                targets[attackers] = usable.columns[cells]
 
-    def _copies(self, models: Array, targets: Array) -> Array:
-        """The items of real users. The target comes first, in place of itself or of a random one."""
-        rows = self._ratings.by_user.take(models)
-        columns, starts = rows.columns.astype(np.int64), rows.indptr[:-1]
-        dropped = starts + self._random.integers(rows.counts)
-        already = np.flatnonzero(columns == targets.repeat(rows.counts))
-        dropped[rows.row_numbers()[already]] = already
-        columns[dropped] = columns[starts]
-        columns[starts] = targets
-        return columns
+    def _choose_items(
+        self, kinds: Array, targets: Array, imitated_users: Array, filler_ratio: float
+    ) -> tuple[Array, Array]:
+        """The `indptr` and the items of the profiles."""
+        n_items = len(self._ratings.items)
+        classic_length = 1 + count_fillers(filler_ratio, n_items)
+        is_classic = np.isin(kinds, CLASSIC_KINDS)
+        real_lengths = self._ratings.by_user.counts[imitated_users]
+        lengths = np.select([kinds == "hired", is_classic], [1, classic_length], real_lengths)
+        indptr = offsets(lengths)
+        items = np.full(indptr[-1], _NOT_DRAWN)
+        items[indptr[:-1]] = targets
 
-    def _filler_codes(self, strategies: Array, indptr: Array, columns: Array) -> Array:
-        """Normal draws around the mean of all ratings, or of the item's, rounded to the scale."""
-        values, weights, lengths = self._values, self._ratings.value_counts, np.diff(indptr)
-        mean = np.average(values, weights=weights)
-        spread = np.sqrt(np.average((values - mean) ** 2, weights=weights))
-        by_item = np.isin(strategies, ("average", "copied")).repeat(lengths)
-        draws = self._random.normal(
-            np.where(by_item, self._means[columns], mean), np.where(by_item, self._spreads[columns], spread)
-        )
-        codes = np.searchsorted(values[:-1] / 2 + values[1:] / 2, draws).astype(self._ratings.by_user.codes.dtype)
+        def draw_fillers(attacker_mask: Array, weights: Array) -> None:
+            cells = attacker_mask.repeat(lengths)
+            items[cells] = self._draw_items(lengths[attacker_mask], items[cells], weights)
 
-        codes[self._bandwagon_cells(np.flatnonzero(strategies == "bandwagon"), indptr, columns)] = len(values) - 1
-        return codes
+        n_popular = max(int(_POPULAR_SHARE * n_items), classic_length)
+        is_popular = np.zeros(n_items, np.int64)
+        is_popular[np.argsort(-self._popularity, kind="stable")[:n_popular]] = 1
+        draw_fillers(is_classic, is_popular)
+        draw_fillers(kinds == "camouflaged", self._popularity)
+        is_copy = kinds == "copied"
+        items[is_copy.repeat(lengths)] = self._copy_items(imitated_users[is_copy], targets[is_copy])
+        return indptr, items
 
-    def _bandwagon_cells(self, attackers: Array, indptr: Array, columns: Array) -> Array:
-        """The most popular of these attackers' fillers."""
-        n_fillers = np.diff(indptr)[attackers] - 1
-        places = np.arange(n_fillers.sum()) - offsets(n_fillers)[:-1].repeat(n_fillers)
-        cells = (indptr[attackers] + 1).repeat(n_fillers) + places
-        by_popularity = np.argsort((attackers << 32).repeat(n_fillers) - self._counts[columns[cells]], kind="stable")
-        n_selected = np.minimum(np.ceil(_BANDWAGON_SHARE * n_fillers), _LONGEST_BANDWAGON)
-        return np.asarray(cells[by_popularity[places < n_selected.repeat(n_fillers)]])
+    def _draw_items(self, lengths: Array, items: Array, weights: Array) -> Array:
+        """Fill in the entries of `items` that are not drawn yet, by weight, without repeats within a row."""
+        uniforms = self._random.random(len(items))
+        rows = SparseRows(offsets(lengths), items, uniforms, len(weights))
+
+        def draw(blocks: list[slice]) -> None:
+            tree = fenwick_tree(weights)
+            for block in blocks:
+                if not self._workers.is_cancelled:
+                    draw_distinct(rows.bounds(block), uniforms, weights, tree, items)
+
+        # Each thread builds just one tree, because with many items that takes longer than the draws.
+        n_trees = min(self._workers.count, len(rows.blocks))
+        self._workers.map(draw, [rows.blocks[first::n_trees] for first in range(n_trees)])
+        return items
+
+    def _copy_items(self, users: Array, targets: Array) -> Array:
+        """The items of these real users, with the target first. If a user lacks it, it replaces a random item."""
+        rows = self._ratings.by_user.take(users)
+        items = rows.columns.astype(np.int64)
+        first_cells = rows.indptr[:-1]
+        replaced_cells = first_cells + self._random.integers(rows.counts)
+        target_cells = np.flatnonzero(items == targets.repeat(rows.counts))
+        replaced_cells[rows.row_numbers()[target_cells]] = target_cells
+        items[replaced_cells] = items[first_cells]
+        items[first_cells] = targets
+        return items
 
 
 def count_fillers(filler_ratio: float, n_items: int) -> int:
-    """The items that a random, average or bandwagon profile rates beside its target."""
+    """The number of items that a classic profile rates beside its target."""
     return min(max(1, round(filler_ratio * n_items)), n_items - 1)

@@ -1,1 +1,1 @@
-"""The decomposition of the UMA paper."""
+"""The method of the paper "Unorganized Malicious Attacks Detection": ratings = low-rank part + attack + noise."""
