@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+_MAX_SHOWN = 60  # characters of a text that a message quotes
+
 
 class InputError(ValueError):
     """The input cannot be used. The message says what was found, where, and what to do."""
@@ -29,18 +31,23 @@ class NotEnoughMemoryError(InputError, MemoryError):
 
 
 def shown(value: object) -> str:
-    """A value as a message quotes it: short, on one line, and with text told from numbers."""
+    """A value as a message quotes it: short, on one line, and in quotation marks if it is text."""
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, str):
-        return '"' + repr(value[:60])[1:-1] + ('..."' if len(value) > 60 else '"')
+        escaped = repr(value[:_MAX_SHOWN])[1:-1]
+        return f'"{escaped}..."' if len(value) > _MAX_SHOWN else f'"{escaped}"'
     return f"{value:.12g}" if isinstance(value, float) else str(value)
+
+
+def is_whole(value: object) -> bool:
+    """Whether this is an integer. True and False do not count."""
+    return isinstance(value, Integral) and not isinstance(value, bool)
 
 
 def check_whole(name: str, value: Any, low: int, high: int | None = None) -> int:
     """`value` as an int, if it is a whole number within the bounds."""
-    whole = isinstance(value, Integral) and not isinstance(value, bool)
-    if not whole or value < low or (high is not None and value > high):
+    if not is_whole(value) or value < low or (high is not None and value > high):
         bounds = f"of {low:,} or more" if high is None else f"from {low:,} to {high:,}"
         raise ArgumentError(name, f"must be a whole number {bounds}, not {shown(value)}.")
     return int(value)
@@ -50,7 +57,8 @@ def check_number(name: str, value: Any, is_allowed: Callable[[float], bool], wan
     """`value` as a float, if it is a finite number that `is_allowed`. `wanted` says in words which those are."""
     plain: Any = value.item() if isinstance(value, np.generic) else value
     is_number = isinstance(plain, Real) and not isinstance(plain, bool)
-    if not is_number or not abs(plain) <= sys.float_info.max or not is_allowed(plain):
+    is_finite = is_number and abs(plain) <= sys.float_info.max  # math.isfinite would raise for a huge int
+    if not is_finite or not is_allowed(plain):
         raise ArgumentError(name, f"must be {wanted}, not {shown(value)}.")
     return float(value)
 

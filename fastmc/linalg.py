@@ -10,21 +10,26 @@ from fastmc.kernels.arrays import aligned_copy, aligned_empty, aligned_zeros
 from fastmc.kernels.linalg import dense_products, sparse_products
 from fastmc.runtime.workers import Pass, Workers, spans
 
-_ROWS_A_SPAN = 4096
+_ROWS_PER_SPAN = 4096  # enough work to hand to a thread, and few enough rows to sum in float32
+_NOISE_SHARE = 1e-6  # an eigenvalue below this share of the largest is the rounding noise of float32
+_TINY = 1e-20
 
 
 def row_spans(n_rows: int) -> list[slice]:
     """Blocks for work that costs the same for every row."""
-    return spans(n_rows, _ROWS_A_SPAN)
+    return spans(n_rows, _ROWS_PER_SPAN)
 
 
 def sum_partners(
     rows: ReadableRows, x: Array, workers: Workers, scales: Array | None = None, out: Array | None = None
 ) -> Array:
-    """The 0/1 pattern of `rows` times x, whose width is a multiple of 16; each row times its scale."""
-    out = aligned_empty(rows.n_rows, x.shape[1]) if out is None else out
-    task, given = (_sum_partners, ()) if scales is None else (_scaled_sum_partners, (scales,))
-    workers.over(rows, Pass(task, given, filled=(out,), shared=(x,), is_light=True))
+    """For each row, the sum of x[column] over its cells, times its scale. The width of x is a multiple of 16."""
+    if out is None:
+        out = aligned_empty(rows.n_rows, x.shape[1])
+    if scales is None:
+        workers.over(rows, Pass(_sum_partners, filled=(out,), shared=(x,), is_light=True))
+    else:
+        workers.over(rows, Pass(_scaled_sum_partners, given=(scales,), filled=(out,), shared=(x,), is_light=True))
     return out
 
 
@@ -39,21 +44,23 @@ def _scaled_sum_partners(rows: SparseRows, scales: Array, out: Array, x: Array) 
 
 def scaled(tall: Array, scales: Array, workers: Workers) -> Array:
     """Each row of `tall` times its scale. Both are contiguous float32."""
-    out, scales = aligned_empty(*tall.shape), scales.reshape(-1)
+    out = aligned_empty(*tall.shape)
+    scales = scales.reshape(-1)
     workers.map(lambda span: dense_products.scale_rows(tall[span], scales[span], out[span]), row_spans(len(tall)))
     return out
 
 
 def column_moments(tall: Array, workers: Workers) -> tuple[Array, Array]:
     """Each column's mean and variance."""
+    centre = tall[0]  # deviations from any row lose fewer digits than the values themselves
 
     def add_up(span: slice) -> Array:
         sums = aligned_zeros(2, tall.shape[1])
-        dense_products.add_moments(tall[span], tall[0], sums)
+        dense_products.add_moments(tall[span], centre, sums)
         return sums
 
-    shift, square = summed(workers.map(add_up, row_spans(len(tall)))) / len(tall)
-    return tall[0] + shift, np.maximum(square - shift * shift, 0)
+    mean_deviation, mean_square = summed(workers.map(add_up, row_spans(len(tall)))) / len(tall)
+    return centre + mean_deviation, np.maximum(mean_square - mean_deviation * mean_deviation, 0)
 
 
 def summed(parts: list[Array]) -> Array:
@@ -63,10 +70,12 @@ def summed(parts: list[Array]) -> Array:
 
 def times(tall: Array, small: Array, workers: Workers, out: Array | None = None) -> Array:
     """tall @ small, whose width is a multiple of 16. `tall` is contiguous float32, and may be `out`."""
-    result, small = aligned_empty(len(tall), small.shape[1]) if out is None else out, aligned_copy(small)
+    result = aligned_empty(len(tall), small.shape[1]) if out is None else out
+    small = aligned_copy(small)
 
     def multiply(span: slice) -> None:
-        dense_products.tall_times_small(tall[span].copy() if out is tall else tall[span], small, result[span])
+        rows = tall[span].copy() if out is tall else tall[span]
+        dense_products.tall_times_small(rows, small, result[span])
 
     workers.map(multiply, row_spans(len(tall)))
     return result
@@ -79,20 +88,24 @@ def inner(left: Array, right: Array, workers: Workers, width: int | None = None,
     """
 
     def multiply(span: slice) -> Array:
-        part, rows = aligned_zeros(left.shape[1], width or right.shape[1]), right[span]
+        rows = right[span]
         if weights is not None:
-            dense_products.scale_rows(right[span], weights[span], rows := aligned_empty(*rows.shape))
+            rows = aligned_empty(*rows.shape)
+            dense_products.scale_rows(right[span], weights[span], rows)
+        part = aligned_zeros(left.shape[1], width or right.shape[1])
         dense_products.add_inner(left[span], rows, part)
         return part
 
-    return summed(workers.map(multiply, row_spans(len(left)) or [slice(0)]))
+    blocks = row_spans(len(left)) or [slice(0)]  # without rows, one empty block gives the zeros
+    return summed(workers.map(multiply, blocks))
 
 
 def principal_axes(gram: Array) -> tuple[Array, Array]:
     """The eigenvalues of a Gram matrix, descending, and its eigenvectors. Rounding noise becomes 0."""
     values, vectors = np.linalg.eigh(gram)
-    values, vectors = values[::-1], vectors[:, ::-1]
-    return np.where(values > 1e-6 * max(values[0], 1e-20), values, 0), vectors
+    noise = _NOISE_SHARE * max(values[-1], _TINY)
+    values = np.where(values > noise, values, 0)
+    return values[::-1].copy(), vectors[:, ::-1]
 
 
 def whitening(tall: Array, workers: Workers) -> tuple[Array, Array]:
@@ -109,24 +122,31 @@ def inverse_root(values: Array) -> Array:
 def leading_subspace(
     multiply: Callable[[Array], Array], basis: Array, steps: int, workers: Workers
 ) -> tuple[Array, Array]:
-    """Estimates of the leading eigenvectors and eigenvalues of a positive semi-definite matrix, from a start.
+    """Estimates of the leading eigenvectors and eigenvalues of a positive semi-definite matrix, starting from `basis`.
 
-    This is subspace iteration with Chebyshev momentum, which damps the spectrum below the weakest direction kept.
+    `multiply(x)` is the matrix times x. The method is subspace iteration with Chebyshev momentum, which damps the
+    eigenvalues below the smallest one in the subspace.
     """
-    earlier, floor = None, 0.0
+    previous_basis = None
+    smallest = 0.0
     for _ in range(steps):
-        orthonormal = whitening(basis, workers)[0]
-        basis = times(basis, orthonormal, workers)
+        whitener = whitening(basis, workers)[0]
+        basis = times(basis, whitener, workers)
         image = multiply(basis)
-        floor = max(0.0, float(np.linalg.eigvalsh(inner(basis, image, workers))[0]))
-        momentum = (basis, 0.0) if earlier is None else (times(earlier, orthonormal, workers), (floor / 4) ** 2)
-        dense_products.subtract_multiples(image, basis, floor / 2, *momentum)
-        basis, earlier = image, basis
-    orthonormal, values = whitening(basis, workers)
-    return times(basis, orthonormal, workers), np.sqrt(values) + floor / 2
+        smallest = max(0.0, float(np.linalg.eigvalsh(inner(basis, image, workers))[0]))
+        if previous_basis is None:
+            dense_products.subtract_multiples(image, basis, smallest / 2, basis, 0.0)
+        else:
+            previous_basis = times(previous_basis, whitener, workers)
+            dense_products.subtract_multiples(image, basis, smallest / 2, previous_basis, (smallest / 4) ** 2)
+        previous_basis = basis
+        basis = image
+    whitener, squares = whitening(basis, workers)
+    return times(basis, whitener, workers), np.sqrt(squares) + smallest / 2
 
 
 def random_start(n_rows: int, width: int, seed: int) -> Array:
     """A start for `leading_subspace`."""
-    draws = np.random.PCG64(seed).random_raw(n_rows * width // 8).view(np.int8)  # a byte each is enough
+    # One random byte is enough for each entry, and each draw gives eight.
+    draws = np.random.PCG64(seed).random_raw(n_rows * width // 8).view(np.int8)
     return (draws * np.float32(1 / 256)).reshape(n_rows, width)

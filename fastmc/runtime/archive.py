@@ -1,4 +1,4 @@
-"""A file of arrays and one JSON document: an uncompressed .npz, which checksums each member. Never pickle."""
+"""A file of arrays and one JSON document: an uncompressed .npz, with a checksum for each member and no pickles."""
 
 import json
 import math
@@ -19,7 +19,7 @@ _HEADER_READERS = {(1, 0): np.lib.format.read_array_header_1_0, (2, 0): np.lib.f
 
 
 def write_archive(path: FilePath, document: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
-    """Equal contents give equal bytes."""
+    """Write the file atomically. Equal contents give equal bytes."""
     with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_DOCUMENT), json.dumps(document, allow_nan=False))
         for name, array in arrays.items():
@@ -32,25 +32,31 @@ def read_archive(path: FilePath) -> tuple[Any, dict[str, Array]]:
     file = local_path(path)
     if not file.is_file():
         raise InputError(f"{path}: there is no such file.")
-    check_memory(2 * (size := file.stat().st_size), f"Loading {path}", "Use a larger machine.")
+    size = file.stat().st_size
+    check_memory(2 * size, f"Loading {path}", "Use a larger machine.")
     with file.open("rb") as stream:
         try:
             with zipfile.ZipFile(stream) as archive:
-                if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
-                    raise ValueError("a member is compressed")
-                if sum(max(member.file_size, member.compress_size) for member in archive.infolist()) > size:
-                    raise ValueError("its members claim more bytes than it has")
-                names = [name for name in archive.namelist() if name != _DOCUMENT]
-                document = json.loads(archive.read(_DOCUMENT), parse_constant=_refuse_constant)
-                return document, {name.removesuffix(".npy"): _read_array(archive, name) for name in names}
-        except MemoryError:  # no claim is believed beyond the file's size, so this is the machine's fault
+                return _read_members(archive, size)
+        except MemoryError:  # no member is larger than the file, so this is no sign of damage
             raise
-        except Exception as error:  # damage surfaces from zipfile, NumPy and json as a dozen types
+        except Exception as error:  # zipfile, NumPy and json report damage with a dozen types of error
             raise damaged(path, error) from error
 
 
 def damaged(path: FilePath, cause: object) -> InputError:
     return InputError(f"{path} is damaged, or is not a fastmc model ({cause}). Restore it, or fit the model again.")
+
+
+def _read_members(archive: zipfile.ZipFile, file_size: int) -> tuple[Any, dict[str, Array]]:
+    members = archive.infolist()
+    if any(member.compress_type != zipfile.ZIP_STORED for member in members):
+        raise ValueError("a member is compressed")
+    if sum(max(member.file_size, member.compress_size) for member in members) > file_size:
+        raise ValueError("its members claim more bytes than it has")
+    document = json.loads(archive.read(_DOCUMENT), parse_constant=_refuse_constant)
+    names = [name for name in archive.namelist() if name != _DOCUMENT]
+    return document, {name.removesuffix(".npy"): _read_array(archive, name) for name in names}
 
 
 def _refuse_constant(name: str) -> None:
@@ -59,9 +65,11 @@ def _refuse_constant(name: str) -> None:
 
 def _read_array(archive: zipfile.ZipFile, name: str) -> Array:
     with archive.open(name) as member:
-        shape, _, dtype = _HEADER_READERS[np.lib.format.read_magic(member)](member)
-        # NumPy allocates what a header claims. And only a read to the very end checks the sum.
-        if not dtype.hasobject and member.tell() + math.prod(shape) * dtype.itemsize != archive.getinfo(name).file_size:
+        read_header = _HEADER_READERS[np.lib.format.read_magic(member)]
+        shape, _, dtype = read_header(member)
+        # NumPy allocates whatever a header claims, and zipfile tests the checksum only at the very end of a member.
+        claimed_size = member.tell() + math.prod(shape) * dtype.itemsize
+        if not dtype.hasobject and claimed_size != archive.getinfo(name).file_size:
             raise ValueError(f"{name} is not as long as its array")
         if not dtype.itemsize:
             raise ValueError(f"{name} has entries of no size")

@@ -1,4 +1,4 @@
-"""Keeps BLAS to one thread while fastmc runs its own. Only small matrices go to it, but its idle threads spin."""
+"""Keeps BLAS to one thread while fastmc runs its own. Only small matrices go to it, and its idle threads would spin."""
 
 import contextlib
 import functools
@@ -10,36 +10,36 @@ from typing import Any
 from threadpoolctl import ThreadpoolController
 
 
-class _Limit:
-    """The limit is global, so one job at a time owns it: two could restore each other's setting for good."""
+class _BlasLimit:
+    """The limit is global, so only one job at a time sets it. A second job would take 1 for the value to restore."""
 
     def __init__(self) -> None:
-        self._owner = threading.Lock()
-        self._originals: list[tuple[Any, int]] = []
+        self._lock = threading.Lock()
+        self._original_counts: list[tuple[Any, int]] = []
 
     @contextlib.contextmanager
     def __call__(self) -> Iterator[None]:
-        owner = self._owner
-        if not owner.acquire(blocking=False):
+        lock = self._lock  # a fork replaces the attribute
+        if not lock.acquire(blocking=False):
             yield
             return
         try:
-            self._originals = [(library, library.get_num_threads()) for library in _libraries()]
-            for library, _ in self._originals:
+            self._original_counts = [(library, library.get_num_threads()) for library in _libraries()]
+            for library, _ in self._original_counts:
                 library.set_num_threads(1)
             yield
         finally:
             self._restore()
-            owner.release()
+            lock.release()
 
     def reset_in_child(self) -> None:
-        """The job of another thread does not exist after a fork."""
-        self._owner = threading.Lock()
+        """After a fork, the job that another thread was running does not exist in the child."""
+        self._lock = threading.Lock()
         self._restore()
 
     def _restore(self) -> None:
-        while self._originals:
-            library, count = self._originals.pop()
+        while self._original_counts:
+            library, count = self._original_counts.pop()
             library.set_num_threads(count)
 
 
@@ -48,6 +48,6 @@ def _libraries() -> list[Any]:
     return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
-single_threaded_blas = _Limit()
+single_threaded_blas = _BlasLimit()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=single_threaded_blas.reset_in_child)

@@ -1,4 +1,4 @@
-"""What a path names: a local file, an address that is refused, or a mount point."""
+"""Paths of local files. Addresses such as s3://bucket/name are refused."""
 
 import os
 import re
@@ -11,12 +11,12 @@ FilePath = str | os.PathLike[str]
 # One slash is enough, since Path("s3://bucket") drops the other. A scheme of one letter is a Windows drive.
 _ADDRESS = re.compile(r"([A-Za-z][\w+.:-]+):/+(.*)", re.DOTALL)
 _TABLE_NAME = re.compile(r".+\.(csv|tsv|txt|parquet|jsonl|xlsx)", re.IGNORECASE)
-_MOUNT_TABLE = Path("/proc/self/mountinfo")
 
 
 def check_local(path: FilePath) -> None:
     """Refuse an address such as s3://bucket/name, which would be taken for a folder called "s3:"."""
-    if address := _ADDRESS.match(str(path)) or _ADDRESS.match(os.fspath(path)):
+    address = _ADDRESS.match(str(path)) or _ADDRESS.match(os.fspath(path))
+    if address:
         raise InputError(
             f"{address[1]}://{address[2]} is an address, and fastmc reads and writes only local files. "
             "Name a local path and copy the data, or mount the storage."
@@ -42,15 +42,3 @@ def local_path(path: FilePath) -> Path:
     except RuntimeError:
         raise InputError(f"{path}: {Path(path).parts[0]} is nobody's home folder. Name another place.") from None
     return Path(os.path.realpath(expanded))
-
-
-def is_mount_point(path: Path) -> bool:
-    """Whether a file system, a folder or a single file is mounted at this resolved path."""
-    if os.path.ismount(path):
-        return True
-    try:  # only this table shows a bind mount within one file system
-        mounts = _MOUNT_TABLE.read_bytes().split(b"\n")
-    except OSError:
-        return False
-    escaped = re.sub(rb"[ \t\n\\]", lambda match: rb"\%03o" % ord(match[0]), os.fsencode(path))
-    return any(mount.split(b" ")[4:5] == [escaped] for mount in mounts)

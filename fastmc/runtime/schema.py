@@ -14,7 +14,7 @@ from fastmc._typing import Array
 from fastmc.errors import InputError
 
 Rule = Callable[[Any], bool]
-Schema = Mapping[str, "Rule | Schema"]  # by key; one that ends in "?" may be absent
+Schema = Mapping[str, "Rule | Schema"]  # a rule for each key; a key that ends in "?" may be absent
 
 _LARGEST_FLOAT = sys.float_info.max
 
@@ -34,37 +34,42 @@ def refusing(refusal: Callable[[str], InputError]) -> Iterator[None]:
         raise refusal(str(error)) from error
 
 
-def require(holds: object, otherwise: str) -> None:
-    if not holds:
-        raise ValueError(otherwise)
+def require(condition: object, problem: str) -> None:
+    if not condition:
+        raise ValueError(problem)
 
 
 def checked_array(
     arrays: Mapping[str, Array], name: str, dtype: type, *shape: int | None, within: tuple[float, float] | None = None
 ) -> Array:
-    """The array, if it has this type and shape, and values `within` these ends. None is any length but 0."""
+    """The array, if it has this type and shape, and values `within` these ends. A length of None is any but 0."""
     array = arrays[name]
-    fits = array.ndim == len(shape) and all(
-        length > 0 if wanted is None else length == wanted for length, wanted in zip(array.shape, shape, strict=True)
-    )
-    require(array.dtype == dtype and fits, f"{name} has the wrong shape or type")
+    require(array.dtype == dtype and _has_shape(array, shape), f"{name} has the wrong shape or type")
     require(within is None or is_within(array, *within), f"{name} has a value out of range")
     return np.ascontiguousarray(array)
 
 
+def _has_shape(array: Array, shape: tuple[int | None, ...]) -> bool:
+    if array.ndim != len(shape):
+        return False
+    lengths = zip(array.shape, shape, strict=True)
+    return all(length > 0 if wanted is None else length == wanted for length, wanted in lengths)
+
+
 def is_within(array: Array, low: float, high: float) -> bool:
-    """False where there is a NaN."""
+    """Whether all values are from `low` to `high`. A NaN is not."""
     return not array.size or (low <= array.min().item() and array.max().item() <= high)
 
 
 def check_document(document: Any, schema: Schema, name: str = "") -> None:
-    """Keys that the schema lacks pass."""
+    """Check a JSON document, or its entry `name`. Keys that the schema does not have are allowed."""
     require(isinstance(document, dict), f"{name or 'the document'} has no entries")
     for marked_key, rule in schema.items():
         key = marked_key.removesuffix("?")
+        is_optional = key != marked_key
         path = f"{name}.{key}" if name else key
         if key not in document:
-            require(key != marked_key, f"the entry {path} is missing")
+            require(is_optional, f"the entry {path} is missing")
         elif isinstance(rule, Mapping):
             check_document(document[key], rule, path)
         else:

@@ -2,11 +2,11 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from numbers import Integral
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import joblib
@@ -14,18 +14,21 @@ import numpy as np
 from typing_extensions import Self
 
 from fastmc._typing import Array
-from fastmc.errors import InputError, shown
+from fastmc.errors import ArgumentError, is_whole, shown
 from fastmc.runtime.blas import single_threaded_blas
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-PIECE = 1 << 18  # cells in one call of a streaming kernel: its buffers stay in cache
-_LEAST_BLOCK = 40_000  # less work than this, in ratings, does not pay for a hand-over
-_LARGEST_BLOCK = 1_000_000  # at the highest rank, still well under a second: Ctrl-C waits for a block
-_BLOCKS = 64
-_LIGHT = 6  # times less work than a half-sweep
-_ROW_COST = 10  # a row's solve, in ratings
+PIECE = 1 << 18  # cells in one call of a streaming kernel; with more, its buffers would leave the cache
+
+# Work is counted in ratings.
+_ROW_COST = 10  # the solve of one row
+_MIN_BLOCK = 40_000  # less work is not worth handing to another thread
+_MAX_BLOCK = 1_000_000  # Ctrl-C waits for a block, and this one takes well under a second at the highest rank
+_USUAL_BLOCKS = 64  # more blocks would keep more threads busy, but each has a fixed cost
+_MIN_LIGHT_BLOCK = 6 * _MIN_BLOCK  # a light pass is about six times faster than a half-sweep
+
 _DEFAULT_JOBS = ContextVar("default_jobs", default=-1)
 
 
@@ -43,25 +46,27 @@ class Rows(Protocol):
 
     def part(self, block: slice) -> "Rows": ...
 
-    def opener(self) -> "Callable[[], Rows] | None": ...
+    def opener(self) -> "Callable[[], Rows] | None":
+        """A function that opens these rows on another machine, or None if they are in memory."""
 
 
 class Pass(NamedTuple):
     """One pass over the ratings, a block of rows at a time: `task(part, *given, *updated, *filled, *shared)`.
 
-    The arrays of the first three groups have an entry for each row, and the task gets its block's. The groups say
-    what has to travel, should the task run on another machine.
+    The arrays of the first three groups have an entry for each row, and the task gets those of its block. If the
+    task runs on another machine, the groups say what must be sent there and back.
     """
 
     task: Callable[..., Any]
-    given: tuple[Array, ...] = ()
-    updated: tuple[Array, ...] = ()
-    filled: tuple[Array, ...] = ()  # their old values do not travel: a task adds to zeros, or overwrites
-    shared: tuple[Any, ...] = ()
+    given: tuple[Array, ...] = ()  # only read
+    updated: tuple[Array, ...] = ()  # read and written
+    filled: tuple[Array, ...] = ()  # their old values are not sent, so a task must overwrite them, or add to zeros
+    shared: tuple[Any, ...] = ()  # the same for every block
     is_light: bool = False  # it only fills rows, and so quickly that small blocks may run as one
 
     def run(self, part: Rows, block: slice) -> Any:
-        return self.task(part, *(array[block] for array in (*self.given, *self.updated, *self.filled)), *self.shared)
+        arrays = [array[block] for array in (*self.given, *self.updated, *self.filled)]
+        return self.task(part, *arrays, *self.shared)
 
 
 class Workers:
@@ -71,12 +76,10 @@ class Workers:
     """
 
     def __init__(self, n_jobs: int | None = None) -> None:
-        if n_jobs is not None and (not isinstance(n_jobs, Integral) or isinstance(n_jobs, bool) or n_jobs == 0):
-            raise InputError(f"n_jobs must be a number of threads, or -1 for every core, not {shown(n_jobs)}.")
-        wanted = _DEFAULT_JOBS.get() if n_jobs is None else int(n_jobs)
         self.n_jobs = n_jobs
-        self.count = min(wanted, _BLOCKS) if wanted > 0 else max(1, _cores() + 1 + wanted)
-        self.is_cancelled, self._resources = False, ExitStack()
+        self.count = _count_threads(n_jobs)
+        self.is_cancelled = False
+        self._resources = ExitStack()
         self._failure: BaseException | None = None
 
     def __enter__(self) -> Self:
@@ -96,48 +99,51 @@ class Workers:
         if self.count == 1 or len(tasks) <= 1:
             return [function(task) for task in tasks]
         results: dict[int, Result] = {}
-        tickets = itertools.count()
+        task_numbers = itertools.count()  # each thread takes the next number from it
 
-        def drain() -> None:
-            while (ticket := next(tickets)) < len(tasks) and not self.is_cancelled:
+        def run_tasks() -> None:
+            for number in task_numbers:
+                if number >= len(tasks) or self.is_cancelled:
+                    return
                 try:
-                    results[ticket] = function(tasks[ticket])
+                    results[number] = function(tasks[number])
                 except BaseException as error:
-                    self._failure, self.is_cancelled = self._failure or error, True
+                    self._failure = self._failure or error
+                    self.is_cancelled = True
                     raise
 
-        helpers = [self._pool.submit(drain) for _ in range(min(self.count, len(tasks)) - 1)]
-        drain()
+        n_threads = min(self.count, len(tasks))
+        helpers = [self._pool.submit(run_tasks) for _ in range(n_threads - 1)]
+        run_tasks()
         for helper in helpers:
             helper.result()
-        if self._failure is not None:  # of a call beside this one, within an outer call
+        if self._failure is not None:  # calls can be nested, so another call may have cancelled this one
             raise self._failure
-        return [results[ticket] for ticket in range(len(tasks))]
+        return [results[number] for number in range(len(tasks))]
 
     def over(self, rows: Rows, work: Pass) -> list[Any]:
         """The results of a pass for each block of `rows`, in their order."""
         blocks = rows.blocks
         if work.is_light and blocks:
-            work_a_block = (rows.n_cells + rows.n_rows) // len(blocks)
-            runs = spans(len(blocks), max(1, _LIGHT * _LEAST_BLOCK // work_a_block))
-            blocks = [slice(blocks[run.start].start, blocks[run.stop - 1].stop) for run in runs]
+            block_work = (rows.n_cells + rows.n_rows) // len(blocks)
+            blocks_per_run = max(1, _MIN_LIGHT_BLOCK // block_work)
+            blocks = [joined(blocks[run]) for run in spans(len(blocks), blocks_per_run)]
         return self.map(lambda block: work.run(rows.part(block), block), blocks)
 
     def map_anywhere(self, function: Callable[[Task, Any], Result], tasks: Sequence[Task], shared: Any) -> list[Result]:
-        """As `map`, for tasks that could run on another machine, where `shared` would go just once."""
+        """Like `map`, for tasks that may run on another machine. `shared` is sent to each machine only once."""
         return self.map(lambda task: function(task, shared), tasks)
 
     def thread_spans(self, size: int) -> list[slice]:
-        """`size` cells in one stretch a thread, for work whose result does not depend on the cuts."""
-        count = max(1, min(self.count, size // PIECE))
-        return [slice(size * lane // count, size * (lane + 1) // count) for lane in range(count)]
+        """`size` cells in one span for each thread. Use it only where the cuts cannot change the result."""
+        return even_spans(size, max(1, min(self.count, size // PIECE)))
 
-    def pieces(self, lane: slice) -> Iterator[slice]:
-        """A lane in short pieces, between which an interrupted job stops."""
-        for start in range(lane.start, lane.stop, PIECE):
-            if self.is_cancelled:  # the thread that failed raises
+    def pieces(self, span: slice) -> Iterator[slice]:
+        """A span in short pieces. A job that is cancelled stops between two of them."""
+        for start in range(span.start, span.stop, PIECE):
+            if self.is_cancelled:  # the thread that failed raises the error
                 return
-            yield slice(start, min(start + PIECE, lane.stop))
+            yield slice(start, min(start + PIECE, span.stop))
 
 
 @contextmanager
@@ -152,22 +158,42 @@ def default_jobs(n_jobs: int | None) -> Iterator[None]:
 
 def spans(size: int, length: int = PIECE) -> list[slice]:
     """range(size) in slices of at most `length`."""
-    if 0 < size <= length:
-        return [slice(0, size)]
     return [slice(start, min(start + length, size)) for start in range(0, size, length)]
 
 
+def even_spans(size: int, count: int) -> list[slice]:
+    """range(size) in `count` slices of nearly equal length."""
+    return [slice(size * number // count, size * (number + 1) // count) for number in range(count)]
+
+
+def joined(blocks: Sequence[slice]) -> slice:
+    """Consecutive slices as one."""
+    return slice(blocks[0].start, blocks[-1].stop)
+
+
 def row_blocks(indptr: Array) -> list[slice]:
-    """Sparse rows in blocks of about equal work. The cuts depend on the rows alone."""
+    """Sparse rows in blocks of about equal work. The cuts depend only on the rows, and never on the threads."""
     n_rows = len(indptr) - 1
-    total = int(indptr[-1]) + _ROW_COST * n_rows
-    if total < 2 * _LEAST_BLOCK:
-        return spans(n_rows, total + 1)
-    even = 2 ** ((total // _LEAST_BLOCK).bit_length() - 1)  # a power of two shares out evenly
-    count = max(min(_BLOCKS, even), -(-total // _LARGEST_BLOCK))
-    work = indptr + _ROW_COST * np.arange(n_rows + 1)
-    cuts = [*np.searchsorted(work, np.arange(count) * total // count).tolist(), n_rows]
+    total_work = int(indptr[-1]) + _ROW_COST * n_rows
+    if total_work < 2 * _MIN_BLOCK:
+        return [slice(0, n_rows)] if n_rows else []
+    # The usual numbers of threads divide a power of two.
+    power_of_two = 2 ** ((total_work // _MIN_BLOCK).bit_length() - 1)
+    n_blocks = max(min(_USUAL_BLOCKS, power_of_two), math.ceil(total_work / _MAX_BLOCK))
+    work_before_row = indptr + _ROW_COST * np.arange(n_rows + 1)
+    starts = np.searchsorted(work_before_row, np.arange(n_blocks) * total_work // n_blocks)
+    cuts = [*starts.tolist(), n_rows]
     return [slice(start, stop) for start, stop in itertools.pairwise(cuts) if start < stop]
+
+
+def _count_threads(n_jobs: int | None) -> int:
+    if n_jobs is None:
+        n_jobs = _DEFAULT_JOBS.get()
+    if not is_whole(n_jobs) or n_jobs == 0:
+        raise ArgumentError("n_jobs", f"must be a number of threads, or -1 for every core, not {shown(n_jobs)}.")
+    if n_jobs > 0:
+        return min(int(n_jobs), _USUAL_BLOCKS)
+    return max(1, _cores() + 1 + int(n_jobs))
 
 
 @functools.cache

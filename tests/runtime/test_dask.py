@@ -15,7 +15,7 @@ from pandas.testing import assert_frame_equal
 import fastmc
 from fastmc import CDMC, GS1MC, InputError
 from fastmc.io.store.mapped_columns import MappedColumn
-from fastmc.runtime import dask_workers as cluster
+from fastmc.runtime import dask_connection, dask_workers
 from tests.helpers import frame, p_like
 
 
@@ -125,8 +125,8 @@ def test_a_worker_near_its_limit_lets_go_of_the_blocks(client, folder, store):
 
 
 def test_no_scheduler_no_worker_and_no_store(client, store, graded, monkeypatch):
-    monkeypatch.setattr(cluster, "_SECONDS_TO_CONNECT", 0.5)
-    monkeypatch.setattr(cluster, "_SECONDS_FOR_A_WORKER", 0.2)
+    monkeypatch.setattr(dask_connection, "SECONDS_TO_CONNECT", 0.5)
+    monkeypatch.setattr(dask_workers, "_SECONDS_FOR_A_WORKER", 0.2)
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         with pytest.raises(InputError, match="No Dask scheduler answers at tcp://127"):
