@@ -3,6 +3,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 SUITE ?= bench
+# The processes that run the tests. With 0, pytest runs them itself, as a debugger needs.
+JOBS ?= 2
 
 .PHONY: demo test lint dist check-wheel check-git check-arm bench papers clean
 
@@ -11,7 +13,7 @@ demo: .venv/installed-plot
 
 test:
 	$(MAKE) -j2 lint check-wheel
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses $(JOBS) --dist worksteal $(ARGS)
 
 # mypy and import-linter cannot follow kernels/ to fastmc.kernels, so they check the wheel.
 MYPY := ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache
@@ -53,12 +55,9 @@ $(BIN)/python:
 
 LASSO_SOURCES := $(wildcard kernels/clustering/*.pyx kernels/clustering/*.pxi)
 
-.venv/installed: pyproject.toml setup.py $(LASSO_SOURCES) | $(BIN)/python
-	$(PIP) install --editable .
-	touch $@
-
+# fastmc, editable, with one of its extras. Python compiles only the modules that are imported, which saves time.
 .venv/installed-%: pyproject.toml setup.py $(LASSO_SOURCES) | $(BIN)/python
-	$(PIP) install --editable ".[$*]"
+	$(PIP) install --no-compile --editable ".[$*]"
 	touch $@
 
 # Without these flags, LIBMF builds without its vector code. LightFM's own build adds OpenMP and -march=native.

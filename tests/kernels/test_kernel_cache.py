@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from fastmc.kernels.compiler import kernel
+from tests.mishaps import flipped
 
 
 @pytest.fixture(autouse=True)
@@ -18,7 +19,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def fresh_kernel():
-    """As a new process has it."""
+    """A kernel that has not been compiled yet, as in a new process."""
 
     def double(values):
         return 2 * values[0]
@@ -36,17 +37,13 @@ def files(folder):
     return sorted(path for path in folder.rglob("*") if path.is_file())
 
 
-def flipped(content, place):
-    return content[:place] + bytes([content[place] ^ 1]) + content[place + 1 :]
-
-
 DAMAGE = {
     "emptied": lambda content: b"",
     "cut": lambda content: content[: len(content) // 2],
     "zeroed": lambda content: bytes(len(content)),
-    "first bit": lambda content: flipped(content, 0),
-    "machine code": lambda content: flipped(content, content.index(b"\x7fELF") + 100),
-    "last byte": lambda content: flipped(content, len(content) - 1),
+    "first bit": lambda content: flipped(content, 0, bit=0),
+    "machine code": lambda content: flipped(content, content.index(b"\x7fELF") + 100, bit=0),
+    "last byte": lambda content: flipped(content, len(content) - 1, bit=0),
 }
 
 

@@ -53,7 +53,8 @@ def test_outputs_may_be_mount_points(run, model, train):
 
 
 def test_a_folder_that_cannot_be_renamed_gets_the_files(model, tmp_path, monkeypatch):
-    model.recommend_to_parquet(folder := tmp_path / "lists", n=1)
+    folder = tmp_path / "lists"
+    model.recommend_to_parquet(folder, n=1)
     rename = Path.rename
 
     def busy(path, destination):
@@ -68,7 +69,8 @@ def test_a_folder_that_cannot_be_renamed_gets_the_files(model, tmp_path, monkeyp
 
 
 def test_a_failed_rename_loses_neither_the_result_nor_the_old_output(model, tmp_path, monkeypatch):
-    model.recommend_to_parquet(folder := tmp_path / "lists", n=1)
+    folder = tmp_path / "lists"
+    model.recommend_to_parquet(folder, n=1)
 
     def denied(*_):
         raise OSError(errno.EPERM, "Operation not permitted")
@@ -101,11 +103,11 @@ def test_root_keeps_owners_and_modes(model, train, tmp_path):
 def test_folders_are_synced_once_they_hold_the_new_name(model, tmp_path, monkeypatch):
     listings = []
 
-    def note(handle):
+    def record_listing(handle):
         if os.path.samestat(os.fstat(handle), tmp_path.stat()):
             listings.append({path.name for path in tmp_path.iterdir()})
 
-    monkeypatch.setattr(os, "fsync", note)
+    monkeypatch.setattr(os, "fsync", record_listing)
     with replacing(tmp_path / "file") as scratch:
         scratch.write_text("new")
     model.recommend_to_parquet(tmp_path / "lists")

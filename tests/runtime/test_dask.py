@@ -3,6 +3,7 @@
 import os
 import pickle
 import shutil
+import signal
 import socket
 
 import distributed
@@ -33,7 +34,8 @@ def graded(thumbs):
 
 @pytest.fixture(scope="module")
 def folder(graded, tmp_path_factory):
-    fastmc.prepare(graded, folder := tmp_path_factory.mktemp("dask") / "store")
+    folder = tmp_path_factory.mktemp("dask") / "store"
+    fastmc.prepare(graded, folder)
     return folder
 
 
@@ -71,25 +73,28 @@ class DieOnce(distributed.WorkerPlugin):
     """Kills the first worker that reaches its `count`th task."""
 
     def __init__(self, marker, count):
-        self.marker, self.count = marker, count
+        self.marker = marker
+        self.count = count
 
     def transition(self, key, start, finish, **_):
-        self.count -= finish == "executing"
-        if self.count == 0 and finish == "executing":
+        if finish != "executing":
+            return
+        self.count -= 1
+        if self.count == 0:
             try:
                 self.marker.touch(exist_ok=False)
             except FileExistsError:
                 return
-            os.kill(os.getpid(), 9)
+            os.kill(os.getpid(), signal.SIGKILL)
 
 
 def test_a_worker_dies_in_mid_sweep(client, graded, store, expected, tmp_path, caplog):
-    def arm(sweep):
+    def schedule_death(sweep):
         if sweep.number == 5:
             client.register_plugin(DieOnce(tmp_path / "died", 2), name="die")
 
     try:
-        model = GS1MC().fit(store, client=client, progress=arm)
+        model = GS1MC().fit(store, client=client, progress=schedule_death)
     finally:
         client.wait_for_workers(2)
         client.unregister_worker_plugin("die")
@@ -100,7 +105,8 @@ def test_a_worker_dies_in_mid_sweep(client, graded, store, expected, tmp_path, c
 
 @pytest.mark.parametrize("trouble", ["has changed", "is missing"])
 def test_a_worker_finds_a_block_damaged(client, folder, tmp_path, trouble):
-    store, file = fastmc.open_store(shutil.copytree(folder, tmp_path / "copy")), tmp_path / "copy/by_item.columns"
+    store = fastmc.open_store(shutil.copytree(folder, tmp_path / "copy"))
+    file = tmp_path / "copy/by_item.columns"
     if trouble == "is missing":
         file.unlink()
     else:
@@ -112,7 +118,7 @@ def test_a_worker_finds_a_block_damaged(client, folder, tmp_path, trouble):
 
 def test_a_worker_near_its_limit_lets_go_of_the_blocks(client, folder, store):
     def mapped():
-        return sum(its.rss for its in psutil.Process().memory_maps() if its.path.startswith(str(folder)))
+        return sum(region.rss for region in psutil.Process().memory_maps() if region.path.startswith(str(folder)))
 
     def limit(times, dask_worker):
         dask_worker.memory_manager.memory_limit = times * psutil.Process().memory_info().rss
@@ -143,7 +149,9 @@ def test_no_scheduler_no_worker_and_no_store(client, store, graded, monkeypatch)
 @pytest.mark.parametrize("on_cluster", [False, True])
 def test_bulk_output(client, graded, store, tmp_path, on_cluster, monkeypatch):
     monkeypatch.setattr("fastmc.ranking.top_n._ENTRIES_PER_BATCH", 4000)
-    model, options, out = GS1MC(max_iter=4).fit(store), {"client": client if on_cluster else None}, tmp_path / "out"
+    model = GS1MC(max_iter=4).fit(store)
+    options = {"client": client if on_cluster else None}
+    out = tmp_path / "out"
     lists = model.recommend([*range(3000), -1], 4, exclude=[5])
     assert model.recommend_to_parquet(out, [*range(3000), -1], 4, exclude=[5], **options) == len(lists)
     assert len(list(out.iterdir())) == 4
@@ -179,7 +187,8 @@ def test_a_model_refers_to_its_store(graded, folder, expected, tmp_path):
     assert len(pickle.dumps(model)) < len(pickle.dumps(expected)) - 4.9 * len(graded)
     assert_frame_equal(fastmc.load(tmp_path / "small").recommend(), expected.recommend())
     new = frame((1, 7, 5), ("new", 7, 1))
-    assert_frame_equal(*(its.fold_in(new).recommend([1, "new"]) for its in (fastmc.load(tmp_path / "small"), expected)))
+    folded = fastmc.load(tmp_path / "small").fold_in(new)
+    assert_frame_equal(folded.recommend([1, "new"]), expected.fold_in(new).recommend([1, "new"]))
 
     (tmp_path / "here").rename(tmp_path / "there")
     assert_array_equal(p_like(fastmc.load(tmp_path / "small"), graded), p_like(expected, graded))
@@ -205,6 +214,7 @@ def test_the_commands(run, client, folder, expected, store):
 
 def test_workers_know_the_ids_that_only_features_name(client, store, tmp_path):
     features = pd.DataFrame({"age": range(9000)})
-    remote, local = (GS1MC(max_iter=2).fit(store, user_features=features) for _ in range(2))
+    remote = GS1MC(max_iter=2).fit(store, user_features=features)
+    local = GS1MC(max_iter=2).fit(store, user_features=features)
     remote.recommend_to_parquet(tmp_path / "lists", [0, 8999], client=client)
     assert_frame_equal(pd.read_parquet(tmp_path / "lists"), local.recommend([0, 8999]))

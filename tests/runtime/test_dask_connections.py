@@ -37,7 +37,8 @@ def certificates(certificate, key):
 
 
 def assert_fits(store, client):
-    remote, local = (GS1MC(max_iter=2).fit(store, client=where) for where in (client, None))
+    remote = GS1MC(max_iter=2).fit(store, client=client)
+    local = GS1MC(max_iter=2).fit(store)
     assert_array_equal(p_like(remote, store), p_like(local, store))
 
 

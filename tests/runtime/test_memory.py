@@ -21,7 +21,7 @@ def machine(tmp_path):
     def room(memberships, mounts, groups):
         (tmp_path / "cgroup").write_text(memberships)
         lines = ["22 1 8:1 / / rw,relatime shared:1 - ext4 /dev/sda1 rw"]
-        lines += [f"30 22 0:26 {root} {tmp_path}/{at} rw,nosuid shared:4 - {kind}" for root, at, kind in mounts]
+        lines += [f"30 22 0:26 {root} {tmp_path}/{point} rw,nosuid shared:4 - {rest}" for root, point, rest in mounts]
         (tmp_path / "mountinfo").write_text("\n".join(lines) + "\n")
         for folder, files in groups.items():
             (tmp_path / folder).mkdir(parents=True, exist_ok=True)
@@ -40,7 +40,8 @@ def v1(limit, used, **statistics):
     return {"limit_in_bytes": limit, "usage_in_bytes": used, "stat": v2(limit, used, **statistics)["stat"]}
 
 
-V2, V1 = "cgroup2 cgroup2 rw,nsdelegate", "cgroup cgroup rw,memory"
+V2 = "cgroup2 cgroup2 rw,nsdelegate"
+V1 = "cgroup cgroup rw,memory"
 
 
 def test_under_systemd_a_crowded_slice_limits_its_service(machine):
