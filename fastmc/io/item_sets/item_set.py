@@ -1,6 +1,6 @@
 """Items for everybody, or by user, from any collection, table or file."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,12 +61,12 @@ def _table_or_ids(given: Any, name: str, conventions: Conventions) -> Any:
     if isinstance(given, pd.Series):
         return _series_as_table_or_ids(given, name, conventions)
     if isinstance(given, np.ndarray) and given.shape[1:] == (1,):
-        return given
+        return given.ravel()
     if hasattr(given, "columns") or getattr(given, "ndim", 1) == 2:
         return as_table(given)
-    if isinstance(given, str | bytes) or not isinstance(given, Iterable):
-        return given
-    if hasattr(given, "__array__") and getattr(given, "dtype", None) is not np.dtype(object):
+    is_one_id = isinstance(given, str | bytes) or not isinstance(given, Iterable)
+    is_typed_array = hasattr(given, "__array__") and getattr(given, "dtype", None) is not np.dtype(object)
+    if is_one_id or is_typed_array:
         return given
     return _entries_as_table_or_ids(list(given), name)
 
@@ -91,9 +91,10 @@ def _entries_as_table_or_ids(entries: list[Any], name: str) -> Any:
 def _series_as_table_or_ids(series: "pd.Series[Any]", name: str, conventions: Conventions) -> Any:
     index = series.index
     if len(series) > 0 and _is_collection(series.iloc[0]):
-        is_row_a_pair = _only_numbers_rows(index) and isinstance(series.iloc[0], tuple)
-        return _entries_as_table_or_ids(list(series), name) if is_row_a_pair else _table_of_lists(series.items())
-    if _only_numbers_rows(index):
+        if _is_row_numbers(index) and isinstance(series.iloc[0], tuple):  # each value is a pair
+            return _entries_as_table_or_ids(list(series), name)
+        return _table_of_lists(series.items())
+    if _is_row_numbers(index):
         return series
 
     index_roles = {_role(level, conventions) for level in index.names}
@@ -111,7 +112,7 @@ def _table_of_frame(frame: pd.DataFrame) -> Table:
     """The frame's columns, after the levels of its index if that may hold ids."""
     table = as_table(frame)
     index = frame.index
-    if _only_numbers_rows(index) or not any(isinstance(name, str) for name in table.names):
+    if _is_row_numbers(index) or not any(isinstance(name, str) for name in table.names):
         return table
     names = []
     columns = []
@@ -129,7 +130,8 @@ def _table_of_lists(items_by_user: Iterable[Any]) -> Table:
     return as_table(pd.DataFrame(pairs, columns=list(PAIR), dtype=object))
 
 
-def _only_numbers_rows(index: "pd.Index[Any]") -> bool:
+def _is_row_numbers(index: "pd.Index[Any]") -> bool:
+    """Whether the index only numbers the rows, and so holds no ids."""
     return index.name is None and index.dtype.kind in "iu"
 
 
@@ -140,4 +142,4 @@ def _role(name: Any, conventions: Conventions) -> str | None:
 
 
 def _is_collection(value: Any) -> bool:
-    return isinstance(value, list | tuple | set | frozenset | np.ndarray | pd.Series | pd.Index)
+    return isinstance(value, Collection) and not isinstance(value, str | bytes)
