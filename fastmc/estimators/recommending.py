@@ -43,7 +43,7 @@ class RecommendMixin(FactorEstimator):
         with Workers(self.n_jobs) as workers:
             request = self._request(users, n, by, candidates, exclude, allow_unknown, workers)
             _check_frame(len(request.user_rows) * request.n, "Use recommend_batches.")
-            return pd.concat([request.frame(batch, workers) for batch in request.batches], ignore_index=True)
+            return _joined([request.frame(batch, workers) for batch in request.batches])
 
     def recommend_batches(
         self,
@@ -88,7 +88,7 @@ class RecommendMixin(FactorEstimator):
         with Workers(self.n_jobs) as workers:
             ids, rows = ids_and_rows(model.items, items, self._allows_unknown(allow_unknown), workers)
             _check_frame(len(rows) * n, "Ask for fewer.")
-            return pd.concat(similarity.similar_items(model, ids, rows, n, workers), ignore_index=True)
+            return _joined(list(similarity.similar_items(model, ids, rows, n, workers)))
 
     def _request(
         self,
@@ -113,6 +113,10 @@ class RecommendMixin(FactorEstimator):
             with Workers(self.n_jobs) as workers:  # not held while the caller works
                 frame = request.frame(batch, workers)
             yield frame
+
+
+def _joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
+    return frames[0] if len(frames) == 1 else pd.concat(frames, ignore_index=True)
 
 
 def _check_frame(n_rows: int, way_out: str) -> None:

@@ -1,5 +1,6 @@
 """The scorers of a factor model, and the names by which `by=` chooses them."""
 
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -58,13 +59,13 @@ class PickAndLikeScorer(Scorer):
         self._user_counts = model.users.counts
         self._item_counts = model.items.counts[:-1]
         self._strengths = self._pattern.denoised_strengths(self._user_counts, self._item_counts)
-        self._mean_user = self._pattern.mean_user(self._user_counts, self._item_counts)
         # A model without history has no vectors for its users. They are placed by the items that they have seen.
         self._basis = model.basis(workers) if model.history is None else None
 
     def item_vectors(self, rows: Array) -> Array:
-        scales = 1 / damping(self._item_counts[rows])
-        return np.asarray(self._pattern.items[rows] * scales)
+        vectors = self._pattern.items.take(rows, axis=0)
+        vectors *= 1 / damping(self._item_counts[rows])
+        return np.asarray(vectors)
 
     def query_vectors(self, queries: Queries, workers: Workers) -> Array:
         counts = self._user_counts[queries.rows]
@@ -74,9 +75,15 @@ class PickAndLikeScorer(Scorer):
             seen = queries.seen.to_sparse_rows().take(with_ratings)
             vectors[with_ratings] = self._basis.user_vectors(seen, self._item_counts, workers)
         vectors /= damping(counts)
-        vectors[counts == 0] = self._mean_user
+        if not counts.all():
+            vectors[counts == 0] = self._mean_user
         vectors *= self._strengths
         return np.asarray(vectors)
+
+    @cached_property
+    def _mean_user(self) -> Array:
+        """The vector of a user who has no ratings."""
+        return self._pattern.mean_user(self._user_counts, self._item_counts)
 
 
 class PopularityScorer(Scorer):

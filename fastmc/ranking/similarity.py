@@ -66,7 +66,7 @@ class SimilarityScorer(Scorer):
         workers.map(fill, row_spans(len(items)))
 
     def item_vectors(self, rows: Array) -> Array:
-        return np.asarray(self._vectors[rows])
+        return np.asarray(self._vectors.take(rows, axis=0))
 
     def query_vectors(self, queries: Queries, workers: Workers) -> Array:
         return self.item_vectors(queries.rows)
