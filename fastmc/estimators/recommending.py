@@ -34,11 +34,28 @@ class RecommendMixin(FactorEstimator):
         exclude: Any = None,
         allow_unknown: bool = False,
     ) -> pd.DataFrame:
-        """The best `n` unrated items for one user, several, or all: a frame of user, item, rank, score and p_like.
+        """List the best unrated items for users. An unknown user gets what most people pick and like.
 
-        The score is the chance that the user picks the item times P(like), or with by="like" P(like) alone.
-        `candidates` lists the items to choose from. `exclude` lists items, or is a table of user and item pairs, or
-        maps each user to items. An unknown user gets what most people pick and like.
+        Parameters
+        ----------
+        users
+            One user, or several. By default all.
+        n
+            The length of each list. A list is shorter if too few items remain.
+        by
+            The score. "pick_and_like" is the chance that the user picks the item, times P(like). "like" is P(like)
+            alone. A `fastmc.ranking.scorer.Scorer` ranks by a model of your own.
+        candidates
+            The items to choose from, for all users.
+        exclude
+            Items that nobody gets; or pairs of user and item; or a mapping from each user to items.
+        allow_unknown
+            Accept candidates, a table of exclusions, or 100 or more users, of which the model knows none.
+
+        Returns
+        -------
+        DataFrame
+            A row for each item on a list: user, item, rank, score, p_like, unseen_user and unseen_item.
         """
         with Workers(self.n_jobs) as workers:
             request = self._request(users, n, by, candidates, exclude, allow_unknown, workers)
@@ -55,7 +72,18 @@ class RecommendMixin(FactorEstimator):
         exclude: Any = None,
         allow_unknown: bool = False,
     ) -> Iterator[pd.DataFrame]:
-        """The rows of `recommend`, in frames of about a million rows at most."""
+        """Make the lists of `recommend` in batches, which need little memory.
+
+        Parameters
+        ----------
+        users, n, by, candidates, exclude, allow_unknown
+            As for `recommend`. They are checked at once.
+
+        Returns
+        -------
+        iterator of DataFrame
+            Frames of about a million rows at most.
+        """
         with Workers(self.n_jobs) as workers:
             request = self._request(users, n, by, candidates, exclude, allow_unknown, workers)
         return self._frames(request)
@@ -73,16 +101,45 @@ class RecommendMixin(FactorEstimator):
         allow_unknown: bool = False,
         overwrite: bool = False,
     ) -> int:
-        """Write the rows of `recommend` as a folder of Parquet files, whole or not at all. Returns their number.
+        """Write the rows of `recommend` as a folder of Parquet files, whole or not at all.
 
-        It replaces an older folder of parts, and other files only with `overwrite=True`.
+        Parameters
+        ----------
+        folder
+            Where to write. It may hold parts that fastmc wrote earlier, which are replaced.
+        users, n, by, candidates, exclude, allow_unknown
+            As for `recommend`.
+        client
+            A Dask Client, or a scheduler's address, whose workers write the parts.
+        overwrite
+            Also replace files that fastmc did not write.
+
+        Returns
+        -------
+        int
+            The number of rows written.
         """
         with workers_for(client, self.n_jobs) as workers:
             request = self._request(users, n, by, candidates, exclude, allow_unknown, workers)
             return parquet_parts.write_lists(request, folder, overwrite, workers)
 
     def similar_items(self, items: Any = None, n: int = 10, *, allow_unknown: bool = False) -> pd.DataFrame:
-        """The `n` items that the same people most pick and like: a frame of item, similar_item, rank and score."""
+        """List, for each item, the other items that the same people pick and like.
+
+        Parameters
+        ----------
+        items
+            One item, or several. By default all.
+        n
+            The length of each list.
+        allow_unknown
+            Accept 100 or more items of which the model knows none.
+
+        Returns
+        -------
+        DataFrame
+            A row for each item on a list: item, similar_item, rank, score and unseen_item. Scores run from −1 to 1.
+        """
         model = self.sound_model_
         n = list_length(model, n)
         with Workers(self.n_jobs) as workers:
