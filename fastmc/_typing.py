@@ -1,4 +1,4 @@
-"""Type aliases that all layers share."""
+"""Type aliases that all layers share, and the names of the two sides."""
 
 from typing import Any, Literal
 
@@ -6,3 +6,4 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Kind = Literal["user", "item"]
+KINDS: tuple[Kind, Kind] = "user", "item"

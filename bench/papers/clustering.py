@@ -11,8 +11,8 @@ from bench.papers.completion import MAP, gs1mc, p_like
 from bench.papers.pictures import curves, maps
 from bench.papers.tables import markdown, means
 from fastmc import CDMC, GS1MC, metrics
+from fastmc._typing import KINDS
 from fastmc.clustering import paper_loop
-from fastmc.clustering.clustered_model import KINDS
 from fastmc.runtime.workers import Workers
 from support.cluster_scores import agreement, profile_clusters
 from support.datasets import data_folder

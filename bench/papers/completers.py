@@ -8,7 +8,9 @@ from scipy.special import expit, logit
 
 from fastmc import Ratings
 from fastmc.factors.likelihood import Likelihood
-from fastmc.factors.side import Side, half_sweep, residual_product
+from fastmc.factors.half_sweep import HalfSweep
+from fastmc.factors.side import Side
+from fastmc.factors.solvers.residuals import residual_product
 from fastmc.kernels.arrays import aligned_copy
 from fastmc.runtime.workers import Workers
 
@@ -68,7 +70,7 @@ def ridge(train, rank, penalty):
     for step in range(_MOST_STEPS):
         for own, other, rows in factors.halves:
             own.precision[own.factor_columns] = 2 * penalty
-            half_sweep(own, other, rows, levels, factors.workers, with_variances=False)
+            HalfSweep(own, other, rows, levels, factors.workers, updates_variances=False).newton_step()
         if step % 5 == 4:
             squares = sum(np.square(part, dtype=np.float64).sum() for part in factors.parts)
             before, objective = objective, factors.loss(0)[0] + penalty * squares

@@ -8,6 +8,8 @@ import pytest
 from fastmc import GS1MC, generate_ratings, linalg
 from fastmc.data.rows import SparseRows
 from fastmc.factors import side
+from fastmc.factors.half_sweep import HalfSweep
+from fastmc.factors.solvers.residuals import residual_product
 from fastmc.kernels.arrays import aligned_copy, aligned_zeros
 from fastmc.kernels.factors import prior_passes
 from fastmc.kernels.linalg import sparse_products
@@ -29,7 +31,7 @@ class Case:
     def half_sweep(self):
         users = copy.deepcopy(self.users)
         return (
-            lambda: side.half_sweep(users, self.items, self.rows, self.likelihood, self.workers),
+            lambda: HalfSweep(users, self.items, self.rows, self.likelihood, self.workers).newton_step(),
             lambda: dense_kernels.half_sweep(users, self.items, self.mask, self.levels, self.likelihood),
         )
 
@@ -39,7 +41,7 @@ class Case:
 
     def residual_product(self):
         return (
-            lambda: side.residual_product(
+            lambda: residual_product(
                 self.users, self.items, self.rows, self.likelihood.liked, self.x, self.workers
             ),
             lambda: dense_kernels.residual_product(self.users, self.items, self.mask, self.levels, self.x),

@@ -8,7 +8,8 @@ import pytest
 from bench.conftest import seconds
 from fastmc import Ratings
 from fastmc.factors.likelihood import Likelihood
-from fastmc.factors.side import half_sweep
+from fastmc.factors.half_sweep import HalfSweep
+
 from fastmc.kernels.arrays import aligned_zeros
 from fastmc.kernels.linalg import dense_products
 from fastmc.linalg import sum_partners
@@ -42,7 +43,7 @@ def test_half_sweep_beside_its_limits(report, name, kinds):
     rows, random = getattr(ratings_of(name), f"by_{kinds[0]}"), np.random.default_rng(0)
     own, other = random_side(random, kinds[0], rows.n_rows, 14), random_side(random, kinds[1], rows.n_columns, 14)
     with Workers(1) as workers:
-        ours = fastest(lambda: half_sweep(own, other, rows, Likelihood.from_counts(np.ones(2), 1), workers))
+        ours = fastest(lambda: HalfSweep(own, other, rows, Likelihood.from_counts(np.ones(2), 1), workers).newton_step())
         fetching = fastest(lambda: sum_partners(rows, other.factors.reshape(len(other), -1), workers))
     arithmetic, detail = (
         MULTIPLY_ADDS * rows.n_cells * seconds_a_multiply_add(),

@@ -4,7 +4,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from fastmc import GS1MC, Ratings
-from fastmc.factors.priors.regression import count_edges
+from fastmc.factors.priors.covariates import count_edges
 from support import dense_kernels
 from support.datasets import reference_split
 

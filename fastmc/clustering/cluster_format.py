@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from fastmc._typing import Array, Kind
-from fastmc.clustering.clustered_model import KINDS, ClusteredModel, Clusters
+from fastmc._typing import KINDS, Array, Kind
+from fastmc.clustering.clustered_model import ClusteredModel, Clusters
 from fastmc.clustering.latent_space import MIXTURE_WIDTH
 from fastmc.clustering.mixture.covariate_evidence import CovariateEvidence
 from fastmc.clustering.mixture.gaussian_mixture import FAMILIES, Mixture

@@ -1,25 +1,21 @@
 """A fitted model with clusters, and how rows are assigned to them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from fastmc._typing import Array, Kind
+from fastmc._typing import KINDS, Array, Kind
 from fastmc.clustering.choice import Basis, choice_evidence, choice_points
-from fastmc.clustering.latent_space import MIXTURE_WIDTH
 from fastmc.clustering.mixture.covariate_evidence import CovariateEvidence
-from fastmc.clustering.mixture.gaussian_mixture import Mixture
-from fastmc.data.rows import ReadableRows, SparseRows
-from fastmc.factors.model import Model, Refit
-from fastmc.factors.side import Side, opinion_evidence
-from fastmc.kernels.factors.newton import LONGEST_STEP
-from fastmc.kernels.factors.row_evidence import POINT_ROW
+from fastmc.clustering.mixture.gaussian_mixture import Mixture, MixturePosterior
+from fastmc.clustering.mixture.mixture_prior import MixturePrior
+from fastmc.data.rows import SparseRows
+from fastmc.factors.half_sweep import for_small_blocks
+from fastmc.factors.model import Model, RatedRows
 from fastmc.runtime.workers import Workers
 
-KINDS: tuple[Kind, Kind] = "user", "item"
-
-_ROWS_AT_ONCE = 1024  # their evidence stays in cache
-_STEPS_TO_SETTLE = 4
+_FOLD_IN_SWEEPS = 4
 
 
 @dataclass(frozen=True)
@@ -27,11 +23,11 @@ class Clusters:
     """One side's clusters. The arrays have an entry for each id."""
 
     mixture: Mixture
-    context: CovariateEvidence | None  # where the mixture is the prior of the factors; else it only describes the rows
+    context: CovariateEvidence | None  # None where the mixture is not the factors' prior, and only describes the rows
     labels: Array
     probabilities: Array
     was_searched: bool  # the number of clusters was found from the data
-    are_real: bool | None  # BIC prefers them to one cloud; None where it was not asked
+    are_real: bool | None  # BIC prefers them to a single Gaussian; None where that was not tested
 
     def __len__(self) -> int:
         return len(self.mixture)
@@ -39,6 +35,11 @@ class Clusters:
     @property
     def sizes(self) -> Array:
         return np.bincount(self.labels, minlength=len(self))
+
+    def grown(self, n_rows: int) -> "Clusters":
+        """A copy with room for new rows at the end."""
+        padding = 0, n_rows - len(self.labels)
+        return replace(self, labels=np.pad(self.labels, padding), probabilities=np.pad(self.probabilities, padding))
 
 
 @dataclass(eq=False)
@@ -48,60 +49,44 @@ class ClusteredModel(Model):
 
     @classmethod
     def of(cls, model: Model, by: Basis, clusters: dict[Kind, Clusters]) -> "ClusteredModel":
-        return cls(
-            **{its.name: getattr(model, its.name) for its in fields(Model) if its.init}, by=by, clusters=clusters
-        )
+        parameters = {field.name: getattr(model, field.name) for field in fields(Model)}
+        return cls(**parameters, by=by, clusters=clusters)
 
-    def assign(
-        self, kind: Kind, rows: Array | None, cells: ReadableRows, workers: Workers, keep_labels: bool = False
-    ) -> Array:
-        """Weigh these rows (None for all), whose ratings are `cells`, and return the moments for an M-step.
+    def assign(self, kind: Kind, assigned: RatedRows, workers: Workers, keep_labels: bool = False) -> None:
+        """Set the labels and probabilities of these rows. If the mixture is their prior, their factors move too."""
+        clusters = self.clusters[kind]
+        rows, ratings = assigned
+        side = self.population(kind).side
+        is_whole_side = len(rows) == len(clusters.labels)
+        half_sweep = self.half_sweep(side if is_whole_side else side.take(rows), ratings, workers)
 
-        Where the mixture is the prior, this is the half-sweep: the leading columns move to their posterior mean.
-        """
-        clusters, whole, other = self.clusters[kind], self.population(kind).side, self.partners(kind).side
-        side, places = (whole, np.arange(cells.n_rows)) if rows is None else (whole.take(rows), rows)
-        points = choice_points(self, kind, places, workers) if self.by == "choice" else None
+        def record(block: slice, posterior: MixturePosterior) -> None:
+            labels = clusters.labels[rows[block]] if keep_labels else posterior.responsibilities.argmax(axis=1)
+            clusters.labels[rows[block]] = labels
+            clusters.probabilities[rows[block]] = posterior.responsibilities[np.arange(len(labels)), labels]
 
-        def assign_part(at: slice) -> Array:
-            if points is None:
-                evidence = opinion_evidence(side, other, cells, at, self.likelihood)
+        def describe(block: slice) -> None:
+            if self.by == "choice":
+                evidence = choice_evidence(choice_points(self, kind, rows[block], workers), ratings.counts[block])
             else:
-                evidence = choice_evidence(points[at], cells.counts[at])
-            if clusters.context is None:
-                posterior = clusters.mixture.e_step(evidence)
-            else:
-                posterior = clusters.context.e_step(clusters.mixture, evidence, side, at)
-                _move(side, at, posterior.means - evidence[:, POINT_ROW], cells.counts[at] > 0)
-            labels = clusters.labels[places[at]] if keep_labels else posterior.responsibilities.argmax(axis=1)
-            clusters.labels[places[at]] = labels
-            clusters.probabilities[places[at]] = posterior.responsibilities[np.arange(len(labels)), labels]
-            return posterior.moments
+                evidence = half_sweep.evidence(block)
+            record(block, clusters.mixture.e_step(evidence))
 
-        def assign_block(block: slice) -> Array:
-            starts = range(block.start, block.stop, _ROWS_AT_ONCE)
-            return sum((assign_part(slice(at, min(at + _ROWS_AT_ONCE, block.stop))) for at in starts), np.zeros(()))
+        if clusters.context is None:
+            for_small_blocks(describe, ratings, workers)
+        else:
+            MixturePrior(clusters.mixture, clusters.context, record).update_rows(half_sweep)
+            if not is_whole_side:
+                side.put(rows, half_sweep.side)
 
-        moments = sum(workers.map(assign_block, cells.blocks), np.zeros(()))
-        if rows is not None:
-            whole.put(rows, side)
-        return moments
-
-    def settled(self, refits: list[Refit], workers: Workers) -> "ClusteredModel":
-        """After a fold-in: a copy in which the new and the refitted rows have their clusters."""
-        model = replace(self, clusters=dict(self.clusters))
-        for kind, old in self.clusters.items():
-            n_old, n_rows = len(old.labels), len(self.population(kind))
-            labels, probabilities = (np.pad(its, (0, n_rows - n_old)) for its in (old.labels, old.probabilities))
-            model.clusters[kind] = replace(old, labels=labels, probabilities=probabilities)
-            unrated = n_old + np.flatnonzero(self.population(kind).counts[n_old:n_rows] == 0)
-            model.assign(kind, unrated, SparseRows.empty(len(unrated), len(self.partners(kind))), workers)
-        for kind, (rows, cells) in [*zip(KINDS, refits, strict=False)] * _STEPS_TO_SETTLE:
-            model.assign(kind, rows, cells, workers)
-        return model
-
-
-def _move(side: Side, at: slice, steps: Array, is_rated: Array) -> None:
-    steps *= side.free[:MIXTURE_WIDTH] & is_rated[:, None]
-    lengths = np.sqrt(np.einsum("ij,ij->i", steps, steps))
-    side.means[at, :MIXTURE_WIDTH] += steps / np.maximum(1, lengths / LONGEST_STEP)[:, None]
+    def finish_fold_in(self, refitted: Mapping[Kind, RatedRows], workers: Workers) -> None:
+        """Give the new and the refitted rows their clusters."""
+        older = self.clusters
+        self.clusters = {kind: older[kind].grown(len(self.population(kind))) for kind in KINDS}
+        for kind in KINDS:
+            n_older = len(older[kind].labels)
+            unrated = n_older + np.flatnonzero(self.population(kind).counts[n_older:-1] == 0)
+            self.assign(kind, RatedRows(unrated, SparseRows.empty(len(unrated), len(self.partners(kind)))), workers)
+        for _ in range(_FOLD_IN_SWEEPS):
+            for kind, rows in refitted.items():
+                self.assign(kind, rows, workers)

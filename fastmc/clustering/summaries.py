@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from fastmc._typing import Array, Kind
+from fastmc._typing import KINDS, Array, Kind
 from fastmc.clustering.choice import Basis, choice_points
-from fastmc.clustering.clustered_model import KINDS, ClusteredModel, Clusters
+from fastmc.clustering.clustered_model import ClusteredModel, Clusters
 from fastmc.clustering.latent_space import MIXTURE_WIDTH, logit_axes
 from fastmc.clustering.mixture.model_selection import MAX_FOUND_CLUSTERS
 from fastmc.clustering.sampling import sample_rated_rows

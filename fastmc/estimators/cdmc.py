@@ -6,13 +6,15 @@ from typing import Literal, cast
 
 import pandas as pd
 
-from fastmc._typing import Kind
+from fastmc._typing import KINDS, Kind
 from fastmc.clustering import paper_loop, summaries
 from fastmc.clustering.choice import Basis
-from fastmc.clustering.cluster_fit import Counts, develop
-from fastmc.clustering.clustered_model import KINDS, ClusteredModel
+from fastmc.clustering.cluster_fit import Counts, fit_clusters
+from fastmc.clustering.clustered_model import ClusteredModel
 from fastmc.errors import InputError, check_choice, check_whole
 from fastmc.estimators.gs1mc import GS1MC, FitPlan, checked_settings
+from fastmc.factors.solvers.map_solver import MapSolver
+from fastmc.factors.solvers.variational import VariationalSolver
 from fastmc.runtime.workers import Workers
 
 MAX_CLUSTERS = 200
@@ -137,18 +139,18 @@ class CDMC(GS1MC):
         if self.method == "mixture":
             if self.penalty is not None:
                 raise InputError('penalty is for method="ssc". The default method learns its own regularisation.')
-            settings = checked_settings(self, "variational", allow_unknown)
-            return FitPlan(settings, partial(develop, by=self.by, counts=counts))
+            settings = checked_settings(self, VariationalSolver, allow_unknown)
+            return FitPlan(settings, partial(fit_clusters, by=self.by, counts=counts))
         if self.by == "choice":
             raise InputError('method="ssc" clusters by opinion. For by="choice", use the default method.')
-        settings = checked_settings(self, "map", allow_unknown)
+        settings = checked_settings(self, MapSolver, allow_unknown)
         settings = replace(
             settings,
-            rank=settings.rank or paper_loop.RANK,
-            penalty=settings.penalty or paper_loop.PENALTY,
-            max_iter=paper_loop.MOST_ROUNDS if self.max_iter is None else settings.max_iter,
+            rank=settings.rank or paper_loop.DEFAULT_RANK,
+            penalty=settings.penalty or paper_loop.DEFAULT_PENALTY,
+            max_iter=paper_loop.DEFAULT_ROUNDS if self.max_iter is None else settings.max_iter,
         )
-        return FitPlan(settings, partial(paper_loop.alternate, counts=counts))
+        return FitPlan(settings, partial(paper_loop.fit_by_paper_loop, counts=counts))
 
     @property
     def _clustered(self) -> ClusteredModel:

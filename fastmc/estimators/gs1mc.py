@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from typing_extensions import Self
 
+from fastmc._typing import Kind
 from fastmc.data.attributes import Attributes
 from fastmc.data.columns import TRIPLE, Request
 from fastmc.data.conventions import Conventions
@@ -16,10 +17,11 @@ from fastmc.errors import InputError, check_choice, check_flag, check_seed, chec
 from fastmc.estimators.predicting import PredictMixin
 from fastmc.estimators.recommending import RecommendMixin
 from fastmc.estimators.saving import save_model
-from fastmc.factors.fold_in import fold_in
+from fastmc.factors.folding.fold_in import fold_in
 from fastmc.factors.model import Model
 from fastmc.factors.side import MAX_RANK
-from fastmc.factors.solvers.solver import Progress
+from fastmc.factors.solvers.registry import SOLVERS
+from fastmc.factors.solvers.solver import Progress, Solver
 from fastmc.factors.training import Job, Settings, train
 from fastmc.factors.warm_start import check_overlap
 from fastmc.io.writers.output_kinds import MODEL
@@ -27,8 +29,6 @@ from fastmc.io.writers.outputs import check_output
 from fastmc.runtime.dask_workers import workers_for
 from fastmc.runtime.locations import FilePath
 from fastmc.runtime.workers import Workers
-
-_MOST_SWEEPS = {"variational": 100, "map": 500}
 
 
 class FitPlan(NamedTuple):
@@ -60,6 +60,7 @@ class GS1MC(PredictMixin, RecommendMixin):
         Whether to learn from the grades among likes and among dislikes.
     solver
         "map" minimises the paper's objective: the logistic loss plus penalty × (‖P‖² + ‖S‖² + ‖Q‖² + ‖T‖²).
+        A subclass of `Solver` is taken too.
     penalty
         The map solver's λ; 2 by default.
     max_iter
@@ -80,7 +81,7 @@ class GS1MC(PredictMixin, RecommendMixin):
         scale: tuple[float, float] | None = None,
         who_rated_what: bool = True,
         graded: bool = True,
-        solver: Literal["variational", "map"] = "variational",
+        solver: Literal["variational", "map"] | type[Solver] = "variational",
         penalty: float | None = None,
         max_iter: int | None = None,
         allow_unknown: bool = False,
@@ -199,8 +200,7 @@ class GS1MC(PredictMixin, RecommendMixin):
         with Workers(self.n_jobs) as workers:
             ratings = None if X is None else as_ratings(X, y, model.conventions.request(), workers)
             attributes = _attributes(user_groups, item_groups, user_features, item_features, workers)
-            grown, refits = fold_in(model, ratings, attributes, allow_unknown, workers)
-            folded.model_ = grown.settled(refits, workers)
+            folded.model_ = fold_in(model, ratings, attributes, allow_unknown, workers)
         return folded
 
     def save(self, path: FilePath, *, history: bool = True, overwrite: bool = False) -> None:
@@ -223,9 +223,10 @@ class GS1MC(PredictMixin, RecommendMixin):
 
     def plan_fit(self, allow_unknown: bool) -> FitPlan:
         """Check the parameters, and say how to fit. This is for the rest of the package."""
-        if self.penalty is not None and self.solver != "map":
+        solver = _solver_type(self.solver)
+        if self.penalty is not None and not solver.takes_penalty:
             raise InputError('penalty is for solver="map". The default solver learns its own regularisation.')
-        return FitPlan(checked_settings(self, self.solver, allow_unknown), train)
+        return FitPlan(checked_settings(self, solver, allow_unknown), train)
 
     def _conventions_of(self, ratings: Ratings, older: Model | None, settings: Settings) -> Conventions:
         values = ratings.values
@@ -235,13 +236,12 @@ class GS1MC(PredictMixin, RecommendMixin):
         else:
             scale = older.scale
             scale.check_agrees(values, counts, self.like_at, self.scale)
-        scale = scale.for_training(values, counts, graded=self.graded and settings.solver != "map")
+        scale = scale.for_training(values, counts, graded=self.graded and settings.solver.uses_grades)
         return Conventions.of(ratings, scale, None if older is None else older.conventions)
 
 
-def checked_settings(estimator: GS1MC, solver: str, allow_unknown: bool) -> Settings:
+def checked_settings(estimator: GS1MC, solver: type[Solver], allow_unknown: bool) -> Settings:
     """The parameters that all factor models have."""
-    check_choice("solver", solver, tuple(_MOST_SWEEPS))
     check_choice("who_rated_what", estimator.who_rated_what, (True, False))
     check_choice("graded", estimator.graded, (True, False))
     penalty = estimator.penalty
@@ -252,10 +252,19 @@ def checked_settings(estimator: GS1MC, solver: str, allow_unknown: bool) -> Sett
         rank=None if estimator.rank is None else check_whole("rank", estimator.rank, 1, MAX_RANK),
         penalty=penalty,
         who_rated_what=bool(estimator.who_rated_what),
-        max_iter=_MOST_SWEEPS[solver] if estimator.max_iter is None else check_whole("max_iter", estimator.max_iter, 1),
+        max_iter=solver.default_max_iter
+        if estimator.max_iter is None
+        else check_whole("max_iter", estimator.max_iter, 1),
         seed=check_seed(estimator.random_state),
         allow_unknown=allow_unknown,
     )
+
+
+def _solver_type(solver: Any) -> type[Solver]:
+    if isinstance(solver, type) and issubclass(solver, Solver):
+        return solver
+    check_choice("solver", solver, tuple(SOLVERS))
+    return SOLVERS[solver]
 
 
 def _older_model(init: Any) -> Model | None:
@@ -268,6 +277,8 @@ def _older_model(init: Any) -> Model | None:
 
 def _attributes(
     user_groups: Any, item_groups: Any, user_features: Any, item_features: Any, workers: Workers
-) -> tuple[list[Attributes], list[Attributes]]:
-    of_users = Attributes.of("user", user_groups, user_features, workers)
-    return of_users, Attributes.of("item", item_groups, item_features, workers)
+) -> dict[Kind, list[Attributes]]:
+    return {
+        "user": Attributes.of("user", user_groups, user_features, workers),
+        "item": Attributes.of("item", item_groups, item_features, workers),
+    }

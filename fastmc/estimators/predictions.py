@@ -21,8 +21,8 @@ def check_interval(model: Model, interval: Any) -> None:
         return
     if not isinstance(interval, Real) or not 0 < float(interval) < 1:
         raise InputError(f"interval must be a probability between 0 and 1, such as 0.9, not {shown(interval)}.")
-    if model.solver == "map":
-        raise InputError('solver="map" keeps no uncertainty. Fit with the default solver.')
+    if not model.has_variances:
+        raise InputError(f'solver="{model.solver}" keeps no uncertainty. Fit with the default solver.')
 
 
 def prediction_frame(

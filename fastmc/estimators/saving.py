@@ -9,6 +9,7 @@ from fastmc.clustering.clustered_model import ClusteredModel
 from fastmc.factors.model import Model
 from fastmc.factors.serialization import model_format
 from fastmc.factors.serialization.privacy import without_history
+from fastmc.factors.solvers.solver import Solver
 from fastmc.runtime.archive import write_archive
 from fastmc.runtime.locations import FilePath
 from fastmc.runtime.workers import Workers
@@ -22,7 +23,7 @@ def save_model(path: FilePath, model: Model, parameters: dict[str, Any], history
     document = {
         "format": model_format.FORMAT,
         "estimator": "GS1MC",
-        "parameters": {name: np.asarray(value).tolist() for name, value in parameters.items()},
+        "parameters": {name: _as_json(value) for name, value in parameters.items()},
         "model": model_document,
     }
     if isinstance(model, ClusteredModel):
@@ -30,3 +31,9 @@ def save_model(path: FilePath, model: Model, parameters: dict[str, Any], history
         document |= {"estimator": "CDMC", "clusters": clusters_document}
         arrays |= cluster_arrays
     write_archive(path, document, arrays)
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, type) and issubclass(value, Solver):
+        return value.name  # a model file holds no code
+    return np.asarray(value).tolist()

@@ -44,7 +44,7 @@ class Times:
         return np.where(np.isnat(values.view("M8[s]")), NO_TIME, values * SECONDS_IN[self.unit])
 
 
-class Batch(NamedTuple):
+class RatingList(NamedTuple):
     """Ratings in a model's rows and levels."""
 
     users: Array
@@ -52,47 +52,57 @@ class Batch(NamedTuple):
     levels: Array
     times: Array  # NO_TIME where there is none
 
-    def take(self, places: Array) -> "Batch":
-        return Batch(*(column[places] for column in self))
+    @classmethod
+    def empty(cls) -> "RatingList":
+        return cls(np.empty(0, np.uint32), np.empty(0, np.uint32), np.empty(0, np.uint8), np.empty(0))
+
+    def take(self, places: Array) -> "RatingList":
+        return RatingList(*(column[places] for column in self))
+
+    def followed_by(self, other: "RatingList") -> "RatingList":
+        return RatingList(*(np.concatenate(columns) for columns in zip(self, other, strict=True)))
 
 
 class Merge(NamedTuple):
     history: ReadableRows
     times: Times | None
-    changes: Batch  # the ratings that are new, or that differ from the one that they replace
+    changes: RatingList  # the ratings that are new, or that differ from the one that they replace
     replaced: Array  # for each change, the level that it replaces, or -1
 
 
-def merged(history: ReadableRows, times: Times | None, batch: Batch, is_timed: bool, workers: Workers) -> Merge:
+def merged(history: ReadableRows, times: Times | None, batch: RatingList, is_timed: bool, workers: Workers) -> Merge:
     """`history` has room for the batch's ids. A batch without times is later than all before it."""
+    if not len(batch.users):
+        return Merge(history, times, batch, np.empty(0, np.int64))
     users = np.unique(batch.users)
-    _, cells = history.places_of(users)
-    all_times = None
-    if times is not None or is_timed:
-        all_times = np.full(history.n_cells, NO_TIME) if times is None else times.numbers(history)
     rows = history.take(users)
-    earlier_times = np.full(len(cells), NO_TIME) if all_times is None else all_times[cells]
-    earlier = Batch(users.repeat(rows.counts), rows.columns, rows.codes, earlier_times)
+    all_times = _all_times(history, times) if is_timed or times is not None else None
+    earlier_times = np.full(rows.n_cells, NO_TIME) if all_times is None else all_times[history.places_of(users)[1]]
+    earlier = RatingList(users.repeat(rows.counts), rows.columns, rows.codes, earlier_times)
 
-    # A last entry serves the pairs that are not found, whose place is -1.
-    found = rows.find(users.searchsorted(batch.users), batch.items)
-    replaced = np.append(earlier.levels.astype(np.int64), -1)[found]
-    is_change = replaced != batch.levels
+    # A new pair has the place -1, so it gets the entry that is appended.
+    places = rows.find(users.searchsorted(batch.users), batch.items)
+    replaced = np.append(earlier.levels.astype(np.int64), -1)[places]
+    is_different = replaced != batch.levels
     if is_timed:
-        replaced_times = np.append(earlier.times, NO_TIME)[found]
-        _check_units(replaced_times[is_change], batch.times[is_change])
-        is_later = batch.times >= replaced_times
+        replaced_times = np.append(earlier.times, NO_TIME)[places]
+        _check_units(replaced_times[is_different], batch.times[is_different])
+        is_accepted = batch.times >= replaced_times
     else:  # a rating that is only sent again keeps its time
-        is_later = is_change
+        is_accepted = is_different
 
-    both = Batch(*map(np.concatenate, zip(earlier, batch.take(is_later), strict=True)))
-    places = _last_of_each_pair(users.searchsorted(both.users), both.items, (len(users), history.n_columns), workers)
+    both = earlier.followed_by(batch.take(is_accepted))
+    kept = _last_of_each_pair(users.searchsorted(both.users), both.items, (len(users), history.n_columns), workers)
     if all_times is not None:
-        new_times = places.with_codes(both.times[places.codes])
-        times = Times(history.with_codes(all_times).with_rows(users, new_times, history.n_rows).codes)
-    history = history.with_rows(users, places.with_codes(both.levels[places.codes]), history.n_rows)
-    is_change &= is_later
+        kept_times = kept.with_codes(both.times[kept.codes])
+        times = Times(history.with_codes(all_times).with_rows(users, kept_times, history.n_rows).codes)
+    history = history.with_rows(users, kept.with_codes(both.levels[kept.codes]), history.n_rows)
+    is_change = is_different & is_accepted
     return Merge(history, times, batch.take(is_change), replaced[is_change])
+
+
+def _all_times(history: ReadableRows, times: Times | None) -> Array:
+    return np.full(history.n_cells, NO_TIME) if times is None else times.numbers(history)
 
 
 def _last_of_each_pair(rows: Array, columns: Array, shape: tuple[int, int], workers: Workers) -> SparseRows:
@@ -103,12 +113,14 @@ def _last_of_each_pair(rows: Array, columns: Array, shape: tuple[int, int], work
 
 
 def _check_units(old_times: Array, new_times: Array) -> None:
-    """Times in a coarser unit would all seem old, and their ratings would be dropped."""
-    seems_ancient = (old_times > _LEAST_UNIX_TIME) & (new_times > NO_TIME) & (new_times < old_times / _UNIT_RATIO)
-    if seems_ancient.any():
-        first = seems_ancient.argmax()
+    """A time in a finer unit would always seem the later one."""
+    smaller = np.minimum(old_times, new_times)
+    larger = np.maximum(old_times, new_times)
+    is_unclear = (smaller > NO_TIME) & (larger > _LEAST_UNIX_TIME) & (smaller < larger / _UNIT_RATIO)
+    if is_unclear.any():
+        first = is_unclear.argmax()
         raise InputError(
             f"A new rating has the time {new_times[first]:.0f}, and the model's rating of that pair has the time "
             f"{old_times[first]:.0f}. They seem to be in different units, so it is not clear which is later. "
-            "Give the times as in the fit, or leave the time column out."
+            "Correct the time that is wrong, or leave the time column out, so that the new ratings count."
         )

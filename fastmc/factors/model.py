@@ -1,9 +1,11 @@
 """A fitted model, and how queries find their rows in it."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from typing_extensions import Self
 
 from fastmc._typing import Array, Kind
 from fastmc.data.array_ops import histogram, recoded
@@ -11,23 +13,25 @@ from fastmc.data.conventions import Conventions
 from fastmc.data.rows import ReadableRows
 from fastmc.data.scale import Scale
 from fastmc.data.tables import Coded
-from fastmc.errors import InputError, shown
+from fastmc.factors.fitted_basis import FittedBasis
+from fastmc.factors.half_sweep import HalfSweep
 from fastmc.factors.history import Times
+from fastmc.factors.id_matching import MANY_IDS, mismatch
 from fastmc.factors.likelihood import Likelihood
 from fastmc.factors.model_cache import cached
-from fastmc.factors.pattern import FittedBasis, Pattern
+from fastmc.factors.pattern import Pattern
 from fastmc.factors.population import Population
-from fastmc.factors.side import logits
+from fastmc.factors.side import Side, logits
 from fastmc.runtime.workers import Workers, spans
 
-MANY_IDS = 100  # so many ids, none of them known, are a mismatch and not bad luck
+_PAIRS_PER_TASK = 1 << 15
 
 
-class Refit(NamedTuple):
+class RatedRows(NamedTuple):
     """Some rows of one side, and their ratings."""
 
     rows: Array
-    cells: ReadableRows
+    ratings: ReadableRows
 
 
 @dataclass(frozen=True)
@@ -44,15 +48,15 @@ class FoldState:
 
     def grown(self, n_items: int) -> "FoldState":
         """A copy with new items at the end."""
-        room = 0, n_items - len(self.pending)
-        return FoldState(self.basis, np.pad(self.pending, room), np.pad(self.surprise, room))
+        padding = 0, n_items - len(self.pending)
+        return FoldState(self.basis, np.pad(self.pending, padding), np.pad(self.surprise, padding))
 
 
 @dataclass(eq=False)
 class Model:
     """The parameters that a fit leaves behind. Queries do not change them, so threads can share a model."""
 
-    solver: str
+    solver: str  # its name
     conventions: Conventions
     users: Population
     items: Population
@@ -61,7 +65,7 @@ class Model:
     seed: int
     losses: list[float]  # after each sweep
     converged: bool
-    known_pattern: Pattern | None
+    known_pattern: Pattern | None  # None if the fit did not need it
     times: Times | None  # of the history, if the ratings had any
     fold_state: FoldState | None  # None until a fold-in changes a rating
     is_spoiled: bool  # it was loaded with values that no fit could have, and serves only as `init`
@@ -74,28 +78,30 @@ class Model:
     def like_factors(self) -> tuple[Array, Array]:
         return self.users.side.factors, self.items.side.factors
 
+    @property
+    def has_variances(self) -> bool:
+        return bool(self.users.side.variances[-1].any())
+
+    def population(self, kind: Kind) -> Population:
+        return self.users if kind == "user" else self.items
+
+    def partners(self, kind: Kind) -> Population:
+        """The other side."""
+        return self.items if kind == "user" else self.users
+
     def pattern(self, workers: Workers) -> Pattern:
-        """Who rated what, with a row for each id. If the fit did not need it, it is computed on first use."""
+        """The SVD of who rated what, with a row for each id. If the fit left it out, it is computed on first use."""
         if self.known_pattern is not None:
             return self.known_pattern
         history = self.history
         assert history is not None
         return cached(self, "pattern", lambda: Pattern.of(history, history.transposed(workers), self.seed, workers))
 
-    def settled(self, refits: list[Refit], workers: Workers) -> "Model":
-        return self
-
     def basis(self, workers: Workers) -> FittedBasis:
         if self.fold_state is not None:
             return self.fold_state.basis
         pattern = self.pattern(workers)
         return FittedBasis(pattern.items, self.items.counts[:-1], self.users.counts[:-1], pattern.strengths)
-
-    def population(self, kind: Kind) -> Population:
-        return self.users if kind == "user" else self.items
-
-    def partners(self, kind: Kind) -> Population:
-        return self.items if kind == "user" else self.users
 
     def pair_rows(self, users: Coded, items: Coded, allow_unknown: bool) -> tuple[Array, Array]:
         return locate(self.users, users, allow_unknown), locate(self.items, items, allow_unknown)
@@ -104,28 +110,46 @@ class Model:
         """P(like) of each pair of rows."""
         out = np.empty(len(user_rows))
 
-        def predict(at: slice) -> None:
-            means, variances = logits(self.users.side, self.items.side, user_rows[at], item_rows[at])
-            out[at] = self.likelihood.like_probability(means, variances)
+        def predict(span: slice) -> None:
+            means, variances = logits(self.users.side, self.items.side, user_rows[span], item_rows[span])
+            out[span] = self.likelihood.like_probability(means, variances)
 
-        workers.map(predict, spans(len(out), 1 << 15))
+        workers.map(predict, spans(len(out), _PAIRS_PER_TASK))
         return out
+
+    def with_ids(self, ids: Mapping[Kind, list[Array]]) -> Self:
+        """A copy with a row for each of these ids too."""
+        users, items = (_extended(self.population(kind), ids[kind]) for kind in ("user", "item"))
+        return replace(
+            self,
+            users=users,
+            items=items,
+            history=self.history and self.history.grown(len(users), len(items)),
+            known_pattern=self.known_pattern and self.known_pattern.grown(len(users), len(items)),
+            fold_state=self.fold_state and self.fold_state.grown(len(items)),
+        )
+
+    def half_sweep(self, side: Side, ratings: ReadableRows, workers: Workers, step_size: float = 1.0) -> HalfSweep:
+        """An update of `side`, which holds some or all rows of one side, against this model's other side."""
+        other = self.partners(side.kind).side
+        return HalfSweep(side, other, ratings, self.likelihood, workers, step_size, self.has_variances)
+
+    def finish_fold_in(self, refitted: Mapping[Kind, RatedRows], workers: Workers) -> None:
+        """Update what a model holds beside its factors, after these rows were refitted. This one holds nothing."""
 
 
 def locate(population: Population, ids: Coded, allow_unknown: bool) -> Array:
     """The row of each id of a query."""
     rows = population.rows_of(ids.distinct)
     if len(rows) >= MANY_IDS and not allow_unknown:
-        used = histogram(ids.codes, len(rows)) > 0
-        if used.sum() >= MANY_IDS and (rows[used] == len(population)).all():
-            raise mismatch("the query", population.side.kind, ids.distinct[used], population.ids.ids)
+        is_used = histogram(ids.codes, len(rows)) > 0
+        if is_used.sum() >= MANY_IDS and (rows[is_used] == len(population)).all():
+            raise mismatch("the query", population.side.kind, ids.distinct[is_used], population.ids.ids)
     return recoded(ids.codes, rows)
 
 
-def mismatch(source: str, kind: str, given: Array, known: Array) -> InputError:
-    """The error for ids of which none is known."""
-    return InputError(
-        f"None of the {len(given):,} {kind}s of {source} is known: it has ids like {shown(given[0])}, and the "
-        f"model's ratings have ids like {shown(known[0])}. Check the columns and the spelling of the ids, or pass "
-        "allow_unknown=True (--allow-unknown)."
-    )
+def _extended(population: Population, id_arrays: list[Array]) -> Population:
+    ids = population.ids
+    for new_ids in id_arrays:
+        ids = ids.extended(new_ids)
+    return population.with_ids(ids)

@@ -1,6 +1,6 @@
-"""A model's users, or its items: who they are, and what to assume of those without ratings."""
+"""A model's users, or its items: their ids, and what to assume of those without ratings."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -9,20 +9,19 @@ from fastmc._typing import Array
 from fastmc.data.attributes import Attributes, Encoding, aligned
 from fastmc.data.ids import IdMap
 from fastmc.errors import InputError
-from fastmc.factors import pattern as patterns
-from fastmc.factors.pattern import WHO_RATED_WHAT
-from fastmc.factors.priors.regression import Covariates, PriorLearner, count_groups, predicted
+from fastmc.factors.id_matching import mismatch
+from fastmc.factors.pattern import WHO_RATED_WHAT, pattern_covariates
+from fastmc.factors.priors.covariates import ACTIVITY, Covariates, count_edges, count_groups, predicted
+from fastmc.factors.priors.regression import RegressionPrior
 from fastmc.factors.side import BIAS_COLUMN, Effect, Side, lengthened
 from fastmc.kernels.arrays import aligned_zeros
 from fastmc.linalg import column_moments
 from fastmc.runtime.workers import Workers
 
-ACTIVITY = "activity"
-
 
 @dataclass(frozen=True)
 class Population:
-    """The arrays have a row for each id and one more, the last, that stands for any stranger."""
+    """The arrays have a row for each id. One more row, the last, stands for any unknown id."""
 
     ids: IdMap
     counts: Array
@@ -30,73 +29,61 @@ class Population:
     count_edges: Array
     encoding: Encoding
     attribute_parts: Array | None  # the attributes' share of each prior mean, once the row has ratings
-    cold_effects: dict[str, Effect]  # what attributes alone say: how an unrated row differs from a stranger
-
-    @classmethod
-    def fitted(
-        cls,
-        ids: IdMap,
-        counts: Array,
-        side: Side,
-        count_edges: Array,
-        encoding: Encoding,
-        attributes: dict[str, Covariates],
-        workers: Workers,
-    ) -> "Population":
-        """From the rated rows. A stranger is believed to be any one of them, before its ratings."""
-        whole, tightness = side.grown(len(side) + 1), np.partition(side.tightness, len(side) // 2)[len(side) // 2]
-        centre, spread = column_moments(side.prior_means, workers)
-        whole.means[-1] = whole.prior_means[-1] = centre
-        if side.variances[0].any():
-            whole.variances[-1] = side.free * (1 / (side.precision * tightness) + spread)
-        whole.tightness[-1], whole.shifts[-1] = tightness, 0
-        parts, cold_effects = None, {}
-        if attributes:
-            parts = _sum_of(side.effects, attributes, side, len(side), workers)
-            parts = np.vstack([parts, column_moments(parts, workers)[0]], dtype=np.float32)
-            cold = replace(side, prior_means=side.prior_means - whole.prior_means[-1], effects={})
-            PriorLearner(attributes, workers).adopt(cold)
-            cold_effects = cold.effects
-        return cls(ids, np.append(counts, 0), whole, count_edges, encoding, parts, cold_effects)
+    cold_effects: dict[str, Effect]  # how attributes alone move a row without ratings from the unknown id's row
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def rows_of(self, ids: Array) -> Array:
-        """The row of each checked id; the stranger's where there is none."""
+        """The row of each checked id, or the last row if it is unknown."""
         rows = self.ids.rows_of(ids)
         return np.where(rows < 0, len(self), rows).astype(np.uint32)
 
     def with_ids(self, ids: IdMap) -> "Population":
-        """A copy for an extension of the ids. The new ones start as strangers."""
+        """A copy for an extension of the ids. The new ones start as unknown ids."""
         n_rows = len(ids) + 1
-        parts = None if self.attribute_parts is None else lengthened(self.attribute_parts, n_rows)
         return replace(
-            self, ids=ids, counts=lengthened(self.counts, n_rows), side=self.side.grown(n_rows), attribute_parts=parts
+            self,
+            ids=ids,
+            counts=lengthened(self.counts, n_rows),
+            side=self.side.grown(n_rows),
+            attribute_parts=None if self.attribute_parts is None else lengthened(self.attribute_parts, n_rows),
         )
 
-    def describe(self, tables: list[Attributes], rows: Array, workers: Workers) -> None:
-        """Take these rows' attributes from `tables`. Unrated rows move to where their attributes point."""
+    def set_attributes(self, tables: list[Attributes], rows: Array, workers: Workers) -> Array:
+        """Take these rows' attributes from `tables`. Returns the rated rows whose attributes have changed.
+
+        Rows without ratings move to where their attributes point.
+        """
         table = aligned(tables, self.ids, rows)
         if self.attribute_parts is None or set(table.columns) != self.encoding.names:
             raise InputError(
                 f"The model was fitted with {_listed(self.encoding.names)} for each {self.side.kind}, and is now "
                 f"given {_listed(set(map(str, table.columns)))}. Give the same ones, or fit a new model."
             )
-        side, covariates = self.side, self.encoding.covariates(table)
-        self.attribute_parts[rows] = _sum_of(side.effects, covariates, side, len(rows), workers)
-        unrated = self.counts[rows] == 0
-        cold = side.means[-1] + _sum_of(self.cold_effects, covariates, side, len(rows), workers)
-        side.means[rows[unrated]] = side.prior_means[rows[unrated]] = cold[unrated]
+        side = self.side
+        covariates = self.encoding.covariates(table)
+        parts = _sum_of_effects(side.effects, covariates, (len(rows), side.width), workers)
+        has_changed = ~np.isclose(parts, self.attribute_parts[rows], atol=1e-5).all(axis=1)
+        self.attribute_parts[rows] = parts
+
+        is_unrated = self.counts[rows] == 0
+        cold_means = side.means[-1] + _sum_of_effects(self.cold_effects, covariates, parts.shape, workers)
+        side.means[rows[is_unrated]] = cold_means[is_unrated]
+        side.prior_means[rows[is_unrated]] = cold_means[is_unrated]
+        return np.asarray(rows[has_changed & ~is_unrated])
 
     def refresh_prior(self, rows: Array, pattern_vectors: Array, workers: Workers) -> None:
         """Recompute these rated rows' prior means from their counts, singular vectors and attributes."""
-        side, counts = self.side, self.counts[rows]
+        side = self.side
+        if not side.effects:  # the prior is not a regression
+            return
+        counts = self.counts[rows]
         covariates: dict[str, Covariates] = {
             ACTIVITY: count_groups(counts, self.count_edges),
-            WHO_RATED_WHAT: patterns.covariates(pattern_vectors, counts),
+            WHO_RATED_WHAT: pattern_covariates(pattern_vectors, counts),
         }
-        means = _sum_of(side.effects, covariates, side, len(rows), workers)
+        means = _sum_of_effects(side.effects, covariates, (len(rows), side.width), workers)
         if self.attribute_parts is not None:
             means += self.attribute_parts[rows]
         side.prior_means[rows] = np.where(side.free, means, side.prior_means[rows])
@@ -109,14 +96,70 @@ class Population:
         return frame
 
 
-def _sum_of(
-    effects: dict[str, Effect], covariates: dict[str, Covariates], side: Side, n_rows: int, workers: Workers
+@dataclass(frozen=True)
+class RatedIds:
+    """The users, or the items, of a fit's ratings, with their covariates. After the fit they become a `Population`."""
+
+    ids: IdMap
+    counts: Array
+    count_edges: Array
+    encoding: Encoding = field(default_factory=lambda: Encoding({}, {}))
+    attributes: dict[str, Covariates] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, ids: IdMap, counts: Array, tables: list[Attributes], allow_unknown: bool) -> "RatedIds":
+        if not tables:
+            return cls(ids, counts, count_edges(counts))
+        for table in tables:
+            if not allow_unknown and (ids.rows_of(table.ids) < 0).all():
+                raise mismatch(table.name, table.kind, table.ids, ids.ids)
+        attributes = aligned(tables, ids, np.arange(len(ids)))
+        encoding = Encoding.learned_from(attributes)
+        return cls(ids, counts, count_edges(counts), encoding, encoding.covariates(attributes))
+
+    @property
+    def covariates(self) -> dict[str, Covariates]:
+        return {ACTIVITY: count_groups(self.counts, self.count_edges), **self.attributes}
+
+    def population(self, side: Side, workers: Workers) -> Population:
+        """From the fitted rows."""
+        with_unknown = _with_unknown_row(side, workers)
+        parts = None
+        cold_effects: dict[str, Effect] = {}
+        if self.attributes:
+            parts = _sum_of_effects(side.effects, self.attributes, (len(side), side.width), workers)
+            mean_part, _ = column_moments(parts, workers)
+            parts = np.vstack([parts, mean_part], dtype=np.float32)
+            centred = replace(side, prior_means=side.prior_means - with_unknown.prior_means[-1], effects={})
+            RegressionPrior(self.attributes, workers).start_from(centred)
+            cold_effects = centred.effects
+        counts = np.append(self.counts, 0)
+        return Population(self.ids, counts, with_unknown, self.count_edges, self.encoding, parts, cold_effects)
+
+
+def _with_unknown_row(side: Side, workers: Workers) -> Side:
+    """An unknown id is believed to be any one of the rated rows, before its ratings."""
+    middle = len(side) // 2
+    median_tightness = np.partition(side.tightness, middle)[middle]
+    centre, spread = column_moments(side.prior_means, workers)
+    grown = side.grown(len(side) + 1)
+    grown.means[-1] = centre
+    grown.prior_means[-1] = centre
+    if side.variances[0].any():
+        grown.variances[-1] = side.free * (1 / (side.precision * median_tightness) + spread)
+    grown.tightness[-1] = median_tightness
+    grown.shifts[-1] = 0
+    return grown
+
+
+def _sum_of_effects(
+    effects: dict[str, Effect], covariates: dict[str, Covariates], shape: tuple[int, ...], workers: Workers
 ) -> Array:
-    out = aligned_zeros(n_rows, side.width)
-    for name, its in covariates.items():
+    total = aligned_zeros(*shape)
+    for name, values in covariates.items():
         if name in effects:
-            out += predicted(its, effects[name].coefficients, workers)
-    return out
+            total += predicted(values, effects[name].coefficients, workers)
+    return total
 
 
 def _listed(names: set[str]) -> str:

@@ -1,4 +1,4 @@
-"""What a model holds for its users, or for its items."""
+"""One side of the factorisation: the parameters of the users, or those of the items."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -6,27 +6,20 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fastmc._typing import Array, Kind
-from fastmc.data.rows import ReadableRows, SparseRows
-from fastmc.factors.likelihood import Likelihood
 from fastmc.kernels.arrays import aligned_copy, aligned_empty, aligned_zeros, padded_width
-from fastmc.kernels.factors.evidence import RowParameters, SweepScratch
 from fastmc.kernels.factors.logits import pair_logits
-from fastmc.kernels.factors.newton import RowPriors, update_rows
 from fastmc.kernels.factors.prior_passes import FACTOR, FREE, PRECISION
-from fastmc.kernels.factors.residuals import add_residual_product
-from fastmc.kernels.factors.row_evidence import gather_evidence, zero_evidence
-from fastmc.kernels.simd.vector import LANES
-from fastmc.runtime.workers import Pass, Workers, spans
+from fastmc.runtime.workers import spans
 
 MAX_RANK = 256
-# The first two columns carry the biases: a side fits its own, and holds 1 in the other's.
+# The first two columns carry the biases. A side fits its own bias, and holds 1 in the other side's column.
 BIAS_COLUMN = {"user": 0, "item": 1}
 FIRST_FACTOR = 2
 
 START_PRECISION = 3.0
 START_VARIANCE = 0.02
-_BIAS_PRECISION = 0.8
-_FIXED = 1e12  # the precision of a column that is not fitted
+_START_BIAS_PRECISION = 0.8
+_FIXED_PRECISION = 1e12  # of a column that is not fitted
 
 
 @dataclass
@@ -36,38 +29,51 @@ class Effect:
     coefficients: Array  # (covariates, width)
     ridge: Array  # (width,): the learned precision of the coefficients
 
+    @classmethod
+    def zeros(cls, n_covariates: int, width: int) -> "Effect":
+        return cls(np.zeros((n_covariates, width)), np.full(width, START_PRECISION))
+
+    def copy(self) -> "Effect":
+        return Effect(self.coefficients.copy(), self.ridge.copy())
+
 
 @dataclass
 class Side:
-    """A Gaussian belief about each row's factors, and the prior that it leans on."""
+    """A Gaussian posterior for each row's factors, and the parameters of its Gaussian prior."""
 
     kind: Kind
-    factors: Array  # (rows, 2, width): means, then variances
+    factors: Array  # (rows, 2, width): the means, then the variances
     prior_means: Array  # (rows, width)
-    tightness: Array  # (rows,): scales the row's prior precisions
-    shifts: Array  # (rows, 2): its leaning to high grades, among its dislikes and among its likes
-    prior_table: Array  # (3, width): see kernels.priors
+    tightness: Array  # (rows,): multiplies the prior precisions of the row's factors
+    shifts: Array  # (rows, 2): the row's tendency to high grades, among its dislikes and among its likes
+    prior_table: Array  # (3, width): each column's precision, whether it is fitted, and whether it is a factor
     effects: dict[str, Effect] = field(default_factory=dict)
 
     @classmethod
     def blank(cls, kind: Kind, n_rows: int, rank: int, biases: bool = True) -> "Side":
         """Rows at the origin."""
-        width, own = width_for(rank), BIAS_COLUMN[kind]
+        width = width_for(rank)
         table = aligned_zeros(3, width)
-        table[PRECISION] = _FIXED
-        table[:, FIRST_FACTOR : FIRST_FACTOR + rank] = np.array([[START_PRECISION], [1], [1]])
+        table[PRECISION] = _FIXED_PRECISION
+        factor_columns = slice(FIRST_FACTOR, FIRST_FACTOR + rank)
+        table[PRECISION, factor_columns] = START_PRECISION
+        table[[FREE, FACTOR], factor_columns] = 1
         side = cls(
-            kind,
-            aligned_zeros(n_rows, 2, width),
-            aligned_zeros(n_rows, width),
-            np.ones(n_rows, np.float32),
-            np.zeros((n_rows, 2), np.float32),
-            table,
+            kind=kind,
+            factors=aligned_zeros(n_rows, 2, width),
+            prior_means=aligned_zeros(n_rows, width),
+            tightness=np.ones(n_rows, np.float32),
+            shifts=np.zeros((n_rows, 2), np.float32),
+            prior_table=table,
         )
         if biases:
-            table[PRECISION, own], table[FREE, own] = _BIAS_PRECISION, 1
-            side.prior_means[:, 1 - own] = 1
-            side.factors[:] = np.array([np.arange(width) == 1 - own, START_VARIANCE * table[FREE]], np.float32)
+            own_column = BIAS_COLUMN[kind]
+            other_column = 1 - own_column
+            table[PRECISION, own_column] = _START_BIAS_PRECISION
+            table[FREE, own_column] = 1
+            side.prior_means[:, other_column] = 1
+            means = np.arange(width) == other_column
+            side.factors[:] = np.array([means, START_VARIANCE * table[FREE]], np.float32)
         return side
 
     def __len__(self) -> int:
@@ -83,12 +89,17 @@ class Side:
 
     @property
     def precision(self) -> Array:
+        """The prior's precision of each column."""
         return np.asarray(self.prior_table[PRECISION])
 
     @property
     def free(self) -> Array:
         """Marks the columns that are fitted."""
         return np.asarray(self.prior_table[FREE] > 0)
+
+    @property
+    def has_biases(self) -> bool:
+        return bool(self.free[BIAS_COLUMN[self.kind]])
 
     @property
     def width(self) -> int:
@@ -104,138 +115,78 @@ class Side:
 
     def take(self, rows: Array) -> "Side":
         """A copy with these rows."""
-        return self._with_rows(lambda array: array.take(rows, axis=0, out=_empty_rows(array, len(rows)), mode="clip"))
+        return self._copy(lambda array: array.take(rows, axis=0, out=_empty_rows(array, len(rows)), mode="clip"))
 
     def grown(self, n_rows: int) -> "Side":
         """A copy with its last row repeated."""
-        return self._with_rows(lambda array: lengthened(array, n_rows))
+        return self._copy(lambda array: lengthened(array, n_rows))
 
     def put(self, rows: Array, source: "Side") -> None:
         """Overwrite these rows with those of `source`."""
-        self.factors[rows], self.prior_means[rows] = source.factors, source.prior_means
-        self.tightness[rows], self.shifts[rows] = source.tightness, source.shifts
+        self.factors[rows] = source.factors
+        self.prior_means[rows] = source.prior_means
+        self.tightness[rows] = source.tightness
+        self.shifts[rows] = source.shifts
 
     def clear(self, columns: Array, precision: float) -> None:
         """Forget all that was learned of these columns."""
-        kept = np.isin(np.arange(self.width), columns, invert=True).astype(np.float32)
-        self.factors[:, 0] *= kept  # several times faster than assigning to the columns
-        self.prior_means *= kept
+        is_kept = np.isin(np.arange(self.width), columns, invert=True).astype(np.float32)
+        self.factors[:, 0] *= is_kept  # several times faster than assigning to the columns
+        self.prior_means *= is_kept
         self.precision[columns] = precision
         for effect in self.effects.values():
-            effect.coefficients[:, columns], effect.ridge[columns] = 0, START_PRECISION
+            effect.coefficients[:, columns] = 0
+            effect.ridge[columns] = START_PRECISION
 
     def with_rank(self, rank: int) -> "Side":
         """A copy with more factors, the new ones at the origin, or with only the first `rank`."""
-        side, kept = Side.blank(self.kind, len(self), rank), FIRST_FACTOR + min(rank, self.rank)
-        side.tightness[:], side.shifts[:] = self.tightness, self.shifts
-        copies = [(side.factors, self.factors), (side.prior_means, self.prior_means)]
+        side = Side.blank(self.kind, len(self), rank)
+        kept = slice(FIRST_FACTOR + min(rank, self.rank))
+        side.factors[..., kept] = self.factors[..., kept]
+        side.prior_means[:, kept] = self.prior_means[:, kept]
+        side.prior_table[:, kept] = self.prior_table[:, kept]
+        side.tightness[:] = self.tightness
+        side.shifts[:] = self.shifts
         for name, old in self.effects.items():
-            new = side.effects[name] = blank_effect(len(old.coefficients), side.width)
-            copies += [(new.coefficients, old.coefficients), (new.ridge, old.ridge)]
-        for target, source in [*copies, (side.prior_table, self.prior_table)]:
-            target[..., :kept] = source[..., :kept]
+            effect = Effect.zeros(len(old.coefficients), side.width)
+            effect.coefficients[:, kept] = old.coefficients[:, kept]
+            effect.ridge[kept] = old.ridge[kept]
+            side.effects[name] = effect
         return side
 
-    def _with_rows(self, rows_of: Callable[[Array], Array]) -> "Side":
-        effects = {name: Effect(its.coefficients.copy(), its.ridge.copy()) for name, its in self.effects.items()}
-        factors, prior_means = rows_of(self.factors), rows_of(self.prior_means)
+    def _copy(self, copy_rows: Callable[[Array], Array]) -> "Side":
         return Side(
-            self.kind,
-            factors,
-            prior_means,
-            rows_of(self.tightness),
-            rows_of(self.shifts),
-            aligned_copy(self.prior_table),
-            effects,
+            kind=self.kind,
+            factors=copy_rows(self.factors),
+            prior_means=copy_rows(self.prior_means),
+            tightness=copy_rows(self.tightness),
+            shifts=copy_rows(self.shifts),
+            prior_table=aligned_copy(self.prior_table),
+            effects={name: effect.copy() for name, effect in self.effects.items()},
         )
+
+
+def width_for(rank: int) -> int:
+    """The number of columns for `rank` factors and the biases, with padding."""
+    return padded_width(rank + FIRST_FACTOR)
 
 
 def lengthened(array: Array, n_rows: int) -> Array:
     """A copy with the last row repeated."""
     out = _empty_rows(array, n_rows)
-    out[: len(array)], out[len(array) :] = array, array[-1]
+    out[: len(array)] = array
+    out[len(array) :] = array[-1]
+    return out
+
+
+def logits(users: Side, items: Side, user_rows: Array, item_rows: Array) -> Array:
+    """The mean and the variance of the logit of each pair of uint32 rows, in the shape (2, pairs)."""
+    out = np.empty((2, len(user_rows)), np.float32)
+    for span in spans(len(user_rows)):
+        pair_logits(users.factors, items.factors, user_rows[span], item_rows[span], out[0, span], out[1, span])
     return out
 
 
 def _empty_rows(like: Array, n_rows: int) -> Array:
     shape = n_rows, *like.shape[1:]
-    return aligned_empty(*shape) if like.shape[-1] % LANES == 0 and like.ndim > 1 else np.empty(shape, like.dtype)
-
-
-def width_for(rank: int) -> int:
-    """The columns that hold `rank` factors and the biases, in whole vectors."""
-    return padded_width(rank + FIRST_FACTOR)
-
-
-def blank_effect(n_covariates: int, width: int) -> Effect:
-    return Effect(np.zeros((n_covariates, width)), np.full(width, START_PRECISION))
-
-
-def half_sweep(
-    own: Side,
-    other: Side,
-    rows: ReadableRows,
-    likelihood: Likelihood,
-    workers: Workers,
-    *,
-    stride: float = 1.0,
-    with_variances: bool = True,
-) -> None:
-    """Update each row of `own`, whose ratings are `rows`. `stride` scales the Newton steps."""
-    given, shared = (own.prior_means, own.tightness), (other.factors, other.shifts, own.prior_table, likelihood)
-    workers.over(rows, Pass(_update, given, (own.factors, own.shifts), shared=(*shared, stride, with_variances)))
-
-
-def _update(
-    rows: SparseRows,
-    prior_means: Array,
-    tightness: Array,
-    factors: Array,
-    shifts: Array,
-    other_factors: Array,
-    other_shifts: Array,
-    prior_table: Array,
-    likelihood: Likelihood,
-    stride: float,
-    with_variances: bool,
-) -> None:
-    own, other = RowParameters(factors, shifts), RowParameters(other_factors, other_shifts)
-    prior, scratch = RowPriors(prior_means, prior_table, tightness), SweepScratch.for_rows(int(rows.counts.max()))
-    update_rows(likelihood.rating_block(rows), own, other, prior, stride, with_variances, scratch)
-
-
-def opinion_evidence(own: Side, other: Side, rows: ReadableRows, block: slice, likelihood: Likelihood) -> Array:
-    """The first step of the half-sweep, for a block of rows: what their ratings say of their leading columns."""
-    evidence = zero_evidence(block.stop - block.start)
-    gather_evidence(
-        likelihood.rating_block(rows.part(block)),
-        RowParameters(own.factors[block], own.shifts[block]),
-        RowParameters(other.factors, other.shifts),
-        own.free[:LANES].astype(np.float32),
-        SweepScratch.for_rows(int(rows.counts[block].max())),
-        evidence,
-    )
-    return evidence
-
-
-def residual_product(
-    own: Side, other: Side, rows: ReadableRows, liked: Array, x: Array, workers: Workers
-) -> tuple[Array, float]:
-    """(y − σ(a·b) on the rated cells) @ x, and the logistic loss."""
-    out = aligned_zeros(len(own), x.shape[1])
-    losses = workers.over(
-        rows, Pass(_residual_product, (own.factors,), filled=(out,), shared=(other.factors, liked, x))
-    )
-    return out, sum(losses)
-
-
-def _residual_product(rows: SparseRows, own: Array, out: Array, other: Array, liked: Array, x: Array) -> float:
-    return add_residual_product(rows.indptr, rows.columns, rows.codes, liked, own, other, x, out)
-
-
-def logits(users: Side, items: Side, user_rows: Array, item_rows: Array) -> Array:
-    """For each pair of uint32 rows: the logit's mean and its variance, in the shape (2, pairs)."""
-    out = np.empty((2, len(user_rows)), np.float32)
-    for at in spans(len(user_rows)):
-        pair_logits(users.factors, items.factors, user_rows[at], item_rows[at], out[0, at], out[1, at])
-    return out
+    return aligned_empty(*shape) if like.dtype == np.float32 else np.empty(shape, like.dtype)

@@ -1,20 +1,18 @@
 """What a fit takes over from an older model. A start that would not help is set aside, and the fit starts cold."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from fastmc._typing import Array
 from fastmc.data.ratings import Ratings
 from fastmc.errors import InputError
-from fastmc.factors.likelihood import Likelihood
-from fastmc.factors.model import MANY_IDS, Model, mismatch
-from fastmc.factors.pattern import Pattern, counts_at
-from fastmc.factors.side import Side
-from fastmc.factors.solvers.monitor import Sample
-from fastmc.factors.solvers.solver import Problem
+from fastmc.factors.fitted_basis import counts_at
+from fastmc.factors.id_matching import MANY_IDS, mismatch
+from fastmc.factors.model import Model
+from fastmc.factors.pattern import Pattern
+from fastmc.factors.solvers.monitor import Monitor
+from fastmc.factors.solvers.solver import Problem, WarmStart
 from fastmc.runtime.workers import Workers
 
+# Ratings that keep less of the older model than this are probably just the newest ones.
 _LEAST_SHARE_OF_IDS = 0.5
 _LEAST_SHARE_OF_RATINGS = 0.25
 
@@ -27,34 +25,24 @@ _LEAST_GAIN = 0.01  # over guessing the like rate: else the log-loss cannot show
 _SMALL_DRIFT = 0.25  # of the squared length of a singular vector
 
 
-@dataclass
-class Start:
-    """An older model's state, in the rows of this problem."""
-
-    users: Side
-    items: Side
-    likelihood: Likelihood | None  # None if the grades have changed
-    pattern: Pattern | None
-    is_close: bool  # it had converged, on nearly these ratings
-
-
 def check_overlap(older: Model, ratings: Ratings, allow_unknown: bool, allow_shrink: bool) -> None:
     """Refuse ratings that the older model does not know, or that leave out most of what it knows."""
-    shares_ids = True
     losses = []
+    is_unrelated = False
     for population, ids in (older.users, ratings.users), (older.items, ratings.items):
         kind = population.side.kind
-        n_kept = np.count_nonzero(population.counts[population.rows_of(ids.ids)])
-        if not n_kept and not allow_unknown and len(ids) >= MANY_IDS:
-            raise mismatch("these ratings", kind, ids.ids, population.ids.ids)
-        shares_ids = shares_ids and bool(n_kept)
         n_rated = np.count_nonzero(population.counts)
+        n_kept = np.count_nonzero(population.counts[population.rows_of(ids.ids)])
+        if not n_kept:
+            if len(ids) >= MANY_IDS and not allow_unknown:
+                raise mismatch("these ratings", kind, ids.ids, population.ids.ids)
+            is_unrelated = True
         if n_kept < _LEAST_SHARE_OF_IDS * n_rated:
             losses.append(f"{n_rated - n_kept:,} of its {n_rated:,} {kind}s")
     n_ratings = older.users.counts.sum()
     if len(ratings) < _LEAST_SHARE_OF_RATINGS * n_ratings:
         losses.append(f"at least {n_ratings - len(ratings):,} of its {n_ratings:,} ratings")
-    if losses and not allow_shrink and (shares_ids or not allow_unknown):
+    if losses and not (allow_shrink or (allow_unknown and is_unrelated)):
         raise InputError(
             f"A fit keeps only the ratings that it is given, so the model of init would lose {' and '.join(losses)}. "
             "Give all the ratings, old and new, or add the new ones with fold_in. To drop the rest on purpose, pass "
@@ -62,37 +50,39 @@ def check_overlap(older: Model, ratings: Ratings, allow_unknown: bool, allow_shr
         )
 
 
-def carried_over(older: Model, ratings: Ratings, problem: Problem, workers: Workers) -> Start | None:
-    """An older model's state, matched by id. New ids start as strangers."""
+def warm_start_from(older: Model, ratings: Ratings, problem: Problem, workers: Workers) -> WarmStart | None:
+    """An older model's state, matched by id. New ids start as unknown ones."""
     if older.is_spoiled:
         return None
     user_rows = older.users.rows_of(ratings.users.ids)
     item_rows = older.items.rows_of(ratings.items.ids)
     users = older.users.side.take(user_rows)
     items = older.items.side.take(item_rows)
-    sample = Sample(problem, workers)
-    loss = sample.loss(users, items)
+    monitor = Monitor(problem, workers)
+    loss = monitor.loss(users, items)
     if not loss < _WORSE_THAN_A_COIN:
         return None
     if (older.scale.first_like, older.scale.n_levels) != (problem.first_like, problem.n_levels):
-        users.shifts[:] = items.shifts[:] = 0
-        return Start(users, items, None, None, is_close=False)
+        users.shifts[:] = 0
+        items.shifts[:] = 0
+        return WarmStart(users, items, None, None, is_close=False)
 
     pattern = older.known_pattern if older.history is not None else None
     is_close = (
         older.converged
-        and loss < min(older.losses[-1] + _SMALL_RISE, sample.entropy - _LEAST_GAIN)
-        and _changed_share(older, user_rows, ratings) < _SMALL_CHANGE
+        and loss < min(older.losses[-1] + _SMALL_RISE, monitor.entropy - _LEAST_GAIN)
+        and changed_share(older, ratings) < _SMALL_CHANGE
         and (pattern is None or _drift(pattern) < _SMALL_DRIFT)
     )
     pattern = pattern.take(user_rows, item_rows) if pattern is not None and is_close else None
-    return Start(users, items, older.likelihood, pattern, is_close)
+    return WarmStart(users, items, older.likelihood, pattern, is_close)
 
 
-def _changed_share(older: Model, user_rows: Array, ratings: Ratings) -> float:
-    """About how many ratings have come or gone since the older model's fit. Those folded in came after it."""
+def changed_share(older: Model, ratings: Ratings) -> float:
+    """About what share of the ratings has come or gone since the older model's fit. Fold-ins came after it."""
     fitted_counts = older.users.counts if older.fold_state is None else older.fold_state.basis.user_counts
-    n_kept = np.minimum(counts_at(fitted_counts, user_rows), ratings.by_user.counts).sum()
+    old_counts = counts_at(fitted_counts, older.users.rows_of(ratings.users.ids))
+    n_kept = np.minimum(old_counts, ratings.by_user.counts).sum()
     return float(1 - n_kept / max(len(ratings), fitted_counts.sum()))
 
 

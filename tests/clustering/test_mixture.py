@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from fastmc.clustering.latent_space import MIXTURE_WIDTH
 from fastmc.clustering.mixture.covariate_evidence import CovariateEvidence
 from fastmc.clustering.mixture.gaussian_mixture import FAMILIES, Mixture
-from fastmc.factors.side import opinion_evidence
+from fastmc.factors.half_sweep import opinion_evidence
 from fastmc.kernels.clustering.e_step import unpack_moments
 from fastmc.kernels.factors.row_evidence import CURVATURE_ROWS, GRADIENT_ROW, POINT_ROW, zero_evidence
 from support import dense_clustering, dense_kernels

@@ -124,6 +124,23 @@ def test_times_count_between_fold_ins_of_a_model_without_any(model):
     assert is_liked(model.fold_in(timed(5, 20)).fold_in(timed(1, 10)), "u1", "new")
 
 
+def test_an_older_time_in_a_finer_unit_does_not_win(model):
+    with pytest.raises(InputError, match="different units"):
+        model.fold_in(timed(5, 1_700_000_500)).fold_in(timed(1, 1_700_000_000_000))
+
+
+@pytest.mark.parametrize("kind", ["user", "item"])
+def test_features_count_whether_they_come_before_or_after_the_ratings(train, kind):
+    features = train.groupby(kind).rating.mean().to_frame("mean")
+    model = GS1MC().fit(train, **{f"{kind}_features": features})
+    pairs = train[train[kind] == train[kind][0]].assign(**{kind: "new"})
+    given = {f"{kind}_features": pd.DataFrame({"mean": [5.0]}, ["new"])}
+    together = p_like(model.fold_in(pairs[:2], **given), pairs)
+    assert together.mean() > p_like(model.fold_in(pairs[:2]), pairs).mean() + 0.05
+    assert_allclose(p_like(model.fold_in(pairs[:2]).fold_in(**given), pairs), together, atol=0.005)
+    assert_array_equal(p_like(model.fold_in(**{f"{kind}_features": features}), train), p_like(model, train))
+
+
 @pytest.mark.parametrize(("time", "cause"), [(1_700_000_500, "different units"), ("last week", "times decide")])
 def test_times_that_cannot_decide_are_refused(model, time, cause):
     with pytest.raises(InputError, match=cause):

@@ -63,7 +63,7 @@ def test_random_edits_are_refused_or_harmless(tmp_path):
     ("place", "value", "cause"),
     [
         (("model", "seed"), -1, "model.seed cannot be -1"),
-        (("model", "solver"), "x", "model.solver cannot be 'x'"),
+        (("model", "solver"), 7, "model.solver cannot be 7"),
         (("model", "losses"), [], "no losses"),
         (("model", "losses", 0), np.nan, "holds NaN"),
         (("model", "scale", "like_at"), 17, "scale is out of order"),

@@ -6,8 +6,9 @@ from numpy.testing import assert_allclose
 
 from fastmc import GS1MC, InputError
 from fastmc.data.rows import SparseRows
-from fastmc.factors.solvers.map_solver import PenalisedSolver
-from fastmc.factors.solvers.solver import Problem
+from fastmc.factors.solvers.map_solver import MapSolver
+from fastmc.factors.solvers.solver import Problem, Setup
+from fastmc._typing import KINDS
 from fastmc.runtime.workers import Workers
 from support import dense_kernels
 from support.random_problems import random_rows
@@ -16,17 +17,21 @@ from tests.helpers import loss
 
 def small_solver(seed, rank, penalty):
     """A solver, and the same problem as the paper writes it."""
-    random, workers = np.random.default_rng(seed), Workers(1)
-    rows, groups = random_rows(random, 20, 30, 2), (np.arange(20) % 3, np.arange(30) % 4)
+    workers = Workers(1)
+    rows = random_rows(np.random.default_rng(seed), 20, 30, 2)
+    groups = np.arange(20) % 3, np.arange(30) % 4
     problem = Problem(rows, rows.transposed(workers), 1, np.bincount(rows.codes), seed)
-    memberships = [{"groups": SparseRows.one_each(its, its.max() + 1)} for its in groups]
-    solver = PenalisedSolver(problem, memberships, rank, penalty, None, None, workers)
+    covariates = {
+        kind: {"groups": SparseRows.one_each(labels, labels.max() + 1)} for kind, labels in zip(KINDS, groups, strict=True)
+    }
+    solver = MapSolver(Setup(problem, covariates, rank, penalty), workers)
     return solver, dense_kernels.PaperModel(*dense_kernels.dense(rows), *groups, penalty)
 
 
 def parts_of(solver):
-    columns = solver.users.factor_columns
-    return [part[:, columns].astype(float) for block in solver.blocks for part in (block.own_parts, block.offsets)]
+    """P, S, Q and T."""
+    parts = solver.users.own_parts, solver.users.offsets, solver.items.own_parts, solver.items.offsets
+    return [part[:, solver.users.side.factor_columns].astype(float) for part in parts]
 
 
 @pytest.mark.parametrize("rank", [1, 3, 17])
@@ -34,18 +39,19 @@ def test_gradients_match_finite_differences(rank):
     solver, paper = small_solver(0, rank, 0.7)
     next(solver.sweeps())
     parts = parts_of(solver)
-    (objective, *by_users), (_, *by_items) = solver.gradients(0), solver.gradients(1)
+    objective, *by_users = solver.gradients("user")
+    _, *by_items = solver.gradients("item")
     assert objective == pytest.approx(paper.objective(parts), rel=1e-5)
     for which, gradient in enumerate(by_users + by_items):
         differences = np.empty_like(parts[which])
-        for at in np.ndindex(differences.shape):
+        for place in np.ndindex(differences.shape):
             ends = []
             for step in 1e-5, -2e-5:
-                parts[which][at] += step
+                parts[which][place] += step
                 ends.append(paper.objective(parts))
-            parts[which][at] += 1e-5
-            differences[at] = (ends[0] - ends[1]) / 2e-5
-        assert_allclose(gradient[:, solver.users.factor_columns], differences, atol=2e-4)
+            parts[which][place] += 1e-5
+            differences[place] = (ends[0] - ends[1]) / 2e-5
+        assert_allclose(gradient[:, solver.users.side.factor_columns], differences, atol=2e-4)
         assert_allclose(paper.gradient(parts, which), differences, atol=1e-5)
 
 

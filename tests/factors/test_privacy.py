@@ -10,7 +10,7 @@ from sklearn.decomposition import FastICA
 
 import fastmc
 from fastmc import CDMC, GS1MC, InputError
-from fastmc.factors.pattern import covariates, damping
+from fastmc.factors.pattern import damping, pattern_covariates
 from tests.helpers import frame, loss, p_like
 
 N_ITEMS = 900
@@ -69,8 +69,7 @@ def test_no_row_can_be_rebuilt_from_the_items_vectors(tmp_path, attack, n_users,
     for history in True, False:
         model.save(tmp_path / "model", history=history)
         with np.load(tmp_path / "model") as file:
-            vectors = file["fold_item_pattern" if is_folded else "item_pattern"]
-            guesses = attack(vectors, file["pattern_strengths"], is_rated.sum(axis=0))
+            guesses = attack(file["item_pattern"], file["pattern_strengths"], is_rated.sum(axis=0))
         overlaps[history] = best_overlap(guesses, is_rated)
     assert overlaps[True] > 0.9
     assert overlaps[False] < 0.8
@@ -82,7 +81,7 @@ def test_no_user_can_be_recognised_by_a_prior_mean(tmp_path):
     state = model.model_
     counts = state.users.counts[:-1]
     from_pattern = (
-        covariates(state.known_pattern.users, counts) @ state.users.side.effects["who rated what"].coefficients
+        pattern_covariates(state.known_pattern.users, counts) @ state.users.side.effects["who rated what"].coefficients
     )
     from_activity = state.users.side.effects["activity"].coefficients[np.searchsorted(state.users.count_edges, counts)]
     free = state.users.side.free
@@ -110,6 +109,27 @@ def test_users_folded_into_such_a_model_are_kept_out_of_its_next_file(bare, tmp_
     with np.load(tmp_path / "next") as file:
         assert not file["item_pattern"][-1].any()
         assert_array_equal(file["user_prior_means"][-2], file["user_factors"][-2, 0])
+
+
+@pytest.mark.parametrize("has_history", [True, False])
+def test_the_file_does_not_show_what_was_folded_in(model, bare, train, tmp_path, has_history):
+    newcomer = train[train.user == "u1"].assign(user="new")
+    folded = (model if has_history else bare).fold_in(newcomer)
+    folded.save(tmp_path / "next", history=False)
+    with np.load(tmp_path / "bare") as before, np.load(tmp_path / "next") as after:
+        assert after.files == before.files  # it has no second set of counts or vectors to subtract
+    loaded = fastmc.load(tmp_path / "next")
+    assert_array_equal(p_like(loaded, newcomer), p_like(folded, newcomer))
+    assert len(loaded.recommend("new", exclude=newcomer).merge(model.recommend("u1"), on="item")) >= 8
+
+
+def test_a_chain_of_such_files_does_not_diverge(train, held_out, tmp_path):
+    number = train.user.str[1:].astype(int)
+    GS1MC().fit(train[number < 100]).save(tmp_path / "model", history=False)
+    at_once = fastmc.load(tmp_path / "model").fold_in(train[number >= 100])
+    for _, batch in train[number >= 100].groupby(number // 5):
+        fastmc.load(tmp_path / "model").fold_in(batch).save(tmp_path / "model")
+    assert loss(fastmc.load(tmp_path / "model"), held_out) < loss(at_once, held_out) + 0.01
 
 
 def test_it_predicts_recommends_and_learns_on(model, bare, train, held_out):

@@ -19,7 +19,8 @@ from fastmc.attacks.timed_ratings import timed_frame
 from fastmc.data.array_ops import CHECKSUM_BLOCK
 from fastmc.data.ids import IdMap
 from fastmc.factors.likelihood import Likelihood
-from fastmc.factors.side import half_sweep
+from fastmc.factors.half_sweep import HalfSweep
+
 from fastmc.io.store import index
 from fastmc.io.store.contents import write_contents
 from fastmc.io.store.mapped_columns import MappedColumn
@@ -188,8 +189,8 @@ def test_a_half_sweep_past_32_bits(store, far_store):
     near_users, near_items = (side.take(np.arange(1, len(side))) for side in (users, items))
     before = users.factors.copy()
     with Workers(1) as workers:
-        half_sweep(users, items, far, table, workers)
-        half_sweep(near_users, near_items, near, table, workers)
+        HalfSweep(users, items, far, table, workers).newton_step()
+        HalfSweep(near_users, near_items, near, table, workers).newton_step()
     assert_array_equal(users.factors[1:], near_users.factors)
     assert (users.factors != before).any(axis=(1, 2)).tolist() == [False] + [True] * near.n_rows
 

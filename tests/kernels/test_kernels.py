@@ -8,7 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 
 from fastmc.data.rows import SparseRows
-from fastmc.factors.side import half_sweep, logits, residual_product
+from fastmc.factors.half_sweep import HalfSweep
+from fastmc.factors.side import logits
+from fastmc.factors.solvers.residuals import residual_product
 from fastmc.kernels import counting_sort
 from fastmc.kernels.arrays import aligned_copy, aligned_zeros
 from fastmc.kernels.compiler import inlined
@@ -52,7 +54,7 @@ def test_exp_and_sigmoid_are_exact_to_float32():
 
 def check_half_sweep(users, items, rows, likelihood, stride):
     expected = dense_kernels.half_sweep(users, items, *dense_kernels.dense(rows), likelihood, stride)
-    half_sweep(users, items, rows, likelihood, WORKERS, stride=stride)
+    HalfSweep(users, items, rows, likelihood, WORKERS, step_size=stride).newton_step()
     for actual, wanted in zip((users.means, users.variances, users.shifts), expected, strict=True):
         close(actual, wanted)
 

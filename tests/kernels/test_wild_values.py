@@ -6,7 +6,8 @@ import scipy.sparse
 from numpy.testing import assert_array_equal
 
 from fastmc.clustering.subspace.self_expression import express, nearest_anchors, unit_rows
-from fastmc.factors.side import half_sweep
+from fastmc.factors.half_sweep import HalfSweep
+
 from fastmc.kernels.arrays import aligned_copy, aligned_zeros
 from fastmc.kernels.attacks import leave_one_out
 from fastmc.kernels.clustering import nearest_centre
@@ -22,8 +23,8 @@ WORKERS = Workers(1)
 def test_a_half_sweep_spoils_only_the_rows_that_meet_the_value(wild):
     (users, items, rows, likelihood), (sound, sound_items, *_) = (random_problem(0, 20, 2, 3) for _ in range(2))
     items.factors[7] = items.shifts[7] = users.factors[5] = users.prior_means[5] = users.tightness[5] = wild
-    half_sweep(users, items, rows, likelihood, WORKERS)
-    half_sweep(sound, sound_items, rows, likelihood, WORKERS)
+    HalfSweep(users, items, rows, likelihood, WORKERS).newton_step()
+    HalfSweep(sound, sound_items, rows, likelihood, WORKERS).newton_step()
     spared = np.setdiff1d(np.arange(len(users)), [5, *rows.row_numbers()[rows.columns == 7]])
     assert len(spared) > 2
     assert_array_equal(users.factors[spared], sound.factors[spared])

@@ -12,8 +12,8 @@ from fastmc.clustering.mixture.gaussian_mixture import Family, Mixture, parallel
 from fastmc.clustering.mixture.model_selection import MixtureSelector
 from fastmc.clustering.sampling import sample_rated_rows
 from fastmc.data.rows import ReadableRows
+from fastmc.factors.half_sweep import opinion_evidence
 from fastmc.factors.model import Model
-from fastmc.factors.side import opinion_evidence
 from fastmc.kernels.arrays import aligned_copy
 from fastmc.runtime.workers import Workers
 

@@ -1,188 +1,208 @@
-"""Learning the prior: a precision for each column, and a mean that is a sum of ridge regressions.
+"""The default prior: a learned precision for each column, and a mean that is a sum of ridge regressions.
 
-Groups, who-rated-what and the caller's features all enter as covariates of that mean. They are either a dense
-matrix, as wide as whole vectors, or sparse rows that list the groups each row belongs to.
+`derivatives` has the shape (rows, 2, width). For each row, it holds the gradient and then the curvature of the
+log-posterior with respect to the row's prior mean.
 """
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from fastmc._typing import Array
 from fastmc.data.rows import SparseRows
-from fastmc.factors.side import BIAS_COLUMN, Effect, Side, blank_effect
-from fastmc.kernels.arrays import aligned_copy, aligned_empty, aligned_zeros
+from fastmc.factors.priors.covariates import Covariates, n_covariates, predicted
+from fastmc.factors.priors.prior import GaussianPrior
+from fastmc.factors.side import BIAS_COLUMN, Effect, Side
+from fastmc.kernels.arrays import aligned_empty, aligned_zeros
 from fastmc.kernels.factors import prior_passes
-from fastmc.kernels.simd.vector import LANES
-from fastmc.linalg import inner, principal_axes, row_spans, sum_partners, summed, times
+from fastmc.linalg import inner, principal_axes, row_spans, sum_partners, summed
 from fastmc.runtime.workers import Workers
 
-Covariates = SparseRows | Array
-
-# A column's precision leans on a Gamma prior worth this many rows, which makes it slow to switch off. Later
-# columns are expected to be weaker, so that the doubt from hundreds of spare ones stays small.
-HYPER_ROWS, HYPER_PRECISION = 15.0, 3.0
+# A column's precision has a Gamma prior that is worth this many rows, which makes a factor slow to switch off.
+_HYPERPRIOR_ROWS = 15.0
+_EXPECTED_PRECISION = 3.0
+# Columns past this many are expected to be weaker, so that hundreds of spare ones add little variance.
+_STRONG_COLUMNS = 16
 _PRECISION_BOUNDS = 0.01, 1e4
+_EXPECTED_EFFECT_SQUARE = 0.1  # the prior of an effect's ridge, which is worth one coefficient
+
+# An older model's prior means are regressed on the covariates as if they were known this much better than a factor.
+_START_WEIGHT = 10
+_START_STEPS = 4
 
 
-class _Groups:
-    """Regression on group membership: a group's gradient is the sum of its members' rows."""
+class _NewtonStep(NamedTuple):
+    gradient: Array
+    step: Array
+    data_curvature: Array  # in the axes in which it is taken to be diagonal
+
+
+class _GroupTerm:
+    """Regression on group membership. A group's gradient is the sum of its members' gradients."""
+
+    mean_square = 1.0
 
     def __init__(self, memberships: SparseRows, workers: Workers) -> None:
-        self.covariates, self.members = memberships, memberships.transposed(workers)
-        self.size, self.unit = memberships.n_columns, 1.0
+        self.covariates = memberships
+        self._members = memberships.transposed(workers)
 
-    def newton_step(self, forces: Array, effect: Effect, workers: Workers) -> tuple[Array, Array, Array]:
-        """The gradient, the step, and the curvature of the data in the axes where it is taken as diagonal."""
-        sums = sum_partners(self.members, forces.reshape(len(forces), -1), workers)
-        pull, stiffness = sums.reshape(self.size, 2, -1).transpose(1, 0, 2)
-        gradient = pull - effect.ridge * effect.coefficients
-        return gradient, gradient / (stiffness + effect.ridge), stiffness
+    def newton_step(self, derivatives: Array, effect: Effect, workers: Workers) -> _NewtonStep:
+        sums = sum_partners(self._members, derivatives.reshape(len(derivatives), -1), workers)
+        data_gradient, curvature = sums.reshape(len(sums), 2, -1).transpose(1, 0, 2)
+        gradient = data_gradient - effect.ridge * effect.coefficients
+        return _NewtonStep(gradient, gradient / (curvature + effect.ridge), curvature)
 
 
-class _Numbers:
+class _NumericTerm:
     """Regression on dense covariates, in their principal axes."""
 
     def __init__(self, covariates: Array, workers: Workers) -> None:
-        self.covariates, self.size = covariates, covariates.shape[1]
-        self.spectrum, self.axes = principal_axes(inner(covariates, covariates, workers))
-        leverage = np.einsum("ij,ij->i", covariates, covariates)
-        self.unit = max(float(leverage.mean()), 1e-20)  # the ridge is for covariates of unit mean square
-        self.leverage = leverage / np.float32(self.unit * len(covariates))
+        self.covariates = covariates
+        self._eigenvalues, self._axes = principal_axes(inner(covariates, covariates, workers))
+        squares = np.einsum("ij,ij->i", covariates, covariates)
+        self.mean_square = max(float(squares.mean()), 1e-20)  # the ridge is for covariates of unit mean square
+        self._leverage = squares / np.float32(self.mean_square * len(covariates))
 
-    def newton_step(self, forces: Array, effect: Effect, workers: Workers) -> tuple[Array, Array, Array]:
-        ridge = self.unit * effect.ridge
-        gradient = (
-            inner(self.covariates, forces.reshape(len(forces), -1), workers, forces.shape[2])
-            - ridge * effect.coefficients
-        )
-        stiffness = self.spectrum[:, None] * np.einsum("i,ij->j", self.leverage, forces[:, 1])
-        return gradient, self.axes @ (self.axes.T @ gradient / (stiffness + ridge)), stiffness
+    def newton_step(self, derivatives: Array, effect: Effect, workers: Workers) -> _NewtonStep:
+        ridge = self.mean_square * effect.ridge
+        data_gradient = inner(self.covariates, derivatives.reshape(len(derivatives), -1), workers, derivatives.shape[2])
+        gradient = data_gradient - ridge * effect.coefficients
+        curvature = self._eigenvalues[:, None] * np.einsum("i,ij->j", self._leverage, derivatives[:, 1])
+        return _NewtonStep(gradient, self._axes @ (self._axes.T @ gradient / (curvature + ridge)), curvature)
 
 
-class PriorLearner:
-    """Refits a side's prior to its rows."""
+class RegressionPrior(GaussianPrior):
+    """Its parameters are kept in the side: the prior means, the effects, the precisions and each row's tightness."""
 
     def __init__(self, covariates: Mapping[str, Covariates], workers: Workers) -> None:
         self._workers = workers
-        self._terms: dict[str, _Groups | _Numbers] = {}
-        self._forces = self._moves = np.empty(0, np.float32)
-        for name, its in covariates.items():
-            self.add(name, its)
+        self._terms: dict[str, _GroupTerm | _NumericTerm] = {}
+        self._derivatives = np.empty(0, np.float32)
+        self._moves = np.empty(0, np.float32)
+        for name, values in covariates.items():
+            self.add_covariates(name, values)
 
-    def add(self, name: str, covariates: Covariates) -> None:
-        workers = self._workers
-        term = _Groups(covariates, workers) if isinstance(covariates, SparseRows) else _Numbers(covariates, workers)
-        if term.size:
-            self._terms[name] = term
+    def mean_and_precision(self, side: Side) -> tuple[Array, Array]:
+        return side.prior_means, side.precision
 
-    def refit(self, side: Side, learn_factors: bool, faintness: float) -> None:
-        """One step for the mean, which the rows follow, and for the precisions: of the biases, or of all."""
-        forces, spans = self._room_for(side), row_spans(len(side))
-        tightness = side.tightness.copy()
+    def add_covariates(self, name: str, covariates: Covariates) -> None:
+        if not n_covariates(covariates):
+            return
+        if isinstance(covariates, SparseRows):
+            self._terms[name] = _GroupTerm(covariates, self._workers)
+        else:
+            self._terms[name] = _NumericTerm(covariates, self._workers)
 
-        def measure(at: slice) -> Array:
-            sums = aligned_zeros(2, side.width)
-            rows = side.factors[at], side.prior_means[at], side.prior_table, side.tightness[at]
-            prior_passes.measure_deviations(*rows, learn_factors, forces[at], sums)
-            return sums
+    def refit(self, side: Side, other: Side, learns_precisions: bool = True) -> None:
+        """One step for the means, which the rows follow, and one for the precisions."""
+        weakness = _signal_weakness(side, other)
+        derivatives = self._derivatives_for(side)
+        old_tightness = side.tightness.copy()
 
-        def follow(at: slice) -> None:
+        def measure(span: slice) -> Array:
+            return _measure_deviations(side, span, learns_precisions, derivatives[span])
+
+        def follow(span: slice) -> None:
             prior_passes.follow_prior(
-                side.factors[at], side.prior_means[at], side.prior_table, tightness[at], forces[at]
+                side.factors[span], side.prior_means[span], side.prior_table, old_tightness[span], derivatives[span]
             )
 
-        determined, spread = summed(self._workers.map(measure, spans))
-        for name in self._terms:
-            effect, in_data = self._effect(name, side), self._step(name, side, forces)
-            spread_of_effect = self._terms[name].unit * (effect.coefficients**2).sum(axis=0)
-            effect.ridge = (in_data + 1) / (spread_of_effect + 0.1 / faintness)
-        self._workers.map(follow, spans)
-        is_factor = side.prior_table[prior_passes.FACTOR] > 0
-        expected = HYPER_PRECISION * faintness * np.sqrt(np.maximum(1, np.arange(side.width) / LANES))
-        learned = (determined + HYPER_ROWS) / (spread / side.precision + HYPER_ROWS / expected)
-        # Half a step, in logarithms: the sides answer each other, and full steps swing and kill weak factors.
-        damped = np.sqrt(side.precision * learned.clip(*_PRECISION_BOUNDS))
-        np.copyto(side.precision, damped, where=side.free & (learn_factors | ~is_factor))
+        n_determined, scaled_squares = summed(self._workers.map(measure, row_spans(len(side))))
+        for name, term in self._terms.items():
+            effect = self._effect(name, side)
+            n_determined_coefficients = self._improve_term(name, side, derivatives)
+            squares = term.mean_square * (effect.coefficients**2).sum(axis=0)
+            effect.ridge = (n_determined_coefficients + 1) / (squares + _EXPECTED_EFFECT_SQUARE / weakness)
+        self._workers.map(follow, row_spans(len(side)))
+        _update_precisions(side, n_determined, scaled_squares, weakness, learns_precisions)
 
-    def adopt(self, side: Side) -> None:
+    def start_from(self, side: Side) -> None:
         """Replace the prior means by their regression on these covariates."""
-        forces = self._room_for(side)
-        forces[:, 1] = 10 * side.precision
-        forces[:, 0] = forces[:, 1] * side.prior_means * side.free
+        derivatives = self._derivatives_for(side)
+        derivatives[:, 1] = _START_WEIGHT * side.precision
+        derivatives[:, 0] = derivatives[:, 1] * side.prior_means * side.free
         side.prior_means *= ~side.free
-        older, side.effects = side.effects, {}
+        older_effects = side.effects
+        side.effects = {}
         for name in self._terms:
             effect = self._effect(name, side)
-            if name in older:
-                effect.ridge = older[name].ridge
-        for name in [*self._terms] * 4:
-            self._step(name, side, forces)
+            if name in older_effects:
+                effect.ridge = older_effects[name].ridge
+        for _ in range(_START_STEPS):
+            for name in self._terms:
+                self._improve_term(name, side, derivatives)
 
-    def _room_for(self, side: Side) -> Array:
-        """For the forces, and for the moves. It is kept, since fresh memory costs more than the passes over it."""
-        if self._forces.shape != side.factors.shape:
-            self._forces, self._moves = aligned_empty(*side.factors.shape), aligned_empty(len(side), side.width)
-        return self._forces
+    def _derivatives_for(self, side: Side) -> Array:
+        """The buffers are kept, since fresh memory costs more than the passes over it."""
+        if self._derivatives.shape != side.factors.shape:
+            self._derivatives = aligned_empty(*side.factors.shape)
+            self._moves = aligned_empty(len(side), side.width)
+        return self._derivatives
 
     def _effect(self, name: str, side: Side) -> Effect:
         if name not in side.effects:
-            side.effects[name] = blank_effect(self._terms[name].size, side.width)
+            side.effects[name] = Effect.zeros(n_covariates(self._terms[name].covariates), side.width)
         return side.effects[name]
 
-    def _step(self, name: str, side: Side, forces: Array) -> Array:
-        """Improve one term. Returns how many of each column's coefficients the data determine.
+    def _improve_term(self, name: str, side: Side, derivatives: Array) -> Array:
+        """Returns how many of each column's coefficients the data determine.
 
-        The curvature is approximate, so an exact line search sets each column's stride.
+        The curvature is approximate, so an exact line search sets the step size of each column.
         """
-        term, effect, workers = self._terms[name], self._effect(name, side), self._workers
-        gradient, step, stiffness = term.newton_step(forces, effect, workers)
+        term = self._terms[name]
+        effect = self._effect(name, side)
+        workers = self._workers
+        gradient, step, data_curvature = term.newton_step(derivatives, effect, workers)
         step *= side.free
         moves = predicted(term.covariates, step, workers, out=self._moves)
-        ridge, spans = term.unit * effect.ridge, row_spans(len(side))
+        ridge = term.mean_square * effect.ridge
 
-        def stiffness_along(at: slice) -> Array:
+        def curvature_along_step(span: slice) -> Array:
             sums = aligned_zeros(side.width)
-            prior_passes.add_curvature(moves[at], forces[at], sums)
+            prior_passes.add_curvature(moves[span], derivatives[span], sums)
             return sums
 
-        curvature = summed(workers.map(stiffness_along, spans)) + ridge * (step * step).sum(axis=0)
-        shares = ((gradient * step).sum(axis=0) / (curvature + 1e-20)).astype(np.float32)
-        workers.map(lambda at: prior_passes.move_prior(moves[at], shares, side.prior_means[at], forces[at]), spans)
-        effect.coefficients += shares * step
-        return np.asarray((stiffness / (stiffness + ridge)).sum(axis=0))
+        curvature = summed(workers.map(curvature_along_step, row_spans(len(side)))) + ridge * (step * step).sum(axis=0)
+        step_sizes = ((gradient * step).sum(axis=0) / (curvature + 1e-20)).astype(np.float32)
+
+        def move(span: slice) -> None:
+            prior_passes.move_prior(moves[span], step_sizes, side.prior_means[span], derivatives[span])
+
+        workers.map(move, row_spans(len(side)))
+        effect.coefficients += step_sizes * step
+        return np.asarray((data_curvature / (data_curvature + ridge)).sum(axis=0))
 
 
-def retighten(side: Side, workers: Workers) -> None:
+def update_tightness(side: Side, workers: Workers) -> None:
     """One step for each row's tightness alone."""
 
-    def measure(at: slice) -> None:
-        rows = side.factors[at], side.prior_means[at], side.prior_table, side.tightness[at]
-        prior_passes.measure_deviations(*rows, True, aligned_empty(*rows[0].shape), aligned_zeros(2, side.width))
+    def update(span: slice) -> None:
+        _measure_deviations(side, span, True, aligned_empty(*side.factors[span].shape))
 
-    workers.map(measure, row_spans(len(side)))
-
-
-def faintness_of(users: Side, items: Side) -> float:
-    """1, or more where neither the biases nor the strongest factor say much. Then all else is expected to be faint."""
-    of_biases = min(float(side.precision[BIAS_COLUMN[side.kind]]) for side in (users, items)) / HYPER_PRECISION
-    of_factors = np.sqrt(users.precision[users.factor_columns] * items.precision[items.factor_columns])
-    return max(1.0, float(of_factors.min(initial=of_biases)))
+    workers.map(update, row_spans(len(side)))
 
 
-def predicted(covariates: Covariates, coefficients: Array, workers: Workers, out: Array | None = None) -> Array:
-    """covariates @ coefficients."""
-    if isinstance(covariates, SparseRows):
-        return sum_partners(covariates, aligned_copy(coefficients), workers, out=out)
-    return times(covariates, coefficients, workers, out)
+def _measure_deviations(side: Side, span: slice, updates_tightness: bool, derivatives: Array) -> Array:
+    """Fill `derivatives`. Returns for each column how many rows the data determine, and Σ precision × deviation²."""
+    sums = aligned_zeros(2, side.width)
+    rows = side.factors[span], side.prior_means[span], side.prior_table, side.tightness[span]
+    prior_passes.measure_deviations(*rows, updates_tightness, derivatives, sums)
+    return sums
 
 
-def count_edges(counts: Array) -> Array:
-    """The upper ends of the deciles of the rating counts, without the last."""
-    return np.array(sorted(set(np.sort(counts)[len(counts) * np.arange(1, 10) // 10].tolist())), np.int64)
+def _update_precisions(side: Side, n_determined: Array, scaled_squares: Array, weakness: float, of_all: bool) -> None:
+    """Of all fitted columns, or of the biases alone."""
+    expected = _EXPECTED_PRECISION * weakness * np.sqrt(np.maximum(1, np.arange(side.width) / _STRONG_COLUMNS))
+    learned = (n_determined + _HYPERPRIOR_ROWS) / (scaled_squares / side.precision + _HYPERPRIOR_ROWS / expected)
+    # Half a step, in logarithms. The sides react to each other, so full steps oscillate and switch off weak factors.
+    damped = np.sqrt(side.precision * learned.clip(*_PRECISION_BOUNDS))
+    is_bias = side.prior_table[prior_passes.FACTOR] == 0
+    np.copyto(side.precision, damped, where=side.free & (of_all | is_bias))
 
 
-def count_groups(counts: Array, edges: Array) -> SparseRows:
-    """Each row's decile."""
-    of_count = np.searchsorted(edges, np.arange(edges.max(initial=0) + 2)).astype(np.uint32)
-    return SparseRows.one_each(of_count.take(counts, mode="clip"), len(edges) + 1)
+def _signal_weakness(side: Side, other: Side) -> float:
+    """1, or more where neither the biases nor the strongest factor say much. Then all else is expected to be weak."""
+    bias_precision = min(float(each.precision[BIAS_COLUMN[each.kind]]) for each in (side, other))
+    factor_precisions = np.sqrt(side.precision[side.factor_columns] * other.precision[other.factor_columns])
+    return max(1.0, float(factor_precisions.min(initial=bias_precision / _EXPECTED_PRECISION)))

@@ -1,27 +1,22 @@
-"""A fit's state after each sweep, in a folder, from which a killed job goes on to the very same model."""
+"""A fit's state after each sweep, in a folder, from which a killed job goes on to the same model."""
 
 import contextlib
 import hashlib
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fastmc._typing import Array
-from fastmc.data.columns import PAIR
-from fastmc.data.rows import ReadableRows, SparseRows
+from fastmc.data.rows import ReadableRows
 from fastmc.errors import InputError
-from fastmc.factors.likelihood import Likelihood
-from fastmc.factors.pattern import PATTERN_RANK, WHO_RATED_WHAT, Pattern
-from fastmc.factors.priors.regression import Covariates
+from fastmc.factors.pattern import PATTERN_RANK, Pattern
 from fastmc.factors.serialization.limits import first_out_of_range
-from fastmc.factors.serialization.model_format import check_sides, packed_side, unpacked_likelihood, unpacked_side
-from fastmc.factors.side import Side
-from fastmc.factors.solvers.monitor import sample_size
-from fastmc.factors.solvers.solver import Problem, Sweep
+from fastmc.factors.serialization.side_format import check_sides, packed_side, unpacked_likelihood, unpacked_side
+from fastmc.factors.solvers.solver import Problem, Setup, Snapshot, Solver, Sweep
 from fastmc.io.store.index import check_outside_stores
 from fastmc.runtime import schema as rules
 from fastmc.runtime.archive import read_archive, write_archive
@@ -30,37 +25,20 @@ from fastmc.runtime.locations import FilePath, local_path
 from fastmc.runtime.schema import checked_array, require
 
 FORMAT = 1
-_STATE, _PATTERN = "state.npz", "pattern.npz"  # the pattern is large and never changes, so it is written once
+_STATE = "state.npz"
+_PATTERN = "pattern.npz"  # the pattern is large and never changes, so it is written once
 # How both files begin, even if they were cut short: a zip header, and then the document.
 _START = re.compile(rb'PK\x03\x04.{26}fastmc\.json\{("format": \d+, "job": |"ratings": )', re.DOTALL)
 
 _DOCUMENT: rules.Schema = {
     "job": rules.mapping_to(rules.is_text),
-    "schedule": {},  # see below; the map solver has none
+    "schedule": {},  # each solver checks its own
     "losses": rules.list_of(rules.number(0)),
     "converged": rules.is_flag,
     "has_pattern": rules.is_flag,
     "user": rules.mapping_to(rules.whole()),
     "item": rules.mapping_to(rules.whole()),
 }
-_SCHEDULE: rules.Schema = {
-    "age": rules.whole(1),
-    "tolerance": rules.number(1e-9, 0.1),
-    "stride": rules.number(0.1, 2),  # from 2 on, the steps diverge
-    "last_move": rules.number(0, 1e30),
-}
-
-
-@dataclass
-class Snapshot:
-    """All that a solver needs to go on."""
-
-    users: Side
-    items: Side
-    likelihood: Likelihood
-    pattern: Pattern | None = None
-    schedule: dict[str, float] = field(default_factory=dict)
-    margins: Array = field(default_factory=lambda: np.empty(0, np.float32))
 
 
 class Checkpoint:
@@ -87,30 +65,33 @@ class Checkpoint:
         if snapshot.pattern is not None and not self._has_pattern:
             write_archive(self._folder / _PATTERN, self._job, vars(snapshot.pattern))
             self._has_pattern = True
-        document: dict[str, Any] = {"format": FORMAT, "job": self._job, "schedule": snapshot.schedule}
-        document |= {"losses": [sweep.loss for sweep in sweeps], "converged": bool(sweeps[-1].converged)}
+        document: dict[str, Any] = {
+            "format": FORMAT,
+            "job": self._job,
+            "schedule": snapshot.schedule,
+            "losses": [sweep.loss for sweep in sweeps],
+            "converged": bool(sweeps[-1].converged),
+            "has_pattern": self._has_pattern,
+        }
         arrays = {"level_table": snapshot.likelihood.table, "margins": snapshot.margins}
         for side in snapshot.users, snapshot.items:
             document[side.kind] = {name: len(effect.coefficients) for name, effect in side.effects.items()}
             arrays |= packed_side(side)
-        write_archive(self._folder / _STATE, document | {"has_pattern": self._has_pattern}, arrays)
+        write_archive(self._folder / _STATE, document, arrays)
 
-    def load(
-        self, problem: Problem, solver: str, covariates: Iterable[Mapping[str, Covariates]], max_iter: int
-    ) -> tuple[Snapshot | None, list[Sweep]]:
-        """The state and the sweeps so far; nothing for a new job. `covariates` are the users', then the items'."""
+    def load(self, solver: type[Solver], setup: Setup, max_iter: int) -> tuple[Snapshot | None, list[Sweep]]:
+        """The state and the sweeps so far. A new job has none."""
         if not (self._folder / _STATE).exists():
             return None, []
         with rules.refusing(lambda cause: self._refusal(f"is damaged ({cause})")):
             document, arrays = self._read(_STATE)
             self._check_job(document, max_iter)
-            _check_progress(document, solver)
-            for kind, terms in zip(PAIR, covariates, strict=True):
-                expected = _effect_sizes(terms, solver, document["has_pattern"])
-                require(document[kind] == expected, f"the {kind}s' effects are not those of this fit")
-            snapshot = self._snapshot(document, arrays, problem, solver)
-        losses = list(map(float, document["losses"]))
-        sweeps = [Sweep(k, loss, k == len(losses) and document["converged"]) for k, loss in enumerate(losses, 1)]
+            require(document["losses"], "there are no losses")
+            snapshot = self._snapshot(document, arrays, setup.problem)
+            check_sides(snapshot.users, snapshot.items, solver.has_biases)
+            solver.check_snapshot(snapshot, setup)
+        sweeps = [Sweep(number, float(loss), False) for number, loss in enumerate(document["losses"], 1)]
+        sweeps[-1] = replace(sweeps[-1], converged=document["converged"])
         return snapshot, sweeps
 
     def _check_job(self, document: Any, max_iter: int) -> None:
@@ -118,20 +99,17 @@ class Checkpoint:
         if document["format"] > FORMAT:
             raise self._refusal("is from a newer release")
         rules.check_document(document, _DOCUMENT)
-        if others := [part for part, ours in self._job.items() if document["job"][part] != ours]:
+        others = [part for part, ours in self._job.items() if document["job"][part] != ours]
+        if others:
             raise self._refusal(f"is of a fit with other {' and '.join(others)}")
         if len(document["losses"]) > max_iter:
             raise self._refusal(f"is at sweep {len(document['losses'])}, past max_iter={max_iter}")
 
-    def _snapshot(
-        self, document: Mapping[str, Any], arrays: Mapping[str, Array], problem: Problem, solver: str
-    ) -> Snapshot:
+    def _snapshot(self, document: Mapping[str, Any], arrays: Mapping[str, Array], problem: Problem) -> Snapshot:
         users = unpacked_side("user", problem.by_user.n_rows, document["user"], arrays)
         items = unpacked_side("item", problem.by_item.n_rows, document["item"], arrays)
-        check_sides(users, items, solver)
         likelihood = unpacked_likelihood(arrays, problem.first_like, problem.n_levels)
-        n_margins = 0 if solver == "map" else sample_size(problem.by_user.n_cells)
-        margins = checked_array(arrays, "margins", np.float32, n_margins)
+        margins = checked_array(arrays, "margins", np.float32, None)
         _check_ranges(arrays)
         pattern = self._pattern(len(users), len(items)) if document["has_pattern"] else None
         return Snapshot(users, items, likelihood, pattern, dict(document["schedule"]), margins)
@@ -169,26 +147,9 @@ def _is_ours(file: Path) -> bool:
     return False
 
 
-def _check_progress(document: Mapping[str, Any], solver: str) -> None:
-    require(document["losses"], "there are no losses")
-    if solver != "map":
-        rules.check_document(document["schedule"], _SCHEDULE, "schedule")
-
-
 def _check_ranges(arrays: Mapping[str, Array]) -> None:
     name = first_out_of_range(arrays)
     require(name is None, f"{name} has a value out of range")
-
-
-def _effect_sizes(covariates: Mapping[str, Covariates], solver: str, has_pattern: bool) -> dict[str, int]:
-    """The effects that a solver keeps for these covariates, each with its number of coefficients."""
-    sizes = {
-        name: values.n_columns if isinstance(values, SparseRows) else values.shape[1]
-        for name, values in covariates.items()
-    }
-    if has_pattern:
-        sizes[WHO_RATED_WHAT] = PATTERN_RANK
-    return {name: size for name, size in sizes.items() if size or solver == "map"}
 
 
 def digest(parts: Iterable[Array | ReadableRows]) -> str:

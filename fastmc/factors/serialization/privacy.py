@@ -10,39 +10,55 @@ import numpy as np
 from scipy.linalg import null_space
 
 from fastmc._typing import Array
-from fastmc.factors.model import FoldState, Model
+from fastmc.factors.model import Model
 from fastmc.factors.pattern import PATTERN_RANK, Pattern
 from fastmc.factors.population import Population
 from fastmc.linalg import inverse_root, times
 from fastmc.runtime.workers import Workers
 
 _FEWEST_RATERS = 5  # with fewer, an item's vector is nearly that of one rater
-_USERS_A_COMPONENT = 10  # as many components as users would hold every row exactly
+_USERS_PER_COMPONENT = 10  # as many components as users would hold every row exactly
 _MOST_LEVERAGE = 0.33  # a user's share of any direction; above this, that direction is nearly the user's row
 
 
 def without_history(model: Model, workers: Workers) -> Model:
     """A copy to save. It may be of a model that already has no history, and has had users folded in."""
-    pattern = model.pattern(workers)
-    basis = model.basis(workers)
-    fitted_users = pattern.users[: len(basis.user_counts)][basis.user_counts > 0]
-    n_components = 1 + len(fitted_users) // _USERS_A_COMPONENT
-    strengths = np.where(np.arange(PATTERN_RANK) < n_components, pattern.strengths, 0)
-    projection = _safe_projection(fitted_users, strengths)
-    fold_state = None
-    if model.fold_state is not None:
-        basis_items = _shared_vectors(basis.items, basis.item_counts, projection, workers)
-        fold_state = FoldState.fresh(replace(basis, items=basis_items, strengths=strengths), len(model.items))
-    items = _shared_vectors(pattern.items, model.items.counts[:-1], projection, workers)
+    items, strengths = _saved_pattern(model, workers)
+    items[model.items.counts[:-1] < _FEWEST_RATERS] = 0
+    no_users = np.broadcast_to(np.float32(0), (len(model.users), PATTERN_RANK))
     return replace(
         model,
         users=_without_priors(model.users),
         items=_without_priors(model.items),
         history=None,
         times=None,
-        known_pattern=Pattern(np.broadcast_to(np.float32(0), pattern.users.shape), items, strengths),
-        fold_state=fold_state,
+        known_pattern=Pattern(no_users, items, strengths),
+        fold_state=None,  # its differences from the rest of the model would show the ratings that were folded in
     )
+
+
+def _saved_pattern(model: Model, workers: Workers) -> tuple[Array, Array]:
+    """The items' vectors and the strengths. They are the basis for the users that are folded into the file."""
+    pattern = model.pattern(workers)
+    if model.history is None:
+        # Its basis is safe already. It must stay, or a chain of files would diverge as a power iteration does.
+        basis = model.basis(workers).items
+        items = pattern.items.copy()
+        np.copyto(items[: len(basis)], basis, where=basis.any(axis=1, keepdims=True))
+        return items, pattern.strengths
+
+    n_components = 1 + np.count_nonzero(model.users.counts) // _USERS_PER_COMPONENT
+    strengths = np.where(np.arange(PATTERN_RANK) < n_components, pattern.strengths, 0)
+    users = pattern.users
+    item_scales = np.ones(PATTERN_RANK)
+    if model.fold_state is not None:  # fold-ins have lengthened the columns
+        users = users * _unit_scales(users)
+        item_scales = _unit_scales(pattern.items)
+    return times(pattern.items, item_scales[:, None] * _safe_projection(users, strengths), workers), strengths
+
+
+def _unit_scales(vectors: Array) -> Array:
+    return inverse_root(np.einsum("ij,ij->j", vectors, vectors))
 
 
 def _safe_projection(users: Array, strengths: Array) -> Array:
@@ -59,13 +75,6 @@ def _safe_projection(users: Array, strengths: Array) -> Array:
         safe = null_space(exposed.astype(np.float64))
         projection[tastes, tastes] = safe @ safe.T
     return projection
-
-
-def _shared_vectors(items: Array, counts: Array, projection: Array, workers: Workers) -> Array:
-    """The items' vectors, projected. Those of rare items are 0."""
-    vectors = times(items, projection, workers)
-    vectors[counts < _FEWEST_RATERS] = 0
-    return vectors
 
 
 def _without_priors(population: Population) -> Population:

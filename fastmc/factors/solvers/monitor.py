@@ -1,4 +1,4 @@
-"""A fixed sample of the training ratings, on which a fit watches itself."""
+"""A fixed sample of the training ratings, on which a fit measures its progress."""
 
 import numpy as np
 from scipy.special import entr
@@ -12,30 +12,29 @@ from fastmc.kernels import counting_sort
 from fastmc.kernels.factors.likelihood_terms import moderated_logit, sigmoid
 from fastmc.runtime.workers import Pass, Workers
 
-_SMALLEST, _LARGEST = 8192, 65536
+# The sample is large enough for a steady log-loss, and small beside a sweep.
+_SMALLEST_SAMPLE = 8192
+_LARGEST_SAMPLE = 65536
+_RATINGS_PER_SAMPLED = 64
 _GOLDEN_SECTION = (5**0.5 - 1) / 2
 
 
-class Sample:
-    """Ratings spread evenly over the table, and what the model last said of them."""
+class Monitor:
+    """Ratings spread evenly over the table, and what the model last predicted for them."""
 
     def __init__(self, problem: Problem, workers: Workers) -> None:
         rows = problem.by_user
-        size = sample_size(rows.n_cells)
-        # Jittered, so that a regular table does not show the same few items over and over.
-        steps = np.arange(size)
-        jitter = steps * _GOLDEN_SECTION
-        cells = ((steps + jitter - np.floor(jitter)) * (rows.n_cells / size)).astype(np.int64)
-        self.users = np.empty(size, np.uint32)
-        counting_sort.find_rows(rows.indptr, cells, self.users)
-        self.items, self.levels = fetched(rows, cells, workers)
-        self._liked = self.levels >= problem.first_like
+        cells = _spread_cells(rows.n_cells)
+        self._users = np.empty(len(cells), np.uint32)
+        counting_sort.find_rows(rows.indptr, cells, self._users)
+        self._items, self._levels = fetch_cells(rows, cells, workers)
+        self._liked = self._levels >= problem.first_like
         self._signs = self._liked * np.float32(2) - 1
-        self.margins = np.zeros(size, np.float32)  # the moderated logits of the right answers
+        self.margins = np.zeros(len(cells), np.float32)  # the logits of the right answers, at the last update
 
     @property
     def mean_weight(self) -> float:
-        """The mean p(1 − p) at the last review."""
+        """The mean p(1 − p) at the last update."""
         p_right = sigmoid(self.margins)
         return float((p_right * (1 - p_right)).mean())
 
@@ -47,43 +46,60 @@ class Sample:
 
     def loss(self, users: Side, items: Side) -> float:
         """The log-loss of these factors."""
-        means, variances = logits(users, items, self.users, self.items)
-        return float(-np.log(sigmoid(self._signs * moderated_logit(means, variances))).mean())
+        return _log_loss(self._margins(*logits(users, items, self._users, self._items)))
 
-    def review(self, users: Side, items: Side, likelihood: Likelihood) -> tuple[float, float]:
-        """Refit the grades of `likelihood`. Returns the log-loss, and how far the predictions have moved.
+    def update(self, users: Side, items: Side, likelihood: Likelihood) -> tuple[float, float]:
+        """Refit the grades of `likelihood`. Returns the log-loss, and how much the predictions have changed.
 
-        The move is the mean Kullback–Leibler divergence from those of the last review.
+        The change is the mean Kullback–Leibler divergence from the predictions of the last update.
         """
-        means, variances = logits(users, items, self.users, self.items)
+        means, variances = logits(users, items, self._users, self._items)
         if likelihood.n_levels > 2:
-            shifts = users.shifts.take(2 * self.users + self._liked) + items.shifts.take(2 * self.items + self._liked)
-            likelihood.refit(self.levels, means, variances, shifts)
-        earlier, self.margins = self.margins, self._signs * moderated_logit(means, variances)
+            user_shifts = users.shifts.take(2 * self._users + self._liked)
+            item_shifts = items.shifts.take(2 * self._items + self._liked)
+            likelihood.refit(self._levels, means, variances, user_shifts + item_shifts)
+        old_margins = self.margins
+        self.margins = self._margins(means, variances)
         p_right = sigmoid(self.margins)
-        weights = p_right * (1 - p_right)
-        return float(-np.log(p_right).mean()), float((weights * (self.margins - earlier) ** 2).mean() / 2)
+        change = (p_right * (1 - p_right) * (self.margins - old_margins) ** 2).mean() / 2
+        return _log_loss(self.margins), float(change)
 
     def gains(self, users: Side, items: Side) -> Array:
         """About how much log-loss each factor saves."""
         columns = users.factor_columns
-        terms = users.means[self.users, columns] * items.means[self.items, columns]
+        terms = users.means[self._users, columns] * items.means[self._items, columns]
         return np.asarray(self.mean_weight / 2 * (terms * terms).mean(axis=0))
+
+    def _margins(self, means: Array, variances: Array) -> Array:
+        return np.asarray(self._signs * moderated_logit(means, variances))
 
 
 def sample_size(n_ratings: int) -> int:
-    return min(n_ratings, max(_SMALLEST, min(_LARGEST, n_ratings // 64)))
+    return min(n_ratings, max(_SMALLEST_SAMPLE, min(_LARGEST_SAMPLE, n_ratings // _RATINGS_PER_SAMPLED)))
 
 
-def fetched(rows: ReadableRows, cells: Array, workers: Workers) -> tuple[Array, Array]:
-    """The columns and codes of the ascending `cells`. Of a store, only the workers read any."""
+def fetch_cells(rows: ReadableRows, cells: Array, workers: Workers) -> tuple[Array, Array]:
+    """The columns and codes of the ascending `cells`. A store is read only by the workers."""
     if not rows.is_stored:
         return rows.cells(cells)
-    picked = workers.over(rows, Pass(_pick, (rows.indptr[:-1],), shared=(cells,)))
-    columns, codes = map(np.concatenate, zip(*picked, strict=True))
+    parts = workers.over(rows, Pass(_cells_in_block, (rows.indptr[:-1],), shared=(cells,)))
+    columns, codes = map(np.concatenate, zip(*parts, strict=True))
     return columns, codes
 
 
-def _pick(rows: SparseRows, starts: Array, cells: Array) -> tuple[Array, Array]:
-    """Those of the ascending `cells` that are in this block."""
-    return rows.cells(cells[slice(*cells.searchsorted([starts[0], starts[0] + rows.n_cells]))] - starts[0])
+def _cells_in_block(block: SparseRows, row_starts: Array, cells: Array) -> tuple[Array, Array]:
+    first_cell = row_starts[0]
+    start, stop = cells.searchsorted([first_cell, first_cell + block.n_cells])
+    return block.cells(cells[start:stop] - first_cell)
+
+
+def _spread_cells(n_cells: int) -> Array:
+    """Evenly spaced, with a jitter, so that a regular table does not show the same few items again and again."""
+    size = sample_size(n_cells)
+    steps = np.arange(size)
+    jitter = steps * _GOLDEN_SECTION
+    return np.asarray(((steps + jitter - np.floor(jitter)) * (n_cells / size)).astype(np.int64))
+
+
+def _log_loss(margins: Array) -> float:
+    return float(-np.log(sigmoid(margins)).mean())

@@ -1,17 +1,24 @@
-"""What a solver is given, and what it reports."""
+"""What a solver is given, what it reports, and what it must implement."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from fastmc._typing import Array
+from fastmc._typing import Array, Kind
 from fastmc.data.rows import ReadableRows
-from fastmc.factors.pattern import PATTERN_RANK
-from fastmc.factors.side import width_for
-from fastmc.kernels.factors.likelihood_terms import MAX_LEVELS
+from fastmc.factors.likelihood import Likelihood
+from fastmc.factors.pattern import PATTERN_RANK, Pattern
+from fastmc.factors.priors.covariates import Covariates
+from fastmc.factors.side import Side, width_for
 from fastmc.runtime.memory import check_memory
+from fastmc.runtime.workers import Workers
+
+# A fit's working arrays, for each user and item.
+_COPIES_OF_THE_FACTORS = 7
+_COPIES_OF_THE_PATTERN = 2.5
 
 
 @dataclass(frozen=True)
@@ -30,15 +37,84 @@ class Problem:
 
     @property
     def liked(self) -> Array:
-        """1 for each level that is a like, else 0."""
-        return (np.arange(MAX_LEVELS) >= self.first_like).astype(np.float32)
+        """1 for each level that is a like, and 0 for the others."""
+        return self.initial_likelihood().liked
+
+    def ratings_of(self, kind: Kind) -> ReadableRows:
+        return self.by_user if kind == "user" else self.by_item
+
+    def initial_likelihood(self) -> Likelihood:
+        return Likelihood.from_counts(self.level_counts, self.first_like)
 
 
-class Step(NamedTuple):
+@dataclass
+class WarmStart:
+    """An older model's state, in the rows of this problem."""
+
+    users: Side
+    items: Side
+    likelihood: Likelihood | None  # None if the grades have changed
+    pattern: Pattern | None
+    is_close: bool  # it had converged, on nearly these ratings
+
+
+@dataclass
+class Snapshot:
+    """A whole model, and all else that a solver needs to go on. A checkpoint stores it."""
+
+    users: Side
+    items: Side
+    likelihood: Likelihood
+    pattern: Pattern | None = None
+    schedule: dict[str, float] = field(default_factory=dict)
+    margins: Array = field(default_factory=lambda: np.empty(0, np.float32))
+
+
+@dataclass(frozen=True)
+class Setup:
+    """All that a solver is given."""
+
+    problem: Problem
+    covariates: Mapping[Kind, Mapping[str, Covariates]]
+    rank: int | None = None  # None leaves it to the solver
+    penalty: float | None = None
+    who_rated_what: bool = True
+    older_rank: int | None = None  # of the caller's `init`, even if that gives no warm start
+    warm_start: WarmStart | None = None
+    resumed: Snapshot | None = None  # from a checkpoint; it comes before a warm start
+
+
+class SweepResult(NamedTuple):
     """What a solver says of its last sweep."""
 
     loss: float
     converged: bool
+
+
+class Solver(ABC):
+    """Fits the factors, one sweep at a time. `GS1MC(solver=...)` takes the name of one, or a subclass."""
+
+    name: ClassVar[str]
+    default_max_iter: ClassVar[int] = 100
+    has_biases: ClassVar[bool] = True
+    uses_grades: ClassVar[bool] = True
+    takes_penalty: ClassVar[bool] = False
+    loss_name: ClassVar[str] = "Log-loss on the training ratings"
+
+    @abstractmethod
+    def __init__(self, setup: Setup, workers: Workers) -> None: ...
+
+    @abstractmethod
+    def sweeps(self) -> Iterator[SweepResult]:
+        """Improve the model without end. The caller stops when it has converged, or at `max_iter`."""
+
+    @abstractmethod
+    def snapshot(self) -> Snapshot:
+        """The state after the last sweep, without a copy."""
+
+    @classmethod  # noqa: B027
+    def check_snapshot(cls, snapshot: Snapshot, setup: Setup) -> None:
+        """Raise ValueError if this solver cannot go on from a snapshot that was read from a file."""
 
 
 @dataclass(frozen=True)
@@ -53,11 +129,13 @@ class Sweep:
 Progress = Callable[[Sweep], object]
 
 
-def check_room(by_user: ReadableRows, rank: int) -> None:
+def check_memory_for_fit(by_user: ReadableRows, rank: int) -> None:
     """Refuse a fit whose working arrays would not fit in memory."""
-    n_rows, floats_a_row = by_user.n_rows + by_user.n_columns, 7 * width_for(rank) + 5 * PATTERN_RANK // 2
+    n_rows = by_user.n_rows + by_user.n_columns
+    floats_per_row = int(_COPIES_OF_THE_FACTORS * width_for(rank) + _COPIES_OF_THE_PATTERN * PATTERN_RANK)
+    bytes_for_levels = 0 if by_user.is_stored else 2 * by_user.n_cells
     check_memory(
-        4 * floats_a_row * n_rows + (0 if by_user.is_stored else 2 * by_user.n_cells),
+        4 * floats_per_row * n_rows + bytes_for_levels,
         f"Fitting {n_rows:,} users and items at rank {rank}",
         "Use a lower rank, leave out rarely rated ids, or use a larger machine.",
     )

@@ -1,4 +1,4 @@
-"""The default solver: a mean and a variance for every factor, under a prior that is learned as it goes."""
+"""The default solver: a mean and a variance for every factor, under a prior that is learned with them."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -6,170 +6,208 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastmc._typing import Array
-from fastmc.factors import pattern as patterns
-from fastmc.factors.likelihood import Likelihood
-from fastmc.factors.pattern import WHO_RATED_WHAT, Pattern
-from fastmc.factors.priors.regression import Covariates, PriorLearner, faintness_of
-from fastmc.factors.serialization.checkpoint import Snapshot
-from fastmc.factors.side import FIRST_FACTOR, START_PRECISION, Side, half_sweep
-from fastmc.factors.solvers import initialization
-from fastmc.factors.solvers.monitor import Sample
-from fastmc.factors.solvers.solver import Problem, Step, check_room
-from fastmc.factors.warm_start import Start
+from fastmc._typing import KINDS, Array, Kind
+from fastmc.factors.half_sweep import HalfSweep
+from fastmc.factors.pattern import PATTERN_RANK, WHO_RATED_WHAT, Pattern, pattern_covariates
+from fastmc.factors.priors.covariates import Covariates, n_covariates
+from fastmc.factors.priors.prior import Prior
+from fastmc.factors.priors.regression import RegressionPrior
+from fastmc.factors.side import FIRST_FACTOR, START_PRECISION, Side
+from fastmc.factors.solvers.initialization import spectral_start
+from fastmc.factors.solvers.monitor import Monitor, sample_size
+from fastmc.factors.solvers.reseeding import seed_from_pattern, seed_from_residuals
+from fastmc.factors.solvers.solver import Setup, Snapshot, Solver, SweepResult, WarmStart, check_memory_for_fit
+from fastmc.runtime import schema
 from fastmc.runtime.workers import Workers
 
-AUTOMATIC_RANKS = 14, 30, 62  # each fills whole vectors
+AUTOMATIC_RANKS = 14, 30, 62  # with the two biases, each fills whole vectors
 
-# The schedule, by the age of the newest factors in sweeps. A warm start enters at GROWN_UP.
-PATTERN_JOINS = 3  # a fit that is cut shorter does not pay for the SVD
-PRECISIONS_LEARNED = 4  # so weak factors meet the pattern before they can be switched off
-GROWN_UP = 9  # factors are added or revived
-MAY_STOP = 12
+# The schedule goes by the age of the newest factors, in sweeps. A warm start enters at _AGE_TO_REVISE.
+_AGE_FOR_PATTERN = 3  # a fit that is cut shorter does not pay for the SVD
+_AGE_FOR_PRECISIONS = 4  # weak factors get the pattern's help before they can be switched off
+_AGE_TO_REVISE = 9  # factors are added or revived
+_AGE_TO_STOP = 12
 
-FIRM_PRECISION = 4.5  # for factors that have just been seeded, and are rough
-STRIDE = 1.55  # the sides move in turn, so each does well to go past its own optimum
-SHORTEST_STRIDE = 0.5
+_SEED_PRECISION = 4.5  # for factors that have just been seeded, and are still rough
+_STEP_SIZE = 1.55  # over-relaxation: the sides move in turn, so each does well to go past its own optimum
+_STEP_DECAY = 0.8  # each time that rows begin to oscillate
+_MIN_STEP_SIZE = 0.5
 
-# In nats a rating.
-TOLERANCE = 3e-5  # how far a sweep may move the predictions of a finished fit
-WARM_TOLERANCE = 4e-3  # of a start that is nearly there: what still moves is the revived factors
-WORTH_GROWING = 2.5e-3  # what the weakest factor must save
-SWITCHED_OFF = 2e-4
+# These are in nats for each rating.
+_TOLERANCE = 3e-5  # how much a sweep may change the predictions of a finished fit
+_CLOSE_START_TOLERANCE = 4e-3  # after a close warm start, only the revived factors still move
+_GAIN_TO_GROW = 2.5e-3  # the rank grows if even the weakest factor saves this much
+_GAIN_WHEN_OFF = 2e-4  # a factor that saves less is switched off
+
+_STORED_SCHEDULE: schema.Schema = {
+    "age": schema.whole(1),
+    "tolerance": schema.number(1e-9, 0.1),
+    "stride": schema.number(0.1, 2),  # the step size; from 2 on, the steps diverge
+    "last_move": schema.number(0, 1e30),
+}
 
 
 @dataclass
-class Schedule:
-    age: int  # of the newest factors, in sweeps
+class _Schedule:
+    age: int
     tolerance: float
-    stride: float
-    last_move: float
+    step_size: float = _STEP_SIZE
+    last_change: float = math.inf
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, float]) -> "_Schedule":
+        return cls(int(stored["age"]), stored["tolerance"], stored["stride"], stored["last_move"])
+
+    def stored(self) -> dict[str, float]:
+        return {"age": self.age, "tolerance": self.tolerance, "stride": self.step_size, "last_move": self.last_change}
 
 
-class VariationalSolver:
-    """Steps through a fit. After any sweep, `users`, `items`, `likelihood` and `pattern` are a whole model."""
+class VariationalSolver(Solver):
+    """Alternates half-sweeps with refits of the priors. For another prior, override `make_prior`."""
 
-    def __init__(
-        self,
-        problem: Problem,
-        covariates: tuple[Mapping[str, Covariates], Mapping[str, Covariates]],
-        rank: int | None,
-        who_rated_what: bool,
-        start: Start | None,
-        saved: Snapshot | None,
-        workers: Workers,
-    ) -> None:
-        self._problem, self._workers, self._sample = problem, workers, Sample(problem, workers)
-        self._is_warm, self._may_grow, self._wants_pattern = start is not None, rank is None, who_rated_what
-        self._learners = PriorLearner(covariates[0], workers), PriorLearner(covariates[1], workers)
-        is_close = start is not None and start.is_close and _has_same_shape(start, covariates, rank, who_rated_what)
-        tolerance = WARM_TOLERANCE if is_close else TOLERANCE
-        self._schedule = Schedule(GROWN_UP if self._is_warm else 0, tolerance, STRIDE, math.inf)
-        self._pattern_covariates: list[Array] = []
-        self.pattern: Pattern | None = None
-        self.likelihood = Likelihood.from_counts(problem.level_counts, problem.first_like)
-        if saved is not None:
-            self._restore(saved)
-        elif start is None:
-            rank = AUTOMATIC_RANKS[0] if rank is None else rank
-            self.users = Side.blank("user", problem.by_user.n_rows, rank)
-            self.items = Side.blank("item", problem.by_item.n_rows, rank)
-            initialization.spectral_start(self.users, self.items, problem, workers)
+    name = "variational"
+
+    def __init__(self, setup: Setup, workers: Workers) -> None:
+        self._problem = setup.problem
+        self._workers = workers
+        self._is_warm = setup.warm_start is not None
+        self._may_grow = setup.rank is None
+        self._wants_pattern = setup.who_rated_what
+        self._monitor = Monitor(setup.problem, workers)
+        self._priors = {kind: self.make_prior(setup.covariates[kind], workers) for kind in KINDS}
+        self._likelihood = setup.problem.initial_likelihood()
+        self._pattern: Pattern | None = None
+        self._pattern_covariates: dict[Kind, Array] = {}
+        if setup.resumed is not None:
+            self._resume(setup.resumed)
+        elif setup.warm_start is not None:
+            self._start_warm(setup.warm_start, setup)
         else:
-            rank = start.users.rank if rank is None else rank
-            self.users, self.items = start.users.with_rank(rank), start.items.with_rank(rank)
-            self._warm_up(start)
+            self._start_cold(AUTOMATIC_RANKS[0] if setup.rank is None else setup.rank)
 
-    def sweeps(self) -> Iterator[Step]:
-        """Improve each side in turn, given the other, on the schedule."""
-        now = self._schedule
+    def make_prior(self, covariates: Mapping[str, Covariates], workers: Workers) -> Prior:
+        """The prior of one side, whose rows have these covariates."""
+        return RegressionPrior(covariates, workers)
+
+    def sweeps(self) -> Iterator[SweepResult]:
+        schedule = self._schedule
         while True:
-            if now.age == PATTERN_JOINS:
+            if schedule.age == _AGE_FOR_PATTERN:
                 self._add_pattern(None)
-            if now.age == GROWN_UP and self._revise_factors():
-                now.age, now.tolerance = PATTERN_JOINS, TOLERANCE
-            self._sweep(now.age, now.stride)
-            now.age += 1
-            loss, move = self._sample.review(self.users, self.items, self.likelihood)
-            if now.age >= MAY_STOP and move > now.last_move:  # some rows have begun to swing
-                now.stride = max(SHORTEST_STRIDE, 0.8 * now.stride)
-            now.last_move = move
-            yield Step(loss, now.age >= MAY_STOP and move < now.tolerance)
+            if schedule.age == _AGE_TO_REVISE:
+                self._revise_factors()
+            self._sweep()
+            schedule.age += 1
+            loss, change = self._monitor.update(self._users, self._items, self._likelihood)
+            may_stop = schedule.age >= _AGE_TO_STOP
+            if may_stop and change > schedule.last_change:  # some rows have begun to oscillate
+                schedule.step_size = max(_MIN_STEP_SIZE, _STEP_DECAY * schedule.step_size)
+            schedule.last_change = change
+            yield SweepResult(loss, may_stop and change < schedule.tolerance)
 
     def snapshot(self) -> Snapshot:
-        return Snapshot(
-            self.users, self.items, self.likelihood, self.pattern, vars(self._schedule).copy(), self._sample.margins
-        )
+        schedule = self._schedule.stored()
+        return Snapshot(self._users, self._items, self._likelihood, self._pattern, schedule, self._monitor.margins)
 
-    def _sweep(self, age: int, stride: float) -> None:
-        turns = ((self.users, self.items, self._problem.by_user), (self.items, self.users, self._problem.by_item))
-        for (side, other, rows), learner in zip(turns, self._learners, strict=True):
+    @classmethod
+    def check_snapshot(cls, snapshot: Snapshot, setup: Setup) -> None:
+        schema.check_document(snapshot.schedule, _STORED_SCHEDULE, "schedule")
+        schema.require(len(snapshot.margins) == sample_size(setup.problem.by_user.n_cells), "margins has another size")
+        for side in snapshot.users, snapshot.items:
+            sizes = {name: n_covariates(values) for name, values in setup.covariates[side.kind].items()}
+            if snapshot.pattern is not None:
+                sizes[WHO_RATED_WHAT] = PATTERN_RANK
+            fits = all(len(effect.coefficients) == sizes.get(name) for name, effect in side.effects.items())
+            schema.require(fits, f"the {side.kind}s' effects are not those of this fit")
+
+    def _start_cold(self, rank: int) -> None:
+        self._users = Side.blank("user", self._problem.by_user.n_rows, rank)
+        self._items = Side.blank("item", self._problem.by_item.n_rows, rank)
+        spectral_start(self._users, self._items, self._problem, self._workers)
+        self._schedule = _Schedule(0, _TOLERANCE)
+
+    def _start_warm(self, start: WarmStart, setup: Setup) -> None:
+        is_close = start.is_close and _has_same_structure(start, setup)
+        self._schedule = _Schedule(_AGE_TO_REVISE, _CLOSE_START_TOLERANCE if is_close else _TOLERANCE)
+        rank = start.users.rank if setup.rank is None else setup.rank
+        self._users = start.users.with_rank(rank)
+        self._items = start.items.with_rank(rank)
+        if start.likelihood is not None:
+            self._likelihood.table[:] = start.likelihood.table
+        self._add_pattern(start.pattern)
+        for side in self._users, self._items:
+            self._priors[side.kind].start_from(side)
+        self._monitor.update(self._users, self._items, self._likelihood)
+
+    def _resume(self, snapshot: Snapshot) -> None:
+        self._users = snapshot.users
+        self._items = snapshot.items
+        self._likelihood = snapshot.likelihood
+        self._schedule = _Schedule.from_stored(snapshot.schedule)
+        self._monitor.margins[:] = snapshot.margins
+        if snapshot.pattern is not None:
+            self._use_pattern(snapshot.pattern)
+
+    def _sweep(self) -> None:
+        age = self._schedule.age
+        step_size = self._schedule.step_size if age else 1.0
+        for side, other in (self._users, self._items), (self._items, self._users):
             if age <= 1:
-                side.precision[side.factor_columns] = START_PRECISION if age else FIRM_PRECISION
-            half_sweep(side, other, rows, self.likelihood, self._workers, stride=stride if age else 1.0)
-            learner.refit(side, age >= PRECISIONS_LEARNED, faintness_of(self.users, self.items))
+                side.precision[side.factor_columns] = START_PRECISION if age else _SEED_PRECISION
+            ratings = self._problem.ratings_of(side.kind)
+            prior = self._priors[side.kind]
+            prior.update_rows(HalfSweep(side, other, ratings, self._likelihood, self._workers, step_size))
+            prior.refit(side, other, learns_precisions=age >= _AGE_FOR_PRECISIONS)
 
     def _add_pattern(self, start: Pattern | None) -> None:
-        if not self._wants_pattern or self.pattern is not None:
-            return
-        self._use_pattern(
-            Pattern.of(self._problem.by_user, self._problem.by_item, self._problem.seed, self._workers, start)
-        )
+        if self._wants_pattern and self._pattern is None:
+            problem = self._problem
+            self._use_pattern(Pattern.of(problem.by_user, problem.by_item, problem.seed, self._workers, start))
 
     def _use_pattern(self, pattern: Pattern) -> None:
-        self.pattern, rows = pattern, (self._problem.by_user, self._problem.by_item)
-        for learner, vectors, its in zip(self._learners, (pattern.users, pattern.items), rows, strict=True):
-            self._pattern_covariates.append(patterns.covariates(vectors, its.counts))
-            learner.add(WHO_RATED_WHAT, self._pattern_covariates[-1])
+        self._pattern = pattern
+        for kind, vectors in zip(KINDS, (pattern.users, pattern.items), strict=True):
+            covariates = pattern_covariates(vectors, self._problem.ratings_of(kind).counts)
+            self._pattern_covariates[kind] = covariates
+            self._priors[kind].add_covariates(WHO_RATED_WHAT, covariates)
 
-    def _warm_up(self, start: Start) -> None:
-        if start.likelihood is not None:
-            self.likelihood.table[:] = start.likelihood.table
-        self._add_pattern(start.pattern)
-        for side, learner in zip((self.users, self.items), self._learners, strict=True):
-            learner.adopt(side)
-        self._sample.review(self.users, self.items, self.likelihood)
+    def _revise_factors(self) -> None:
+        """Add factors if even the weakest is useful. Otherwise, revive those that are switched off."""
+        gains = self._monitor.gains(self._users, self._items)
+        higher_rank = next((rank for rank in AUTOMATIC_RANKS if rank > self._users.rank), None)
+        if self._may_grow and higher_rank and gains.min() > _GAIN_TO_GROW:
+            self._grow(higher_rank)
+        else:
+            self._revive(FIRST_FACTOR + np.flatnonzero(gains < _GAIN_WHEN_OFF))
 
-    def _restore(self, saved: Snapshot) -> None:
-        self.users, self.items, self.likelihood = saved.users, saved.items, saved.likelihood
-        self._schedule = Schedule(
-            int(saved.schedule["age"]), *(saved.schedule[name] for name in ("tolerance", "stride", "last_move"))
-        )
-        self._sample.margins[:] = saved.margins
-        if saved.pattern is not None:
-            self._use_pattern(saved.pattern)
+    def _grow(self, rank: int) -> None:
+        check_memory_for_fit(self._problem.by_user, rank)
+        new_columns = FIRST_FACTOR + np.arange(self._users.rank, rank)
+        self._users = self._users.with_rank(rank)
+        self._items = self._items.with_rank(rank)
+        seed_from_residuals(self._users, self._items, new_columns, self._problem, self._workers)
+        self._schedule.age = _AGE_FOR_PATTERN
+        self._schedule.tolerance = _TOLERANCE
 
-    def _revise_factors(self) -> bool:
-        """Add factors if even the weakest earns its place, and say so. Else revive those that are switched off."""
-        problem, workers, rank = self._problem, self._workers, self.users.rank
-        gains = self._sample.gains(self.users, self.items)
-        higher = next((option for option in AUTOMATIC_RANKS if option > rank), None)
-        if self._may_grow and higher and gains.min() > WORTH_GROWING:
-            check_room(problem.by_user, higher)
-            self.users, self.items = self.users.with_rank(higher), self.items.with_rank(higher)
-            initialization.seed_from_residuals(
-                self.users, self.items, FIRST_FACTOR + np.arange(rank, higher), problem, workers
-            )
-            return True
-
-        off = FIRST_FACTOR + np.flatnonzero(gains < SWITCHED_OFF)
-        if len(off) and (self._is_warm or self._pattern_covariates):
-            for side in self.users, self.items:
-                side.clear(off, FIRM_PRECISION)
-            if self._is_warm:  # a cold fit has only just tried these
-                initialization.seed_from_residuals(self.users, self.items, off, problem, workers)
-            if self._pattern_covariates:
-                covariates, weight = self._pattern_covariates, self._sample.mean_weight
-                initialization.seed_from_pattern(self.users, self.items, off, covariates, weight, problem, workers)
-        return False
+    def _revive(self, columns: Array) -> None:
+        users = self._users
+        items = self._items
+        uses_pattern = self._pattern is not None and all(WHO_RATED_WHAT in side.effects for side in (users, items))
+        if not len(columns) or not (self._is_warm or uses_pattern):
+            return
+        for side in users, items:
+            side.clear(columns, _SEED_PRECISION)
+        if self._is_warm:  # a cold fit has only just tried these directions
+            seed_from_residuals(users, items, columns, self._problem, self._workers)
+        if uses_pattern:
+            weight = self._monitor.mean_weight
+            seed_from_pattern(users, items, columns, self._pattern_covariates, weight, self._problem, self._workers)
 
 
-def _has_same_shape(
-    start: Start, covariates: tuple[Mapping[str, Covariates], ...], rank: int | None, who_rated_what: bool
-) -> bool:
+def _has_same_structure(start: WarmStart, setup: Setup) -> bool:
     """Whether the start has this fit's rank and terms of the prior, so that nothing must be learned anew."""
-    pattern_term = {WHO_RATED_WHAT} if who_rated_what else set()
-    sides = zip((start.users, start.items), covariates, strict=True)
-    return rank in (None, start.users.rank) and all(
-        side.effects.keys() == terms.keys() | pattern_term for side, terms in sides
+    pattern_term = {WHO_RATED_WHAT} if setup.who_rated_what else set()
+    has_same_terms = all(
+        side.effects.keys() == setup.covariates[side.kind].keys() | pattern_term for side in (start.users, start.items)
     )
+    return has_same_terms and setup.rank in (None, start.users.rank)

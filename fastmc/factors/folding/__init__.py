@@ -1,0 +1,1 @@
+"""Adding ratings, users and items to a fitted model without a new fit."""

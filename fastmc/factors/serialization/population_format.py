@@ -1,0 +1,77 @@
+"""A model's users, or its items, as a JSON document and named arrays."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from fastmc._typing import Array, Kind
+from fastmc.data.attributes import NUMBERS, Encoding
+from fastmc.data.ids import MAX_IDS
+from fastmc.data.validation import checked_id_map
+from fastmc.factors.pattern import PATTERN_RANK, WHO_RATED_WHAT
+from fastmc.factors.population import Population
+from fastmc.factors.priors.covariates import ACTIVITY
+from fastmc.factors.serialization.side_format import (
+    aligned_floats,
+    packed_effects,
+    packed_side,
+    unpacked_effects,
+    unpacked_side,
+)
+from fastmc.runtime import schema as rules
+from fastmc.runtime.schema import checked_array, require
+
+POPULATION_SCHEMA: rules.Schema = {
+    "ids": rules.either(rules.is_null, rules.is_list),
+    "count_edges": rules.ascending(rules.whole()),
+    "labels": rules.mapping_to(rules.distinct(rules.is_text)),
+    "numbers": rules.mapping_to(rules.pair(rules.number(-1e151, 1e151), rules.number(1e-200))),  # centre, spread
+    "effects": rules.distinct(rules.is_text),
+    "cold_effects": rules.distinct(rules.is_text),
+}
+
+
+def packed_population(population: Population) -> tuple[dict[str, Any], dict[str, Array]]:
+    side = population.side
+    kind = side.kind
+    ids = population.ids.ids
+    document = {
+        "ids": ids.tolist() if ids.dtype == object else None,
+        "count_edges": population.count_edges.tolist(),
+        "labels": population.encoding.labels,
+        "numbers": population.encoding.numbers,
+        "effects": list(side.effects),
+        "cold_effects": list(population.cold_effects),
+    }
+    arrays = {f"{kind}_counts": population.counts} | packed_side(side)
+    if ids.dtype != object:
+        arrays[f"{kind}_ids"] = ids
+    if population.attribute_parts is not None:
+        arrays[f"{kind}_attribute_parts"] = population.attribute_parts
+    return document, arrays | packed_effects(f"{kind}_cold", population.cold_effects)
+
+
+def unpacked_population(kind: Kind, document: Mapping[str, Any], arrays: Mapping[str, Array]) -> Population:
+    ids = checked_id_map(arrays[f"{kind}_ids"] if document["ids"] is None else document["ids"], kind)
+    n_rows = len(ids) + 1
+    edges = np.array(document["count_edges"], np.int64)
+    numbers = {name: (centre, spread) for name, (centre, spread) in document["numbers"].items()}
+    encoding = Encoding(document["labels"], numbers)
+
+    sizes = {ACTIVITY: len(edges) + 1, WHO_RATED_WHAT: PATTERN_RANK, NUMBERS: encoding.width}
+    sizes |= {name: len(labels) for name, labels in encoding.labels.items()}
+    side = unpacked_side(kind, n_rows, {name: sizes[name] for name in document["effects"]}, arrays)
+    cold_sizes = {name: sizes[name] for name in document["cold_effects"]}
+    cold_effects = unpacked_effects(f"{kind}_cold", cold_sizes, side.width, arrays)
+
+    counts = checked_array(arrays, f"{kind}_counts", np.int64, n_rows, within=(0, MAX_IDS))
+    parts = aligned_floats(arrays, f"{kind}_attribute_parts", n_rows, side.width) if encoding.names else None
+    return Population(ids, counts, side, edges, encoding, parts, cold_effects)
+
+
+def check_counts(population: Population, n_partners: int) -> None:
+    counts = population.counts
+    highest = max(counts.max(), population.count_edges.max(initial=0))
+    is_sound = counts.any() and counts[-1] == 0 and highest <= n_partners
+    require(is_sound, f"the {population.side.kind}s' counts are out of range")
