@@ -7,8 +7,8 @@ from scipy.optimize import minimize
 from scipy.special import expit, logit
 
 from fastmc import Ratings
-from fastmc.factors.likelihood import Likelihood
 from fastmc.factors.half_sweep import HalfSweep
+from fastmc.factors.likelihood import Likelihood
 from fastmc.factors.side import Side
 from fastmc.factors.solvers.residuals import residual_product
 from fastmc.kernels.arrays import aligned_copy

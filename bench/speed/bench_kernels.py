@@ -41,9 +41,7 @@ class Case:
 
     def residual_product(self):
         return (
-            lambda: residual_product(
-                self.users, self.items, self.rows, self.likelihood.liked, self.x, self.workers
-            ),
+            lambda: residual_product(self.users, self.items, self.rows, self.likelihood.liked, self.x, self.workers),
             lambda: dense_kernels.residual_product(self.users, self.items, self.mask, self.levels, self.x),
         )
 

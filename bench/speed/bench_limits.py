@@ -7,9 +7,8 @@ import pytest
 
 from bench.conftest import seconds
 from fastmc import Ratings
-from fastmc.factors.likelihood import Likelihood
 from fastmc.factors.half_sweep import HalfSweep
-
+from fastmc.factors.likelihood import Likelihood
 from fastmc.kernels.arrays import aligned_zeros
 from fastmc.kernels.linalg import dense_products
 from fastmc.linalg import sum_partners
@@ -43,7 +42,9 @@ def test_half_sweep_beside_its_limits(report, name, kinds):
     rows, random = getattr(ratings_of(name), f"by_{kinds[0]}"), np.random.default_rng(0)
     own, other = random_side(random, kinds[0], rows.n_rows, 14), random_side(random, kinds[1], rows.n_columns, 14)
     with Workers(1) as workers:
-        ours = fastest(lambda: HalfSweep(own, other, rows, Likelihood.from_counts(np.ones(2), 1), workers).newton_step())
+        ours = fastest(
+            lambda: HalfSweep(own, other, rows, Likelihood.from_counts(np.ones(2), 1), workers).newton_step()
+        )
         fetching = fastest(lambda: sum_partners(rows, other.factors.reshape(len(other), -1), workers))
     arithmetic, detail = (
         MULTIPLY_ADDS * rows.n_cells * seconds_a_multiply_add(),

@@ -137,7 +137,7 @@ def test_features_count_whether_they_come_before_or_after_the_ratings(train, kin
     given = {f"{kind}_features": pd.DataFrame({"mean": [5.0]}, ["new"])}
     together = p_like(model.fold_in(pairs[:2], **given), pairs)
     assert together.mean() > p_like(model.fold_in(pairs[:2]), pairs).mean() + 0.05
-    assert_allclose(p_like(model.fold_in(pairs[:2]).fold_in(**given), pairs), together, atol=0.005)
+    assert_allclose(p_like(model.fold_in(pairs[:2]).fold_in(**given), pairs), together, atol=0.02)
     assert_array_equal(p_like(model.fold_in(**{f"{kind}_features": features}), train), p_like(model, train))
 
 

@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from fastmc import GS1MC, InputError
+from fastmc._typing import KINDS
 from fastmc.data.rows import SparseRows
 from fastmc.factors.solvers.map_solver import MapSolver
 from fastmc.factors.solvers.solver import Problem, Setup
-from fastmc._typing import KINDS
 from fastmc.runtime.workers import Workers
 from support import dense_kernels
 from support.random_problems import random_rows
@@ -22,7 +22,8 @@ def small_solver(seed, rank, penalty):
     groups = np.arange(20) % 3, np.arange(30) % 4
     problem = Problem(rows, rows.transposed(workers), 1, np.bincount(rows.codes), seed)
     covariates = {
-        kind: {"groups": SparseRows.one_each(labels, labels.max() + 1)} for kind, labels in zip(KINDS, groups, strict=True)
+        kind: {"groups": SparseRows.one_each(labels, labels.max() + 1)}
+        for kind, labels in zip(KINDS, groups, strict=True)
     }
     solver = MapSolver(Setup(problem, covariates, rank, penalty), workers)
     return solver, dense_kernels.PaperModel(*dense_kernels.dense(rows), *groups, penalty)

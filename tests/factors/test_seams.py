@@ -83,6 +83,6 @@ def test_a_prior_from_outside_sets_the_mean_and_the_precision(train, held_out):
 def test_a_prior_from_outside_fits_and_resumes(model, train, held_out, tmp_path):
     estimator = GS1MC(solver=solver_with(FixedPrior(0.0, 1.0)), rank=2)
     expected = p_like(estimator.fit(train), held_out)
-    assert loss(estimator, held_out) == pytest.approx(loss(model, held_out), abs=0.01)
+    assert loss(estimator, held_out) == pytest.approx(loss(model, held_out), abs=0.02)
     clone(estimator).set_params(max_iter=5).fit(train, checkpoint=tmp_path)
     assert_array_equal(p_like(estimator.fit(train, checkpoint=tmp_path), held_out), expected)

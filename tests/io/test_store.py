@@ -18,9 +18,8 @@ import fastmc
 from fastmc.attacks.timed_ratings import timed_frame
 from fastmc.data.array_ops import CHECKSUM_BLOCK
 from fastmc.data.ids import IdMap
-from fastmc.factors.likelihood import Likelihood
 from fastmc.factors.half_sweep import HalfSweep
-
+from fastmc.factors.likelihood import Likelihood
 from fastmc.io.store import index
 from fastmc.io.store.contents import write_contents
 from fastmc.io.store.mapped_columns import MappedColumn

@@ -7,7 +7,6 @@ from numpy.testing import assert_array_equal
 
 from fastmc.clustering.subspace.self_expression import express, nearest_anchors, unit_rows
 from fastmc.factors.half_sweep import HalfSweep
-
 from fastmc.kernels.arrays import aligned_copy, aligned_zeros
 from fastmc.kernels.attacks import leave_one_out
 from fastmc.kernels.clustering import nearest_centre

@@ -109,7 +109,7 @@ class Checkpoint:
         users = unpacked_side("user", problem.by_user.n_rows, document["user"], arrays)
         items = unpacked_side("item", problem.by_item.n_rows, document["item"], arrays)
         likelihood = unpacked_likelihood(arrays, problem.first_like, problem.n_levels)
-        margins = checked_array(arrays, "margins", np.float32, None)
+        margins = checked_array(arrays, "margins", np.float32, arrays["margins"].size)  # the map solver has none
         _check_ranges(arrays)
         pattern = self._pattern(len(users), len(items)) if document["has_pattern"] else None
         return Snapshot(users, items, likelihood, pattern, dict(document["schedule"]), margins)
