@@ -17,7 +17,6 @@ from fastmc.data.scale import Scale
 from fastmc.errors import InputError
 from fastmc.factors.history import Times
 from fastmc.factors.model import Model
-from fastmc.factors.pattern import Pattern
 from fastmc.factors.population import RatedIds
 from fastmc.factors.serialization.checkpoint import Checkpoint, digest
 from fastmc.factors.solvers.solver import Problem, Progress, Setup, Snapshot, Solver, Sweep, check_memory_for_fit
@@ -119,6 +118,7 @@ def biases_only(model: Model, workers: Workers) -> Model:
         model,
         users=users.population(fitted.users, workers),
         items=items.population(fitted.items, workers),
+        known_pattern=None,
         fold_state=None,
     )
 

@@ -11,8 +11,8 @@ from fastmc.data.ids import IdMap
 from fastmc.data.rows import SparseRows
 from fastmc.data.tables import Coded
 from fastmc.errors import InputError
-from fastmc.factors.model import locate
 from fastmc.factors.id_matching import mismatch
+from fastmc.factors.model import locate
 from fastmc.factors.population import Population
 from fastmc.io.item_sets.item_set import ItemSet, read_item_set
 from fastmc.ranking.rankable import RankableModel
