@@ -123,4 +123,4 @@ def public_functions():
 
 def test_nothing_public_lacks_a_case():
     assert public_functions() - {name.split("-")[0] for name in CASES} == set()
-    assert {f"command-{its.__name__}" for its in COMMANDS} - set(CASES) == set()
+    assert {f"command-{command.name}" for command in COMMANDS} - set(CASES) == set()

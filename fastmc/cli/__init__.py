@@ -1,51 +1,54 @@
-"""The command line: argument parsing and printing, nothing else.
+"""The command line. It parses arguments and prints results; the rest of the package does the work.
 
-Help must come at once, so no module here imports a numerical library at its top. They reach the rest of the
-package through the lazy names of `fastmc`, or by an import inside a function.
+`--help` must answer at once, so no module here imports a numerical library at its top. The modules use the lazy
+names of `fastmc`, or import inside a function.
 """
 
 import gc
 import signal
 import sys
-from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
-from fastmc.cli.command import examples, register
-from fastmc.cli.commands import cluster, demo, detect, evaluate, fit, info, predict, prepare
+from fastmc.cli.commands import (
+    cluster,
+    demo,
+    detect,
+    doctor,
+    evaluate,
+    fit,
+    info,
+    predict,
+    prepare,
+    recommend,
+    simulate,
+)
+from fastmc.cli.exit_codes import EXIT_CODES_HELP, SIGNAL_EXIT_BASE
+from fastmc.cli.registration import format_examples, register
 
-# Each with the public names that it always uses. No command waits for another's libraries.
-COMMANDS: dict[Callable[..., None], tuple[str, ...]] = {
-    demo.demo: ("AttackDetector", "evaluate", "CDMC"),
-    evaluate.evaluate: ("evaluate",),
-    fit.fit: ("GS1MC",),
-    predict.predict: ("load",),
-    predict.recommend: ("load",),
-    cluster.cluster: ("CDMC",),
-    detect.detect: ("read_ratings", "AttackDetector"),
-    detect.simulate: ("read_ratings", "simulate_attack"),
-    prepare.prepare: ("prepare",),
-    info.info: ("read_ratings",),
-    info.doctor: ("Ratings",),
-}
+# In the order of the help.
+COMMANDS = [
+    module.COMMAND
+    for module in (demo, evaluate, fit, predict, recommend, cluster, detect, simulate, prepare, info, doctor)
+]
 
-_EXIT_CODES = "Exit codes: 0 done, 1 the disk or memory failed, 2 bad input, 130 or 143 stopped, 141 pipe closed."
+_EXAMPLES = ["demo", "info ratings.csv", "evaluate ratings.csv", "fit --help"]
 
 app = typer.Typer(
     help="From one table of ratings: predict who will like what, discover groups, and catch fake ratings.",
-    epilog=f"{examples('demo', 'info ratings.csv', 'evaluate ratings.csv', 'fit --help')}\n\n{_EXIT_CODES}",
+    epilog=f"{format_examples(_EXAMPLES)}\n\n{EXIT_CODES_HELP}",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["--help", "-h"]},
 )
-for command, needs in COMMANDS.items():
-    register(app, command, needs)
+for command in COMMANDS:
+    register(app, command)
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
+def _print_version(requested: bool) -> None:
+    if requested:
         from importlib import metadata
 
         print(f"fastmc {metadata.version('fastmc')}")
@@ -53,16 +56,16 @@ def _print_version(asked: bool) -> None:
 
 
 @app.callback()
-def _options(
+def _global_options(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
 ) -> None:
     pass
 
 
 def main() -> None:
-    # As an exception, a request to stop unwinds the stack, which removes a half-written file.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # Turn SIGTERM into an exception. The stack then unwinds, and half-written files are removed.
+    signal.signal(signal.SIGTERM, lambda signal_number, _: sys.exit(SIGNAL_EXIT_BASE + signal_number))
     try:
         app(prog_name="fastmc")
     finally:
-        gc.freeze()  # spares the exit a search for cycles
+        gc.freeze()  # Python then exits without searching for reference cycles

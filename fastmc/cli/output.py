@@ -1,208 +1,155 @@
-"""Where a command's words and tables go: results to standard output, and everything else to standard error."""
+"""A command's output. Results go to standard output or to files, and everything else goes to standard error."""
 
 import contextlib
-import io
-import json
 import math
-import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, Literal, TextIO, cast
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TextIO
 
 import fastmc
+from fastmc.cli.json_output import print_json, print_json_with_rows
 from fastmc.cli.panels import OUTPUT
+from fastmc.cli.paths import STANDARD_STREAM
+from fastmc.cli.terminal import binary_stdout, progress_bar, write_printable
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from fastmc.factors.solvers.solver import Progress
 
-_USUAL_SWEEPS = 15
-_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+MISSING_NUMBER = "-"
+
+
+def format_number(value: float, digits: int = 4) -> str:
+    return MISSING_NUMBER if math.isnan(value) else f"{value:.{digits}f}"
 
 
 @dataclass
 class Output:
-    """A command tells its result twice: in words with `say`, and as data with `record`. `--json` picks one."""
+    """A command gives its result twice: as text with `show`, and as data with `record`. `--json` chooses."""
 
     as_json: Annotated[bool, OUTPUT.option("Print the result as one JSON object.", "--json")] = False
     quiet: Annotated[bool, OUTPUT.option("Print nothing but errors to standard error.", "--quiet", "-q")] = False
     _facts: dict[str, Any] = field(default_factory=dict, init=False)
-    _closed_pipe: BrokenPipeError | None = field(default=None, init=False)
+    _broken_pipe: BrokenPipeError | None = field(default=None, init=False)
+
+    def show(self, text: str) -> None:
+        """Print a part of the result for a person."""
+        if not self.as_json:
+            self._print(text, sys.stdout)
+
+    def show_table(self, table: "pd.DataFrame", *, index: bool = True) -> None:
+        self.show(table.to_string(index=index, float_format=format_number, na_rep=MISSING_NUMBER, col_space=10))
+
+    def record(self, **facts: Any) -> None:
+        """Add keys to the JSON object."""
+        self._facts |= facts
 
     def note(self, text: str) -> None:
-        """Tell of the work on the way."""
+        """Print a remark about the work to standard error."""
         if not self.quiet:
             self._print(text, sys.stderr)
 
-    def say(self, text: "str | pd.DataFrame", *, index: bool = True) -> None:
-        """Print part of the result for a person: a sentence, or a small table."""
-        if self.as_json:
-            return
-        if not isinstance(text, str):
-            text = text.to_string(index=index, float_format="{:.4f}".format, na_rep="-", col_space=10)
-        self._print(text, sys.stdout)
-
-    def record(self, **facts: Any) -> None:
-        """Add to the JSON object. A frame becomes a list of rows, with its index if that has a name."""
-        self._facts |= facts
-
-    @contextlib.contextmanager
-    def section(self, key: str, heading: str) -> Iterator[None]:
-        """One of several jobs: under a heading, or under a key of the JSON object."""
-        self.say(f"\n{heading}\n{'=' * len(heading)}")
-        outer = self._facts
-        self._facts = outer[key] = {}
-        yield
-        self._facts = outer
-
-    def wrote(self, path: Path, n_rows: int | None = None) -> None:
+    def note_written(self, path: Path, n_rows: int | None = None) -> None:
         self.note(f"wrote {path}" if n_rows is None else f"wrote {n_rows:,} rows to {path}")
         self._facts.setdefault("written", []).append(path)
 
     @contextlib.contextmanager
-    def progress(self, doing: str) -> "Iterator[Progress | None]":
-        """A bar on a terminal, which pulses until the callback reports sweeps. Elsewhere, nothing."""
-        if self.quiet or not sys.stderr.isatty():
-            yield None
-            return
-        from rich.console import Console
-        from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+    def section(self, key: str, heading: str) -> Iterator[None]:
+        """Put the output of one of several jobs under a heading, or under a key of the JSON object."""
+        self.show(f"\n{heading}\n{'=' * len(heading)}")
+        outer_facts = self._facts
+        self._facts = {}
+        outer_facts[key] = self._facts
+        yield
+        self._facts = outer_facts
 
-        doing = printable(doing)
-        columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
-        with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-            task = bar.add_task(doing, total=None)
-            yield lambda sweep: bar.update(
-                task,
-                description=f"{doing}: sweep {sweep.number}, training loss {sweep.loss:,.4f}",
-                completed=sweep.number,
-                total=sweep.number if sweep.converged else max(_USUAL_SWEEPS, sweep.number + 1),
-            )
+    def progress(self, title: str) -> "contextlib.AbstractContextManager[Progress | None]":
+        """A progress bar, if standard error is a terminal. The context gives the callback for `fit`, or None."""
+        if self.quiet or not sys.stderr.isatty():
+            return contextlib.nullcontext()
+        return progress_bar(title)
 
     def close(self) -> None:
-        """Called once the command has ended well."""
+        """Finish the output of a command that has succeeded."""
         if self.as_json:
             self._print_json()
         sys.stdout.flush()
-        if self._closed_pipe:
-            raise self._closed_pipe
+        if self._broken_pipe:
+            raise self._broken_pipe
 
     def _print(self, text: str, stream: TextIO) -> None:
-        """A reader that has seen enough, as `| head` has, must not cost the files that are still to be written."""
         try:
-            _show(f"{text}\n", stream)
+            write_printable(f"{text}\n", stream)
         except BrokenPipeError as error:
-            self._closed_pipe = error
+            # A reader such as `head` has stopped. The command must still write its files, so `close` raises this.
+            self._broken_pipe = error
 
     def _print_json(self) -> None:
-        print(json.dumps(_plain(self._facts), indent=2))
+        print_json(self._facts)
 
 
 @dataclass
 class FileOutput(Output):
-    """For a command that writes files."""
+    """The output of a command that writes files."""
 
-    force: Annotated[bool, OUTPUT.option("Replace files that are not fastmc's own output of that kind.", "--force")] = (
-        False
-    )
+    force: Annotated[
+        bool,
+        OUTPUT.option("Replace files that are not fastmc's own output of that kind.", "--force"),
+    ] = False
 
 
 @dataclass
 class TableOutput(FileOutput):
-    """For a command that makes tables. Where it takes the paths of tables, None stands for standard output."""
+    """The output of a command that writes tables.
+
+    A destination is a file, `STANDARD_STREAM` for a printed table, or None for a table that was not asked for.
+    """
 
     csv_ids: Annotated[
         Literal["exact", "spreadsheet"] | None,
         OUTPUT.option("For text that starts like a formula: keep it exact, or put ' in front.", "--csv-ids"),
     ] = None
-    _printed: "Iterable[pd.DataFrame] | None" = field(default=None, init=False)
+    _json_rows: "Iterable[pd.DataFrame] | None" = field(default=None, init=False)
 
-    def check_csv_ids(self, paths: Iterable[Path | None]) -> None:
-        """Refuse the option where no table would heed it. The other formats are always exact."""
-        if self.csv_ids == "spreadsheet" and not any(map(self._is_csv, paths)):
+    def check_csv_ids(self, destinations: Iterable[Path | None]) -> None:
+        """Refuse `--csv-ids spreadsheet` if it would have no effect. The other formats are always exact."""
+        if self.csv_ids == "spreadsheet" and not self._has_csv(destinations):
             raise fastmc.InputError("--csv-ids spreadsheet is for CSV and TSV, and none is written. Leave it out.")
 
-    def check_texts(self, *columns: Any, paths: Iterable[Path | None]) -> None:
-        """Refuse now the ids, titles or names that CSV would refuse after the work."""
+    def check_no_formulas(self, columns: Iterable[Any], destinations: Iterable[Path | None]) -> None:
+        """Refuse, before the work, the ids that the CSV writer would refuse after it."""
         from fastmc.io.writers.result_tables import check_no_formula
 
-        if self.csv_ids is None and any(map(self._is_csv, paths)):
+        if self.csv_ids is None and self._has_csv(destinations):
             for column in columns:
                 check_no_formula(column)
 
-    def table(self, frames: "Iterable[pd.DataFrame]", path: Path | None, threads: int | None = 1) -> None:
+    def write_table(self, batches: "Iterable[pd.DataFrame]", destination: Path, threads: int | None = 1) -> None:
         """Write batches of rows, without their index."""
         from fastmc.io.writers.result_tables import write_csv, write_table
 
-        if path:
-            with self.progress(f"Writing {path}"):
-                n_rows = write_table(frames, path, self.csv_ids, threads)
-            self.wrote(path, n_rows)
+        if destination != STANDARD_STREAM:
+            with self.progress(f"Writing {destination}"):
+                n_rows = write_table(batches, destination, self.csv_ids, threads)
+            self.note_written(destination, n_rows)
         elif self.as_json:
-            self._printed = frames
+            self._json_rows = batches
         else:
-            write_csv(frames, _standard_output(), ",", self.csv_ids, threads)
+            write_csv(batches, binary_stdout(), ",", self.csv_ids, threads)
 
-    def _is_csv(self, path: Path | None) -> bool:
+    def _has_csv(self, destinations: Iterable[Path | None]) -> bool:
+        return any(self._is_csv(destination) for destination in destinations if destination is not None)
+
+    def _is_csv(self, destination: Path) -> bool:
         from fastmc.io.writers.result_tables import is_for_spreadsheets
 
-        return is_for_spreadsheets(path) if path else not self.as_json
+        return not self.as_json if destination == STANDARD_STREAM else is_for_spreadsheets(destination)
 
     def _print_json(self) -> None:
-        from fastmc.io.writers.result_tables import json_lines
-
-        if self._printed is None:
-            return super()._print_json()
-        # The rows may not fit in memory, so they are streamed into the end of the object.
-        batches = json_lines(self._printed)
-        stream = _standard_output()
-        stream.write(json.dumps(_plain(self._facts) | {"rows": []}).removesuffix("]}").encode())
-        separator = b"\n"
-        for lines in batches:
-            stream.write(separator + lines.rstrip().replace(b"\n", b",\n"))
-            separator = b",\n"
-        stream.write(b"\n]}\n")
-        return None
-
-
-class _Terminal(io.RawIOBase):
-    """Takes whole lines of UTF-8, and shows them with their control characters spelled out."""
-
-    def write(self, lines: Any) -> int:
-        _show(bytes(lines).decode(), sys.stdout)
-        return len(lines)
-
-
-def _standard_output() -> BinaryIO:
-    """For tables. A program that reads them gets the exact bytes."""
-    return cast(BinaryIO, _Terminal()) if sys.stdout.isatty() else sys.stdout.buffer
-
-
-def _show(text: str, stream: TextIO) -> None:
-    stream.write(printable(text).encode(stream.encoding, "backslashreplace").decode(stream.encoding))
-    stream.flush()
-
-
-def printable(text: str) -> str:
-    """Users' text must not steer the terminal."""
-    return _CONTROL_CHARACTERS.sub(lambda match: repr(match[0])[1:-1], text)
-
-
-def _plain(value: Any) -> Any:
-    """A value in JSON's own types. NaN becomes null."""
-    import pandas as pd
-
-    if isinstance(value, pd.DataFrame):
-        value = value.reset_index(drop=value.index.name is None).to_dict("records")
-    if isinstance(value, Mapping):
-        return {str(key): _plain(entry) for key, entry in value.items()}
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, list | tuple):
-        return [_plain(entry) for entry in value]
-    if value is None or value is pd.NA or (isinstance(value, float) and not math.isfinite(value)):
-        return None
-    return value if isinstance(value, str | int | float) else str(value)
+        if self._json_rows is None:
+            print_json(self._facts)
+        else:
+            print_json_with_rows(self._facts, self._json_rows)

@@ -7,11 +7,11 @@ import typer
 
 
 @dataclass(frozen=True)
-class Panel:
+class HelpPanel:
     title: str
 
     def option(self, text: str, *names: str, **settings: Any) -> Any:
-        """Without `names`, Typer makes the flag of the parameter's name."""
+        """Without `names`, Typer derives the flag from the parameter's name."""
         return typer.Option(*names, help=text, rich_help_panel=self.title, **settings)
 
     def file(self, text: str) -> Any:
@@ -21,10 +21,10 @@ class Panel:
         return self.file(f"{text}: .csv, .tsv, .parquet or .jsonl.")
 
 
-ATTACK = Panel("Attack")
-CLUSTERING = Panel("Clustering")
-FITTING = Panel("Fitting")
-LARGE_JOBS = Panel("Large jobs")
-OUTPUT = Panel("Output")
-READING = Panel("Reading")
-REPORT = Panel("Report")
+ATTACK = HelpPanel("Attack")
+CLUSTERING = HelpPanel("Clustering")
+FITTING = HelpPanel("Fitting")
+LARGE_JOBS = HelpPanel("Large jobs")
+OUTPUT = HelpPanel("Output")
+READING = HelpPanel("Reading")
+REPORT = HelpPanel("Report")

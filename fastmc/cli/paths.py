@@ -1,6 +1,6 @@
-"""The files that a command names, checked before its work begins.
+"""Checks the files that a command names, before its work begins.
 
-Any path is an input, unless its annotation carries a `Role`: `Annotated[Path, typer.Option(...), Role.MODEL]`.
+A path is an input, unless its annotation has a `PathRole`: `Annotated[Path, typer.Option(...), PathRole.MODEL]`.
 """
 
 import contextlib
@@ -16,8 +16,8 @@ import fastmc
 STANDARD_STREAM = Path("-")
 
 
-class Role(enum.Enum):
-    """The outputs are named as in `fastmc.io.writers.output_kinds`, which the help must not wait for."""
+class PathRole(enum.Enum):
+    """Each output has the name of its kind in `fastmc.io.writers.output_kinds`, which is too slow to import here."""
 
     MODEL = enum.auto()
     PAGE = enum.auto()
@@ -38,8 +38,18 @@ class Role(enum.Enum):
 
 class NamedPath(NamedTuple):
     flag: str
-    path: Path | str  # text where an empty one must not pass for the current folder
-    role: Role | None = None
+    path: Path | str  # a folder stays a str, because Path("") would mean the current folder
+    role: PathRole | None = None
+
+    @property
+    def is_input(self) -> bool:
+        return self.role in (None, PathRole.OLD_MODEL)
+
+
+class _InputFile(NamedTuple):
+    path: Path
+    status: os.stat_result
+    role: PathRole | None
 
 
 def flag_of(parameter: str) -> str:
@@ -47,28 +57,33 @@ def flag_of(parameter: str) -> str:
 
 
 def named_paths(options: Mapping[str, Any], annotations: Mapping[str, Any]) -> Iterator[NamedPath]:
+    """Every path among the values of a command's options."""
     for name, value in options.items():
-        role = next((mark for mark in get_args(annotations[name]) if isinstance(mark, Role)), None)
-        for path in value if isinstance(value, list | tuple) else [value]:
-            if isinstance(path, Path) or (role and path is not None):
-                yield NamedPath(flag_of(name), path, role)
+        role = _role_of(annotations[name])
+        entries = value if isinstance(value, list | tuple) else [value]
+        for entry in entries:
+            if isinstance(entry, Path) or (role and entry is not None):
+                yield NamedPath(flag_of(name), entry, role)
 
 
 def check_paths(paths: list[NamedPath], force: bool) -> None:
     """Refuse an output that cannot be written, or that would replace an input, another output or the user's file."""
-    inputs = [named for named in paths if named.role in (None, Role.OLD_MODEL)]
-    targets = {named: _target(named) for named in paths if named not in inputs}
+    targets = {output: _target_of(output) for output in paths if not output.is_input}
     for first, second in itertools.combinations(targets, 2):
         if targets[first] == targets[second]:
             raise fastmc.InputError(f"{first.flag} and {second.flag} both name {first.path}. Name a place for each.")
-    files = [(source, file, status) for source in inputs for file, status in _files_read(Path(source.path))]
+    input_files = list(_input_files(paths))
     for output, target in targets.items():
-        if output.role is not Role.CHECKPOINT:
-            _check_no_input(output, target, files)
+        if output.role is not PathRole.CHECKPOINT:
+            _check_replaces_no_input(output, target, input_files)
             _check_kind(output, force)
 
 
-def _target(output: NamedPath) -> Path:
+def _role_of(annotation: Any) -> PathRole | None:
+    return next((argument for argument in get_args(annotation) if isinstance(argument, PathRole)), None)
+
+
+def _target_of(output: NamedPath) -> Path:
     from fastmc.runtime.locations import local_path
 
     if Path(output.path) == STANDARD_STREAM:
@@ -76,18 +91,35 @@ def _target(output: NamedPath) -> Path:
     return local_path(output.path)
 
 
-def _check_no_input(output: NamedPath, target: Path, files: list[tuple[NamedPath, Path, os.stat_result]]) -> None:
+def _input_files(paths: list[NamedPath]) -> Iterator[_InputFile]:
+    """Each file that the inputs stand for. That includes a file that the shell has opened as standard input."""
+    from fastmc.io.readers.input_files import input_files
+
+    for named in paths:
+        if not named.is_input:
+            continue
+        path = Path(named.path)
+        if path == STANDARD_STREAM:
+            with contextlib.suppress(OSError):
+                yield _InputFile(path, os.fstat(0), named.role)
+        for file in input_files(path):
+            yield _InputFile(file, file.stat(), named.role)
+
+
+def _check_replaces_no_input(output: NamedPath, target: Path, input_files: list[_InputFile]) -> None:
     from fastmc.io.writers.outputs import identity, replaced_files
 
     replaced = replaced_files(target)
-    for source, file, status in files:
-        if identity(status) in replaced and (output.role, source.role) != (Role.MODEL, Role.OLD_MODEL):
+    for file in input_files:
+        may_replace = output.role is PathRole.MODEL and file.role is PathRole.OLD_MODEL
+        if identity(file.status) in replaced and not may_replace:
             raise fastmc.InputError(
-                f"{output.flag} {output.path} would overwrite the input {file}. Name another place."
+                f"{output.flag} {output.path} would overwrite the input {file.path}. Name another place."
             )
 
 
 def _check_kind(output: NamedPath, force: bool) -> None:
+    """Check the name's suffix, and that an existing file is an older output of the same kind."""
     from fastmc.io.writers import output_kinds
     from fastmc.io.writers.outputs import check_output
     from fastmc.io.writers.result_tables import table_format
@@ -95,17 +127,7 @@ def _check_kind(output: NamedPath, force: bool) -> None:
     assert output.role is not None
     kind = getattr(output_kinds, output.role.name)
     if kind.is_table:
-        table_format(output.path)
-    if output.role is Role.PAGE and Path(output.path).suffix.lower() not in (".html", ".htm"):
+        table_format(output.path)  # refuses an unknown suffix
+    if output.role is PathRole.PAGE and Path(output.path).suffix.lower() not in (".html", ".htm"):
         raise fastmc.InputError(f"{output.flag} {output.path}: the report is a web page. End its name in .html.")
     check_output(output.path, kind, force)
-
-
-def _files_read(path: Path) -> Iterator[tuple[Path, os.stat_result]]:
-    """Each file behind an input, also one that the shell has opened as standard input."""
-    from fastmc.io.readers.input_files import input_files
-
-    if path == STANDARD_STREAM:
-        with contextlib.suppress(OSError):
-            yield path, os.fstat(0)
-    yield from ((file, file.stat()) for file in input_files(path))

@@ -1,4 +1,4 @@
-"""Importing the libraries, which takes most of a small command's time."""
+"""Imports the libraries quickly. Importing takes most of a small command's time."""
 
 import gc
 
@@ -6,9 +6,9 @@ import fastmc
 
 
 def preload(*names: str) -> None:
-    """Import what these public names need.
+    """Import the modules behind these public names, and hide their objects from the garbage collector.
 
-    A library's objects live to the end. Searching them for cycles, while they load and later, takes half a second.
+    Those objects live until the process ends, so searching them for reference cycles would waste half a second.
     """
     gc.disable()
     try:

@@ -33,7 +33,7 @@ from fastmc.runtime.workers import Workers
         ("cluster ratings.csv --no-history", "--model-out"),
         ("detect ratings.csv --titles ratings.csv --json", "--json keeps ids"),
         ("simulate ratings.csv --no-detect --method uma --out new.csv", "runs none"),
-        ("simulate ratings.csv --kinds copied --filler-ratio 0.1", "--filler-ratio is for"),
+        ("simulate ratings.csv --kinds copied --filler-ratio 0.1", "--filler-ratio must go with"),
         ("simulate ratings.csv --kinds hired,hired=3", "names a kind twice"),
         ("demo --likes 4,5", "--likes does not apply"),
     ],

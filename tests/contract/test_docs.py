@@ -173,7 +173,7 @@ def test_the_readme_lists_every_page_and_example():
 
 
 def test_the_page_of_commands_has_them_all():
-    assert set(re.findall(r"(?m)^\| `fastmc (\w+)", text("command-line.md"))) == {its.__name__ for its in COMMANDS}
+    assert set(re.findall(r"(?m)^\| `fastmc (\w+)", text("command-line.md"))) == {command.name for command in COMMANDS}
 
 
 def documented():

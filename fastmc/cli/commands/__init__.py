@@ -1,1 +1,1 @@
-"""One file for each command."""
+"""One file for each command. Each file defines a `COMMAND`, which `fastmc.cli` lists."""

@@ -1,6 +1,6 @@
 """The `cluster` command."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -8,122 +8,139 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 import fastmc
-from fastmc.cli.commands.fit import fit_and_tell, save_and_tell
-from fastmc.cli.options import (
-    AllowShrink,
-    AllowUnknown,
-    FitOptions,
-    History,
-    LargeFitOptions,
-    RatingOptions,
-    RatingsFiles,
-    Threads,
-)
-from fastmc.cli.output import Output, TableOutput
+from fastmc.cli.fit_options import ATTRIBUTE_NAMES, FitOptions, LargeFitOptions, fit_model, save_model
+from fastmc.cli.input_options import RatingOptions
+from fastmc.cli.options import AllowShrink, AllowUnknown, KeepHistory, RatingsFiles, Threads
+from fastmc.cli.output import MISSING_NUMBER, Output, TableOutput
 from fastmc.cli.panels import CLUSTERING, OUTPUT
-from fastmc.cli.paths import Role
-from fastmc.cli.reporting import MapOptions, namers
+from fastmc.cli.paths import PathRole
+from fastmc.cli.registration import Command
+from fastmc.cli.report_options import MapOptions, name_lookups
 
 if TYPE_CHECKING:
     import pandas as pd
 
-Basis = Literal["opinion", "choice"]
-Method = Literal["mixture", "ssc"]
-
-_NAMED = 3  # typical members, and distinctive items, of each cluster
+_N_EXAMPLES = 3  # the typical members, and the distinctive items, that are shown for each cluster
 
 
 @dataclass
 class ClusterOptions:
-    """The parameters that CDMC adds to those of a fit."""
+    """The parameters that `CDMC` adds to those of `GS1MC`."""
 
     user_clusters: Annotated[int | None, CLUSTERING.option("How many; by default found from the data.", min=1)] = None
     item_clusters: Annotated[int | None, CLUSTERING.option("The same for items.", min=1)] = None
-    by: Annotated[Basis, CLUSTERING.option("Group by how people rate, or by what they choose to rate.")] = "opinion"
-    method: Annotated[Method, CLUSTERING.option("The mixture, or the paper's loop.")] = "mixture"
+    by: Annotated[
+        Literal["opinion", "choice"],
+        CLUSTERING.option("Group by how people rate, or by what they choose to rate."),
+    ] = "opinion"
+    method: Annotated[
+        Literal["mixture", "ssc"],
+        CLUSTERING.option("A Gaussian mixture, or the paper's sparse subspace clustering."),
+    ] = "mixture"
 
-    def estimator(self, fitting: FitOptions, threads: int | None) -> "fastmc.CDMC":
-        parameters = fitting.estimator(threads).get_params()
-        if parameters.pop("solver") != FitOptions.solver:
+    def make_estimator(self, fitting: FitOptions, threads: int | None) -> "fastmc.CDMC":
+        if fitting.solver != FitOptions.solver:
             raise fastmc.InputError("cluster takes no --solver. For the paper's method, use --method ssc.")
-        parameters |= {"by": self.by, "method": self.method}
-        return fastmc.CDMC(self.user_clusters, self.item_clusters, **parameters)
+        parameters = fitting.common_parameters(threads)
+        return fastmc.CDMC(self.user_clusters, self.item_clusters, by=self.by, method=self.method, **parameters)
 
 
 def cluster(
-    ratings: RatingsFiles,
+    files: RatingsFiles,
     output: TableOutput,
     page: MapOptions,
     reading: RatingOptions,
     clustering: ClusterOptions,
     fitting: FitOptions,
-    large: LargeFitOptions,
-    out: Annotated[Path | None, OUTPUT.table("The users' clusters"), Role.USER_CLUSTERS] = None,
-    items_out: Annotated[Path | None, OUTPUT.file("A table of the items' clusters."), Role.ITEM_CLUSTERS] = None,
-    model_out: Annotated[Path | None, OUTPUT.file("The model, which also predicts."), Role.MODEL] = None,
+    large_fit: LargeFitOptions,
+    out: Annotated[Path | None, OUTPUT.table("The users' clusters"), PathRole.USER_CLUSTERS] = None,
+    items_out: Annotated[Path | None, OUTPUT.file("A table of the items' clusters."), PathRole.ITEM_CLUSTERS] = None,
+    model_out: Annotated[Path | None, OUTPUT.file("The model, which also predicts."), PathRole.MODEL] = None,
     init: Annotated[
         Path | None,
         typer.Option(metavar="MODEL", help="An older model: clusters keep its numbers."),
-        Role.OLD_MODEL,
+        PathRole.OLD_MODEL,
     ] = None,
-    history: History = True,
+    history: KeepHistory = True,
     allow_unknown: AllowUnknown = False,
     allow_shrink: AllowShrink = False,
     threads: Threads = None,
 ) -> None:
     """Discover groups of users and of items.
 
-    Prints what marks each group. --out writes each user's cluster and its probability.
-
-    fastmc cluster ratings.csv --out clusters.csv --report clusters.html --titles items.csv
-    fastmc cluster ratings.csv --report clusters.html --colour-users people.csv age
-    fastmc cluster votes.csv --user-clusters 2 --likes 1,2,3 --dislikes 4,5,6 --missing 9
-    fastmc cluster ratings.csv --by choice --item-clusters 10 --items-out shelves.csv
+    Prints what sets each group apart. --out writes each user's cluster and its probability.
     """
-    if not (history or model_out):
+    if not history and model_out is None:
         raise fastmc.InputError("--no-history is for a model file. Name one with --model-out.")
-    output.check_csv_ids(filter(None, [out, items_out]))
-    page.check_shown(output)
-    model = clustering.estimator(fitting, threads)
-    older = None if init is None else fastmc.load(init)
-    attributes = fitting.attributes(reading.encoding, threads)
-    data = reading.read(ratings, threads, output, older)
-    for kind, ids, path in ("user", data.users.ids, out), ("item", data.items.ids, items_out):
-        described = [table.index for name, table in attributes.items() if name.startswith(kind)]
-        output.check_texts(ids, *described, paths=filter(None, [path]))
-    labels = page.labels(data, reading.encoding, threads)
-    warm_start = {"init": older, "allow_shrink": allow_shrink}
-    fit_and_tell(model, data, output, allow_unknown=allow_unknown, **warm_start, **large.arguments(), **attributes)
-    tell_clusters(model, output, **labels)
-    for path, frame in (out, model.user_clusters_), (items_out, model.item_clusters_):
-        if path:
-            output.table([frame.reset_index()], path)
+    output.check_csv_ids([out, items_out])
+    page.check_labels_are_used(output)
+
+    model = clustering.make_estimator(fitting, threads)
+    old_model = None if init is None else fastmc.load(init)
+    attributes = fitting.read_attributes(reading.encoding, threads)
+    ratings = reading.read_ratings(files, threads, output, old_model)
+    output.check_no_formulas([ratings.users.ids, *_attribute_ids(attributes, "user")], [out])
+    output.check_no_formulas([ratings.items.ids, *_attribute_ids(attributes, "item")], [items_out])
+    labels = page.read_labels(ratings, reading.encoding, threads)
+
+    arguments = {"init": old_model, "allow_shrink": allow_shrink, "allow_unknown": allow_unknown}
+    fit_model(model, ratings, output, **arguments, **large_fit.fit_arguments(), **attributes)
+    show_clusters(model, labels, output)
+    if out:
+        output.write_table([model.user_clusters_.reset_index()], out)
+    if items_out:
+        output.write_table([model.item_clusters_.reset_index()], items_out)
     if model_out:
-        save_and_tell(model, model_out, history, output)
+        save_model(model, model_out, history, output)
     if page.report:
-        page.write(fastmc.report.cluster_page, ratings, output, model, data, **labels)
+        page.write(fastmc.report.cluster_page, files, output, model, ratings, **labels)
 
 
-def tell_clusters(model: "fastmc.CDMC", output: Output, **labels: Any) -> None:
-    output.say(model.summary())
-    named = namers(labels)
-    distinctive, rates = model.distinctive_items(_NAMED), model.like_rates()
-    output.record(summary=model.summary(), distinctive_items=distinctive, like_rates=rates.to_numpy())
+def show_clusters(model: "fastmc.CDMC", labels: Mapping[str, Any], output: Output) -> None:
+    name_of = name_lookups(labels)
+    distinctive_items = model.distinctive_items(_N_EXAMPLES)
+    like_rates = model.like_rates()
+    output.show(model.summary())
+    output.record(summary=model.summary(), distinctive_items=distinctive_items, like_rates=like_rates.to_numpy())
+
     for kind in "user", "item":
-        sizes, typical = model.cluster_sizes(kind), model.typical_members(kind, _NAMED)
-        output.record(**{f"{kind}_clusters": sizes, f"typical_{kind}s": typical})
-        for number, members in typical.groupby("cluster") if len(sizes) > 1 else ():
-            output.say(f"\n{kind.title()} cluster {number}: {sizes['size'][number]:,} {kind}s")
-            output.say(f"  typical: {'; '.join(map(named[kind], members[kind]))}")
+        sizes = model.cluster_sizes(kind)
+        typical_members = model.typical_members(kind, _N_EXAMPLES)
+        output.record(**{f"{kind}_clusters": sizes, f"typical_{kind}s": typical_members})
+        if len(sizes) == 1:
+            continue
+        for number, members in typical_members.groupby("cluster"):
+            output.show(f"\n{kind.title()} cluster {number}: {sizes['size'][number]:,} {kind}s")
+            output.show(f"  typical: {'; '.join(map(name_of[kind], members[kind]))}")
             if kind == "user":
-                _tell_tastes(distinctive[distinctive["cluster"] == number], named["item"], output)
-    if rates.size > 1:
-        output.say("\nThe share of likes, from each user cluster to each item cluster\n")
-        output.say(rates.to_string(float_format="{:.0%}".format, na_rep="-"))
+                _show_tastes(distinctive_items[distinctive_items["cluster"] == number], name_of["item"], output)
+
+    if like_rates.size > 1:
+        output.show("\nThe share of likes, from each user cluster to each item cluster\n")
+        output.show(like_rates.to_string(float_format="{:.0%}".format, na_rep=MISSING_NUMBER))
 
 
-def _tell_tastes(items: "pd.DataFrame", title: Callable[[Any], str], output: Output) -> None:
-    for way, rows in items.groupby("likes_it", sort=False):
-        rates = zip(map(title, rows["item"]), rows["like_rate"], rows["others_like_rate"], strict=True)
-        listed = "; ".join(f"{item} ({own:.0%} against {others:.0%})" for item, own, others in rates)
-        output.say(f"  likes {way} than others: {listed}")
+def _show_tastes(distinctive_items: "pd.DataFrame", title_of: Callable[[Any], str], output: Output) -> None:
+    for more_or_less, items in distinctive_items.groupby("likes_it", sort=False):
+        entries = [
+            f"{title_of(row.item)} ({row.like_rate:.0%} against {row.others_like_rate:.0%})"
+            for row in items.itertuples()
+        ]
+        output.show(f"  likes {more_or_less} than others: {'; '.join(entries)}")
+
+
+def _attribute_ids(attributes: Mapping[str, Any], kind: str) -> list[Any]:
+    """The ids in the files of groups and features. They get a cluster too, even without ratings."""
+    return [attributes[name].index for name in ATTRIBUTE_NAMES[kind] if name in attributes]
+
+
+COMMAND = Command(
+    cluster,
+    preloads=["CDMC"],
+    examples=[
+        "cluster ratings.csv --out clusters.csv --report clusters.html --titles items.csv",
+        "cluster ratings.csv --report clusters.html --colour-users people.csv age",
+        "cluster votes.csv --user-clusters 2 --likes 1,2,3 --dislikes 4,5,6 --missing 9",
+        "cluster ratings.csv --by choice --item-clusters 10 --items-out shelves.csv",
+    ],
+)

@@ -6,18 +6,22 @@ from typing import Annotated
 import typer
 
 import fastmc
-from fastmc.cli.commands.cluster import tell_clusters
-from fastmc.cli.commands.detect import DetectOptions, tell_suspects
-from fastmc.cli.commands.evaluate import tell_evaluation
-from fastmc.cli.commands.fit import fit_and_tell
-from fastmc.cli.describing import describe_ratings
-from fastmc.cli.options import LikeAt, RatingOptions, Threads, parse_like_at, refuse_options
+from fastmc.cli.commands.cluster import show_clusters
+from fastmc.cli.commands.detect import show_suspects, without_flagged_users
+from fastmc.cli.commands.evaluate import show_evaluation
+from fastmc.cli.descriptions import note_ratings
+from fastmc.cli.detect_options import DetectOptions
+from fastmc.cli.fit_options import FitOptions, fit_model
+from fastmc.cli.input_options import RatingOptions
+from fastmc.cli.options import LikeAt, Threads, parse_like_at, refuse_options
 from fastmc.cli.output import FileOutput, Output
-from fastmc.cli.paths import NamedPath, Role, check_paths
-from fastmc.cli.reporting import ReportOptions
+from fastmc.cli.paths import NamedPath, PathRole, check_paths
+from fastmc.cli.registration import Command
+from fastmc.cli.report_options import ReportOptions
 
-_PAGES = "suspects.html", "accuracy.html", "clusters.html"
-_MADE_UP = Path("a made-up film club")
+_PAGE_NAMES = {"detect": "suspects.html", "evaluate": "accuracy.html", "cluster": "clusters.html"}
+_MADE_UP_SOURCE = Path("a made-up film club")  # the pages show this in place of a file name
+_LIST_COLUMNS = ["user", "item", "rank", "score", "p_like"]
 
 
 def demo(
@@ -31,67 +35,75 @@ def demo(
     """See all three jobs, on made-up ratings or on your own.
 
     Looks for fake ratings; then, without those, predicts likes and discovers groups.
-
-    fastmc demo --pages demo
-    fastmc demo ratings.csv
     """
-    if not ratings:
+    files = ratings or []
+    if not files:
         refuse_options(reading, "The made-up ratings come from no file")
-    suspects, accuracy, clusters = _reports(pages, ratings or [], output.force)
-    data = reading.read(ratings, threads, output) if ratings else _made_up(threads, output)
-    source, rule = ratings or [_MADE_UP], parse_like_at(like_at)
+    reports = {} if pages is None else _prepare_pages(pages, files, output.force)
+    all_ratings = reading.read_ratings(files, threads, output) if files else _make_up_ratings(threads, output)
 
     with output.section("detect", "1. Are any ratings fake?"):
-        found = DetectOptions(like_at=like_at).examine(data, threads, output)
-        tell_suspects(found, output)
-    clean = data.without(users=found.users_.query("flagged").index)
+        detector = DetectOptions(like_at=like_at).fit_detector(all_ratings, threads, output)
+        show_suspects(detector, {}, output)
+    clean_ratings = without_flagged_users(all_ratings, detector)
 
     with output.section("evaluate", "2. Without those, how well can likes be predicted?"):
-        train, test = clean.split()
-        fit_and_tell(model := fastmc.GS1MC(like_at=rule, n_jobs=threads), train, output)
-        tell_evaluation(result := fastmc.evaluate(model, test), output)
-        output.say("\nThe first user's top five\n")
-        output.say(model.recommend(train.users.ids[:1], 5).iloc[:, :5], index=False)
+        train, test = clean_ratings.split()
+        model = FitOptions(like_at=like_at).make_estimator(threads)
+        fit_model(model, train, output)
+        result = fastmc.evaluate(model, test)
+        show_evaluation(result, output)
+        output.show("\nThe first user's top five\n")
+        output.show_table(model.recommend(train.users.ids[:1], 5)[_LIST_COLUMNS], index=False)
 
     with output.section("cluster", "3. Which groups are there?"):
-        fit_and_tell(groups := fastmc.CDMC(like_at=rule, n_jobs=threads), clean, output)
-        tell_clusters(groups, output)
+        groups = fastmc.CDMC(like_at=parse_like_at(like_at), n_jobs=threads)
+        fit_model(groups, clean_ratings, output)
+        show_clusters(groups, {}, output)
 
-    if pages is not None:
-        output.say("")
-        suspects.write(fastmc.report.detection_page, source, output, found, data)
-        accuracy.write(fastmc.report.evaluation_page, source, output, result, model, clean)
-        clusters.write(fastmc.report.cluster_page, source, output, groups, clean)
+    if reports:
+        sources = files or [_MADE_UP_SOURCE]
+        output.show("")
+        reports["detect"].write(fastmc.report.detection_page, sources, output, detector, all_ratings)
+        reports["evaluate"].write(fastmc.report.evaluation_page, sources, output, result, model, clean_ratings)
+        reports["cluster"].write(fastmc.report.cluster_page, sources, output, groups, clean_ratings)
 
 
-def _reports(folder: str | None, ratings: list[Path], force: bool) -> list[ReportOptions]:
-    """The folder is added to, so the rule for outputs holds for each page."""
+def _prepare_pages(folder: str, files: list[Path], force: bool) -> dict[str, ReportOptions]:
+    """Make the folder. It may hold other files, so each page is checked as an output of its own."""
     from fastmc.io.store.index import check_outside_stores
     from fastmc.runtime.atomic import make_folder
     from fastmc.runtime.locations import local_path
 
-    if folder is None:
-        return [ReportOptions() for _ in _PAGES]
     target = local_path(folder)
     if target.is_file():
         raise fastmc.InputError(f"--pages {folder} is a file. Name a folder.")
-    pages = [Path(folder, name) for name in _PAGES]
-    check_outside_stores(pages[0])
-    reports = list(map(ReportOptions, pages))
+    paths = {job: Path(folder, name) for job, name in _PAGE_NAMES.items()}
+    check_outside_stores(paths["detect"])
+    reports = {job: ReportOptions(path) for job, path in paths.items()}
     make_folder(target)
-    inputs = [NamedPath("RATINGS", path) for path in ratings]
-    check_paths([*inputs, *(NamedPath("--pages", page, Role.PAGE) for page in pages)], force)
+    inputs = [NamedPath("RATINGS", file) for file in files]
+    outputs = [NamedPath("--pages", path, PathRole.PAGE) for path in paths.values()]
+    check_paths(inputs + outputs, force)
     return reports
 
 
-def _made_up(threads: int | None, output: Output) -> "fastmc.Ratings":
+def _make_up_ratings(threads: int | None, output: Output) -> "fastmc.Ratings":
     from fastmc.datasets.film_club import film_club_ratings
 
+    # This share gives 60 attackers, so each of four targets has 15.
     attack = fastmc.simulate_attack(
         film_club_ratings(), kinds="camouflaged", spam_ratio=0.029, per_target=15, n_jobs=threads
     )
     targets = ", ".join(sorted(attack.attackers["target"].unique()))
-    output.say(f"A made-up film club: four camps of members, five genres, and {len(attack.attackers)} fake accounts.")
-    output.say(f"The fakes push {targets}.")
-    describe_ratings(attack.ratings, output)
+    output.show(f"A made-up film club: four camps of members, five genres, and {len(attack.attackers)} fake accounts.")
+    output.show(f"The fakes push {targets}.")
+    note_ratings(attack.ratings, output)
     return attack.ratings
+
+
+COMMAND = Command(
+    demo,
+    preloads=["AttackDetector", "evaluate", "CDMC"],
+    examples=["demo --pages demo", "demo ratings.csv"],
+)

@@ -6,29 +6,35 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import fastmc
-from fastmc.cli.commands.fit import fit_and_tell
-from fastmc.cli.describing import model_facts
-from fastmc.cli.options import AllowUnknown, FitOptions, RatingOptions, RatingsFiles, Store, Threads
-from fastmc.cli.output import FileOutput, Output
-from fastmc.cli.reporting import ReportOptions
+from fastmc.cli.descriptions import model_facts
+from fastmc.cli.fit_options import FitOptions, fit_model
+from fastmc.cli.input_options import RatingOptions
+from fastmc.cli.options import AllowUnknown, RatingsFiles, StoreFolder, Threads
+from fastmc.cli.output import FileOutput, Output, format_number
+from fastmc.cli.registration import Command
+from fastmc.cli.report_options import ReportOptions
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_FEW_RATINGS = 200
+_DEFAULT_TEST_SHARE = 0.05
+_MIN_RELIABLE_TEST_SIZE = 200  # with fewer test ratings, the command suggests cross-validation
+_FIGURES_BY_ACTIVITY = "accuracy", "log_loss", "auc", "ndcg"  # as many as fit on a line
 
 
 def evaluate(
-    ratings: RatingsFiles,
+    files: RatingsFiles,
     output: FileOutput,
     page: ReportOptions,
     reading: RatingOptions,
     fitting: FitOptions,
-    test: Annotated[float | None, typer.Option(help="The share to hold out; by default 0.05.")] = None,
+    test: Annotated[
+        float | None, typer.Option(help=f"The share to hold out; by default {_DEFAULT_TEST_SHARE}.")
+    ] = None,
     by_time: Annotated[bool, typer.Option("--by-time", help="Hold out the newest ratings.")] = False,
     folds: Annotated[int | None, typer.Option(help="Cross-validate over this many random folds.")] = None,
     model: Annotated[Path | None, typer.Option(help="Fit nothing: test this model on all of RATINGS.")] = None,
-    store: Store = None,
+    store: StoreFolder = None,
     top: Annotated[int, typer.Option(min=1, help="The length of the lists for NDCG and recall.")] = 10,
     allow_unknown: AllowUnknown = False,
     threads: Threads = None,
@@ -36,13 +42,9 @@ def evaluate(
     """Find how well likes can be predicted.
 
     Fits to most of the ratings, and prints the figures on the rest beside those of user and item biases alone.
-
-    fastmc evaluate ratings.csv --report accuracy.html
-    fastmc evaluate ratings.csv --by-time --test 0.1
-    fastmc evaluate ratings.csv --folds 5 --json
-    fastmc evaluate test.csv --model model.fastmc
     """
-    if (test is not None or by_time) + (folds is not None) + (model is not None) > 1:
+    ways_to_test = [test is not None or by_time, folds is not None, model is not None]
+    if sum(ways_to_test) > 1:
         raise fastmc.InputError("Choose one way to test: --test and --by-time, or --folds, or --model.")
     if model is not None and fitting != FitOptions():
         raise fastmc.InputError("--model tests a model as it was fitted. Leave out the options for fitting.")
@@ -50,64 +52,89 @@ def evaluate(
         raise fastmc.InputError("--store says where the store of --model is. To fit to a store, name it as RATINGS.")
     if folds is not None and page.report:
         raise fastmc.InputError("--report shows one fit, and --folds makes several. Leave one of them out.")
-    estimator = fitting.estimator(threads) if model is None else fastmc.load(model, store=store)
+
+    estimator = fitting.make_estimator(threads) if model is None else fastmc.load(model, store=store)
     estimator.set_params(n_jobs=threads, allow_unknown=allow_unknown or estimator.allow_unknown)
-    attributes = fitting.attributes(reading.encoding, threads)
-    data = reading.read(ratings, threads, output, None if model is None else estimator)
+    attributes = fitting.read_attributes(reading.encoding, threads)
+    ratings = reading.read_ratings(files, threads, output, None if model is None else estimator)
+
     if folds is not None:
         with output.progress("Cross-validating") as progress:
-            table = fastmc.cross_validate(
-                estimator, data, folds, random_state=fitting.seed, top=top, progress=progress, **attributes
+            figures = fastmc.cross_validate(
+                estimator, ratings, folds, random_state=fitting.seed, top=top, progress=progress, **attributes
             )
-        _tell_folds(table, top, output)
+        _show_folds(figures, top, output)
         return
-    tested = data
+
     if model is None:
-        share = 0.05 if test is None else test
-        train, tested = data.split(share, fitting.seed, by="time" if by_time else "random")
-        fit_and_tell(estimator, train, output, **attributes)
+        test_share = _DEFAULT_TEST_SHARE if test is None else test
+        train_ratings, test_ratings = ratings.split(test_share, fitting.seed, by="time" if by_time else "random")
+        fit_model(estimator, train_ratings, output, **attributes)
     else:
+        test_ratings = ratings
         output.note(f"scale: {estimator.scale_}")
         output.record(model=model_facts(estimator))
     with output.progress("Evaluating"):
-        result = fastmc.evaluate(estimator, tested, top=top)
-    tell_evaluation(result, output)
-    if model is None and result.n_ratings < _FEW_RATINGS:
+        result = fastmc.evaluate(estimator, test_ratings, top=top)
+    show_evaluation(result, output)
+    if model is None and result.n_ratings < _MIN_RELIABLE_TEST_SIZE:
         output.note("Figures on so few ratings are mostly luck. --folds 5 tests on all of them.")
     if page.report:
-        page.write(fastmc.report.evaluation_page, ratings, output, result, estimator, data)
+        page.write(fastmc.report.evaluation_page, files, output, result, estimator, ratings)
 
 
-def tell_evaluation(result: "fastmc.Evaluation", output: Output) -> None:
+def show_evaluation(result: "fastmc.Evaluation", output: Output) -> None:
     from fastmc.evaluation.result import figure_titles
 
     output.record(
-        n_tested=result.n_ratings, n_unseen=result.n_unseen, n_in_training=result.n_in_training, top=result.top
+        n_tested=result.n_ratings,
+        n_unseen=result.n_unseen,
+        n_in_training=result.n_in_training,
+        top=result.top,
+        figures=result.figures,
+        baseline=result.baseline,
+        by_activity=result.by_activity,
     )
-    output.record(figures=result.figures, baseline=result.baseline, by_activity=result.by_activity)
-    titles = figure_titles(result.top)
     if result.n_in_training:
-        output.say(f"{result.n_in_training:,} ratings are left out, as the model was trained on those pairs")
+        output.show(f"{result.n_in_training:,} ratings are left out, as the model was trained on those pairs")
     elif result.n_in_training is None:
         output.note("The model has no history, so ratings that it was trained on cannot be left out.")
-    output.say(f"{result.n_ratings:,} held-out ratings, {result.n_unseen:,} with an unseen user or item\n")
-    output.say(result.to_frame().rename(index=titles, columns={"baseline": "biases only"}))
+    output.show(f"{result.n_ratings:,} held-out ratings, {result.n_unseen:,} with an unseen user or item\n")
+    titles = figure_titles(result.top)
+    output.show_table(result.to_frame().rename(index=titles, columns={"baseline": "biases only"}))
     if len(result.by_activity) > 1:
-        output.say("\nBy the user's number of training ratings (biases only in brackets)\n")
-        bands = result.by_activity.rename_axis(None)
-        table = bands["ratings"].map("{:,}".format).to_frame()
-        for name in "accuracy", "log_loss", "auc", "ndcg":
-            pairs = zip(bands[name], bands[f"baseline_{name}"], strict=True)
-            table[titles[name]] = [f"  {ours:.3f} ({baseline:.3f})".replace("nan", "-") for ours, baseline in pairs]
-        output.say(table)
+        output.show("\nBy the user's number of training ratings (biases only in brackets)\n")
+        output.show_table(_activity_table(result.by_activity, titles))
 
 
-def _tell_folds(folds: "pd.DataFrame", top: int, output: Output) -> None:
+def _activity_table(by_activity: "pd.DataFrame", titles: dict[str, str]) -> "pd.DataFrame":
+    table = by_activity["ratings"].map("{:,}".format).to_frame()
+    for name in _FIGURES_BY_ACTIVITY:
+        pairs = zip(by_activity[name], by_activity[f"baseline_{name}"], strict=True)
+        table[titles[name]] = [f"  {format_number(own, 3)} ({format_number(baseline, 3)})" for own, baseline in pairs]
+    return table.rename_axis(None)
+
+
+def _show_folds(folds: "pd.DataFrame", top: int, output: Output) -> None:
+    import pandas as pd
+
     from fastmc.evaluation.result import FIGURES, figure_titles
 
-    ours = folds[list(FIGURES)]
+    figures = folds[list(FIGURES)]
     baseline = folds[[f"baseline_{name}" for name in FIGURES]].set_axis(list(FIGURES), axis=1)
-    output.record(top=top, figures=ours.mean().to_dict(), baseline=baseline.mean().to_dict(), folds=folds)
-    table = ours.mean().to_frame("model").assign(**{"deviation": ours.std(), "biases only": baseline.mean()})
-    output.say(f"Over {len(folds)} folds\n")
-    output.say(table.rename(index=figure_titles(top)))
+    output.record(top=top, figures=figures.mean().to_dict(), baseline=baseline.mean().to_dict(), folds=folds)
+    table = pd.DataFrame({"model": figures.mean(), "deviation": figures.std(), "biases only": baseline.mean()})
+    output.show(f"Over {len(folds)} folds\n")
+    output.show_table(table.rename(index=figure_titles(top)))
+
+
+COMMAND = Command(
+    evaluate,
+    preloads=["evaluate"],
+    examples=[
+        "evaluate ratings.csv --report accuracy.html",
+        "evaluate ratings.csv --by-time --test 0.1",
+        "evaluate ratings.csv --folds 5 --json",
+        "evaluate test.csv --model model.fastmc",
+    ],
+)

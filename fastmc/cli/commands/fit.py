@@ -1,70 +1,54 @@
 """The `fit` command."""
 
-import time
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import fastmc
-from fastmc.cli.describing import fit_in_words, model_facts
-from fastmc.cli.options import (
-    AllowShrink,
-    AllowUnknown,
-    FitOptions,
-    History,
-    LargeFitOptions,
-    RatingOptions,
-    RatingsFiles,
-    Threads,
-)
-from fastmc.cli.output import FileOutput, Output
+from fastmc.cli.fit_options import FitOptions, LargeFitOptions, fit_model, save_model
+from fastmc.cli.input_options import RatingOptions
+from fastmc.cli.options import AllowShrink, AllowUnknown, KeepHistory, RatingsFiles, Threads
+from fastmc.cli.output import FileOutput
 from fastmc.cli.panels import OUTPUT
-from fastmc.cli.paths import Role
+from fastmc.cli.paths import PathRole
+from fastmc.cli.registration import Command
 
 
 def fit(
-    ratings: RatingsFiles,
-    out: Annotated[Path, OUTPUT.file("The model file to write."), Role.MODEL],
+    files: RatingsFiles,
+    out: Annotated[Path, OUTPUT.file("The model file to write."), PathRole.MODEL],
     output: FileOutput,
     reading: RatingOptions,
     fitting: FitOptions,
-    large: LargeFitOptions,
+    large_fit: LargeFitOptions,
     init: Annotated[
-        Path | None, typer.Option(metavar="MODEL", help="An older model to start from."), Role.OLD_MODEL
+        Path | None, typer.Option(metavar="MODEL", help="An older model to start from."), PathRole.OLD_MODEL
     ] = None,
-    history: History = True,
+    history: KeepHistory = True,
     allow_unknown: AllowUnknown = False,
     allow_shrink: AllowShrink = False,
     threads: Threads = None,
 ) -> None:
-    """Fit a model to ratings, and save it.
-
-    fastmc fit ratings.csv --out model.fastmc
-    fastmc fit ratings.csv --init model.fastmc --out model.fastmc
-    fastmc fit "logs/*.parquet" --out model.fastmc
-    fastmc fit store/ --scheduler tcp://head:8786 --checkpoint run/ --out model.fastmc
-    fastmc fit survey.xlsx --layout wide --skip age,city --missing 99 --out model.fastmc
-    fastmc fit votes.csv --likes 1,2,3 --dislikes 4,5,6 --missing 9 --out model.fastmc
-    """
-    model, older = fitting.estimator(threads), None if init is None else fastmc.load(init)
-    attributes = fitting.attributes(reading.encoding, threads)
-    data = reading.read(ratings, threads, output, older)
-    warm_start = {"init": older, "allow_shrink": allow_shrink}
-    fit_and_tell(model, data, output, allow_unknown=allow_unknown, **warm_start, **large.arguments(), **attributes)
-    save_and_tell(model, out, history, output)
+    """Fit a model to ratings, and save it."""
+    model = fitting.make_estimator(threads)
+    old_model = None if init is None else fastmc.load(init)
+    attributes = fitting.read_attributes(reading.encoding, threads)
+    ratings = reading.read_ratings(files, threads, output, old_model)
+    arguments = {"init": old_model, "allow_shrink": allow_shrink, "allow_unknown": allow_unknown}
+    fit_model(model, ratings, output, **arguments, **large_fit.fit_arguments(), **attributes)
+    save_model(model, out, history, output)
 
 
-def fit_and_tell(model: "fastmc.GS1MC", ratings: "fastmc.Ratings", output: Output, **options: Any) -> None:
-    """Fit under a progress bar, then tell the rule for likes and how the fit went."""
-    started = time.perf_counter()
-    with output.progress("Fitting") as progress:
-        model.fit(ratings, progress=progress, **options)
-    output.note(f"scale: {model.scale_}\n{fit_in_words(model)}, {time.perf_counter() - started:.2f} s")
-    output.record(model=model_facts(model))
-
-
-def save_and_tell(model: "fastmc.GS1MC", path: Path, history: bool, output: FileOutput) -> None:
-    model.set_params(n_jobs=None)  # --threads is about this run, not the model
-    model.save(path, history=history, overwrite=output.force)
-    output.wrote(path)
+COMMAND = Command(
+    fit,
+    preloads=["GS1MC"],
+    examples=[
+        "fit ratings.csv --out model.fastmc",
+        "fit ratings.csv --init model.fastmc --out model.fastmc",
+        'fit "logs/*.parquet" --out model.fastmc',
+        "fit store/ --scheduler tcp://head:8786 --checkpoint run/ --out model.fastmc",
+        "fit survey.xlsx --layout wide --skip age,city --missing 99 --out model.fastmc",
+        "fit votes.csv --likes 1,2,3 --dislikes 4,5,6 --missing 9 --out model.fastmc",
+    ],
+)

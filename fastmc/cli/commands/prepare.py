@@ -4,28 +4,34 @@ from pathlib import Path
 from typing import Annotated
 
 import fastmc
-from fastmc.cli.describing import describe_ratings
-from fastmc.cli.options import RatingOptions, RatingsFiles, Threads
+from fastmc.cli.descriptions import note_ratings
+from fastmc.cli.input_options import RatingOptions
+from fastmc.cli.options import RatingsFiles, Threads
 from fastmc.cli.output import FileOutput
 from fastmc.cli.panels import OUTPUT
-from fastmc.cli.paths import Role
+from fastmc.cli.paths import PathRole
+from fastmc.cli.registration import Command
 
 
 def prepare(
-    ratings: RatingsFiles,
-    out: Annotated[str, OUTPUT.option("A new folder, or an older store.", "--out", metavar="FOLDER"), Role.STORE],
+    files: RatingsFiles,
+    out: Annotated[str, OUTPUT.option("A new folder, or an older store.", "--out", metavar="FOLDER"), PathRole.STORE],
     output: FileOutput,
     reading: RatingOptions,
     threads: Threads = None,
 ) -> None:
-    """Make a store of ratings that outgrow memory.
+    """Make a store for ratings that do not fit in memory.
 
     The other commands take the store's folder in place of files.
-
-    fastmc prepare ratings.csv --out store
-    fastmc prepare "logs/*.parquet" --out store
     """
     with output.progress("Preparing"):
-        stored = fastmc.prepare(ratings, out, **reading.parameters(), overwrite=output.force, n_jobs=threads)
-    describe_ratings(stored, output)
-    output.wrote(Path(out))
+        ratings = fastmc.prepare(files, out, **reading.reader_arguments(), overwrite=output.force, n_jobs=threads)
+    note_ratings(ratings, output)
+    output.note_written(Path(out))
+
+
+COMMAND = Command(
+    prepare,
+    preloads=["prepare"],
+    examples=["prepare ratings.csv --out store", 'prepare "logs/*.parquet" --out store'],
+)

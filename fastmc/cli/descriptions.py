@@ -1,4 +1,4 @@
-"""Ratings and models, in words and as data."""
+"""Descriptions of ratings, scales and models that several commands print. The `_facts` functions are for JSON."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -8,16 +8,19 @@ from fastmc.cli.output import Output
 if TYPE_CHECKING:
     from fastmc.data.scale import Scale
 
-_LISTED_VALUES = 101
+_MAX_LISTED_VALUES = 101  # enough for a scale from 0 to 100; a continuous scale would flood the JSON
 
 
-def describe_ratings(ratings: "fastmc.Ratings", output: Output) -> None:
+def note_ratings(ratings: "fastmc.Ratings", output: Output) -> None:
     output.note(ratings.summary())
     output.record(ratings=ratings_facts(ratings))
 
 
 def ratings_facts(ratings: "fastmc.Ratings") -> dict[str, Any]:
-    values = [{"value": v, "count": n} for v, n in zip(ratings.values, ratings.value_counts, strict=True)]
+    values = None
+    if len(ratings.values) <= _MAX_LISTED_VALUES:
+        counted_values = zip(ratings.values, ratings.value_counts, strict=True)
+        values = [{"value": value, "count": count} for value, count in counted_values]
     return {
         "n_ratings": len(ratings),
         "n_users": len(ratings.users),
@@ -25,12 +28,18 @@ def ratings_facts(ratings: "fastmc.Ratings") -> dict[str, Any]:
         "read": ratings.cells.origin,
         "n_repeated": ratings.cells.n_repeated,
         "n_empty": ratings.cells.n_empty,
-        "values": values if len(values) <= _LISTED_VALUES else None,
+        "values": values,
     }
 
 
 def scale_facts(scale: "Scale") -> dict[str, Any]:
-    return {name: getattr(scale, name) for name in ("low", "high", "step", "like_at", "strictly_above")}
+    return {
+        "low": scale.low,
+        "high": scale.high,
+        "step": scale.step,
+        "like_at": scale.like_at,
+        "strictly_above": scale.strictly_above,
+    }
 
 
 def model_facts(model: "fastmc.GS1MC") -> dict[str, Any]:
@@ -47,5 +56,6 @@ def model_facts(model: "fastmc.GS1MC") -> dict[str, Any]:
     }
 
 
-def fit_in_words(model: "fastmc.GS1MC") -> str:
-    return f"fitted at rank {model.rank_} in {model.n_iter_} sweeps{'' if model.converged_ else ', cut short'}"
+def describe_fit(model: "fastmc.GS1MC") -> str:
+    description = f"fitted at rank {model.rank_} in {model.n_iter_} sweeps"
+    return description if model.converged_ else f"{description}, cut short"

@@ -1,0 +1,121 @@
+"""The `recommend` command."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import fastmc
+from fastmc.cli.bulk_options import BulkOptions
+from fastmc.cli.input_options import PairOptions
+from fastmc.cli.options import AllowUnknown, ModelFile, StoreFolder, Threads, refuse_options, split_list
+from fastmc.cli.output import TableOutput
+from fastmc.cli.panels import OUTPUT
+from fastmc.cli.paths import STANDARD_STREAM, PathRole
+from fastmc.cli.registration import Command
+
+if TYPE_CHECKING:
+    from fastmc.data.ids import IdMap
+
+
+def recommend(
+    model_file: ModelFile,
+    output: TableOutput,
+    reading: PairOptions,
+    bulk: BulkOptions,
+    out: Annotated[Path | None, OUTPUT.table("The table to write"), PathRole.LISTS] = None,
+    top: Annotated[int, typer.Option(min=1, help="The length of each list.")] = 10,
+    users: Annotated[
+        str | None, typer.Option(metavar="IDS", help="These users, such as ann,bo; by default all.")
+    ] = None,
+    by: Annotated[str, typer.Option(help="pick_and_like, or like for the chance of a like alone.")] = "pick_and_like",
+    candidates: Annotated[Path | None, typer.Option(help="A file of the items to choose from, one per line.")] = None,
+    exclude: Annotated[Path | None, typer.Option(help="A file of items, or of pairs, to leave out.")] = None,
+    store: StoreFolder = None,
+    allow_unknown: AllowUnknown = False,
+    threads: Threads = None,
+) -> None:
+    """List the best unrated items for each user.
+
+    Without --out, the table is printed as CSV.
+    """
+    bulk.check(out, output)
+    if exclude is None:
+        _refuse_reading_options(reading, has_candidates=candidates is not None)
+    model = fastmc.load(model_file, store=store).set_params(n_jobs=threads)
+    known_users = model.model_.users.ids
+    known_items = model.model_.items.ids
+
+    user_ids = None if users is None else _parse_users(users, known_users)
+    item_ids = None
+    if candidates is not None:
+        item_ids = _read_candidates(candidates, reading.encoding, known_items, allow_unknown)
+    arguments: dict[str, Any] = {
+        "by": by,
+        "candidates": item_ids,
+        "exclude": None if exclude is None else reading.open_pairs(exclude),
+        "allow_unknown": allow_unknown,
+    }
+
+    if bulk.parts is not None:
+        with output.progress("Recommending"):
+            n_rows = model.recommend_to_parquet(
+                bulk.parts, user_ids, top, client=bulk.scheduler, overwrite=output.force, **arguments
+            )
+        output.note_written(Path(bulk.parts), n_rows)
+        return
+
+    destination = out or STANDARD_STREAM
+    output.check_no_formulas([user_ids or known_users.ids, item_ids or known_items.ids], [destination])
+    output.write_table(model.recommend_batches(user_ids, top, **arguments), destination, threads)
+
+
+def _refuse_reading_options(reading: PairOptions, has_candidates: bool) -> None:
+    """They describe the file of --exclude. Only --encoding also applies to the file of --candidates."""
+    if reading.user is not None:
+        raise fastmc.InputError("--user names a column of the file of --exclude. To list for some users, use --users.")
+    refuse_options(reading, "There is no file of --exclude to read", allowed=["encoding"] if has_candidates else [])
+
+
+def _parse_users(text: str, known_users: "IdMap") -> list[Any]:
+    """If the model's ids are integers, so are these. The table then has the same column types as for all users."""
+    from fastmc.data.ids import spelled_integer
+
+    ids = split_list(text)
+    is_file = os.path.isfile(text)  # noqa: PTH113 (Path.is_file raises for a very long text)
+    if is_file and not _knows_any(known_users, ids):
+        raise fastmc.InputError(f"--users takes ids, such as ann,bo, and {text} is a file. Give the ids themselves.")
+    integers = [spelled_integer(user) for user in ids]
+    return ids if known_users.ids.dtype == object or None in integers else integers
+
+
+def _read_candidates(file: Path, encoding: str, known_items: "IdMap", allow_unknown: bool) -> list[str]:
+    """Unknown candidates are ignored. A file with a second column would thus give empty lists, so it is refused."""
+    from fastmc.io.readers.by_id import read_ids
+
+    ids = read_ids(file, encoding)
+    if ids and not allow_unknown and not _knows_any(known_items, ids):
+        raise fastmc.InputError(
+            f'No line of {file} is an item that the model knows; the last is "{ids[-1]}". '
+            "Give one id on each line and nothing else, or pass --allow-unknown."
+        )
+    return ids
+
+
+def _knows_any(id_map: "IdMap", ids: list[str]) -> bool:
+    import numpy as np
+
+    rows = id_map.rows_of(np.array(ids, object))
+    return bool((rows >= 0).any())
+
+
+COMMAND = Command(
+    recommend,
+    preloads=["load"],
+    examples=[
+        "recommend model.fastmc --top 10 --out lists.parquet",
+        "recommend model.fastmc --users ann,bo --candidates in-stock.txt",
+        "recommend model.fastmc --parts lists/ --scheduler tcp://head:8786",
+    ],
+)

@@ -1,0 +1,95 @@
+"""The options and the steps of the commands that fit a model."""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import fastmc
+from fastmc.cli.descriptions import describe_fit, model_facts
+from fastmc.cli.options import LikeAt, ScaleEnds, Scheduler, Seed, parse_like_at
+from fastmc.cli.output import FileOutput, Output
+from fastmc.cli.panels import FITTING, LARGE_JOBS
+from fastmc.cli.paths import PathRole
+
+# The arguments of `fit` that come from a file, by whose ids the file holds.
+ATTRIBUTE_NAMES = {"user": ("user_groups", "user_features"), "item": ("item_groups", "item_features")}
+
+
+@dataclass
+class FitOptions:
+    """The estimator's parameters, and the files that `fit` takes beside the ratings."""
+
+    like_at: LikeAt = None
+    scale: ScaleEnds = None
+    rank: Annotated[int | None, FITTING.option("The number of factors; by default it is chosen for you.")] = None
+    who_rated_what: Annotated[bool, FITTING.option("Learn from which items people chose to rate.")] = True
+    graded: Annotated[bool, FITTING.option("Learn from the grades among likes and dislikes.")] = True
+    solver: Annotated[str, FITTING.option("variational, or map for the paper's objective.")] = "variational"
+    penalty: Annotated[float | None, FITTING.option("The map solver's λ.")] = None
+    max_iter: Annotated[int | None, FITTING.option("Stop after this many sweeps.")] = None
+    seed: Seed = 0
+    user_groups: Annotated[Path | None, FITTING.option("A file of users and their groups.")] = None
+    item_groups: Annotated[Path | None, FITTING.option("A file of items and their groups.")] = None
+    user_features: Annotated[Path | None, FITTING.option("A file of users and their features.")] = None
+    item_features: Annotated[Path | None, FITTING.option("A file of items and their features.")] = None
+
+    def common_parameters(self, threads: int | None) -> dict[str, Any]:
+        """The parameters that `GS1MC` and `CDMC` both take."""
+        return {
+            "like_at": parse_like_at(self.like_at),
+            "scale": self.scale,
+            "rank": self.rank,
+            "who_rated_what": self.who_rated_what,
+            "graded": self.graded,
+            "penalty": self.penalty,
+            "max_iter": self.max_iter,
+            "n_jobs": threads,
+            "random_state": self.seed,
+        }
+
+    def make_estimator(self, threads: int | None) -> "fastmc.GS1MC":
+        parameters = self.common_parameters(threads) | {"solver": self.solver}
+        return fastmc.GS1MC(**parameters)
+
+    def read_attributes(self, encoding: str, threads: int | None) -> dict[str, Any]:
+        """The groups and features, as `fit` takes them."""
+        from fastmc.io.readers.by_id import read_attributes
+
+        attributes = {}
+        for kind, names in ATTRIBUTE_NAMES.items():
+            for name in names:
+                path = getattr(self, name)
+                if path is not None:
+                    attributes[name] = read_attributes(path, kind, encoding, threads)
+        return attributes
+
+
+@dataclass
+class LargeFitOptions:
+    scheduler: Scheduler = None
+    checkpoint: Annotated[
+        str | None,
+        LARGE_JOBS.option("Keep each sweep here; run again to resume.", metavar="FOLDER"),
+        PathRole.CHECKPOINT,
+    ] = None
+
+    def fit_arguments(self) -> dict[str, Any]:
+        return {"client": self.scheduler, "checkpoint": self.checkpoint}
+
+
+def fit_model(model: "fastmc.GS1MC", ratings: "fastmc.Ratings", output: Output, **fit_arguments: Any) -> None:
+    """Fit with a progress bar. Then note the rule for likes, and how the fit went."""
+    started = time.perf_counter()
+    with output.progress("Fitting") as progress:
+        model.fit(ratings, progress=progress, **fit_arguments)
+    seconds = time.perf_counter() - started
+    output.note(f"scale: {model.scale_}")
+    output.note(f"{describe_fit(model)}, {seconds:.2f} s")
+    output.record(model=model_facts(model))
+
+
+def save_model(model: "fastmc.GS1MC", path: Path, history: bool, output: FileOutput) -> None:
+    model.set_params(n_jobs=None)  # --threads applies to this run, so it is not saved
+    model.save(path, history=history, overwrite=output.force)
+    output.note_written(path)
