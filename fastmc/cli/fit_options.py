@@ -49,7 +49,8 @@ class FitOptions:
         }
 
     def make_estimator(self, threads: int | None) -> "fastmc.GS1MC":
-        parameters = self.common_parameters(threads) | {"solver": self.solver}
+        parameters = self.common_parameters(threads)
+        parameters["solver"] = self.solver  # the estimator checks the name
         return fastmc.GS1MC(**parameters)
 
     def read_attributes(self, encoding: str, threads: int | None) -> dict[str, Any]:

@@ -134,7 +134,7 @@ def _read_label_column(
     table = read_attributes(path, kind, encoding, threads)
     id_column = ratings.cells.names[0 if kind == "user" else 1]
     if id_column in table.columns:
-        table = table.dropna(subset=id_column).set_index(id_column)
+        table = table.dropna(subset=[id_column]).set_index(id_column)
     column = table[_find_column(table, column_name, path)]
     if column_name.isdecimal():  # a position, in a file without a header
         column = column.rename(f"column {column_name}")
