@@ -23,21 +23,21 @@ MAX_CLUSTERS = 200
 class CDMC(GS1MC):
     """Cluster-developing matrix completion: a `GS1MC` that also finds groups of users and of items.
 
-    The prior of each side's factors is a mixture of Gaussians, one a cluster, so the predictions lean on the
-    groups. k-means and sparse subspace clustering propose the clusters, EM refines them, and BIC chooses.
+    The prior of each side's factors is a mixture of Gaussians, with a component for each cluster. So the predictions
+    use the groups. k-means and sparse subspace clustering propose the clusters, EM refines them, and BIC chooses.
 
     Parameters
     ----------
     n_user_clusters, n_item_clusters
-        From 1 to 200. By default found from the data, up to 20; it is 1 where there are no real groups.
+        From 1 to 200. By default the number is found from the data, up to 20. It is 1 if there are no real groups.
     by
-        "opinion" groups by how people rate; "choice" by what they choose to rate.
+        "opinion" groups by how people rate. "choice" groups by what they choose to rate.
     method
-        "ssc" is the paper's loop of its own solver and subspace clustering, with hard labels.
+        "mixture", or "ssc" for the paper's loop of its own solver and subspace clustering, with hard labels.
     rank, penalty, max_iter
-        As for `GS1MC`. With method="ssc" they are by default 5, 3 and 30 rounds; only that takes a penalty.
-
-    The other parameters are those of `GS1MC`.
+        As for `GS1MC`. Only method="ssc" takes a penalty. Its defaults are rank 5, penalty 3 and 30 rounds.
+    like_at, scale, who_rated_what, graded, allow_unknown, n_jobs, random_state
+        As for `GS1MC`.
     """
 
     def __init__(
@@ -94,39 +94,93 @@ class CDMC(GS1MC):
         return len(self._clustered.clusters["item"])
 
     def summary(self) -> str:
-        """What was found, in a line for the users and a line for the items."""
+        """Say what was found.
+
+        Returns
+        -------
+        str
+            A line for the users and a line for the items.
+        """
         return summaries.summary(self._clustered)
 
     def cluster_sizes(self, kind: Kind = "user") -> pd.DataFrame:
-        """A frame by cluster: size, share, ratings and mean_probability."""
+        """Count the members of each cluster.
+
+        Parameters
+        ----------
+        kind
+            "user" or "item".
+
+        Returns
+        -------
+        DataFrame
+            A row for each cluster: size, share, ratings and mean_probability.
+        """
         check_choice("kind", kind, KINDS)
         return summaries.cluster_sizes(self._clustered, kind)
 
     def typical_members(self, kind: Kind = "user", n: int = 5) -> pd.DataFrame:
-        """Each cluster's `n` most typical members: a frame of cluster, rank, user (or item), probability and ratings.
+        """List the members nearest to each centre, among those that have many ratings and surely belong to it.
 
-        They are those nearest its centre, among the members that are well rated and surely in it.
+        Parameters
+        ----------
+        kind
+            "user" or "item".
+        n
+            The number of members for each cluster.
+
+        Returns
+        -------
+        DataFrame
+            The columns cluster, rank, user (or item), probability and ratings.
         """
         check_choice("kind", kind, KINDS)
         with Workers(self.n_jobs) as workers:
             return summaries.typical_members(self._clustered, kind, check_whole("n", n, 1), workers)
 
     def distinctive_items(self, n: int = 5) -> pd.DataFrame:
-        """The `n` items that each user cluster likes most, and the `n` that it likes least, against all other users.
+        """List the items that each user cluster likes most, and least, compared with all other users.
 
-        The columns are cluster, likes_it ("more" or "less"), rank, item, like_rate, others_like_rate, ratings and
-        others_ratings. The rates are those observed; the order discounts a gap that rests on few ratings.
+        Parameters
+        ----------
+        n
+            The number of items at each end.
+
+        Returns
+        -------
+        DataFrame
+            The columns cluster, likes_it ("more" or "less"), rank, item, like_rate, others_like_rate, ratings and
+            others_ratings. The rates are the observed ones. A gap that rests on few ratings ranks lower.
         """
         with Workers(self.n_jobs) as workers:
             return summaries.distinctive_items(self._clustered, check_whole("n", n, 1), workers)
 
     def like_rates(self) -> pd.DataFrame:
-        """The share of likes in the ratings of each item cluster (a column) by each user cluster (a row)."""
+        """Count the share of likes from each user cluster to each item cluster.
+
+        Returns
+        -------
+        DataFrame
+            A row for each user cluster, and a column for each item cluster. It is NaN where there is no rating.
+        """
         with Workers(self.n_jobs) as workers:
             return summaries.like_rates(self._clustered, workers)
 
     def coordinates(self, kind: Kind = "user", dimensions: int = 2) -> pd.DataFrame:
-        """A frame by id of x, y and perhaps z: the principal axes of the space in which the clusters lie."""
+        """Place the users, or the items, on a map: the principal axes of the space in which the clusters lie.
+
+        Parameters
+        ----------
+        kind
+            "user" or "item".
+        dimensions
+            1, 2 or 3.
+
+        Returns
+        -------
+        DataFrame
+            A row for each id: x, y and z, as far as there are dimensions.
+        """
         check_choice("kind", kind, KINDS)
         with Workers(self.n_jobs) as workers:
             return summaries.coordinates(self._clustered, kind, check_whole("dimensions", dimensions, 1, 3), workers)

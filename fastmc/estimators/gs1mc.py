@@ -41,14 +41,14 @@ class FitPlan(NamedTuple):
 class GS1MC(PredictMixin, RecommendMixin):
     """Group-specific one-bit matrix completion: predicts who will like what.
 
-    The logit of "u likes i" is (p_u + s_u)·(q_i + t_i): a member's own factors plus those of its groups. The
+    The logit of "u likes i" is (p_u + s_u)·(q_i + t_i): each side's own factors plus those of its groups. The
     default solver keeps a variance for each factor and learns the regularisation, so there is nothing to tune.
 
     Parameters
     ----------
     rank
-        The number of factors, from 1 to 256. By default 14, which grows to 30 and 62 while every factor earns
-        its place; 3 for the map solver.
+        The number of factors, from 1 to 256. By default 14, which grows to 30 and 62 while every factor is
+        useful. The map solver's default is 3.
     like_at
         The lowest rating that is a like, or "mean" for those above the mean. By default, likes lie above the
         midpoint of the scale.
@@ -68,7 +68,7 @@ class GS1MC(PredictMixin, RecommendMixin):
     allow_unknown
         Accept queries and tables in which no id is known, in every method.
     n_jobs
-        The number of threads; by default one a core. It does not change the result.
+        The number of threads; by default one for each core. It does not change the result.
     random_state
         The seed.
     """

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from fastmc._typing import Array
+from fastmc.clustering import cluster_format
 from fastmc.errors import InputError
 from fastmc.estimators.gs1mc import GS1MC
 from fastmc.factors.serialization import model_format
@@ -23,9 +24,19 @@ _DOCUMENT: rules.Schema = {
 
 
 def load(path: FilePath, *, store: FilePath | None = None) -> GS1MC:
-    """The model that `save` wrote. The file holds only arrays and JSON, so loading it runs no code.
+    """Open a model that `save` wrote. The file holds only arrays and JSON, so loading it runs no code.
 
-    A model that was fitted to a store finds it where it was then, or else at `store`.
+    Parameters
+    ----------
+    path
+        The model file.
+    store
+        For a model that was fitted to a store: the store's folder, if it has moved.
+
+    Returns
+    -------
+    GS1MC
+        The fitted estimator. It is a `CDMC` if one was saved.
     """
     document, arrays = read_archive(path)
     version = document.get("format") if isinstance(document, dict) else None
@@ -48,12 +59,11 @@ def _estimator(document: Mapping[str, Any], arrays: dict[str, Array]) -> GS1MC:
     }
     arrays, is_spoiled = without_runaway_values(arrays)
     model = model_format.unpacked(document["model"], arrays, is_spoiled)
-    if document["estimator"] == "CDMC":  # only then is it worth the wait for these imports
-        from fastmc.clustering import cluster_format as cluster_storage
+    if document["estimator"] == "CDMC":  # the search for clusters takes long to import
         from fastmc.estimators.cdmc import CDMC
 
         estimator: GS1MC = CDMC(**parameters)
-        model = cluster_storage.unpacked(model, document["clusters"], arrays)
+        model = cluster_format.unpacked(model, document["clusters"], arrays)
     else:
         estimator = GS1MC(**parameters)
     estimator.model_ = model

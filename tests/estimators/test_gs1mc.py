@@ -21,7 +21,8 @@ from tests.helpers import frame, loss, p_like
 
 def test_predictions_come_close_to_the_truth():
     data = generate_ratings(200_000, 1000, 800, rank=4, with_truth=True)
-    model, test = GS1MC().fit(data[20_000:]), data[:20_000]
+    model = GS1MC().fit(data[20_000:])
+    test = data[:20_000]
     best = metrics.log_loss(test.rating.to_numpy() == 1, test.p_like.to_numpy())
     assert model.converged_
     assert loss(model, test, 1) < best + 0.025
@@ -141,7 +142,8 @@ def test_the_rank_grows_while_every_factor_earns_its_place(model):
 def test_grades_help_where_they_carry_something_and_do_no_harm_elsewhere(model, train, held_out):
     binary = loss(GS1MC(graded=False).fit(train), held_out)
     assert loss(model, held_out) < binary - 0.003
-    random, liked = np.random.default_rng(0), train.rating >= 4
+    random = np.random.default_rng(0)
+    liked = train.rating >= 4
     noise = np.where(liked, random.integers(4, 6, len(train)), random.integers(1, 4, len(train)))
     assert loss(GS1MC().fit(train.assign(rating=noise)), held_out) < binary + 0.002
 
@@ -175,10 +177,10 @@ def test_tiny_data_gives_sensible_probabilities(rows, rank, solver):
     data = frame(*rows, (0, 0, 1), (0, 1, 5))
     model = GS1MC(rank=rank, solver=solver, scale=(1, 5)).fit(data)
     everything = np.indices((5, 7)).reshape(2, -1).T
-    for its in model, model.fold_in(frame((9, 0, 5), (0, 9, 1))), clone(model).fit(data, init=model):
-        assert (np.abs(p_like(its, everything) - 0.5) < 0.49).all()
-        assert np.isfinite(its.recommend([0, 77]).score).all()
-        assert np.isfinite(its.similar_items().score).all()
+    for fitted in model, model.fold_in(frame((9, 0, 5), (0, 9, 1))), clone(model).fit(data, init=model):
+        assert (np.abs(p_like(fitted, everything) - 0.5) < 0.49).all()
+        assert np.isfinite(fitted.recommend([0, 77]).score).all()
+        assert np.isfinite(fitted.similar_items().score).all()
 
 
 def test_a_row_of_only_likes(train):
@@ -232,7 +234,9 @@ def test_bad_input(arguments, message):
 
 
 def test_scikit_learn(train):
-    X, y, folds = train[["user", "item"]], train.rating >= 4, KFold(3, shuffle=True, random_state=0)
+    X = train[["user", "item"]]
+    y = train.rating >= 4
+    folds = KFold(3, shuffle=True, random_state=0)
     with pytest.raises(NotFittedError):
         clone(GS1MC().fit(X, y)).predict(X)
     assert cross_val_score(GS1MC(), train, cv=folds).min() > 0.67

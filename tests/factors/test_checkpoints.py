@@ -38,7 +38,8 @@ def interrupted(estimator, data, folder, stops, **options):
 @pytest.mark.parametrize("make", [GS1MC, lambda: GS1MC(solver="map"), lambda: GS1MC(rank=20), lambda: CDMC(3, 3)])
 def test_a_fit_killed_after_every_sweep_gives_the_same_model(make, train, held_out, tmp_path):
     groups = {"item_groups": {f"i{k}": k % 4 for k in range(120)}}
-    whole, resumed = make().fit(train, **groups), make()
+    whole = make().fit(train, **groups)
+    resumed = make()
     stops = range(1, min(whole.n_iter_, 14))
     assert interrupted(resumed, train, tmp_path / "run", stops, **groups)[0] == stops[-1] + 1
     assert resumed.loss_curve_ == whole.loss_curve_
@@ -50,7 +51,8 @@ def test_a_growing_rank_and_a_warm_start_resume(tmp_path):
     random = np.random.default_rng(0)
     likes = random.normal(size=(300, 24)) @ random.normal(size=(24, 300)) > random.logistic(size=(300, 300))
     ratings = fastmc.Ratings.from_matrix(likes)
-    whole, resumed = GS1MC().fit(ratings), GS1MC()
+    whole = GS1MC().fit(ratings)
+    resumed = GS1MC()
     interrupted(resumed, ratings, tmp_path / "cold", [8, 9, 10])
     assert (resumed.rank_, resumed.loss_curve_) == (30, whole.loss_curve_)
     interrupted(resumed, ratings, tmp_path / "warm", [1], init=whole)

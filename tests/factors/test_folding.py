@@ -15,7 +15,8 @@ from tests.helpers import folded_in_batches, frame, loss, p_like
 @pytest.mark.parametrize("solver", ["variational", "map"])
 @pytest.mark.parametrize("kind", ["user", "item"])
 def test_folding_in_comes_close_to_a_refit(train, held_out, kind, solver):
-    new, test = train[kind].str.endswith("0"), held_out[held_out[kind].str.endswith("0")]
+    new = train[kind].str.endswith("0")
+    test = held_out[held_out[kind].str.endswith("0")]
     before = GS1MC(solver=solver).fit(train[~new])
     assert loss(before.fold_in(train[new]), test) < loss(GS1MC(solver=solver).fit(train), test) + 0.01
     assert before.predict_frame(test)[f"unseen_{kind}"].all()
@@ -30,11 +31,13 @@ def test_known_users_keep_their_earlier_ratings(model, train, held_out):
 
 
 def test_a_new_rating_replaces_the_old_one(model, train):
-    own, others = train[train.user == "u1"], train[train.user != "u1"]
+    own = train[train.user == "u1"]
+    others = train[train.user != "u1"]
     before = p_like(model, train)
     folded = model.fold_in(own.assign(rating=1))
     # A newcomer with these ratings and the same tightness has the same prior, and must end up in the same place.
-    twin, alike = own.assign(user="twin", rating=1), copy.deepcopy(model)
+    twin = own.assign(user="twin", rating=1)
+    alike = copy.deepcopy(model)
     users = alike.model_.users
     users.side.tightness[-1] = users.side.tightness[:-1][users.ids.ids == "u1"][0]
     assert_allclose(p_like(folded, own), p_like(alike.fold_in(twin), twin), atol=0.002)

@@ -194,7 +194,8 @@ def test_a_store_with_edited_ratings_is_refused(store, name, dtype, change, caus
 
 
 def test_the_order_in_a_row_is_checked_across_blocks():
-    indptr, columns = np.array([0, 0, 3, 3, 6]), np.array([1, 4, 7, 2, 2, 5], np.uint32)
+    indptr = np.array([0, 0, 3, 3, 6])
+    columns = np.array([1, 4, 7, 2, 2, 5], np.uint32)
     assert [rows_ascend(indptr, columns, slice(cell, cell + 1)) for cell in range(6)] == [1, 1, 1, 1, 0, 1]
 
 
@@ -207,7 +208,8 @@ def test_a_file_copied_over_an_open_store_is_noticed(store, held_out, name, chan
     model = GS1MC(max_iter=2).fit(ratings)
     uses = ratings.to_frame, model.recommend, lambda: model.fold_in(held_out).recommend()
     expected = [use() for use in uses]
-    status, content = (store / name).stat(), (store / name).read_bytes()
+    status = (store / name).stat()
+    content = (store / name).read_bytes()
 
     (store / name).write_bytes(change(content))
     os.utime(store / name, ns=(status.st_atime_ns, status.st_mtime_ns))  # as `cp -p` may leave it

@@ -31,11 +31,11 @@ def test_a_loaded_model_does_all_that_the_saved_one_does(train, held_out, tmp_pa
         model.loss_curve_,
     )
     for use in (
-        lambda its: its.predict_frame([("u305", "i125"), ("new", "i1"), ("u1", "i1")]),
-        lambda its: its.recommend(),
-        lambda its: its.similar_items(),
-        lambda its: its.fold_in(held_out, user_groups={"new": 1}).recommend(),
-        lambda its: GS1MC(**parameters).fit(train, init=its).predict_frame(held_out),
+        lambda fitted: fitted.predict_frame([("u305", "i125"), ("new", "i1"), ("u1", "i1")]),
+        lambda fitted: fitted.recommend(),
+        lambda fitted: fitted.similar_items(),
+        lambda fitted: fitted.fold_in(held_out, user_groups={"new": 1}).recommend(),
+        lambda fitted: GS1MC(**parameters).fit(train, init=fitted).predict_frame(held_out),
     ):
         pd.testing.assert_frame_equal(use(loaded), use(model))
 
@@ -51,7 +51,8 @@ def test_ids_and_labels_survive(tmp_path, ids, labels):
 
 def test_format_1_still_opens():
     """The stored files are what a release wrote. They never change."""
-    model, expected = fastmc.load(STORED / "format-1.fastmc"), pd.read_csv(STORED / "format-1.csv")
+    model = fastmc.load(STORED / "format-1.fastmc")
+    expected = pd.read_csv(STORED / "format-1.csv")
     lists = model.recommend(expected.user.unique(), 3)
     assert lists.item.tolist() == expected.item.tolist()
     assert_allclose(lists.p_like, expected.p_like, atol=1e-5)
@@ -59,11 +60,13 @@ def test_format_1_still_opens():
 
 
 def test_format_2_still_opens():
-    model, expected = fastmc.load(STORED / "format-2.fastmc"), pd.read_csv(STORED / "format-2.csv", index_col="user")
+    model = fastmc.load(STORED / "format-2.fastmc")
+    expected = pd.read_csv(STORED / "format-2.csv", index_col="user")
     assert_allclose(model.user_clusters_.join(model.recommend(n=1).set_index("user").p_like), expected, atol=1e-5)
     assert model.fold_in(frame((99, 1, 1))).user_clusters_.probability[99] >= 0.5
     model = fastmc.load(STORED / "format-2-store.fastmc", store=STORED / "store-1")
-    lists, expected = model.recommend(n=1)[:5], pd.read_csv(STORED / "format-2-store.csv")
+    lists = model.recommend(n=1)[:5]
+    expected = pd.read_csv(STORED / "format-2-store.csv")
     assert lists.item.tolist() == expected.item.tolist()
     assert_allclose(lists.p_like, expected.p_like, atol=1e-5)
 

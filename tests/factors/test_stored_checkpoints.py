@@ -14,7 +14,8 @@ from tests.helpers import STORED
 )
 def test_a_fit_resumes_from_format_1(folder, solver, n_sweeps, last_loss, least_auc, tmp_path):
     train, test = fastmc.read_ratings(STORED / "checkpoint-1.csv", layout="wide").split(test=0.2)
-    checkpoint, sweeps = shutil.copytree(STORED / folder, tmp_path / "run"), []
+    checkpoint = shutil.copytree(STORED / folder, tmp_path / "run")
+    sweeps = []
     model = fastmc.GS1MC(solver=solver).fit(train, checkpoint=checkpoint, progress=sweeps.append)
     assert sweeps[0].number == n_sweeps + 1
     assert model.loss_curve_[n_sweeps - 1] == pytest.approx(last_loss, rel=1e-5)

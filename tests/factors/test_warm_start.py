@@ -28,7 +28,8 @@ def test_a_warm_start_from_far_away_goes_all_the_way(model, train, held_out, old
 
 
 def test_factors_switched_off_early_in_a_chain_return(thumbs):
-    train, test = thumbs[30_000:], thumbs[:30_000]
+    train = thumbs[30_000:]
+    test = thumbs[:30_000]
     model = GS1MC()
     for night in range(40, -1, -1):
         model.fit(train[: int(len(train) / 1.05**night)], init=model if night < 40 else None)

@@ -65,7 +65,8 @@ def wide(n_leading, **options):
     return melted
 
 
-LATEST, FIRST = ["userId", "movieId", "rating"], [0, 1, 2]
+LATEST = ["userId", "movieId", "rating"]
+FIRST = [0, 1, 2]
 ML_100K = long(lambda _: load("ml-100k"), COLUMNS)
 POLIS = {"layout": "wide"}, wide(5, index_col=0)
 # Each file's options, and how pandas reads it when it is told everything.
@@ -97,7 +98,8 @@ FILES = {
 
 @pytest.mark.parametrize("name", FILES)
 def test_files_as_their_owners_saved_them(name):
-    (options, read_by_pandas), path = FILES[name], data_folder() / name
+    (options, read_by_pandas) = FILES[name]
+    path = data_folder() / name
     expected = read_by_pandas(path).drop_duplicates(["user", "item"], keep="last")
     assert triples(read_ratings(path, **options)) == sorted(expected.itertuples(index=False, name=None))
 
@@ -119,10 +121,8 @@ def test_a_file_that_needs_an_option_names_it(name, options, message):
 
 
 def test_votes_need_their_codes_explained():
-    path, columns = (
-        data_folder() / "us-senate/S116_votes.csv.gz",
-        {"user": "icpsr", "item": "rollnumber", "rating": "cast_code"},
-    )
+    path = data_folder() / "us-senate/S116_votes.csv.gz"
+    columns = {"user": "icpsr", "item": "rollnumber", "rating": "cast_code"}
     with pytest.raises(InputError, match="look like codes"):
         GS1MC().fit(read_ratings(path, **columns))
     train, test = read_ratings(path, **columns, likes=[1, 2, 3], dislikes=[4, 5, 6], missing=[0, 7, 8, 9]).split()
