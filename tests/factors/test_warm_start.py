@@ -65,6 +65,12 @@ def test_any_start_ends_where_a_cold_fit_does(model, train, held_out, start):
     assert warm["ndcg"] > cold["ndcg"] - 0.015
 
 
+def test_clusters_of_a_far_off_model_do_not_fix_their_number():
+    ratings = fastmc.generate_clustered_ratings("blobs", 400, 200).ratings
+    older = CDMC(2, 2).fit(ratings.sample(frac=0.3, random_state=0))
+    assert CDMC().fit(ratings, init=older).n_user_clusters_ == CDMC().fit(ratings).n_user_clusters_ > 2
+
+
 SMALLER = {
     "250 of its 300 users": lambda train: train[train.user.str[1:].astype(int) < 50],
     "70 of its 120 items": lambda train: train[train.item.str[1:].astype(int) < 50],
