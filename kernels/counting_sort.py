@@ -6,16 +6,18 @@ from fastmc._typing import Array
 from fastmc.kernels.compiler import kernel
 from fastmc.kernels.simd.vector import prefetch
 
-_AHEAD, _ROWS_IN_CACHE = 64, 100_000
+_PREFETCH_DISTANCE = 64  # cells; far enough to hide a read from memory
+_ROWS_IN_CACHE = 100_000  # up to here, the cache holds the current line of every row
 
 
 @kernel
 def wrap_around(values: Array, size: int, out: Array) -> tuple[int, int]:
-    """out = values % size, a power of two. Returns the least and the greatest value."""
+    """out = values % size, a power of two. Returns the smallest and the largest value."""
     low = high = values[0]
-    for at in range(len(values)):
-        low, high = min(low, values[at]), max(high, values[at])
-        out[at] = values[at] & (size - 1)
+    for i in range(len(values)):
+        low = min(low, values[i])
+        high = max(high, values[i])
+        out[i] = values[i] & (size - 1)
     return low, high
 
 
@@ -23,15 +25,15 @@ def wrap_around(values: Array, size: int, out: Array) -> tuple[int, int]:
 def mark_present(codes: Array, present: Array) -> None:
     """present[codes] = 1."""
     for code in codes:
-        if not present[code]:  # threads that only read share the cache lines in peace
+        if not present[code]:  # a write would take the cache line away from the other threads
             present[code] = 1
 
 
 @kernel
 def recode(codes: Array, table: Array, out: Array) -> None:
     """out = table[codes], where a code past the end takes the last entry."""
-    for at in range(len(codes)):
-        out[at] = table[min(np.uintp(codes[at]), np.uintp(len(table) - 1))]
+    for i in range(len(codes)):
+        out[i] = table[min(np.uintp(codes[i]), np.uintp(len(table) - 1))]
 
 
 @kernel
@@ -44,12 +46,12 @@ def count_keys(keys: Array, counts: Array) -> None:
 @kernel
 def spread_rows(indptr: Array, row: int, start: int, out: Array) -> None:
     """The row number of each cell from `start` on. `row` holds the cell at `start`."""
-    at = 0
-    while at < len(out):
+    n_filled = 0
+    while n_filled < len(out):
         stop = min(indptr[row + 1] - start, len(out))
-        for cell in range(at, stop):
+        for cell in range(n_filled, stop):
             out[np.uintp(cell)] = row
-        at = stop
+        n_filled = stop
         row += 1
 
 
@@ -57,30 +59,32 @@ def spread_rows(indptr: Array, row: int, start: int, out: Array) -> None:
 def find_rows(indptr: Array, cells: Array, out: Array) -> None:
     """The row number of each of the ascending `cells`."""
     row = 0
-    for at in range(len(cells)):
-        while indptr[row + 1] <= cells[at]:
+    for i in range(len(cells)):
+        while indptr[row + 1] <= cells[i]:
             row += 1
-        out[at] = row
+        out[i] = row
 
 
 @kernel
 def scatter(keys: Array, columns: Array, codes: Array, cursors: Array, out_columns: Array, out_codes: Array) -> None:
     """Append each (column, code) to the row that its key names, at that row's cursor."""
-    # Each row's next cache line is fetched just before it fills. Among many rows, even its present one has gone.
-    ahead = _AHEAD if len(cursors) > _ROWS_IN_CACHE else 0
-    for at in range(len(keys)):
-        upcoming = cursors[keys[np.uintp(min(at + ahead, len(keys) - 1) if ahead else at)]] + 3
+    # Each row's next cache line is fetched just before it fills.
+    # Among many rows, even its current line has left the cache.
+    ahead = _PREFETCH_DISTANCE if len(cursors) > _ROWS_IN_CACHE else 0
+    for i in range(len(keys)):
+        later = min(i + ahead, len(keys) - 1) if ahead else i
+        upcoming = cursors[keys[np.uintp(later)]] + 3
         prefetch(out_columns, upcoming)
         prefetch(out_codes, upcoming)
-        place = np.uintp(cursors[keys[at]])
-        cursors[keys[at]] += 1
-        out_columns[place] = columns[at]
-        out_codes[place] = codes[at]
+        place = np.uintp(cursors[keys[i]])
+        cursors[keys[i]] += 1
+        out_columns[place] = columns[i]
+        out_codes[place] = codes[i]
 
 
 @kernel
 def count_kept(indptr: Array, keep: Array, out: Array) -> None:
-    """Go on from out[0] with the `indptr` that only the kept cells have."""
+    """Fill `out` with the `indptr` of the kept cells, starting from out[0]."""
     for row in range(len(indptr) - 1):
         count = 0
         for cell in range(indptr[row], indptr[row + 1]):
@@ -89,9 +93,11 @@ def count_kept(indptr: Array, keep: Array, out: Array) -> None:
 
 
 @kernel
-def copy_stretches(source: Array, stretches: Array, out: Array) -> None:
-    """For each column of `stretches`, copy source[start:stop] to a place in `out`."""
-    for k in range(stretches.shape[1]):
-        start, stop, place = stretches[0, k], stretches[1, k], stretches[2, k]
-        for at in range(stop - start):
-            out[np.uintp(place + at)] = source[np.uintp(start + at)]
+def copy_ranges(source: Array, ranges: Array, out: Array) -> None:
+    """For each column (start, stop, destination) of `ranges`, copy source[start:stop] to `out`."""
+    for column in range(ranges.shape[1]):
+        start = ranges[0, column]
+        stop = ranges[1, column]
+        destination = ranges[2, column]
+        for offset in range(stop - start):
+            out[np.uintp(destination + offset)] = source[np.uintp(start + offset)]

@@ -8,7 +8,8 @@ import pandas as pd
 from fastmc._typing import Array
 from fastmc.data.building import cells_of_table
 from fastmc.data.columns import TRIPLE, Request
-from fastmc.data.ratings import Ratings, rating_table
+from fastmc.data.conversion import rating_table
+from fastmc.data.ratings import Ratings
 from fastmc.runtime.workers import Workers
 
 

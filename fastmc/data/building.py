@@ -1,174 +1,127 @@
-"""From a table or a matrix to checked, sorted cells."""
+"""From a table to checked, sorted ratings."""
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
-import pandas as pd
 
 from fastmc._typing import Array
 from fastmc.data.array_ops import recoded
 from fastmc.data.cells import RatingCells
-from fastmc.data.columns import OTHER_TIME, TRIPLE, Request, ambiguous, role_of
+from fastmc.data.coding import Coded, encode
+from fastmc.data.columns import OTHER_TIME, TRIPLE, Request, ambiguous_columns
 from fastmc.data.ids import IdMap, checked_ids
-from fastmc.data.rows import SparseRows
 from fastmc.data.shape import check_long
-from fastmc.data.tables import Coded, Table, encode
-from fastmc.data.values import read_times, read_values, time_numbers
-from fastmc.errors import InputError, shown
+from fastmc.data.sorting import UnsortedRatings, sort_ratings
+from fastmc.data.tables import Table
+from fastmc.data.times import UnclearTimeError, read_times, time_numbers, time_unit
+from fastmc.data.values import read_values
+from fastmc.errors import InputError
 from fastmc.runtime.memory import check_memory
 from fastmc.runtime.workers import Workers
 
-_BYTES_TO_SORT = 16
+USE_A_STORE = "Make a store of the ratings with fastmc.prepare (fastmc prepare), or use a larger machine."
+
+_SORT_BYTES_PER_RATING = 16
 
 
 def cells_of_table(table: Table, request: Request, workers: Workers) -> RatingCells:
     """Check and sort a table of ratings."""
-    found = rating_columns(table, request, workers)
-    way_out = "Make a store of them with fastmc.prepare (fastmc prepare), or use a larger machine."
-    check_memory(_BYTES_TO_SORT * len(table), f"Sorting {len(table):,} ratings", way_out)
-    values, codes, labels = read_values(encode(table.columns[found["rating"]], workers), request.meaning, table.where)
-    rated = codes < len(values) if codes.max() == len(values) else None
-    if rated is not None:
-        codes = codes[rated]
+    positions = find_rating_columns(table, request, workers)
+    check_memory(_SORT_BYTES_PER_RATING * len(table), f"Sorting {len(table):,} ratings", USE_A_STORE)
+    values, codes, labels = read_values(
+        encode(table.columns[positions["rating"]], workers), request.meaning, table.where
+    )
+    is_rated = None  # all rows are
+    if codes.max() == len(values):
+        is_rated = codes < len(values)
+        codes = codes[is_rated]
     if not len(codes):
-        raise all_empty(table)
+        raise no_ratings_error(table)
 
-    timed = "time" in found
-    carried = np.arange(len(codes), dtype=np.min_scalar_type(max(len(codes), 1 << 16))) if timed else codes
-    users, items, by_item = _group_by_item(table, found, rated, carried, workers)
-    items, by_item = _without_unused(items, by_item)
-    users, by_user = _without_unused(users, by_item.transposed(workers))
-    del by_item
-    repeats = by_user.repeats()
+    times, time_error = _read_time_column(table, positions, is_rated)
+    users, user_rows = _number_ids(table, positions, "user", is_rated, workers)
+    items, item_rows = _number_ids(table, positions, "item", is_rated, workers)
+    unsorted = UnsortedRatings(user_rows, item_rows, codes, None if times is None else time_numbers(times))
+    del user_rows, item_rows  # so that the sort can free them
+    result = sort_ratings(unsorted, (len(users), len(items)), time_error, workers)
 
-    times, unit, trouble = None, None, None
-    if timed:
-        positions, by_user = by_user.codes, by_user.with_codes(recoded(by_user.codes, codes))
-        try:
-            if OTHER_TIME in found:
-                raise unclear_time_column(table, found)
-            times, unit = time_numbers(read_times(table.columns[found["time"]], table.where))
-            times = recoded(positions, times if rated is None else times[rated])
-        except InputError as error:
-            trouble = str(error)
-    by_user, times = settled(by_user, repeats, times, trouble)
-    cells = RatingCells(users, items, by_user, values, labels, times, unit, trouble or "")
-    return described(replace(cells, n_repeated=len(repeats), n_empty=len(table) - len(codes)), table, request, found)
+    cells = RatingCells(
+        users=IdMap(users.ids[result.by_user.counts > 0]),
+        items=IdMap(items.ids[result.rated_items]),
+        by_user=result.by_user.without_empty_rows(),
+        values=values,
+        labels=labels,
+        time_column=result.times,
+        time_unit=None if times is None else time_unit(times.dtype),
+        time_error=time_error,
+        n_repeated=result.n_repeated,
+        n_empty=len(table) - len(codes),
+    )
+    return with_origin(cells, table, request, positions)
 
 
-def rating_columns(table: Table, request: Request, workers: Workers) -> dict[str, int]:
-    """The position of each role's column, in a table that has rows and is not wide."""
+def find_rating_columns(table: Table, request: Request, workers: Workers) -> dict[str, int]:
+    """The position of each role's column. A table that is empty, or looks wide, is refused."""
     if not len(table):
         raise InputError(f"There are no ratings in {table.source}.")
-    found = table.find(request)
-    chosen = {role: table.names[found[role]] for role in TRIPLE}
-    if isinstance(chosen["item"], str) and request.is_guess(chosen):
-        check_long(table.source, list(chosen.values()), *(encode(table.columns[found[r]], workers) for r in TRIPLE))
-    return found
+    positions = table.find(request)
+    names = {role: table.names[positions[role]] for role in TRIPLE}
+    if isinstance(names["item"], str) and request.could_be_wide(names):
+        users, items, ratings = (encode(table.columns[positions[role]], workers) for role in TRIPLE)
+        check_long(table.source, list(names.values()), users, items, ratings)
+    return positions
 
 
-def all_empty(table: Table) -> InputError:
+def no_ratings_error(table: Table) -> InputError:
     return InputError(f"There are no ratings in {table.source}: every rating is empty or missing.")
 
 
-def unclear_time_column(table: Table, found: Mapping[str, int]) -> InputError:
-    return ambiguous(table.source, "time", [table.names[found[role]] for role in ("time", OTHER_TIME)])
+def two_time_columns_message(table: Table, positions: Mapping[str, int]) -> str:
+    return ambiguous_columns(table.source, "time", [table.names[positions[role]] for role in ("time", OTHER_TIME)])
 
 
-def settled(
-    by_user: SparseRows, repeats: Array, times: Array | None, trouble: str | None
-) -> tuple[SparseRows, Array | None]:
-    """Sorted rows and their times, with each pair once. `trouble` with the times is an error only where they matter."""
-    if not len(repeats):
-        return by_user, times
-    if trouble and (by_user.codes[repeats] != by_user.codes[repeats + 1]).any():
-        raise InputError(f"{trouble} The times decide which of a pair's ratings counts.")
-    keep = _latest(repeats, by_user.n_cells, times)
-    return by_user.select(keep), None if times is None else times[keep]
-
-
-def described(cells: RatingCells, table: Table, request: Request, found: Mapping[str, int]) -> RatingCells:
-    """With what they were taken from, and by which codes."""
-    is_plain = all(table.names[at] == role for role, at in found.items())
-    taken = table.taken or ("" if is_plain else f"{table.source}: {request.described(table.names, found)}")
-    names = table.names[found["user"]], table.names[found["item"]]
-    return replace(cells, names=names, origin=taken, meaning=request.meaning)
-
-
-def table_of_sparse(matrix: Any) -> Table:
-    """Every stored entry of a SciPy matrix, zeros included."""
-    if matrix.ndim != 2:
-        raise InputError(f"Expected a users-by-items matrix, but the shape is {matrix.shape}.")
-    cells = matrix.tocoo(copy=False)
-    return Table(
-        TRIPLE, [cells.row, cells.col, cells.data], "the matrix", lambda at: f"cell ({cells.row[at]}, {cells.col[at]})"
-    )
-
-
-def table_of_dense(matrix: Any) -> Table:
-    """The filled cells of a users-by-items frame or array.
-
-    The user ids are in a first column that is named for them, or else in the index.
-    """
-    frame = nw.from_native(matrix, eager_only=True, pass_through=True)
-    if not isinstance(frame, nw.DataFrame) and np.ndim(matrix) != 2:
-        raise InputError(f"Expected a users-by-items matrix, but the shape is {np.shape(matrix)}.")
-    matrix = frame.to_pandas() if isinstance(frame, nw.DataFrame) else pd.DataFrame(matrix)
-    if matrix.shape[1] and role_of(matrix.columns[0]) == "user":
-        matrix = matrix.set_index(matrix.columns[0])
-    rows, columns = np.nonzero(matrix.notna().to_numpy())
-    return Table(
-        TRIPLE,
-        [pd.Series(matrix.index[rows]), pd.Series(matrix.columns[columns]), matrix.to_numpy()[rows, columns]],
-        "the matrix",
-        lambda at: f"row {shown(matrix.index[rows[at]])}, column {shown(matrix.columns[columns[at]])}",
-    )
+def with_origin(cells: RatingCells, table: Table, request: Request, positions: Mapping[str, int]) -> RatingCells:
+    """The cells, with a record of the file, columns and codes that they were read from."""
+    origin = table.origin
+    if not origin and any(table.names[position] != role for role, position in positions.items()):
+        origin = f"{table.source}: {request.describe(table.names, positions)}"
+    names = table.names[positions["user"]], table.names[positions["item"]]
+    return replace(cells, names=names, origin=origin, meaning=request.meaning)
 
 
 def id_column(
-    table: Table, found: Mapping[str, int], kind: str, rated: Array | None, workers: Workers, with_gaps: bool = False
+    table: Table, positions: Mapping[str, int], kind: str, keep: Array | None, workers: Workers, with_gaps: bool = False
 ) -> Coded:
-    """The checked user or item ids of a table: of all rows, or of those that `rated` marks."""
+    """The checked user or item ids of a table: of all rows, or of those that the mask `keep` marks."""
+    column = encode(table.columns[positions[kind]], workers, with_gaps)
+    if keep is None:
+        return checked_ids(column, kind, table.where)
 
-    def where(row: int) -> str:
-        return table.where(row if rated is None else int(np.flatnonzero(rated)[row]))
+    def where(kept_row: int) -> str:
+        return table.where(int(np.flatnonzero(keep)[kept_row]))
 
-    column = encode(table.columns[found[kind]], workers, with_gaps)
-    return checked_ids(column if rated is None else Coded(column.distinct, column.codes[rated]), kind, where)
-
-
-def _group_by_item(
-    table: Table, found: Mapping[str, int], rated: Array | None, carried: Array, workers: Workers
-) -> tuple[IdMap, IdMap, SparseRows]:
-    """The first pass of the sort. The row numbers, 8 bytes a rating, are freed when it returns."""
-
-    def numbered(kind: str) -> tuple[IdMap, Array]:
-        column = id_column(table, found, kind, rated, workers, with_gaps=True)
-        ids, rows = IdMap.of(column.distinct)
-        return ids, recoded(column.codes, rows)
-
-    (users, user_rows), (items, item_rows) = numbered("user"), numbered("item")
-    return (users, items, SparseRows.from_cells(item_rows, user_rows, carried, (len(items), len(users)), workers))
+    column = Coded(column.distinct, column.codes[keep])
+    return checked_ids(column, kind, where)
 
 
-def _without_unused(ids: IdMap, rows: SparseRows) -> tuple[IdMap, SparseRows]:
-    """Without the empty rows. Between two sorts, no cell has to change for that."""
-    used = rows.counts > 0
-    return IdMap(ids.ids[used]), SparseRows(
-        rows.indptr[np.append(True, used)], rows.columns, rows.codes, rows.n_columns
-    )
+def _number_ids(
+    table: Table, positions: Mapping[str, int], kind: str, is_rated: Array | None, workers: Workers
+) -> tuple[IdMap, Array]:
+    """A map that may also hold ids without ratings, and each rating's row in it."""
+    column = id_column(table, positions, kind, is_rated, workers, with_gaps=True)
+    ids, rows = IdMap.of(column.distinct)
+    return ids, recoded(column.codes, rows)
 
 
-def _latest(repeats: Array, n_cells: int, times: Array | None) -> Array:
-    """A mask that keeps one cell of each run of repeats: the last by time, then by position."""
-    keep = np.ones(n_cells, bool)
-    keep[repeats] = False
-    if times is not None:
-        cells = np.union1d(repeats, repeats + 1)
-        ends_run = keep[cells]
-        run = np.cumsum(ends_run) - ends_run
-        keep[cells[np.lexsort((times[cells], run))]] = ends_run
-    return keep
+def _read_time_column(table: Table, positions: Mapping[str, int], is_rated: Array | None) -> tuple[Array | None, str]:
+    """The time of each rating, or else the reason why a time column cannot be used."""
+    if "time" not in positions:
+        return None, ""
+    if OTHER_TIME in positions:
+        return None, two_time_columns_message(table, positions)
+    try:
+        times = read_times(table.columns[positions["time"]])
+    except UnclearTimeError as error:
+        return None, error.message(table.where)
+    return times if is_rated is None else times[is_rated], ""

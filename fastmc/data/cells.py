@@ -10,8 +10,6 @@ from fastmc.data.ids import IdMap
 from fastmc.data.meaning import Meaning
 from fastmc.data.rows import ReadableRows
 
-NO_TIME_COLUMN = "These ratings have no time column. Name one with time= (--time)."
-
 
 class Sliceable(Protocol):
     """An array, or a file that is read when it is sliced."""
@@ -49,4 +47,4 @@ class RatingCells:
     @property
     def why_no_times(self) -> str:
         """A message for a job that needs times, where there are none."""
-        return self.time_error or NO_TIME_COLUMN
+        return self.time_error or "These ratings have no time column. Name one with time= (--time)."

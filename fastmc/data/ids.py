@@ -1,4 +1,4 @@
-"""Ids become row numbers here, and turn back here."""
+"""The ids of users and items: their checks, and the map between ids and row numbers."""
 
 import itertools
 import re
@@ -16,19 +16,20 @@ import pyarrow.compute as pc
 
 from fastmc._typing import Array
 from fastmc.data.array_ops import recoded
-from fastmc.data.tables import Coded, as_column, encode
+from fastmc.data.coding import Coded, encode
+from fastmc.data.tables import as_column
 from fastmc.errors import InputError, shown
 from fastmc.runtime.workers import Workers
 
 MAX_IDS = 2**31 - 1
 INTEGER_SPELLING = r"(0|-?[1-9][0-9]{0,19})(\.0+)?"
-_MOST_DIGITS = 20
-_GAPS_AN_ID = 8  # up to here a table is smaller than a hash map
+_MAX_DIGITS = 20
+_MAX_SLOTS_PER_ID = 8  # up to here, a lookup table is smaller than a hash map
 _INTEGER = re.compile(INTEGER_SPELLING)
 
 
 class IdMap:
-    """Distinct ids; an id's place is its row number.
+    """Distinct ids; an id's position is its row number.
 
     The ids are 64-bit integers, or objects: text, perhaps with integers among it. An integer and the text that
     spells it ("7" or "7.0", but not "007") find each other.
@@ -54,14 +55,13 @@ class IdMap:
     def rows_of(self, ids: Array) -> Array:
         """The row of each checked id, or -1."""
         if ids.dtype == self.ids.dtype != object:
-            if (table := self._by_offset) is None:
-                return np.asarray(self._index.get_indexer(pd.Index(ids)), np.int64)
-            offsets = (ids - self._least).view(np.uint64)  # those below the least wrap round to past the end
-            return np.asarray(table[np.minimum(offsets, len(table) - 1).view(np.int64)], np.int64)
-        found = np.fromiter(map(self._by_text.get, map(str, ids.tolist()), itertools.repeat(-1)), np.int64, len(ids))
-        if len(lost := np.flatnonzero(found < 0)):
-            found[lost] = [self._by_integer.get(spelled_integer(one), -1) for one in ids[lost].tolist()]
-        return found
+            return self._rows_of_integers(ids)
+        texts = map(str, ids.tolist())
+        rows = np.fromiter(map(self._by_text.get, texts, itertools.repeat(-1)), np.int64, len(ids))
+        unmatched = np.flatnonzero(rows < 0)
+        if len(unmatched):
+            rows[unmatched] = [self._by_integer.get(spelled_integer(id_), -1) for id_ in ids[unmatched].tolist()]
+        return rows
 
     def extended(self, ids: Array) -> "IdMap":
         """This map, and after it those of `ids` that it lacks. No id changes its row."""
@@ -71,13 +71,13 @@ class IdMap:
         if new.dtype == self.ids.dtype != object:
             return IdMap(np.concatenate([self.ids, new]))
         if self.ids.dtype != object:  # among integers, a new "7" is 7
-            new = np.fromiter((one if (number := spelled_integer(one)) is None else number for one in new), object)
+            new = np.fromiter(map(_integer_if_spelled, new), object)
             new = IdMap.of(new)[0].ids
         return IdMap(_narrowed(np.concatenate([self.ids.astype(object), new.astype(object)])))
 
     @cached_property
     def hashes(self) -> Array:
-        """64 bits an id, the same in every map that holds it and however it is spelled."""
+        """64 bits for each id. They are the same in every map, however the id is spelled."""
         if self.ids.dtype != object:
             return self.ids.astype(np.uint64)
         hashes: Array = pd.util.hash_array(_as_text(self.ids), categorize=False)
@@ -85,17 +85,28 @@ class IdMap:
             hashes[row] = number % 2**64
         return hashes
 
+    def _rows_of_integers(self, ids: Array) -> Array:
+        table = self._by_offset
+        if table is None:
+            return np.asarray(self._index.get_indexer(pd.Index(ids)), np.int64)
+        offsets = (ids - self._smallest).view(np.uint64)  # an id below the smallest wraps around to past the end
+        slots = np.minimum(offsets, len(table) - 1).view(np.int64)
+        return np.asarray(table[slots], np.int64)
+
     @cached_property
-    def _least(self) -> Any:
+    def _smallest(self) -> Any:
         return self.ids.min()
 
     @cached_property
     def _by_offset(self) -> Array | None:
-        """For integers that lie close together: the row of each from the least on, and last a -1."""
-        if not len(self) or (extent := int(self.ids.max()) - int(self._least) + 1) > _GAPS_AN_ID * len(self):
+        """For integers that lie close together: the row of each from the smallest on, and then a -1."""
+        if not len(self):
+            return None
+        extent = int(self.ids.max()) - int(self._smallest) + 1
+        if extent > _MAX_SLOTS_PER_ID * len(self):
             return None
         table = np.full(extent + 1, -1, np.int32)
-        table[self.ids - self._least] = np.arange(len(self))
+        table[self.ids - self._smallest] = np.arange(len(self))
         return table
 
     @cached_property
@@ -112,50 +123,67 @@ class IdMap:
 
     def _integers(self) -> list[tuple[int, int]]:
         """The rows whose ids are integers, or plainly spell one, and those integers."""
-        spell = pc.match_substring_regex(_as_arrow_text(self.ids), f"^{INTEGER_SPELLING}$")
-        return [(row, int(str(self.ids[row]).partition(".")[0])) for row in pc.indices_nonzero(spell).to_pylist()]
+        is_integer = pc.match_substring_regex(_as_arrow_text(self.ids), f"^{INTEGER_SPELLING}$")
+        rows = pc.indices_nonzero(is_integer).to_pylist()
+        return [(row, int(str(self.ids[row]).partition(".")[0])) for row in rows]
 
 
-def spelled_integer(one: object) -> int | None:
+def spelled_integer(id_: object) -> int | None:
     """The integer that an id is, or plainly spells."""
-    match = _INTEGER.fullmatch(str(one))
+    match = _INTEGER.fullmatch(str(id_))
     return int(match[1]) if match else None
 
 
 def checked_ids(column: Coded, kind: str, where: Callable[[int], str]) -> Coded:
     """The column's values as integers or text. Anything else is an error."""
-    ids, places = id_table(column, kind, where)
-    return Coded(ids, recoded(column.codes, places))
+    ids, codes = checked_distinct_ids(column, kind, where)
+    return Coded(ids, recoded(column.codes, codes))
 
 
-def id_table(column: Coded, kind: str, where: Callable[[int], str]) -> tuple[Array, Array]:
-    """The ids of `checked_ids`, and the place among them of each distinct value that a row holds."""
-    ids, same = column.distinct, np.arange(len(column.distinct), dtype=np.uint32)
+def checked_distinct_ids(column: Coded, kind: str, where: Callable[[int], str]) -> tuple[Array, Array]:
+    """As `checked_ids`, but with one code for each distinct value, not for each row."""
+    ids = column.distinct
+    same_codes = np.arange(len(ids), dtype=np.uint32)
     if ids.dtype.kind in "iu":
-        return _narrowed(ids), same
+        return _narrowed(ids), same_codes
     if ids.dtype.kind == "f" and ((ids == np.rint(ids)) & (np.abs(ids) < _exact_below(ids.dtype))).all():
-        return ids.astype(np.int64), same
-    kinds = set(map(type, ids)) if ids.dtype == object else None
-    if kinds == {int} or (kinds == {str} and all(map(str.strip, ids))):
-        return _narrowed(ids) if int in kinds else ids, same
+        return ids.astype(np.int64), same_codes
+    types = set(map(type, ids)) if ids.dtype == object else None
+    if types == {int}:
+        return _narrowed(ids), same_codes
+    if types == {str} and all(map(str.strip, ids)):
+        return ids, same_codes
+
     cleaned = np.fromiter(map(_as_id, ids), object, len(ids))
-    bad = pd.isna(cleaned)
-    if (row := column.first_row(bad)) is not None:
-        value = ids[column.codes[row]]
-        if value is None or pd.isna(value) is True or not str(value).strip():
-            raise InputError(f"{where(row)}: the {kind} id is empty. Fill it in, or remove that row.")
-        raise InputError(
-            f"{where(row)}: the {kind} id {shown(value)} is neither text nor an exact integer. "
-            f"Give the ids as text or integers, or name another column with {kind}= (--{kind})."
-        )
-    return _narrowed(cleaned[~bad]), np.maximum(np.cumsum(~bad) - 1, 0).astype(np.uint32)
+    is_bad = pd.isna(cleaned)
+    row = column.first_row(is_bad)
+    if row is not None:
+        raise _bad_id_error(ids[column.codes[row]], kind, where(row))
+    new_codes = np.maximum(np.cumsum(~is_bad) - 1, 0)  # no row holds a bad value, so its code does not matter
+    return _narrowed(cleaned[~is_bad]), new_codes.astype(np.uint32)
 
 
 def id_list(ids: Any, kind: str, name: str, workers: Workers) -> Coded:
     """One id, or any collection of them, checked. `name` is the argument that a message points at."""
     if isinstance(ids, Mapping):
         raise InputError(f"{name} must be a list of {kind} ids, not a mapping.")
-    return checked_ids(encode(as_column(ids), workers), kind, lambda at: f"{name}, entry {at:,} (counting from 0)")
+    return checked_ids(
+        encode(as_column(ids), workers), kind, lambda entry: f"{name}, entry {entry:,} (counting from 0)"
+    )
+
+
+def _integer_if_spelled(id_: object) -> object:
+    number = spelled_integer(id_)
+    return id_ if number is None else number
+
+
+def _bad_id_error(value: Any, kind: str, place: str) -> InputError:
+    if value is None or pd.isna(value) is True or not str(value).strip():
+        return InputError(f"{place}: the {kind} id is empty. Fill it in, or remove that row.")
+    return InputError(
+        f"{place}: the {kind} id {shown(value)} is neither text nor an exact integer. "
+        f"Give the ids as text or integers, or name another column with {kind}= (--{kind})."
+    )
 
 
 def _as_id(value: object) -> int | str | None:
@@ -163,7 +191,7 @@ def _as_id(value: object) -> int | str | None:
         return str(value) if str(value).strip() else None
     if isinstance(value, Integral) and not isinstance(value, bool):
         return int(value)
-    if isinstance(value, Decimal) and value.is_finite() and value.adjusted() < _MOST_DIGITS and value % 1 == 0:
+    if isinstance(value, Decimal) and value.is_finite() and value.adjusted() < _MAX_DIGITS and value % 1 == 0:
         return int(value)
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return int(value) if abs(float(value)) < _exact_below(np.dtype(type(value))) else None
@@ -181,7 +209,8 @@ def _narrowed(ids: Array) -> Array:
         return ids.astype(np.int64, copy=False)
     if ids.dtype == object and pd.api.types.infer_dtype(ids) != "integer":
         return ids
-    low, high = int(ids.min()), int(ids.max())
+    low = int(ids.min())
+    high = int(ids.max())
     if low >= -(2**63) and high < 2**63:
         return ids.astype(np.int64, copy=False)
     return ids.astype(np.uint64) if low >= 0 and high < 2**64 else ids

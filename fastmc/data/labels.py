@@ -1,4 +1,4 @@
-"""What the user brings about users or items, such as titles, matched to their ids."""
+"""Labels of users or items, such as titles, matched to their ids."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -11,11 +11,11 @@ from fastmc.data.ids import IdMap, id_list
 from fastmc.errors import InputError, shown
 from fastmc.runtime.workers import Workers, spans
 
-_TRIED = 1 << 12  # ids at a time, until one has a label
+_IDS_PER_LOOKUP = 1 << 12  # the search for an id with a label mostly ends in the first lookup
 
 
 class Labels:
-    """A mapping or a Series by id. As everywhere, 7 and "7" find each other; of two labels, the last counts."""
+    """A mapping or a Series by id. As everywhere, 7 and "7" are the same id. Of two labels, the last counts."""
 
     def __init__(self, labels: Any, kind: str, ids: Array | None = None) -> None:
         """Labels that match none of `ids` are an error."""
@@ -29,7 +29,7 @@ class Labels:
         last = np.zeros(len(self._ids), np.intp)
         np.maximum.at(last, rows, np.arange(len(rows)))
         self._labels: pd.Series[Any] = labels.iloc[last].reset_index(drop=True)
-        if ids is not None and not any((self._ids.rows_of(ids[some]) >= 0).any() for some in spans(len(ids), _TRIED)):
+        if ids is not None and not self._has_any(ids):
             named = f" in {shown(self.name)}" if self.name else ""
             raise InputError(
                 f"None of the {len(labels):,} labels{named} is for one of these {kind}s, whose ids look like "
@@ -39,6 +39,9 @@ class Labels:
     def of(self, ids: Array) -> "pd.Series[Any]":
         """The label of each id, or an empty cell."""
         return self._labels.reindex(self._ids.rows_of(ids))
+
+    def _has_any(self, ids: Array) -> bool:
+        return any((self._ids.rows_of(ids[span]) >= 0).any() for span in spans(len(ids), _IDS_PER_LOOKUP))
 
 
 def as_labels(labels: Any, kind: str, ids: Array | None = None) -> Labels:
@@ -52,8 +55,9 @@ def namer(labels: Any, kind: str, ids: Array | None = None) -> Callable[[Any], s
         return str
     known = as_labels(labels, kind, ids)
 
-    def name(one: Any) -> str:
-        found = known.of(np.array([one], object if isinstance(one, str) else None)).dropna()
-        return str(found.iloc[0] if len(found) else one)
+    def name(id_: Any) -> str:
+        query = np.array([id_], object if isinstance(id_, str) else None)
+        matches = known.of(query).dropna()
+        return str(matches.iloc[0] if len(matches) else id_)
 
     return name

@@ -220,6 +220,9 @@ class SparseRows(ReadableRows):
     def opener(self) -> "Callable[[], ReadableRows] | None":
         return None
 
+    def without_empty_rows(self) -> "SparseRows":
+        return SparseRows(offsets(self.counts[self.counts > 0]), self.columns, self.codes, self.n_columns)
+
     def repeats(self) -> Array:
         """The places of the cells that the next cell repeats. Each row must be in ascending order."""
         earlier = self.columns[:-1]
@@ -246,7 +249,7 @@ def _copy_cells(source: ReadableRows, starts: Array, stops: Array, out: SparseRo
     codes = source.codes.astype(out.codes.dtype, copy=False)
     for array, target in (source.columns, out.columns), (codes, out.codes):
         # As bytes, one compiled kernel serves every type.
-        counting_sort.copy_stretches(read_only(array.view(np.uint8)), target.itemsize * ranges, target.view(np.uint8))
+        counting_sort.copy_ranges(read_only(array.view(np.uint8)), target.itemsize * ranges, target.view(np.uint8))
 
 
 def _counting_sort(
@@ -255,15 +258,15 @@ def _counting_sort(
     """A stable sort of cells by their keys, which become the rows. Each thread fills its own part of every row."""
     _check_copy(len(keys), 4 + codes.itemsize)
     n_rows, n_columns = shape
-    shares = workers.thread_spans(len(keys))
-    counts = workers.map(lambda share: histogram(keys[share], n_rows), shares)
+    thread_spans = workers.thread_spans(len(keys))
+    counts = workers.map(lambda span: histogram(keys[span], n_rows), thread_spans)
     indptr = offsets(functools.reduce(np.add, counts))
     cursors = list(itertools.accumulate(counts[:-1], initial=indptr[:-1].copy()))
     out = SparseRows(indptr, np.empty(len(keys), np.uint32), np.empty_like(codes), n_columns)
 
     def fill(thread: int) -> None:
-        for piece in workers.pieces(shares[thread]):
+        for piece in workers.pieces(thread_spans[thread]):
             counting_sort.scatter(keys[piece], columns_of(piece), codes[piece], cursors[thread], out.columns, out.codes)
 
-    workers.map(fill, range(len(shares)))
+    workers.map(fill, range(len(thread_spans)))
     return out

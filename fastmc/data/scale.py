@@ -8,13 +8,16 @@ from typing import Any
 import numpy as np
 
 from fastmc._typing import Array
-from fastmc.data.meaning import MOST_STEPS
-from fastmc.data.ratings import counted
+from fastmc.data.meaning import MAX_STEPS
+from fastmc.data.values import describe_counts
 from fastmc.errors import InputError, shown
 
-_GRADES_A_SIDE = 6  # at most, among the likes and among the dislikes
-_LARGE_TABLE = 100  # in fewer ratings, any value may be absent by chance
-_RARE = 10
+_MAX_GRADES_PER_SIDE = 6  # among the likes, and among the dislikes
+_MIN_RATINGS_TO_JUDGE = 100  # among fewer ratings, any value of the scale may be absent by chance
+_RARE_COUNT = 10  # between two values with fewer ratings, a third may be absent by chance
+_STEP_TOLERANCE = 0.01  # in steps: how far a rating may lie from a step
+_GAP_TOLERANCE = 0.05  # in steps: how much the gaps of an even scale may differ
+_CONTINUOUS_MARGIN = 0.25  # of the range: a continuous scale's ends are only the extremes seen so far
 
 
 @dataclass(frozen=True)
@@ -37,14 +40,18 @@ class Scale:
             raise InputError(
                 f"Every rating is {shown(values[counts.argmax()])}. The method needs dislikes as well as likes."
             )
-        low, high = (float(values[0]), float(values[-1])) if bounds is None else _checked_bounds(bounds, values)
         if like_at is None and bounds is None and not _is_scale(values, counts):
             raise InputError(
-                f"The ratings look like codes, not like a scale: {counted(values, counts)}. Say what they mean "
-                "with likes=, dislikes= and missing= when you read them (--likes, --dislikes, --missing), "
+                f"The ratings look like codes, not like a scale: {describe_counts(values, counts)}. Say what they "
+                "mean with likes=, dislikes= and missing= when you read them (--likes, --dislikes, --missing), "
                 "or where likes begin with like_at= (--like-at)."
             )
-        return cls(low, high, _step(np.union1d(values, [low, high])), *_threshold(like_at, low, high, values, counts))
+        low, high = (float(values[0]), float(values[-1])) if bounds is None else _checked_bounds(bounds, values)
+        # Two values alone are a dislike and a like. A stated scale also has the steps between them.
+        is_binary = bounds is None and len(values) == 2
+        step = high - low if is_binary else _step(np.union1d(values, [low, high]))
+        threshold, strictly_above = _threshold(like_at, low, high, values, counts)
+        return cls(low, high, step, threshold, strictly_above)
 
     def check_agrees(self, values: Array, counts: Array, like_at: Any, bounds: Any) -> None:
         """Refuse arguments that ask for another scale or rule than this one, which a warm start carries over."""
@@ -53,12 +60,11 @@ class Scale:
         if like_at is None:
             return
         threshold, strictly_above = _threshold(like_at, self.low, self.high, values, counts)
-        is_at_a_mean = self.strictly_above and not math.isclose(
-            self.like_at, self.low / 2 + self.high / 2, abs_tol=1e-9
-        )
-        if like_at == "mean" and is_at_a_mean:  # the mean moves a little each night, and the older one stays
-            return
-        if (replace(self, like_at=threshold, strictly_above=strictly_above).liked(values) != self.liked(values)).any():
+        is_at_midpoint = math.isclose(self.like_at, self.low / 2 + self.high / 2, abs_tol=1e-9)
+        if like_at == "mean" and self.strictly_above and not is_at_midpoint:
+            return  # the mean moves a little each night, and the older one stays
+        requested = replace(self, like_at=threshold, strictly_above=strictly_above)
+        if (requested.liked(values) != self.liked(values)).any():
             raise InputError(f"like_at={shown(like_at)} contradicts init ({self}). Leave one of them out.")
 
     def for_training(self, values: Array, counts: Array, graded: bool) -> "Scale":
@@ -67,10 +73,13 @@ class Scale:
         if not (counts[liked].any() and counts[~liked].any()):
             raise InputError(
                 f"Every rating is a {'like' if counts[liked].any() else 'dislike'} ({self}): "
-                f"{counted(values, counts)}. The method needs both: set like_at= (--like-at) between them."
+                f"{describe_counts(values, counts)}. The method needs both: set like_at= (--like-at) between them."
             )
-        low, high = (_grades(values[side], counts[side]) if graded else () for side in (~liked, liked))
-        return replace(self, dislike_grades=low, like_grades=high)
+        if not graded:
+            return replace(self, dislike_grades=(), like_grades=())
+        dislike_grades = _grades(values[~liked], counts[~liked])
+        like_grades = _grades(values[liked], counts[liked])
+        return replace(self, dislike_grades=dislike_grades, like_grades=like_grades)
 
     @property
     def first_like(self) -> int:
@@ -84,38 +93,44 @@ class Scale:
     def liked(self, values: Array) -> Array:
         """Which of these ratings are likes. A rating off the scale is an error."""
         values = values.astype(np.float64)
-        # A continuous scale's ends are only the extremes seen so far.
-        slack = (self.high - self.low) * (1e-6 if self.step else 0.25)
-        off = (values < self.low - slack) | (values > self.high + slack)
-        if self.step:
-            steps = (values - self.low) / self.step
-            off |= np.abs(steps - np.rint(steps)) > 0.01
-        if off.any():
-            raise InputError(
-                f"The rating {shown(values[off][0])} is off the model's scale ({self}). "
-                "Give ratings on that scale, or fit a new model with scale=(low, high)."
-            )
+        self._check_on_scale(values)
         return values > self.like_at if self.strictly_above else values >= self.like_at
 
     def levels(self, values: Array) -> Array:
         """Each rating's level: the grades of dislike from 0 up, then those of like."""
-        among_likes = self.first_like + np.searchsorted(self.like_grades, values, "right")
-        return np.where(self.liked(values), among_likes, np.searchsorted(self.dislike_grades, values, "right")).astype(
-            np.uint8
-        )
+        dislike_levels = np.searchsorted(self.dislike_grades, values, "right")
+        like_levels = self.first_like + np.searchsorted(self.like_grades, values, "right")
+        return np.where(self.liked(values), like_levels, dislike_levels).astype(np.uint8)
 
     def __str__(self) -> str:
         steps = f" in steps of {self.step:.6g}" if self.step else ""
         rule = f"above {self.like_at:.6g}" if self.strictly_above else f"{self.like_at:.6g} or more"
         return f"{self.low:.6g} to {self.high:.6g}{steps}; a like is {rule}"
 
+    def _check_on_scale(self, values: Array) -> None:
+        margin = (self.high - self.low) * (1e-6 if self.step else _CONTINUOUS_MARGIN)
+        is_outside = (values < self.low - margin) | (values > self.high + margin)
+        is_off = is_outside | ~_is_on_step(values, self.low, self.step) if self.step else is_outside
+        if not is_off.any():
+            return
+        first = int(is_off.argmax())
+        # scale= sets the ends, and gives whole steps between them. It cannot give finer ones.
+        scale_would_help = is_outside[first] or (self.step > 1 and values[first].is_integer())
+        remedy = "with scale=(low, high)" if scale_would_help else "to ratings that include this value"
+        raise InputError(
+            f"The rating {shown(values[first])} is off the model's scale ({self}). "
+            f"Give ratings on that scale, or fit a new model {remedy}."
+        )
+
 
 def _threshold(like_at: Any, low: float, high: float, values: Array, counts: Array) -> tuple[float, bool]:
+    """Where likes begin, and whether a like must lie strictly above that."""
     if like_at is None:
         midpoint = low / 2 + high / 2
         nearest = float(values[np.abs(values - midpoint).argmin()])
         # Rounding must not turn the middle rating of 0.1 ... 0.7 into a like.
-        return nearest if abs(nearest - midpoint) < 1e-6 * (high - low) else midpoint, True
+        is_middle_rating = abs(nearest - midpoint) < 1e-6 * (high - low)
+        return nearest if is_middle_rating else midpoint, True
     if isinstance(like_at, str) and like_at == "mean":
         return float((values * counts).sum() / counts.sum()), True
     if not isinstance(like_at, Real) or not math.isfinite(like_at):
@@ -135,43 +150,55 @@ def _checked_bounds(bounds: Any, values: Array) -> tuple[float, float]:
 
 def _is_scale(values: Array, counts: Array) -> bool:
     """Whether the midpoint of the values means anything."""
-    gaps = np.diff(values)
     if len(values) == 2:
         return True
-    if len(values) > 3 and (outer := max(gaps[0], gaps[-1])) > 2 * (values[-1] - values[0] - outer):
+    gaps = np.diff(values)
+    extent = values[-1] - values[0]
+    outer_gap = max(gaps[0], gaps[-1])
+    if len(values) > 3 and outer_gap > 2 * (extent - outer_gap):
         return False  # such as 99 for "unrated", in a table of any size
-    if len(values) > MOST_STEPS:
-        return bool(max(gaps[0], gaps[-1]) < (values[-1] - values[0]) / 2)
-    if counts.sum() < _LARGE_TABLE:
-        return True
+    if len(values) > MAX_STEPS:
+        return bool(outer_gap < extent / 2)
+    return bool(counts.sum() < _MIN_RATINGS_TO_JUDGE) or _is_evenly_spaced(gaps, counts)
+
+
+def _is_evenly_spaced(gaps: Array, counts: Array) -> bool:
+    """Whether the gaps are equal, apart from a missing neutral value or values that may be absent by chance."""
     steps = gaps / gaps.min()
-    even = np.abs(steps - 1) < 0.05
+    is_single = np.abs(steps - 1) < _GAP_TOLERANCE
+    is_double = np.abs(steps - 2) < _GAP_TOLERANCE
     middle = len(gaps) // 2
-    if len(gaps) % 2 and abs(steps[middle] - 2) < 0.05 and np.delete(even, middle).all():
+    if len(gaps) % 2 and is_double[middle] and np.delete(is_single, middle).all():
         return True  # no neutral answer: -2, -1, 1, 2
-    beside_rare = (np.abs(steps - 2) < 0.05) & (np.maximum(counts[:-1], counts[1:]) < _RARE)
-    return bool((even | beside_rare).all())
+    is_between_rare = np.maximum(counts[:-1], counts[1:]) < _RARE_COUNT
+    return bool((is_single | (is_double & is_between_rare)).all())
 
 
 def _step(values: Array) -> float:
-    """The spacing that every rating must keep to, or 0."""
-    if len(values) == 2:
-        return float(values[1] - values[0])
-    for step in 1.0, 0.5, float(np.diff(values).min()):
-        steps = (values - values[0]) / step
-        if (
-            len(values) <= MOST_STEPS
-            and steps[-1] >= len(values) - 1.01
-            and np.abs(steps - np.rint(steps)).max() < 0.01
-        ):
+    """The spacing that every rating must keep to: 1, a half, or the smallest gap. 0 if none of them fits."""
+    if len(values) > MAX_STEPS:
+        return 0.0
+    candidates = [1.0, 0.5]
+    if len(values) > 2:  # the gap between the two ends says nothing about the steps
+        candidates.append(float(np.diff(values).min()))
+    for step in candidates:
+        has_a_step_for_each = (values[-1] - values[0]) / step >= len(values) - 1 - _STEP_TOLERANCE
+        if has_a_step_for_each and _is_on_step(values, values[0], step).all():
             return step
     return 0.0
 
 
+def _is_on_step(values: Array, low: float, step: float) -> Array:
+    steps = (values - low) / step
+    return np.asarray(np.abs(steps - np.rint(steps)) < _STEP_TOLERANCE)
+
+
 def _grades(values: Array, counts: Array) -> tuple[float, ...]:
-    """Where each grade but the first begins: at every value, or, among many, at their quantiles."""
-    values, counts = values[counts > 0], counts[counts > 0]
-    if len(values) <= _GRADES_A_SIDE:
+    """Where each grade but the first begins: at every value or, among many values, at their quantiles."""
+    values = values[counts > 0]
+    counts = counts[counts > 0]
+    if len(values) <= _MAX_GRADES_PER_SIDE:
         return tuple(values[1:].tolist())
-    below = (np.cumsum(counts) - counts) * _GRADES_A_SIDE // counts.sum()
-    return tuple(values[1:][np.diff(below) > 0].tolist())
+    n_below = np.cumsum(counts) - counts
+    quantiles = n_below * _MAX_GRADES_PER_SIDE // counts.sum()
+    return tuple(values[1:][np.diff(quantiles) > 0].tolist())

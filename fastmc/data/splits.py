@@ -1,4 +1,4 @@
-"""Which cells a split holds out."""
+"""Which ratings a split holds out."""
 
 import math
 
@@ -10,51 +10,58 @@ from fastmc.errors import InputError
 from fastmc.runtime.memory import check_memory
 from fastmc.runtime.workers import Workers, spans
 
-_LOT_BITS = 53  # as in a float
-_LOTS_IN_CACHE = 1 << 16
+_HASH_BITS = 53  # as many as a float holds
+_PAIRS_IN_CACHE = 1 << 16
 
 
 def pairs_between(cells: RatingCells, low: float, high: float, seed: int, workers: Workers) -> Array:
-    """Marks the cells whose lot lies in [low, high). A lot is uniform on [0, 1), drawn by pair and seed alone."""
+    """Mark the cells whose hash lies in [low, high). It is uniform on [0, 1), and depends only on pair and seed."""
     _check_room(cells)
-    salts = np.random.SeedSequence(seed).generate_state(2, np.uint64)
-    users, items = _mixed(cells.users.hashes ^ salts[0]), _mixed(cells.items.hashes ^ salts[1])
-    first, stop = (math.ceil(float(end) * 2**_LOT_BITS) for end in (low, high))
-    rows, marked = cells.by_user, np.empty(cells.by_user.n_cells, bool)
+    user_salt, item_salt = np.random.SeedSequence(seed).generate_state(2, np.uint64)
+    user_hashes = _mix(cells.users.hashes ^ user_salt)
+    item_hashes = _mix(cells.items.hashes ^ item_salt)
+    start = math.ceil(float(low) * 2**_HASH_BITS)
+    stop = math.ceil(float(high) * 2**_HASH_BITS)
+    rows = cells.by_user
+    is_held_out = np.empty(rows.n_cells, bool)
 
     def mark(span: slice) -> None:
-        lots = _mixed(users.take(rows.row_numbers(span)) + items.take(rows.cells(span)[0])) >> (64 - _LOT_BITS)
-        marked[span] = (first <= lots) & (lots < stop)
+        items, _ = rows.cells(span)
+        hashes = _mix(user_hashes.take(rows.row_numbers(span)) + item_hashes.take(items)) >> (64 - _HASH_BITS)
+        is_held_out[span] = (start <= hashes) & (hashes < stop)
 
-    workers.map(mark, spans(rows.n_cells, _LOTS_IN_CACHE))
-    return marked
+    workers.map(mark, spans(rows.n_cells, _PAIRS_IN_CACHE))
+    return is_held_out
 
 
 def latest_share(cells: RatingCells, share: float) -> Array:
-    """Marks the newest cells. Cells of one moment stay together, so every marked one is newer than the rest."""
+    """Mark the newest cells. Cells of the same time stay together, so every marked one is newer than the rest."""
     _check_room(cells)
-    if (times := cells.times) is None:
+    times = cells.times
+    if times is None:
         raise InputError(f"Cannot split by time. {cells.why_no_times}")
     last_kept = max(0, round((1 - share) * len(times)) - 1)
-    moment = np.partition(times, last_kept)[last_kept]
-    newer = times > moment
-    return np.asarray(newer if newer.any() else times == moment)
+    cutoff = np.partition(times, last_kept)[last_kept]
+    is_newer = times > cutoff
+    return np.asarray(is_newer if is_newer.any() else times == cutoff)
 
 
 def _check_room(cells: RatingCells) -> None:
-    """The parts lie in memory, also those of a store."""
+    """Both parts lie in memory, even those of a store."""
     n_ratings = cells.by_user.n_cells
-    masks, by_user_and_by_item = 2, 2 * (4 + np.min_scalar_type(len(cells.values)).itemsize)
+    mask_bytes = 2
+    cell_bytes = 4 + np.min_scalar_type(len(cells.values)).itemsize  # once by user, and once by item
+    time_bytes = 8 if cells.has_times else 0
     check_memory(
-        n_ratings * (masks + by_user_and_by_item + 8 * cells.has_times),
+        n_ratings * (mask_bytes + 2 * cell_bytes + time_bytes),
         f"Splitting {n_ratings:,} ratings",
         "Make one store of the training ratings and one of the test ratings with fastmc.prepare (fastmc prepare), "
         "or use a larger machine.",
     )
 
 
-def _mixed(bits: Array) -> Array:
-    """SplitMix64's finaliser, in place: each input bit reaches every output bit."""
+def _mix(bits: Array) -> Array:
+    """SplitMix64's finaliser, in place. Each input bit affects every output bit."""
     for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
         bits ^= bits >> shift
         bits *= np.uint64(factor)

@@ -18,7 +18,7 @@ def checked_id_map(stored: Array | list[Any], kind: str) -> IdMap:
         types = set(map(type, stored))
         require(types <= {str, int}, f"one {kind} id is neither text nor an integer")
         texts = stored if types == {str} else list(map(str, stored))
-        "".join(texts).encode()  # JSON can spell text that is not Unicode
+        "".join(texts).encode()  # raises for text that is not Unicode, which JSON can spell
         is_distinct = len(set(texts)) == len(texts)
         ids = np.fromiter(stored, object, len(stored))
     else:
@@ -43,7 +43,7 @@ def rows_ascend(indptr: Array, columns: Array, cells: slice) -> bool:
     """Whether each of these cells that does not start a row has a higher column than the cell before it."""
     start, stop, _ = cells.indices(len(columns))
     start = max(start, 1)
-    rises = columns[start:stop] > columns[start - 1 : stop - 1]
+    is_rising = columns[start:stop] > columns[start - 1 : stop - 1]
     row_starts = indptr[indptr.searchsorted(start) : indptr.searchsorted(stop)]
-    rises[row_starts - start] = True
-    return bool(rises.all())
+    is_rising[row_starts - start] = True
+    return bool(is_rising.all())

@@ -1,120 +1,107 @@
-"""What the cells of a rating column and a time column say."""
+"""What the cells of a rating column say."""
 
-import contextlib
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import narwhals.stable.v2 as nw
 import numpy as np
-import pandas as pd
-import pyarrow as pa
 
 from fastmc._typing import Array
 from fastmc.data.array_ops import recoded
-from fastmc.data.meaning import WORDS, Meaning, cell_key
-from fastmc.data.tables import Coded
+from fastmc.data.coding import Coded
+from fastmc.data.meaning import WORDS, CellKey, Meaning, cell_key
 from fastmc.errors import InputError, shown
 
-TELLING_TIMES = 100  # the first cells of a column of text, which say whether it holds numbers or dates
+_MAX_LISTED = 21  # values in a summary
+_MAX_RESPELLED = 10_000  # distinct short floats; spelling more of them is slow, and they are no steps of a scale
 
 
 class RatingColumn(NamedTuple):
-    """A column of ratings that equals `values[codes]`. The code len(values) marks an empty cell."""
+    """A column of ratings that equals `values[codes]`. The code `len(values)` marks an empty cell."""
 
     values: Array  # ascending
     codes: Array
-    labels: Array | None  # the caller's dislike and like, where the column holds just these two
+    labels: Array | None  # the caller's dislike and like, if the column holds just these two
 
 
 def read_values(column: Coded, meaning: Meaning, where: Callable[[int], str]) -> RatingColumn:
     """The numbers that a column of ratings stands for."""
-    values, table, labels = value_table(column, meaning, where)
-    return RatingColumn(values, recoded(column.codes, table), labels)
+    values, codes, labels = read_distinct_values(column, meaning, where)
+    return RatingColumn(values, recoded(column.codes, codes), labels)
 
 
-def value_table(column: Coded, meaning: Meaning, where: Callable[[int], str]) -> RatingColumn:
-    """As `read_values`, with a code for each of the column's distinct cells."""
-    distinct, named = column.distinct, meaning.table()
-    if distinct.dtype.kind in "biuf" and meaning.likes is None:
-        # By way of its shortest spelling, a float32 0.1 equals a float64 0.1.
-        short = distinct.dtype.kind == "f" and distinct.itemsize < 8 and len(distinct) < 10_000
-        numbers = (distinct.astype(str) if short else distinct).astype(np.float64)
-        for code in named:
-            numbers[numbers == code] = np.nan
+def read_distinct_values(column: Coded, meaning: Meaning, where: Callable[[int], str]) -> RatingColumn:
+    """As `read_values`, but with one code for each distinct cell, not for each row."""
+    if column.distinct.dtype.kind in "biuf" and meaning.likes is None:
+        numbers = _numeric_cells_as_numbers(column.distinct, meaning)
     else:
-        numbers = _numbers(column, named, meaning.likes is not None, where)
-    if (row := column.first_row(np.isinf(numbers))) is not None:
+        numbers = _any_cells_as_numbers(column, meaning, where)
+    row = column.first_row(np.isinf(numbers))
+    if row is not None:
         raise InputError(f"{where(row)}: the rating is infinite. Fix it, or leave it empty.")
 
-    rated = np.isfinite(numbers)
-    values = np.unique(numbers[rated])
-    places = np.where(rated, values.searchsorted(numbers), len(values))
-    labels = None
-    if len(values) == 2 and (meaning.likes is None or len(set(map(cell_key, distinct[rated].tolist()))) == 2):
-        spellings = [min(distinct[places == place].tolist(), key=str) for place in (0, 1)]
-        labels = np.array(spellings, object) if isinstance(spellings[0], str) else np.array(spellings)
-        if all(isinstance(cell_key(label), float) for label in spellings) and labels.dtype == object:
-            labels = _plainest(np.array([cell_key(label) for label in spellings]))
-    return RatingColumn(_plainest(values), places.astype(np.min_scalar_type(len(values))), labels)
+    is_rating = np.isfinite(numbers)
+    values = np.unique(numbers[is_rating])
+    codes = np.where(is_rating, values.searchsorted(numbers), len(values))
+    labels = _labels(column.distinct, codes, meaning) if len(values) == 2 else None
+    return RatingColumn(_integers_if_whole(values), codes.astype(np.min_scalar_type(len(values))), labels)
 
 
-def read_times(column: Any, where: Callable[[int], str]) -> Array:
-    """Numbers, or dates in UTC."""
-    column = column.to_arrow() if isinstance(column, nw.Series) else column
-    if isinstance(column, pa.Array | pa.ChunkedArray):
-        if pa.types.is_string(column.type):
-            with contextlib.suppress(pa.ArrowInvalid):  # the usual case, and many times faster than pandas
-                column = column.cast(pa.int64())
-        column = column.to_pandas()
-    cells = pd.Series(column).reset_index(drop=True)
-    if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "iu":
-        return cells.to_numpy()
-    if cells.dtype.kind in "iuf":
-        return cells.to_numpy(np.float64, na_value=-np.inf)
-    if cells.dtype.kind != "M":
-        cells = cells.astype("string").str.strip().replace("", None)
-        numbers = pd.to_numeric(cells.head(TELLING_TIMES).dropna(), errors="coerce")
-        if len(numbers) and numbers.notna().all():
-            parsed = pd.to_numeric(cells, errors="coerce")
-        else:
-            parsed = pd.to_datetime(cells, format="ISO8601", errors="coerce", utc=True)
-        if (unread := parsed.isna() & cells.notna()).any():
-            row = int(unread.argmax())
-            raise InputError(
-                f"{where(row)}: the time {shown(cells[row])} is not clear. "
-                "Write all times as numbers, or all in ISO 8601 (2024-01-31 09:30)."
-            )
-        return read_times(parsed, where)
-    return np.asarray(pd.to_datetime(cells, utc=True).dt.tz_localize(None).to_numpy())
+def describe_counts(values: Array, counts: Array) -> str:
+    """Each value with its count, or the range if there are too many to list."""
+    if len(values) > _MAX_LISTED:
+        return f"{len(values):,} distinct, from {shown(values[0])} to {shown(values[-1])}"
+    return ", ".join(f"{shown(value)} ({count:,})" for value, count in zip(values, counts, strict=True))
 
 
-def time_numbers(times: Array) -> tuple[Array, str | None]:
-    """Numbers that sort as the times do, with an empty time the oldest; and their unit, if they were dates."""
-    return (times.view(np.int64), np.datetime_data(times.dtype)[0]) if times.dtype.kind == "M" else (times, None)
+def _numeric_cells_as_numbers(cells: Array, meaning: Meaning) -> Array:
+    """The cells as float64, with NaN for the codes that mean no rating."""
+    if cells.dtype.kind == "f" and cells.itemsize < 8 and len(cells) < _MAX_RESPELLED:
+        cells = cells.astype(str)  # by way of its shortest spelling, a float32 0.1 equals a float64 0.1
+    numbers = cells.astype(np.float64)
+    for code in meaning.table():
+        numbers[numbers == code] = np.nan
+    return numbers
 
 
-def _numbers(
-    column: Coded, named: dict[float | str | None, float], only_named: bool, where: Callable[[int], str]
-) -> Array:
+def _any_cells_as_numbers(column: Coded, meaning: Meaning, where: Callable[[int], str]) -> Array:
+    """The number for each distinct cell, which may be a word or a named code. NaN means no rating."""
+    named = meaning.table()
     keys = [cell_key(cell) for cell in column.distinct.tolist()]
-    known: dict[float | str | None, float] = {None: math.nan}
-    if not only_named:
-        known |= {key: key for key in keys if isinstance(key, float)}
-        if not known.keys() - named.keys() - {None}:  # among stars, a "yes" has no place on the scale
-            known.update(WORDS.items())
-    known |= named
-    if (row := column.first_row(np.array([key not in known for key in keys], bool))) is not None:
-        rating = shown(column.distinct[column.codes[row]])
-        if only_named:
-            raise InputError(f"{where(row)}: the rating {rating} is in none of likes, dislikes and missing. Add it.")
-        raise InputError(
-            f"{where(row)}: the rating {rating} is not a number. Fix it, name another column with rating= "
-            "(--rating), or say what it means with likes=, dislikes= and missing=."
-        )
-    return np.array([known.get(key, math.nan) for key in keys], np.float64)
+    numbers: dict[CellKey, float] = {None: math.nan}
+    if meaning.likes is None:
+        numbers |= {key: key for key in keys if isinstance(key, float)}
+        has_numeric_ratings = bool(numbers.keys() - named.keys() - {None})
+        if not has_numeric_ratings:  # among stars, a "yes" has no place on the scale
+            numbers.update(WORDS.items())
+    numbers |= named
+
+    row = column.first_row(np.array([key not in numbers for key in keys], bool))
+    if row is None:
+        return np.array([numbers.get(key, math.nan) for key in keys], np.float64)
+    rating = shown(column.distinct[column.codes[row]])
+    if meaning.likes is not None:
+        raise InputError(f"{where(row)}: the rating {rating} is in none of likes, dislikes and missing. Add it.")
+    raise InputError(
+        f"{where(row)}: the rating {rating} is not a number. Fix it, name another column with rating= "
+        "(--rating), or say what it means with likes=, dislikes= and missing=."
+    )
 
 
-def _plainest(numbers: Array) -> Array:
-    whole = (numbers == np.rint(numbers)).all() and (np.abs(numbers) < 2**53).all()
-    return numbers.astype(np.int64) if whole else numbers
+def _labels(cells: Array, codes: Array, meaning: Meaning) -> Array | None:
+    """How the caller spells the two values. None if several of its codes stand for one of them."""
+    if meaning.likes is not None:
+        keys = {cell_key(cell) for cell in cells[codes < 2].tolist()}
+        if len(keys) != 2:
+            return None
+    spellings = [min(cells[codes == code].tolist(), key=str) for code in (0, 1)]
+    labels = np.array(spellings, object if isinstance(spellings[0], str) else None)
+    spelled_keys = [cell_key(spelling) for spelling in spellings]
+    if labels.dtype == object and all(isinstance(key, float) for key in spelled_keys):
+        return _integers_if_whole(np.array(spelled_keys))
+    return labels
+
+
+def _integers_if_whole(numbers: Array) -> Array:
+    are_whole = (numbers == np.rint(numbers)).all() and (np.abs(numbers) < 2**53).all()
+    return numbers.astype(np.int64) if are_whole else numbers

@@ -11,7 +11,8 @@ from fastmc._typing import Kind
 from fastmc.data.attributes import Attributes
 from fastmc.data.columns import TRIPLE, Request
 from fastmc.data.conventions import Conventions
-from fastmc.data.ratings import Ratings, as_ratings
+from fastmc.data.conversion import as_ratings
+from fastmc.data.ratings import Ratings
 from fastmc.data.scale import Scale
 from fastmc.errors import InputError, check_choice, check_flag, check_seed, check_whole, shown
 from fastmc.estimators.predicting import PredictMixin

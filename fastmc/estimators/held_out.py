@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from fastmc._typing import Array
-from fastmc.data.tables import Coded
+from fastmc.data.coding import Coded
 from fastmc.factors.model import Model
 from fastmc.io.queries import read_rated_pairs
 from fastmc.runtime.workers import Workers

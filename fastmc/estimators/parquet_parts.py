@@ -10,15 +10,15 @@ import numpy as np
 import pandas as pd
 
 from fastmc._typing import Array
+from fastmc.data.coding import Coded
 from fastmc.data.ratings import Ratings
 from fastmc.data.rows import ReadableRows
-from fastmc.data.tables import Coded
 from fastmc.errors import InputError
 from fastmc.estimators.predictions import prediction_frame
 from fastmc.factors.model import Model
 from fastmc.io.pair_files import PairFiles
 from fastmc.io.queries import read_pairs
-from fastmc.io.readers.input_files import STANDARD_INPUT, are_paths, expanded, named_store
+from fastmc.io.readers.input_paths import STANDARD_INPUT, are_paths, expanded, named_store
 from fastmc.io.store.contents import open_store
 from fastmc.io.writers.output_kinds import PART_NAME, PARTS
 from fastmc.io.writers.outputs import output_folder

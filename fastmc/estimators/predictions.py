@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fastmc._typing import Array
-from fastmc.data.tables import Coded
+from fastmc.data.coding import Coded
 from fastmc.errors import InputError, shown
 from fastmc.factors.model import Model
 from fastmc.factors.side import logits

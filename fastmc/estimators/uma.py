@@ -16,7 +16,8 @@ from fastmc.attacks.uma.attack_part import read_attack_part
 from fastmc.attacks.uma.paper_defaults import PaperScale, default_weights, paper_delta
 from fastmc.data.array_ops import recoded
 from fastmc.data.columns import TRIPLE, Request
-from fastmc.data.ratings import Ratings, as_ratings
+from fastmc.data.conversion import as_ratings
+from fastmc.data.ratings import Ratings
 from fastmc.errors import InputError, check_number, check_seed, check_whole, shown
 from fastmc.kernels.attacks.admm_passes import UmaWeights
 from fastmc.runtime.memory import check_memory

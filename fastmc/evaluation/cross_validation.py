@@ -7,7 +7,8 @@ import pandas as pd
 from sklearn.base import clone
 
 from fastmc.data.columns import TRIPLE, Request
-from fastmc.data.ratings import Ratings, as_ratings
+from fastmc.data.conversion import as_ratings
+from fastmc.data.ratings import Ratings
 from fastmc.errors import InputError, check_whole
 from fastmc.estimators.gs1mc import GS1MC
 from fastmc.evaluation.holdout import check_estimator, evaluate

@@ -9,6 +9,7 @@ from typing_extensions import Self
 
 from fastmc._typing import Array, Kind
 from fastmc.data.array_ops import histogram, recoded
+from fastmc.data.coding import Coded
 from fastmc.data.conventions import Conventions
 from fastmc.data.rows import ReadableRows
 from fastmc.data.scale import Scale

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from fastmc.data.columns import PAIR, Request
 from fastmc.data.conventions import Conventions
 from fastmc.data.tables import Table
-from fastmc.io.readers.input_files import Paths
+from fastmc.io.readers.input_paths import Paths
 from fastmc.io.readers.reading import read_table
 from fastmc.io.readers.source import Dialect
 from fastmc.runtime.workers import Workers

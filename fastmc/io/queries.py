@@ -6,10 +6,11 @@ import numpy as np
 
 from fastmc._typing import Array
 from fastmc.data.building import id_column
+from fastmc.data.coding import Coded, encode
 from fastmc.data.columns import PAIR
 from fastmc.data.conventions import Conventions
-from fastmc.data.ratings import Ratings, rating_table
-from fastmc.data.tables import Coded, encode
+from fastmc.data.conversion import rating_table
+from fastmc.data.ratings import Ratings
 from fastmc.data.values import read_values
 from fastmc.errors import InputError
 from fastmc.runtime.workers import Workers
@@ -40,7 +41,7 @@ def read_rated_pairs(data: Any, y: Any, conventions: Conventions, workers: Worke
     """From ratings in any form that `fit` takes."""
     request = conventions.request()
     if y is None and isinstance(data, Ratings):
-        ratings = data.explained(request.meaning, workers)
+        ratings = data.with_meaning(request.meaning)
         users, items = read_pairs(ratings, conventions, workers)
         liked = conventions.scale.liked(ratings.values)[ratings.by_user.codes]
         return RatedPairs(users, items, liked, np.ones(len(ratings), bool))

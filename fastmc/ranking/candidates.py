@@ -7,9 +7,9 @@ import numpy as np
 
 from fastmc._typing import Array
 from fastmc.data.array_ops import recoded
+from fastmc.data.coding import Coded
 from fastmc.data.ids import IdMap
 from fastmc.data.rows import SparseRows
-from fastmc.data.tables import Coded
 from fastmc.errors import InputError
 from fastmc.factors.id_matching import mismatch
 from fastmc.factors.model import locate

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from fastmc._typing import Array
+from fastmc.data.coding import Coded
 from fastmc.data.conventions import Conventions
 from fastmc.data.ids import id_list
 from fastmc.data.rows import ReadableRows
-from fastmc.data.tables import Coded
 from fastmc.errors import check_whole
 from fastmc.factors.model import locate
 from fastmc.factors.population import Population

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastmc import InputError, Ratings
-from fastmc.data import tables
+from fastmc.data import coding
 from fastmc.data.ids import IdMap
 from tests.helpers import frame, triples
 
@@ -129,7 +129,7 @@ def test_polars_categories():
 def test_long_columns_are_hashed_in_pieces(stars, monkeypatch):
     gappy = stars.assign(rating=stars.rating.where(stars.index % 997 > 0))
     expected = triples(Ratings.from_frame(gappy))
-    monkeypatch.setattr(tables, "_HASHED_AT_ONCE", 500)
+    monkeypatch.setattr(coding, "_HASHED_AT_ONCE", 500)
     assert triples(Ratings.from_frame(gappy)) == expected
 
 

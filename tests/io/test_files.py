@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from fastmc import GS1MC, InputError, Ratings, read_ratings
-from fastmc.io.readers import input_files as inputs
+from fastmc.io.readers import input_file
 from fastmc.io.readers.by_id import read_attributes, read_titles
 from fastmc.io.readers.layout import Layout
 from fastmc.runtime import memory
@@ -165,7 +165,7 @@ def test_blocks_and_threads_change_nothing(tmp_path_factory, rows, block_bytes, 
             line = io.StringIO()
             csv.writer(line, quoting=quoting).writerow(row)
             file.write(line.getvalue().removesuffix("\r\n") + ending)
-    with mock.patch.object(inputs, "BLOCK_BYTES", block_bytes):
+    with mock.patch.object(input_file, "BLOCK_BYTES", block_bytes):
         ratings = read_ratings(path, n_jobs=3)
     expected = {(user, item): float(rating) for user, item, rating, _ in rows if rating}
     assert triples(ratings) == sorted((*pair, rating) for pair, rating in expected.items())
@@ -180,7 +180,7 @@ def test_threads_share_the_parsing_and_leave_arrow_as_it_was(thumbs, tmp_path, m
         return read_csv(*arguments)
 
     data.to_csv(tmp_path / "ratings.csv", index=False, **options)
-    monkeypatch.setattr(inputs, "BLOCK_BYTES", 2000)
+    monkeypatch.setattr(input_file, "BLOCK_BYTES", 2000)
     monkeypatch.setattr(pyarrow.csv, "read_csv", watched)
     monkeypatch.setattr(Layout, "records", lambda _: pytest.fail("A plain file went row by row."))
     before = pa.cpu_count(), pa.io_thread_count()
@@ -191,7 +191,7 @@ def test_threads_share_the_parsing_and_leave_arrow_as_it_was(thumbs, tmp_path, m
 
 
 def test_a_fault_in_a_late_block_is_named(saved, monkeypatch):
-    monkeypatch.setattr(inputs, "BLOCK_BYTES", 64)
+    monkeypatch.setattr(input_file, "BLOCK_BYTES", 64)
     early = "user,item,rating\n" + "".join(f"{user},1,4\n,,\n\n" for user in range(100))
     for last, message in ("1,2,five", 'line 302: the rating "five"'), ('1,2,"3', "line 302: a quotation mark"):
         with pytest.raises(InputError, match=message):
@@ -199,7 +199,7 @@ def test_a_fault_in_a_late_block_is_named(saved, monkeypatch):
 
 
 def test_a_file_too_large_is_refused_while_it_is_read(saved, monkeypatch):
-    monkeypatch.setattr(inputs, "BLOCK_BYTES", 64)
+    monkeypatch.setattr(input_file, "BLOCK_BYTES", 64)
     monkeypatch.setattr(memory, "_ALWAYS_FITS", 0)
     monkeypatch.setattr(memory, "available_memory", lambda: 100)
     with pytest.raises(InputError, match=r"Reading .* needs about"):
@@ -295,7 +295,7 @@ def test_features_without_any_column(saved):
 def test_finding_a_late_fault_walks_only_its_block(saved, monkeypatch, encoding, end, fault, cause):
     lines = ["Títle", "user,item,rating", *(f"é{row},b,1" if row % 9 else "" for row in range(3000)), fault, "a,b,1"]
     records, walked = Layout.records, []
-    monkeypatch.setattr(inputs, "BLOCK_BYTES", 101)
+    monkeypatch.setattr(input_file, "BLOCK_BYTES", 101)
     monkeypatch.setattr(Layout, "records", lambda layout: (walked.append(its) or its for its in records(layout)))
     with pytest.raises(InputError, match=f"line 3,003{cause}"):
         read_ratings(saved(end.join(lines).encode(encoding)), encoding=encoding)

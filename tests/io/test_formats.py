@@ -16,9 +16,9 @@ import scipy.io
 import scipy.sparse
 
 from fastmc import InputError, read_ratings
-from fastmc.io.readers import input_files as inputs
+from fastmc.io.readers import input_file
 from fastmc.io.readers.by_id import read_attributes, read_titles
-from fastmc.io.readers.input_files import input_files
+from fastmc.io.readers.input_paths import input_files
 from tests.helpers import frame, triples, write_parquet
 
 EXPECTED = [(1, "jam", 0), (1, "tea", 3.5), (2, "tea", 5)]
@@ -99,7 +99,7 @@ def test_a_named_pipe():
 
 
 def test_json_values_may_change_their_type(saved, monkeypatch):
-    monkeypatch.setattr(inputs, "BLOCK_BYTES", 1000)
+    monkeypatch.setattr(input_file, "BLOCK_BYTES", 1000)
     records = [{"user": user, "item": "2024-01-01", "rating": 4, "more": {"a": [user]}} for user in range(300)]
     records += [{"user": "007", "item": "x", "rating": 3.5}, {"item": "x", "user": 2**63 + 1, "rating": "2"}]
     lines = "\n".join(map(json.dumps, records))
@@ -135,7 +135,7 @@ def test_a_workbook_keeps_text_as_text_and_refuses_rounded_ids(saved):
 
 def test_a_workbook_without_the_extra(saved, monkeypatch):
     monkeypatch.setitem(sys.modules, "python_calamine", None)
-    with pytest.raises(InputError, match=r"install \"\.\[excel\]"):
+    with pytest.raises(InputError, match=r'pip install -e "\.\[excel\]" in a clone'):
         read_ratings(saved(FORMATS["xlsx"](TABLE), "a.xlsx"))
 
 
@@ -215,7 +215,7 @@ def test_parquet_as_databases_export_it(tmp_path):
 def test_parquet_with_a_name_twice(tmp_path):
     table = pa.table([[1, 2]] * 4, ["user", "item", "rating", "rating"])
     write_parquet(table, tmp_path / "r.parquet")
-    with pytest.raises(InputError, match='several columns are called "rating"'):
+    with pytest.raises(InputError, match='2 columns are called "rating"'):
         read_ratings(tmp_path / "r.parquet", rating=3)
 
 

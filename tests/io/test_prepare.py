@@ -56,7 +56,7 @@ def test_any_text_gives_the_same_ratings_or_the_same_error(tmp_path_factory, row
     ],
 )
 def test_each_format_in_many_runs_and_buckets(tmp_path, stars, name, write, monkeypatch):
-    monkeypatch.setattr("fastmc.io.readers.parquet._CELLS_A_BATCH", 2000)
+    monkeypatch.setattr("fastmc.io.readers.parquet._CELLS_PER_BATCH", 2000)
     table = pd.concat([stars, stars[:900].assign(rating=1), stars[:50].assign(rating=np.nan)], ignore_index=True)
     days = np.random.default_rng(0).integers(30, size=len(table))
     write(table.assign(time=pd.Timestamp("2024-01-01") + pd.to_timedelta(days, "D")), tmp_path / name)
@@ -132,7 +132,7 @@ def test_a_cell_of_several_lines_late_in_a_file(tmp_path, saved):
 
 def test_standard_input_waits_on_disk(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(b"user,item,rating\n1,2,3\n"))))
-    monkeypatch.setattr("fastmc.io.readers.input_files._held", None)
+    monkeypatch.setattr("fastmc.io.readers.input_file._read_into_memory", None)
     assert triples(fastmc.prepare("-", tmp_path / "store")) == [(1, 2, 3)]
 
 

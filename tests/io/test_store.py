@@ -90,7 +90,7 @@ def test_a_damaged_file_is_named(store, name, mishap):
 
 
 def test_what_is_no_store_or_too_new(tmp_path, monkeypatch):
-    for folder, cause in (tmp_path, "is no store"), (tmp_path / "absent", "does not exist"):
+    for folder, cause in (tmp_path, "is not a store"), (tmp_path / "absent", "does not exist"):
         with pytest.raises(fastmc.InputError, match=cause):
             fastmc.open_store(folder)
     with monkeypatch.context() as patch:

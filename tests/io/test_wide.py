@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastmc import InputError, Ratings, read_ratings
-from fastmc.io.readers import input_files as inputs
+from fastmc.io.readers import input_file
 from tests.helpers import triples
 
 CLEAN = "user,tea,jam,bun\nann,3.5,0,\nbo,,,5\ncy,1,,1\n"
@@ -69,7 +69,7 @@ def test_a_wide_file_is_its_matrix(tmp_path_factory, seed, block_bytes):
     random, path = np.random.default_rng(seed), tmp_path_factory.mktemp("wide") / "wide.csv"
     matrix = pd.DataFrame(random.choice([0, 1, 2.5, np.nan], random.integers(3, 30, 2))).add_prefix("i")
     matrix.to_csv(path)
-    with mock.patch.object(inputs, "BLOCK_BYTES", block_bytes):
+    with mock.patch.object(input_file, "BLOCK_BYTES", block_bytes):
         assert triples(read_ratings(path, layout="wide", n_jobs=2)) == triples(Ratings.from_matrix(matrix))
 
 

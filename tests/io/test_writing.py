@@ -77,7 +77,7 @@ def test_text_from_beyond_two_gigabytes_of_a_column(tmp_path, suffix):
 
 
 def test_threads_keep_the_order_of_rows(tmp_path, monkeypatch):
-    monkeypatch.setattr("fastmc.io.writers.result_tables._ROWS_A_WRITE", 7)
+    monkeypatch.setattr("fastmc.io.writers.result_tables._ROWS_PER_WRITE", 7)
     table = pd.DataFrame({"user": [f"u{row}" for row in range(200)], "p": np.arange(200) / 8})
     assert write_table([table[:90], table[90:]], path := tmp_path / "out.csv", n_jobs=2) == 200
     assert read(path) == table.to_dict("records")

@@ -8,9 +8,10 @@ import pandas as pd
 from fastmc._typing import Array
 from fastmc.attacks.simulation.profiles import Forgery
 from fastmc.data.building import cells_of_table
+from fastmc.data.coding import Coded
 from fastmc.data.columns import TRIPLE, Request
 from fastmc.data.ratings import Ratings
-from fastmc.data.tables import Coded, Table
+from fastmc.data.tables import Table
 from fastmc.runtime.workers import Workers
 
 _FAKE_PREFIX = "fake-"

@@ -12,11 +12,12 @@ from fastmc.data.tables import Table, as_column
 from fastmc.errors import InputError
 from fastmc.io.item_sets.item_tables import id_positions
 from fastmc.io.pair_files import PairFiles
+from fastmc.io.readers.arrow_columns import whole_columns
 from fastmc.io.readers.by_id import read_ids
 from fastmc.io.readers.formats import open_source
-from fastmc.io.readers.input_files import InputFile, expanded
+from fastmc.io.readers.input_file import InputFile
+from fastmc.io.readers.input_paths import expanded
 from fastmc.io.readers.reading import read_table
-from fastmc.io.readers.source import whole_columns
 from fastmc.runtime.workers import Workers
 
 _SEVERAL_CELLS = re.compile(r"[,;|{\s]|::")  # a separator, or the start of a JSON object
@@ -31,7 +32,7 @@ def read_item_files(files: PairFiles, conventions: Conventions, users: IdMap, it
     if not Path(names[0]).is_file():  # a pipe can be read only once, so its two columns are judged afterwards
         return read_table(files.paths, request, files.dialect, workers)[0]
 
-    first_file = InputFile.named(names[0], files.dialect.encoding)
+    first_file = InputFile.from_name(names[0], files.dialect.encoding)
     if _has_an_id_on_each_line(first_file, items):
         return _table_of_lines(names, files.dialect.encoding)
     positions = id_positions(_first_rows(first_file, request, files, workers), request, users, workers)
@@ -44,7 +45,7 @@ def read_item_files(files: PairFiles, conventions: Conventions, users: IdMap, it
 
 def _has_an_id_on_each_line(file: InputFile, items: IdMap) -> bool:
     try:
-        with file.naming_faults():
+        with file.naming_errors():
             lines = [line.strip().strip('"') for line in file.head() if line.strip()]
     except InputError:  # it is no text
         return False
@@ -62,7 +63,7 @@ def _table_of_lines(names: list[str], encoding: str) -> Table:
 
 def _first_rows(file: InputFile, request: Request, files: PairFiles, workers: Workers) -> Table:
     """The first batch of rows. Its cells are left out if a column is named for the users, which settles the matter."""
-    with file.naming_faults():
+    with file.naming_errors():
         source = open_source(file, request, files.dialect)
         table = Table(source.names, [], source.name)
         if "user" in table.find(replace(request, roles=())):

@@ -8,11 +8,12 @@ import pandas as pd
 import scipy.sparse
 
 from fastmc.data.building import id_column
+from fastmc.data.coding import Coded
 from fastmc.data.columns import PAIR, role_of
 from fastmc.data.conventions import Conventions
 from fastmc.data.ids import IdMap, id_list
 from fastmc.data.ratings import Ratings
-from fastmc.data.tables import Coded, Table, as_column, as_table
+from fastmc.data.tables import Table, as_column, as_table
 from fastmc.errors import InputError, shown
 from fastmc.io.item_sets.item_files import read_item_files
 from fastmc.io.item_sets.item_tables import id_positions

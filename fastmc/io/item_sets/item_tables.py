@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastmc.data.columns import Request, is_filler
+from fastmc.data.coding import encode
+from fastmc.data.columns import Request, is_unnamed
 from fastmc.data.ids import IdMap, spelled_integer
-from fastmc.data.tables import Table, encode
+from fastmc.data.tables import Table
 from fastmc.errors import InputError, shown
 from fastmc.runtime.workers import Workers
 
@@ -33,7 +34,7 @@ def id_positions(table: Table, request: Request, known_users: IdMap, workers: Wo
         return table.find(request)
 
     for position, name in enumerate(table.names):
-        is_spare = position != item and position not in named.values() and not is_filler(name)
+        is_spare = position != item and position not in named.values() and not is_unnamed(name)
         if is_spare and _holds_users(table, position, item, known_users, workers):
             return {"user": position, "item": item}
     return {"item": item}

@@ -1,52 +1,47 @@
-"""From files of any length to a store: spill the columns, deal them into buckets, and sort one bucket at a time."""
+"""From files of any length to a store: spill the columns, divide the ratings into buckets, and sort each bucket."""
 
 import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from fastmc._typing import Array
 from fastmc.data.array_ops import histogram, recoded
-from fastmc.data.building import all_empty, described, rating_columns, settled
+from fastmc.data.building import find_rating_columns, no_ratings_error, with_origin
 from fastmc.data.cells import RatingCells
-from fastmc.data.ids import IdMap, id_table
+from fastmc.data.coding import Coded
+from fastmc.data.columns import PAIR, TRIPLE
+from fastmc.data.ids import IdMap, checked_distinct_ids
 from fastmc.data.rows import SparseRows
-from fastmc.data.tables import Coded
-from fastmc.data.values import time_numbers, value_table
+from fastmc.data.sorting import UnsortedRatings, sort_ratings
+from fastmc.data.tables import Table
+from fastmc.data.times import time_numbers, time_unit
+from fastmc.data.values import read_distinct_values
 from fastmc.io.preparation.buckets import Buckets
-from fastmc.io.preparation.spill import SpilledTable, spilled
-from fastmc.io.readers.batches import Batches
-from fastmc.io.readers.input_files import Paths
+from fastmc.io.preparation.spill import SpilledTable, spill_table
+from fastmc.io.readers.input_paths import Paths
 from fastmc.io.readers.read_options import ReadingOptions
+from fastmc.io.readers.table_reader import TableReader
 from fastmc.io.store.store_writer import StoreWriter
 from fastmc.runtime.workers import Workers, spans
 
-BUCKET = 1 << 23  # cells that are sorted at once, in a fraction of a second: Ctrl-C waits for that
+BUCKET_SIZE = 1 << 23  # ratings; one bucket is sorted in a fraction of a second, and Ctrl-C waits for that
 
 
-def write_files(paths: Paths, options: ReadingOptions, folder: Path, workers: Workers) -> None:
+def write_store_from_files(paths: Paths, options: ReadingOptions, folder: Path, workers: Workers) -> None:
     """Fill an empty folder with the store of what `read_ratings` would give."""
-    scratch, spool = folder / "scratch", folder / "scratch" / "spool"
+    scratch = folder / "scratch"
+    spool = scratch / "spool"
     spool.mkdir(parents=True)
-    batches = Batches(paths, options.request, options.dialect, workers, spool)
-    cells, by_user, by_item, trouble = _dealt(spilled(batches, spool, workers), scratch, workers)
+    reader = TableReader(paths, options.request, options.dialect, workers, spool)
+    cells, user_buckets, item_buckets = _fill_buckets(spill_table(reader, spool, workers), scratch, workers)
     shutil.rmtree(spool)
-
-    n_repeated, n_users, n_items = 0, len(cells.users), len(cells.items)
     with StoreWriter(folder, len(cells.values)) as writer:
-        for bucket, users in enumerate(by_user.ranges):
-            rows, times, n_dropped = _sorted(
-                by_user.drain(bucket), (users.stop - users.start, n_items), trouble, workers
-            )
-            writer.append("by_user", rows, times)
-            by_item.add([rows.columns, rows.row_numbers() + np.uint32(users.start), rows.codes])
-            n_repeated += n_dropped
-        for bucket, items in enumerate(by_item.ranges):  # the users have come in ascending order, each pair once
-            keys, columns, codes = map(np.concatenate, zip(*by_item.drain(bucket), strict=True))
-            shape = items.stop - items.start, n_users
-            writer.append("by_item", SparseRows.from_cells(keys, columns, codes, shape, workers))
+        n_repeated = _write_by_user(cells, user_buckets, item_buckets, writer, workers)
+        _write_by_item(cells, item_buckets, writer, workers)
         writer.finish(replace(cells, n_repeated=n_repeated))
     shutil.rmtree(scratch)
 
@@ -55,89 +50,135 @@ def write_files(paths: Paths, options: ReadingOptions, folder: Path, workers: Wo
 class _RatedIds(Coded):
     """A column of ids in which only the rows with a rating count."""
 
-    ratings: Array  # the codes of that column
+    rating_codes: Array  # the codes of the rating column
     is_rating: Array  # for each such code
 
-    def marks(self, marked: Array, rows: slice) -> Array:
-        return np.asarray(super().marks(marked, rows) & self.is_rating[self.ratings[rows]])
+    def marked_rows(self, is_marked: Array, rows: slice) -> Array:
+        return np.asarray(super().marked_rows(is_marked, rows) & self.is_rating[self.rating_codes[rows]])
 
     def counts(self) -> Array:
         """How many ratings each distinct id has."""
         total = np.zeros(len(self.distinct), np.int64)
-        for rows in spans(len(self), BUCKET):
+        for rows in spans(len(self), BUCKET_SIZE):
             codes = self.codes[rows]
             if not self.is_rating.all():
-                codes = codes[recoded(self.ratings[rows], self.is_rating)]
+                codes = codes[recoded(self.rating_codes[rows], self.is_rating)]
             total += histogram(codes, len(total))
         return total
 
 
-def _dealt(spill: SpilledTable, scratch: Path, workers: Workers) -> tuple[RatingCells, Buckets, Buckets, str | None]:
-    """The cells without their rows; the users' buckets, filled; the items', empty; and the trouble with the times."""
-    table, request, times, trouble = spill
-    found = rating_columns(table, request, workers)
-    ratings = table.columns[found["rating"]]
-    values, code_of, labels = value_table(ratings, request.meaning, table.where)
-    is_rating = code_of < len(values)
+class _Numbering(NamedTuple):
+    ids: IdMap  # those that have ratings
+    counts: Array  # of their ratings
+    row_of_code: Array  # for each code of the spilled column
 
-    def numbered(kind: str) -> tuple[IdMap, Array, Array]:
-        """The ids that have ratings, how many each has, and the row for each of the column's codes."""
-        column = table.columns[found[kind]]
-        column = _RatedIds(column.distinct, column.codes, ratings.codes, is_rating)
-        if not (counts := column.counts()).any():
-            raise all_empty(table)
-        distinct, places = id_table(column, kind, table.where)
-        ids, rows = IdMap.of(distinct)
-        rows = recoded(places, rows)
-        counts = np.bincount(rows, counts, len(ids)).astype(np.int64)
-        is_used = counts > 0
-        return IdMap(ids.ids[is_used]), counts[is_used], (np.cumsum(is_used) - 1).astype(np.uint32)[rows]
 
-    (users, user_counts, user_rows), (items, item_counts, item_rows) = numbered("user"), numbered("item")
-    size = max(BUCKET, len(items) // 4)  # each bucket's sort passes over all items
-    by_user = Buckets(scratch / "users", user_counts, size, workers)
-    lookups = {"user": user_rows, "item": item_rows, "rating": code_of}
+def _number_ids(column: _RatedIds, kind: str, table: Table) -> _Numbering:
+    counts = column.counts()
+    if not counts.any():
+        raise no_ratings_error(table)
+    distinct, codes = checked_distinct_ids(column, kind, table.where)
+    ids, rows = IdMap.of(distinct)
+    rows = recoded(codes, rows)
+    counts = np.bincount(rows, counts, len(ids)).astype(np.int64)
+    is_rated = counts > 0
+    rated_rows = (np.cumsum(is_rated) - 1).astype(np.uint32)
+    return _Numbering(IdMap(ids.ids[is_rated]), counts[is_rated], rated_rows[rows])
 
-    def fields_of(rows: slice) -> list[Array]:
-        fields = workers.map(lambda role: recoded(table.columns[found[role]].codes[rows], lookups[role]), [*lookups])
-        fields += [] if times is None else [time_numbers(times[rows])[0]]
-        return fields if is_rating.all() else [field[fields[2] < len(values)] for field in fields]
 
-    for rows in spans(len(table), size):
-        by_user.add(fields_of(rows))
+def _fill_buckets(spilled: SpilledTable, scratch: Path, workers: Workers) -> tuple[RatingCells, Buckets, Buckets]:
+    """Return the cells without their rows, the users' buckets with all ratings, and the items' empty buckets."""
+    table, request, times, time_error = spilled
+    positions = find_rating_columns(table, request, workers)
+    columns = {role: table.columns[positions[role]] for role in TRIPLE}
+    values, value_codes, labels = read_distinct_values(columns["rating"], request.meaning, table.where)
+    is_rating = value_codes < len(values)
+
+    def number(kind: str) -> _Numbering:
+        column = _RatedIds(columns[kind].distinct, columns[kind].codes, columns["rating"].codes, is_rating)
+        return _number_ids(column, kind, table)
+
+    users, items = map(number, PAIR)
+    lookups = {"user": users.row_of_code, "item": items.row_of_code, "rating": value_codes}
+
+    def read_fields(rows: slice) -> list[Array]:
+        """The fields of `UnsortedRatings`, for those of these rows that hold a rating."""
+        fields = workers.map(lambda role: recoded(columns[role].codes[rows], lookups[role]), TRIPLE)
+        if times is not None:
+            fields.append(time_numbers(times[rows]))
+        if is_rating.all():
+            return fields
+        is_rated = fields[2] < len(values)
+        return [field[is_rated] for field in fields]
+
+    bucket_size = max(BUCKET_SIZE, len(items.ids) // 4)  # each bucket's sort passes over all items
+    user_buckets = Buckets(scratch / "users", users.counts, bucket_size, workers)
+    item_buckets = Buckets(scratch / "items", items.counts, bucket_size, workers)
+    for rows in spans(len(table), bucket_size):
+        user_buckets.add(read_fields(rows))
     cells = RatingCells(
-        users,
-        items,
-        SparseRows.empty(len(users), len(items)),
-        values,
-        labels,
-        time_error=trouble or "",
-        n_empty=len(table) - int(user_counts.sum()),
-        time_unit=None if times is None else time_numbers(np.empty(0, times.dtype))[1],
+        users=users.ids,
+        items=items.ids,
+        by_user=SparseRows.empty(len(users.ids), len(items.ids)),
+        values=values,
+        labels=labels,
+        time_unit=None if times is None else time_unit(times.dtype),
+        time_error=time_error,
+        n_empty=len(table) - int(users.counts.sum()),
     )
-    by_item = Buckets(scratch / "items", item_counts, size, workers)
-    return described(cells, table, request, found), by_user, by_item, trouble
+    return with_origin(cells, table, request, positions), user_buckets, item_buckets
 
 
-def _sorted(
-    pieces: Iterable[list[Array]], shape: tuple[int, int], trouble: str | None, workers: Workers
+def _write_by_user(
+    cells: RatingCells, user_buckets: Buckets, item_buckets: Buckets, writer: StoreWriter, workers: Workers
+) -> int:
+    """Sort and write each bucket of users, and pass its ratings on to the items' buckets. Count the repeats."""
+    total_repeated = 0
+    for bucket, users in enumerate(user_buckets.ranges):
+        shape = users.stop - users.start, len(cells.items)
+        rows, times, n_repeated = _sort_bucket(user_buckets.drain(bucket), shape, cells.time_error, workers)
+        writer.append("by_user", rows, times)
+        item_buckets.add([rows.columns, rows.row_numbers() + np.uint32(users.start), rows.codes])
+        total_repeated += n_repeated
+    return total_repeated
+
+
+def _write_by_item(cells: RatingCells, item_buckets: Buckets, writer: StoreWriter, workers: Workers) -> None:
+    """The users came in ascending order and each pair came once, so grouping by item is enough."""
+    for bucket, items in enumerate(item_buckets.ranges):
+        item_rows, user_rows, codes = map(np.concatenate, zip(*item_buckets.drain(bucket), strict=True))
+        shape = items.stop - items.start, len(cells.users)
+        writer.append("by_item", SparseRows.from_cells(item_rows, user_rows, codes, shape, workers))
+
+
+def _sort_bucket(
+    pieces: Iterable[list[Array]], shape: tuple[int, int], time_error: str, workers: Workers
 ) -> tuple[SparseRows, Array | None, int]:
-    """A bucket of users in order, its times, and how many repeats were dropped.
+    """Return a bucket's sorted rows, their times, and the number of repeats that were dropped.
 
-    Only a lone user comes in several pieces. Each joins what is kept of those before it, so repeats never pile up.
+    Only a single user with very many ratings comes in several pieces. Each piece joins what is kept of the
+    earlier ones, so repeats never pile up.
     """
-    rows, n_repeated = SparseRows.empty(*shape), 0
+    rows = SparseRows.empty(*shape)
     times: Array | None = None
-    for piece in pieces:
-        fields = piece
+    n_repeated = 0
+    for fields in pieces:
+        ratings = UnsortedRatings(*fields)
+        fields.clear()  # so that the sort can free them
         if rows.n_cells:
-            kept = [rows.row_numbers(), rows.columns, rows.codes, *([] if times is None else [times])]
-            fields = [np.concatenate(both) for both in zip(kept, piece, strict=True)]
-        users, items, codes, *timed = fields
-        carried = np.arange(len(codes), dtype=np.uint32) if timed else codes
-        rows = SparseRows.from_cells(items, users, carried, shape[::-1], workers).transposed(workers)
-        if timed:
-            rows, times = rows.with_codes(recoded(rows.codes, codes)), recoded(rows.codes, timed[0])
-        rows, times = settled(rows, rows.repeats(), times, trouble)
-        n_repeated += len(codes) - rows.n_cells
+            ratings = _joined(rows, times, ratings)
+        result = sort_ratings(ratings, shape, time_error, workers)
+        items = recoded(result.by_user.columns, result.rated_items)
+        rows = SparseRows(result.by_user.indptr, items, result.by_user.codes, shape[1])
+        times = result.times
+        n_repeated += result.n_repeated
     return rows, times, n_repeated
+
+
+def _joined(rows: SparseRows, times: Array | None, later: UnsortedRatings) -> UnsortedRatings:
+    return UnsortedRatings(
+        users=np.append(rows.row_numbers(), later.users),
+        items=np.append(rows.columns, later.items),
+        codes=np.append(rows.codes, later.codes),
+        times=None if times is None or later.times is None else np.append(times, later.times),
+    )

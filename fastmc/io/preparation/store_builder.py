@@ -1,14 +1,14 @@
-"""Any ratings become a store."""
+"""Make a store of any ratings."""
 
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from fastmc.data.building import cells_of_table
-from fastmc.data.columns import TRIPLE
-from fastmc.data.ratings import Ratings, rating_table
-from fastmc.io.preparation.external_sort import write_files
-from fastmc.io.readers.input_files import are_paths, input_files
+from fastmc.data.columns import ROLES
+from fastmc.data.conversion import as_ratings
+from fastmc.data.ratings import Ratings
+from fastmc.io.preparation.external_sort import write_store_from_files
+from fastmc.io.readers.input_paths import are_paths, input_files
 from fastmc.io.readers.read_options import ReadingOptions
 from fastmc.io.readers.reading import stored_ratings
 from fastmc.io.store.contents import open_store
@@ -24,27 +24,37 @@ from fastmc.runtime.workers import Workers
 def prepare(
     source: Any, folder: FilePath, *, overwrite: bool = False, n_jobs: int | None = None, **options: Any
 ) -> Ratings:
-    """Write ratings to a store, a folder from which they can be fitted without being loaded, and open it.
+    """Write ratings to a store, and open it.
 
-    The store appears whole or not at all.
+    A store is a folder from which ratings can be fitted without being loaded. It appears whole or not at all.
 
     Parameters
     ----------
-    source
-        Whatever `read_ratings` takes, also where that is larger than memory; or `Ratings`, a frame or a sparse matrix.
-    overwrite
-        Whether to replace a folder of other files. An older store is replaced anyway, and an input never.
-    options
-        Those of `read_ratings`. The store holds just what it would return.
+    source : path, list of paths, Ratings, frame or sparse matrix
+        The ratings. Files may be larger than memory.
+    folder : path
+        Where to write the store.
+    overwrite : bool, default=False
+        Whether to replace a folder of other files. An older store is always replaced, and an input never.
+    n_jobs : int, optional
+        The number of threads. By default, one for each core.
+    **options
+        Those of `read_ratings`. The store holds exactly what it would return.
+
+    Returns
+    -------
+    Ratings
+        The ratings in the new store.
     """
     reading = ReadingOptions(**options)
-    source = list(source) if isinstance(source, Iterator | set) else source
+    if isinstance(source, Iterator | set):
+        source = list(source)
     are_files = are_paths(source)
     inputs = input_files(source) if are_files else _store_files(source)
     with output_folder(folder, STORE, overwrite, inputs) as scratch, Workers(n_jobs) as workers:
-        ratings = stored_ratings(source, reading, workers) if are_files else _in_memory(source, reading, workers)
+        ratings = stored_ratings(source, reading) if are_files else _from_memory(source, reading, workers)
         if ratings is None:
-            write_files(source, reading, scratch, workers)
+            write_store_from_files(source, reading, scratch, workers)
         else:
             write_ratings(ratings, scratch)
     return open_store(folder)
@@ -57,10 +67,9 @@ def _store_files(source: Any) -> list[Path]:
     return []
 
 
-def _in_memory(source: Any, reading: ReadingOptions, workers: Workers) -> Ratings:
+def _from_memory(source: Any, reading: ReadingOptions, workers: Workers) -> Ratings:
     if isinstance(source, Ratings):
-        reading.allow_only("model", since="These ratings have been read already")
-        return source.explained(reading.request.meaning, workers)
-    reading.allow_only(*TRIPLE, "time", "likes", "dislikes", "missing", "model", since="This table is no file")
-    request = reading.request
-    return Ratings(cells_of_table(rating_table(source, None, request), request, workers), workers)
+        reading.allow_only("model", reason="These ratings have been read already")
+    else:
+        reading.allow_only(*ROLES, "likes", "dislikes", "missing", "model", reason="This table is not a file")
+    return as_ratings(source, None, reading.request, workers)

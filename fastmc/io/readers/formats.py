@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from fastmc.data.columns import Request
 from fastmc.errors import InputError
-from fastmc.io.readers.input_files import InputFile
+from fastmc.io.readers.input_file import BYTE_ORDER_MARK, InputFile
 from fastmc.io.readers.json_lines import JsonLinesSource, array_as_lines
 from fastmc.io.readers.layout import find_layout
 from fastmc.io.readers.matrices import MatrixSource
@@ -15,46 +15,49 @@ from fastmc.io.readers.source import Dialect, Source
 from fastmc.io.readers.text import TextSource
 from fastmc.io.readers.workbook import sheet_as_text
 
-_JSON = re.compile(r"\.(json|jsonl|ndjson)(\.\w+)?$", re.IGNORECASE)
-_ZIP, _OLD_EXCEL, _XZ = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\xfd7zXZ"
+_JSON_NAME = re.compile(r"\.(json|jsonl|ndjson)(\.\w+)?$", re.IGNORECASE)
+_ARCHIVE_NAME = re.compile(r"\.(tar|tgz|tar\.\w+|7z|rar)$", re.IGNORECASE)
+
+# The first bytes of each format.
+_ZIP = b"PK\x03\x04"
+_OLD_EXCEL = b"\xd0\xcf\x11\xe0"
+_XZ = b"\xfd7zXZ"
+_PARQUET = b"PAR1\x15"
 
 
 def open_source(file: InputFile, request: Request, dialect: Dialect) -> Source:
-    source = _by_format(file, request, dialect)
+    source = _open_by_format(file, request, dialect)
     if not source.names:
         raise InputError(f"{file.name} holds no table: it has no columns.")
     return source
 
 
-def _by_format(file: InputFile, request: Request, dialect: Dialect) -> Source:
-    start = file.start()
-    members = _members(file) if start.startswith(_ZIP) else []
+def _open_by_format(file: InputFile, request: Request, dialect: Dialect) -> Source:
+    start = file.first_bytes()
+    members = _zip_members(file) if start.startswith(_ZIP) else []
     if start.startswith(_OLD_EXCEL) or any(name.startswith("xl/") or name == "content.xml" for name in members):
         sheet = sheet_as_text(file, dialect.sheet, request)
         return TextSource(find_layout(sheet, request, replace(dialect, sep=",")))
     if dialect.sheet is not None:
-        raise InputError(f"{file.name} is no workbook, and has no sheets. Leave out sheet= (--sheet).")
+        raise InputError(f"{file.name} is not a workbook, so it has no sheets. Leave out sheet= (--sheet).")
     if "fastmc.json" in members:
         raise InputError(f"{file.name} is a fitted model, and a table belongs here.")
-    if (
-        any(name.endswith(".npy") for name in members)
-        or b"%%matrixmarket" in start.lower()
-        or file.name.lower().endswith(".mtx")
-    ):
+    is_npz = any(name.endswith(".npy") for name in members)
+    if is_npz or b"%%matrixmarket" in start.lower() or file.name.lower().endswith(".mtx"):
         return MatrixSource(file, is_market=not members)
-    if members or start.startswith(_XZ) or re.search(r"\.(tar|tgz|tar\.\w+|7z|rar)$", file.name, re.IGNORECASE):
+    if members or start.startswith(_XZ) or _ARCHIVE_NAME.search(file.name):
         raise InputError(f"{file.name} is an archive that is not read. Unpack it, and name the file inside.")
-    if start.startswith(b"PAR1\x15") or file.name.lower().endswith((".parquet", ".pq")):
+    if start.startswith(_PARQUET) or file.name.lower().endswith((".parquet", ".pq")):
         return ParquetSource(file)
-    opening = start.decode(file.encoding, "ignore").lstrip("\ufeff \t\r\n")
+    opening = start.decode(file.encoding, "ignore").lstrip(BYTE_ORDER_MARK + " \t\r\n")
     if re.match(r"\[\s*\{", opening):
         return JsonLinesSource(array_as_lines(file))
-    if re.match(r'\{\s*"', opening) or (opening and _JSON.search(file.name)):
+    if re.match(r'\{\s*"', opening) or (opening and _JSON_NAME.search(file.name)):
         return JsonLinesSource(file)
     return TextSource(find_layout(file, request, dialect))
 
 
-def _members(file: InputFile) -> list[str]:
+def _zip_members(file: InputFile) -> list[str]:
     try:
         with file.seekable() as stream, zipfile.ZipFile(stream) as archive:
             return archive.namelist()

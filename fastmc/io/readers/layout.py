@@ -5,19 +5,20 @@ import itertools
 import re
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from fastmc.data.columns import Request
 from fastmc.errors import InputError, shown
-from fastmc.io.readers.headers import find_header, n_filled, names_roles, usual_width
-from fastmc.io.readers.input_files import InputFile
+from fastmc.io.readers.headers import TextRows, find_header, n_filled, names_roles, usual_width
+from fastmc.io.readers.input_file import BYTE_ORDER_MARK, InputFile
 from fastmc.io.readers.source import Dialect
 
 ALIGNED = r"\s+"  # any run of spaces and tabs, spelled as in pandas
 
-# Of two that fit equally well, the one rarer inside cells wins.
+# Of two that fit equally well, the earlier one wins. It is the rarer one inside cells.
 _SEPARATORS = "\t", ";", "|", "::", ",", ALIGNED, " "
-_STAND_IN = "\x1f"  # for a separator of several characters: the parsers take only one
+_PLACEHOLDER = "\x1f"  # for a separator of several characters: the parsers take only one
+_OPEN_QUOTE = "a quotation mark is not closed where its cell ends"
 
 
 @dataclass(frozen=True)
@@ -29,67 +30,81 @@ class Layout:
     bytes_above: int  # in UTF-8
 
     def after(self, n_bytes: int) -> "Layout":
-        """Of the rest of the table, below its first blocks."""
+        """The layout of the rest of the table, below its first blocks."""
         start = self.bytes_above + n_bytes
-        return replace(
-            self, lines_above=self.lines_above + self.file.n_lines(self.bytes_above, start), bytes_above=start
-        )
+        n_lines = self.file.count_lines(self.bytes_above, start)
+        return replace(self, lines_above=self.lines_above + n_lines, bytes_above=start)
 
     def records(self) -> Iterator[tuple[int, list[str]]]:
         """Each row's line number and cells."""
         lines, copies = itertools.tee(self.file.lines(self.bytes_above, self.lines_above))
-        reader, n_read = _reader(lines, self.separator), 0
+        reader = _csv_reader(lines, self.separator)
+        n_lines_read = 0
         try:
             for cells in reader:
-                its_lines = list(itertools.islice(copies, reader.line_num - n_read))
-                if len(its_lines) > 1 or (cells and cells[-1].endswith("\n")):  # right only if its quotation marks are
-                    next(_reader(its_lines, self.separator, strict=True))
-                yield self.lines_above + n_read + 1, cells
-                n_read = reader.line_num
+                line = self.lines_above + n_lines_read + 1
+                row_lines = list(itertools.islice(copies, reader.line_num - n_lines_read))
+                if len(row_lines) > 1 or (cells and cells[-1].endswith("\n")):
+                    self._check_quotes(row_lines, line)
+                yield line, cells
+                n_lines_read = reader.line_num
+        except csv.Error as error:  # the limit on a cell's length belongs to the whole process, so it stays
+            where = self.file.where(self.lines_above + n_lines_read + 1)
+            raise InputError(f"{where}: {_OPEN_QUOTE}, or a cell is too long ({error}). Fix that line.") from None
+
+    def _check_quotes(self, row_lines: list[str], line: int) -> None:
+        """A row with a line break in a cell is right only if its quotation marks are."""
+        try:
+            next(_csv_reader(row_lines, self.separator, strict=True))
         except csv.Error as error:
-            cause = "a quotation mark is not closed where its cell ends"
-            if "limit" in str(error):  # which is a setting of the whole process, and so not ours to raise
-                cause += ", or a cell is too long"
-            where = self.file.where(self.lines_above + n_read + 1)
-            raise InputError(f"{where}: {cause} ({error}). Fix that line.") from None
+            raise InputError(f"{self.file.where(line)}: {_OPEN_QUOTE} ({error}). Fix that line.") from None
+
+
+class _HeadRow(NamedTuple):
+    last_line: int
+    cells: list[str]  # without the spaces around them
 
 
 def delimiter_of(separator: str) -> str:
-    return separator if len(separator) == 1 else _STAND_IN
+    """The single character that the parsers see in place of a separator."""
+    return separator if len(separator) == 1 else _PLACEHOLDER
 
 
 def find_layout(file: InputFile, request: Request, dialect: Dialect) -> Layout:
     """Read the layout off the first lines. Titles, comments and empty rows may stand above the table."""
-    lines, is_wide = file.head(), dialect.layout == "wide"
+    lines = file.head()
     separator = _best_separator(lines, request) if dialect.sep is None else _checked_separator(dialect.sep)
-    split = _split(lines, separator)
-    rows = [
-        (end, cells)
-        for end, cells in split
-        if (n_filled(cells) > 1 or (is_wide and len(cells) > 1 and any(map(request.meaning.covers, cells))))
-        and not cells[0].startswith("# ")
-    ]
-    if not any(n_filled(cells) > 1 for _, cells in rows):
-        raise InputError(
-            f"{file.name} holds no table: no row has two cells. Name the separator with sep= (--sep)."
-            if any(map(str.strip, lines))
-            else f"{file.name} is empty."
-        )
+    all_rows = _split(lines, separator)
+    rows = [row for row in all_rows if _could_be_in_table(row.cells, request, dialect)]
+    if not any(map(str.strip, lines)):
+        raise InputError(f"{file.name} is empty.")
+    if not any(n_filled(row.cells) > 1 for row in rows):
+        raise InputError(f"{file.name} holds no table: no row has two cells. Name the separator with sep= (--sep).")
 
-    place, is_header, names = find_header([cells for _, cells in rows], request, dialect, file.name)
-    end = rows[place][0]
-    if not is_header:
-        end = max([earlier for earlier, _ in split if earlier < end], default=0)
-    return Layout(file, separator, names, end, len("".join(lines[:end]).encode()))
+    start, names = find_header([row.cells for row in rows], request, dialect, file.name)
+    lines_above = rows[start.row].last_line
+    if not start.is_header:
+        lines_above = max((row.last_line for row in all_rows if row.last_line < lines_above), default=0)
+    bytes_above = len("".join(lines[:lines_above]).encode())
+    return Layout(file, separator, names, lines_above, bytes_above)
+
+
+def _could_be_in_table(cells: list[str], request: Request, dialect: Dialect) -> bool:
+    """Not a comment, and not a lone cell, unless that is a rating in a wide table."""
+    if len(cells) < 2 or cells[0].startswith("# "):
+        return False
+    return n_filled(cells) > 1 or (dialect.layout == "wide" and any(map(request.meaning.recognises, cells)))
 
 
 def _best_separator(lines: list[str], request: Request) -> str:
-    options = {option: [cells for _, cells in _split(lines, option)] for option in _SEPARATORS}
-    if sum(bool(re.match(r"\S*[,;|] ", line)) for line in lines) > len(lines) / 2:  # as in "a, b, c"
-        del options[ALIGNED], options[" "]
-    elif options[ALIGNED] == options[" "] or not any(" " in line for line in lines):
-        del options[ALIGNED]  # single spaces go to the quicker parser, and between two tabs stands an empty cell
-    return max(options, key=lambda option: _fit(options[option], request))
+    rows_by_separator = {separator: [row.cells for row in _split(lines, separator)] for separator in _SEPARATORS}
+    n_spaced_lines = sum(bool(re.match(r"\S*[,;|] ", line)) for line in lines)  # such as "a, b, c"
+    if n_spaced_lines > len(lines) / 2:
+        del rows_by_separator[ALIGNED], rows_by_separator[" "]
+    elif rows_by_separator[ALIGNED] == rows_by_separator[" "] or not any(" " in line for line in lines):
+        # Single spaces go to the faster parser, and two tabs have an empty cell between them.
+        del rows_by_separator[ALIGNED]
+    return max(rows_by_separator, key=lambda separator: _score(rows_by_separator[separator], request))
 
 
 def _checked_separator(given: str) -> str:
@@ -99,30 +114,33 @@ def _checked_separator(given: str) -> str:
     return separator
 
 
-def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
-    lines = (line.removeprefix("\ufeff") for line in lines)
+def _csv_reader(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
+    lines = (line.removeprefix(BYTE_ORDER_MARK) for line in lines)
     if separator == ALIGNED:
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
         return csv.reader(lines, delimiter=" ", skipinitialspace=True, strict=strict)
     if len(separator) > 1:
-        lines = (line.replace(separator, _STAND_IN) for line in lines)
+        lines = (line.replace(separator, _PLACEHOLDER) for line in lines)
     return csv.reader(lines, delimiter=delimiter_of(separator), strict=strict)
 
 
-def _split(lines: list[str], separator: str) -> list[tuple[int, list[str]]]:
-    """Each row's last line and trimmed cells."""
-    reader, rows = _reader(lines, separator), []
+def _split(lines: list[str], separator: str) -> list[_HeadRow]:
+    reader = _csv_reader(lines, separator)
+    rows = []
     try:
         for cells in reader:
-            rows.append((reader.line_num, [cell.strip() for cell in cells]))
+            rows.append(_HeadRow(reader.line_num, [cell.strip() for cell in cells]))
     except csv.Error:
-        pass  # an open quotation under this separator: the rows before it must do
+        pass  # a quotation mark stays open under this separator, so use the rows before it
     return rows
 
 
-def _fit(rows: list[list[str]], request: Request) -> tuple[bool, bool, int]:
+def _score(rows: TextRows, request: Request) -> tuple[bool, bool, int]:
+    """How well a separator fits, given the rows that it makes. The earlier entries count more."""
     if not any(n_filled(cells) > 1 for cells in rows):
         return False, False, 0
-    width, count = usual_width(rows)
-    most = 2 * count >= sum(map(any, rows))
-    return any(names_roles(cells, request) for cells in rows), most and width >= len(request.roles), count
+    width, n_full_rows = usual_width(rows)
+    has_header = any(names_roles(cells, request) for cells in rows)
+    n_filled_rows = sum(map(any, rows))
+    is_regular = 2 * n_full_rows >= n_filled_rows and width >= len(request.roles)
+    return has_header, is_regular, n_full_rows

@@ -1,71 +1,68 @@
-"""A table with a row for each rating, or pair."""
+"""A table with one row for each rating, or pair."""
 
-from collections.abc import Hashable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastmc._typing import Array
-from fastmc.data.columns import OTHER_TIME, Request, skipped
-from fastmc.data.tables import Place
-from fastmc.io.readers.input_files import Columns
-from fastmc.io.readers.source import Dialect, Source, is_blank, narrowed
+from fastmc.data.columns import OTHER_TIME, Request, skipped_columns
+from fastmc.io.readers.arrow_columns import Columns, compacted, is_blank
+from fastmc.io.readers.source import Dialect, FileTable, Source, locate
 from fastmc.runtime.workers import Workers
 
 
-@dataclass(frozen=True)
-class Part:
-    """What one file gives: a column for each role, in batches."""
-
-    source: Source
-    names: Mapping[str, Hashable]  # by role
-    batches: Iterator[Columns]
-    sizes: list[int]  # of the batches so far
-    place: Place
-    taken: str  # what the summary says of it
-    n_numbered: int = 0  # the rows of a wide table whose numbers serve as ids
-
-    def __len__(self) -> int:
-        return sum(self.sizes)
-
-
-def read_long(source: Source, request: Request, dialect: Dialect, workers: Workers) -> Part:
-    """The request's columns, and then the times if they can matter. Rows in which the former are empty are dropped."""
-    left_out = skipped(source.names, dialect.skip, source.name)
-    found = request.find(["" if at in left_out else name for at, name in enumerate(source.names)], source.name)
-    roles = [role for role in (*request.roles, *["time", OTHER_TIME] * ("rating" in request.roles)) if role in found]
+def read_long(source: Source, request: Request, dialect: Dialect, workers: Workers) -> FileTable:
+    """Read the request's columns, and with ratings also the times. Drop the rows whose requested cells are empty."""
+    skipped = skipped_columns(source.names, dialect.skip, source.name)
+    visible_names = ["" if position in skipped else name for position, name in enumerate(source.names)]
+    positions = request.find(visible_names, source.name)
+    roles = list(request.roles)
+    if "rating" in roles:
+        roles += [role for role in ("time", OTHER_TIME) if role in positions]
+    n_requested = len(request.roles)
 
     def compact(columns: Columns) -> Columns:
-        return [narrowed(one, at < len(request.roles)) if source.is_text else one for at, one in enumerate(columns)]
+        if not source.is_text:
+            return columns
+        return [compacted(column, may_encode=number < n_requested) for number, column in enumerate(columns)]
 
     def convert(columns: Columns) -> Columns:
-        """The columns, and then the places of the dropped rows. Those are rare, and cheap to find once compact."""
-        compacted = compact(columns)
-        if (blank := _blank_rows(compacted[: len(request.roles)])) is None:
-            return [*compacted, pa.array([], pa.uint64())]
-        return [*compact([column.filter(pc.invert(blank)) for column in columns]), pc.indices_nonzero(blank)]
+        """The columns, and then the numbers of the dropped rows. They are rare, and cheap to find once compact."""
+        compact_columns = compact(columns)
+        is_dropped = _blank_rows(compact_columns[:n_requested])
+        if is_dropped is None:
+            return [*compact_columns, pa.array([], pa.uint64())]
+        kept = [column.filter(pc.invert(is_dropped)) for column in columns]
+        return [*compact(kept), pc.indices_nonzero(is_dropped)]
 
-    sizes: list[int] = []
-    dropped: list[Array] = []
+    batch_sizes: list[int] = []
+    dropped_rows: list[Array] = []
 
     def batches() -> Iterator[Columns]:
-        for columns in source.read([found[role] for role in roles], convert, workers):
-            sizes.append(len(columns[0]))
-            dropped.append(columns.pop().to_numpy())
-            yield columns
+        for batch in source.read([positions[role] for role in roles], convert, workers):
+            batch_sizes.append(len(batch[0]))
+            dropped_rows.append(batch.pop().to_numpy())
+            yield batch
 
     def place(row: int) -> str:
-        at = int(np.searchsorted(np.cumsum(sizes), row, "right"))
-        within = np.delete(np.arange(sizes[at] + len(dropped[at])), dropped[at])[row - sum(sizes[:at])]
-        return source.place(sum(sizes[:at]) + sum(map(len, dropped[:at])) + int(within))
+        return source.place(_row_in_file(row, batch_sizes, dropped_rows))
 
-    names = {role: source.names[found[role]] for role in roles}
-    return Part(source, names, batches(), sizes, place, f"long; {request.described(source.names, found)}")
+    names = {role: source.names[positions[role]] for role in roles}
+    return FileTable(source, names, batches(), batch_sizes, place, f"long; {request.describe(source.names, positions)}")
+
+
+def _row_in_file(row: int, batch_sizes: list[int], dropped_rows: list[Array]) -> int:
+    """A kept row's number among all rows, the dropped ones included."""
+    batch, row_in_batch = locate(row, batch_sizes)
+    n_earlier = sum(batch_sizes[:batch]) + sum(map(len, dropped_rows[:batch]))
+    all_rows = np.arange(batch_sizes[batch] + len(dropped_rows[batch]))
+    return n_earlier + int(np.delete(all_rows, dropped_rows[batch])[row_in_batch])
 
 
 def _blank_rows(columns: Columns) -> "pa.BooleanArray | None":
+    """Mark the rows whose cells are all blank. None if there is no such row."""
     blank = None
     for column in reversed(columns):
         blank = is_blank(column) if blank is None else pc.and_(blank, is_blank(column))

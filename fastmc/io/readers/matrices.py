@@ -12,56 +12,61 @@ import scipy.sparse
 
 from fastmc.data.columns import TRIPLE
 from fastmc.errors import InputError
-from fastmc.io.readers.input_files import Columns, InputFile
+from fastmc.io.readers.arrow_columns import Columns
+from fastmc.io.readers.input_file import InputFile
 from fastmc.io.readers.source import Convert
 from fastmc.runtime.memory import check_memory
 from fastmc.runtime.workers import Workers
 
-_BYTES_AN_ENTRY = 40
+_BYTES_PER_ENTRY = 40
 
 
 class MatrixSource:
-    """A row an entry. The ids are the numbers of the rows and columns, as the file counts them."""
+    """One row for each entry. The ids are the numbers of the rows and columns, as the file counts them."""
 
-    is_text, names = False, TRIPLE
+    is_text = False
+    names = TRIPLE
 
     def __init__(self, file: InputFile, is_market: bool) -> None:
-        self.name, self._file, self._is_market = file.name, file, is_market
+        self.name = file.name
+        self._file = file
+        self._is_market = is_market
 
     def read(self, positions: Sequence[int], convert: Convert, workers: Workers) -> Iterator[Columns]:
         columns = self._entries()
-        yield convert([columns[at] for at in positions])
+        yield convert([columns[position] for position in positions])
 
     def place(self, row: int) -> str:
         rows, columns, _ = self._entries()
         return f"cell ({rows[row]}, {columns[row]})"
 
     def _entries(self) -> Columns:
-        file, is_market = self._file, self._is_market
-        with file.seekable() as stream:
-            check_memory(4 * stream.size(), f"Reading {file.name}", "Use a larger machine.")
+        with self._file.seekable() as stream:
+            check_memory(4 * stream.size(), f"Reading {self.name}", "Use a larger machine.")
             content = stream.read().removeprefix(codecs.BOM_UTF8)
         try:
-            return _market_entries(content, file.name) if is_market else _npz_entries(content)
+            return _market_entries(content, self.name) if self._is_market else _npz_entries(content)
         except (InputError, MemoryError):
             raise
-        except Exception as error:  # damage surfaces from zipfile, NumPy and SciPy as a dozen types
-            kind = "a Matrix Market file" if is_market else "a matrix that scipy.sparse.save_npz wrote"
-            raise InputError(f"{file.name} cannot be read as {kind}: {error}") from error
+        except Exception as error:  # zipfile, NumPy and SciPy report damage with many types of error
+            kind = "a Matrix Market file" if self._is_market else "a matrix that scipy.sparse.save_npz wrote"
+            raise InputError(f"{self.name} cannot be read as {kind}: {error}") from error
 
 
 def _market_entries(content: bytes, name: str) -> Columns:
     import scipy.io  # here, or every command would wait for it
 
     _, _, n_entries, _, field, _ = scipy.io.mminfo(io.BytesIO(content))
-    # SciPy stops at the first letter that is no part of a number, and would read 3,5 as 3.
+    # SciPy stops at the first character that is not part of a number, and would read 3,5 as 3.
     body = re.sub(rb"\A(\s*%.*\n)*", b"", content)
     if b"," in body or (field == "integer" and b"." in body):
         raise ValueError(f"its {field} entries hold {'commas' if b',' in body else 'decimal points'}")
     if n_entries > 2 * len(content):
         raise ValueError(f"it claims {n_entries:,} entries, and is too short for them")
-    check_memory(_BYTES_AN_ENTRY * n_entries, f"Reading {name}", "Use a larger machine.")
-    matrix: Any = scipy.io.mmread(io.BytesIO(content if content.endswith(b"\n") else content + b"\n"), spmatrix=False)
+    check_memory(_BYTES_PER_ENTRY * n_entries, f"Reading {name}", "Use a larger machine.")
+    if not content.endswith(b"\n"):
+        content += b"\n"
+    matrix: Any = scipy.io.mmread(io.BytesIO(content), spmatrix=False)
     if not isinstance(matrix, np.ndarray):
         return [pa.array(column) for column in (matrix.row + 1, matrix.col + 1, matrix.data)]
     rows, columns = np.nonzero(~np.isnan(matrix))

@@ -1,10 +1,10 @@
-"""What a caller says of its files of ratings."""
+"""What a caller says about its files of ratings."""
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
-from fastmc.data.columns import TRIPLE, Request
+from fastmc.data.columns import ROLES, TRIPLE, Request
 from fastmc.data.meaning import Meaning
 from fastmc.errors import InputError, shown
 from fastmc.io.readers.source import Dialect
@@ -12,7 +12,7 @@ from fastmc.io.readers.source import Dialect
 
 @dataclass(frozen=True)
 class ReadingOptions:
-    """As `read_ratings` describes them."""
+    """The options that `read_ratings` describes."""
 
     layout: Literal["long", "wide"] = "long"
     user: Hashable | None = None
@@ -41,15 +41,17 @@ class ReadingOptions:
         meaning = Meaning(self.likes, self.dislikes, self.missing)
         if self.likes is None and self.dislikes is None:
             meaning = replace(request.meaning, missing=meaning.missing or request.meaning.missing)
-        return replace(request, named={role: getattr(self, role) for role in (*TRIPLE, "time")}, meaning=meaning)
+        named = {role: getattr(self, role) for role in ROLES}
+        return replace(request, named=named, meaning=meaning)
 
     @property
     def dialect(self) -> Dialect:
         return Dialect(self.sep, self.encoding, self.header, self.sheet, self.layout, self.skip)
 
-    def allow_only(self, *names: str, since: str) -> None:
+    def allow_only(self, *names: str, reason: str) -> None:
         """Refuse the other options, which would be ignored."""
         for option in fields(self):
             value = getattr(self, option.name)
-            if option.name not in names and (value is not None if option.default is None else value != option.default):
-                raise InputError(f"{since}, so {option.name}= (--{option.name}) does not apply. Leave it out.")
+            is_set = value is not None if option.default is None else value != option.default
+            if is_set and option.name not in names:
+                raise InputError(f"{reason}, so {option.name}= (--{option.name}) does not apply. Leave it out.")

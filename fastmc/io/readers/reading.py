@@ -7,10 +7,11 @@ from fastmc.data.building import cells_of_table
 from fastmc.data.columns import Request
 from fastmc.data.ratings import Ratings
 from fastmc.data.tables import Table
-from fastmc.io.readers.batches import Batches
-from fastmc.io.readers.input_files import Paths, held, named_store
+from fastmc.io.readers.arrow_columns import load_batches, whole_columns
+from fastmc.io.readers.input_paths import Paths, named_store
 from fastmc.io.readers.read_options import ReadingOptions
-from fastmc.io.readers.source import Dialect, whole_columns
+from fastmc.io.readers.source import Dialect
+from fastmc.io.readers.table_reader import TableReader
 from fastmc.io.store.contents import open_store
 from fastmc.runtime.workers import Workers
 
@@ -34,47 +35,65 @@ def read_ratings(
     model: Any = None,
     n_jobs: int | None = None,
 ) -> Ratings:
-    """Read ratings from a file, a pattern such as "logs/*.csv", a list of those, or "-" for standard input.
+    """Read ratings from files.
 
     The format is found from the file: delimited text, Parquet, JSON Lines, a workbook, Matrix Market or SciPy's
-    .npz, plain or compressed. So are the separator, the header and the columns. The folder of a store is opened,
-    as by `open_store`.
+    .npz, plain or compressed. So are the separator, the header and the columns.
 
     Parameters
     ----------
-    layout
-        "long" has a row for each rating. "wide" has a row for each user and a column for each item.
-    user, item, rating, time
+    path : path or list of paths
+        A file, a pattern such as "logs/*.csv", a list of those, or "-" for standard input. The folder of a store is
+        opened, as by `open_store`.
+    layout : {"long", "wide"}, default="long"
+        "long" has one row for each rating. "wide" has one row for each user and one column for each item.
+    user, item, rating, time : str or int, optional
         A column's name, or its position from 0. In a wide table, `user` is the column of ids.
-    skip
+    skip : str, int or list, optional
         Columns to leave out.
-    likes, dislikes, missing
+    likes, dislikes, missing : scalar or list, optional
         The codes that stand for a like, for a dislike, and for no rating.
-    sheet
+    sheet : str or int, optional
         A workbook's sheet, by name or by position from 0.
-    model
-        A fitted model. Its column names and its codes for likes and dislikes then hold, unless others are given.
+    sep : str, optional
+        The separator of delimited text.
+    encoding : str, default="utf-8"
+        The encoding of text. It is never guessed.
+    header : bool, optional
+        Whether the table has a header.
+    model : GS1MC or CDMC, optional
+        A fitted model. Its column names and its codes for likes and dislikes are used, unless others are given.
+    n_jobs : int, optional
+        The number of threads. By default, one for each core.
+
+    Returns
+    -------
+    Ratings
     """
-    path = list(path) if isinstance(path, Iterator) else path
+    if isinstance(path, Iterator):
+        path = list(path)
     options = ReadingOptions(
         layout, user, item, rating, time, skip, likes, dislikes, missing, sheet, sep, encoding, header, model
     )
     with Workers(n_jobs) as workers:
-        if (stored := stored_ratings(path, options, workers)) is not None:
+        stored = stored_ratings(path, options)
+        if stored is not None:
             return stored
         table, request = read_table(path, options.request, options.dialect, workers)
         return Ratings(cells_of_table(table, request, workers), workers)
 
 
-def stored_ratings(path: Paths, options: ReadingOptions, workers: Workers) -> Ratings | None:
+def stored_ratings(path: Paths, options: ReadingOptions) -> Ratings | None:
     """The ratings of the store that `path` names, if it names one."""
-    if (store := named_store(path)) is None:
+    store = named_store(path)
+    if store is None:
         return None
-    options.allow_only("model", since=f"The ratings of the store {store} were read when it was prepared")
-    return open_store(store).explained(options.request.meaning, workers)
+    options.allow_only("model", reason=f"The ratings of the store {store} were read when it was prepared")
+    return open_store(store).with_meaning(options.request.meaning)
 
 
 def read_table(path: Paths, request: Request, dialect: Dialect, workers: Workers) -> tuple[Table, Request]:
     """Only the columns that the request needs, and the request for that narrower table."""
-    batches = Batches(path, request, dialect, workers)
-    return batches.table(whole_columns(held(batches, "the files"), len(batches.names)))
+    reader = TableReader(path, request, dialect, workers)
+    columns = whole_columns(load_batches(reader, "the files"), len(reader.names))
+    return reader.table(columns)

@@ -10,55 +10,61 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from fastmc.errors import InputError
-from fastmc.io.readers.input_files import Columns
+from fastmc.io.readers.arrow_columns import Columns
 from fastmc.io.readers.layout import ALIGNED, Layout, delimiter_of
 from fastmc.io.readers.source import Convert
 from fastmc.runtime.workers import Workers
 
-_CELLS_A_BATCH = 1 << 19
+_CELLS_PER_BATCH = 1 << 19  # when reading row by row; each is a Python string until its batch is full
+_MIN_BATCH_ROWS = 64
 
 
 class TextSource:
     is_text = True
 
     def __init__(self, layout: Layout) -> None:
-        self.layout, self.name, self.names = layout, layout.file.name, layout.names
-        # The rows before each block, and their bytes. Going row by row is slow, so it starts at the nearest of these.
-        self._block_starts = {0: 0}
+        self.layout = layout
+        self.name = layout.file.name
+        self.names = layout.names
+        # Each block's first row and byte offset. Going row by row is slow, so it starts at the nearest block.
+        self._block_offsets = {0: 0}
 
     def read(self, positions: Sequence[int], convert: Convert, workers: Workers) -> Iterator[Columns]:
         """Blocks can be parsed apart only while each line is a row. From the first where it is not, go row by row."""
+        if self.layout.separator == ALIGNED:
+            yield from map(convert, self._read_row_by_row(0, positions))
+            return
 
         def parse(block: memoryview) -> tuple[int, int, Columns] | None:
-            columns = self._parse(block, positions)
+            columns = self._parse_block(block, positions)
             return None if columns is None else (len(columns[0]), len(block), convert(columns))
 
-        n_rows = n_bytes = 0
-        if self.layout.separator != ALIGNED:
-            for parsed in self.layout.file.parsed(parse, self.layout.bytes_above, workers):
-                if parsed is None:
-                    break
-                self._block_starts[n_rows] = n_bytes
-                n_rows, n_bytes = n_rows + parsed[0], n_bytes + parsed[1]
-                yield parsed[2]
-            else:
+        n_rows = 0
+        n_bytes = 0
+        for parsed in self.layout.file.parse_blocks(parse, self.layout.bytes_above, workers):
+            if parsed is None:
+                yield from map(convert, self._read_row_by_row(n_rows, positions))
                 return
-        rows, size = self._rows_from(n_rows), max(64, _CELLS_A_BATCH // len(self.names))
-        while batch := [cells for _, cells in itertools.islice(rows, size)]:
-            columns = list(zip(*batch, strict=True))
-            yield convert([pa.array(columns[at], pa.string()) for at in positions])
+            block_rows, block_bytes, batch = parsed
+            self._block_offsets[n_rows] = n_bytes
+            n_rows += block_rows
+            n_bytes += block_bytes
+            yield batch
 
     def place(self, row: int) -> str:
         line, _ = next(self._rows_from(row))
         return f"{self.layout.file.unit} {line:,}"
 
-    def _parse(self, block: memoryview, positions: Sequence[int]) -> Columns | None:
-        separator, delimiter = self.layout.separator, delimiter_of(self.layout.separator)
+    def _parse_block(self, block: memoryview, positions: Sequence[int]) -> Columns | None:
+        """None if the block has a fault, or a row of several lines."""
+        separator = self.layout.separator
+        delimiter = delimiter_of(separator)
         text = pa.py_buffer(block)
         if separator != delimiter:
             text = pc.replace_substring(pa.array([block], pa.binary()), separator, delimiter)[0].as_buffer()
         # An open quotation mark swallows the lines after it, which shows in their count. So one more is added.
-        if is_quoted := (np.frombuffer(text, np.uint8) == ord('"')).any():
+        has_quotes = (np.frombuffer(text, np.uint8) == ord('"')).any()
+        if has_quotes:
             text = pa.py_buffer(b"".join((text, b" \n")))
         skipped = []
 
@@ -66,7 +72,8 @@ class TextSource:
             skipped.append(row.number)
             return "error" if row.text.strip(f'{delimiter} \t"') else "skip"
 
-        names, wanted = list(map(str, range(len(self.names)))), list(map(str, positions))
+        names = list(map(str, range(len(self.names))))
+        wanted = list(map(str, positions))
         try:
             table = pyarrow.csv.read_csv(
                 pa.BufferReader(text),
@@ -78,29 +85,39 @@ class TextSource:
             )
         except pa.ArrowInvalid:
             return None
-        if is_quoted and len(table) + len(skipped) != _filled_lines(text):
+        if has_quotes and len(table) + len(skipped) != _count_filled_lines(text):
             return None
         return [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
 
+    def _read_row_by_row(self, first_row: int, positions: Sequence[int]) -> Iterator[Columns]:
+        rows = self._rows_from(first_row)
+        batch_size = max(_MIN_BATCH_ROWS, _CELLS_PER_BATCH // len(self.names))
+        while batch := [cells for _, cells in itertools.islice(rows, batch_size)]:
+            columns = list(zip(*batch, strict=True))
+            yield [pa.array(columns[position], pa.string()) for position in positions]
+
     def _rows_from(self, row: int) -> Iterator[tuple[int, list[str]]]:
-        start = max(start for start in self._block_starts if start <= row)
-        return itertools.islice(self._rows(self.layout.after(self._block_starts[start])), row - start, None)
+        block_start = max(start for start in self._block_offsets if start <= row)
+        rest = self.layout.after(self._block_offsets[block_start])
+        return itertools.islice(self._rows(rest), row - block_start, None)
 
     def _rows(self, layout: Layout) -> Iterator[tuple[int, list[str]]]:
-        """The line number and cells of each row that is as wide as the table. Any other must be blank."""
+        """The line number and cells of each row that is as wide as the table. Any other row must be blank."""
         width = len(self.names)
         for line, cells in layout.records():
             if len(cells) == width:
                 yield line, cells
             elif "".join(cells).strip():
+                noun = "cells" if len(cells) > 1 else "cell"
                 raise InputError(
-                    f"{layout.file.where(line)} has {len(cells)} cell{'s' * (len(cells) > 1)}, and the table has "
-                    f"{width} columns. Fix that line, or name the separator with sep= (--sep)."
+                    f"{layout.file.where(line)} has {len(cells)} {noun}, and the table has {width} columns. "
+                    "Fix that line, or name the separator with sep= (--sep)."
                 )
 
 
-def _filled_lines(text: Any) -> int:
-    letters = np.frombuffer(text, np.uint8)
-    ends = np.flatnonzero(letters == ord("\n"))
-    lengths = np.diff(ends, prepend=-1) - 1
-    return int(np.count_nonzero(lengths > (letters[ends - 1] == ord("\r"))))
+def _count_filled_lines(text: Any) -> int:
+    characters = np.frombuffer(text, np.uint8)
+    line_ends = np.flatnonzero(characters == ord("\n"))
+    lengths = np.diff(line_ends, prepend=-1) - 1
+    lengths -= characters[line_ends - 1] == ord("\r")
+    return int(np.count_nonzero(lengths > 0))

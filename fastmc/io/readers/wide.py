@@ -1,89 +1,123 @@
-"""A table with a row for each user and a column for each item."""
+"""A table with one row for each user and one column for each item."""
 
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastmc.data.columns import TRIPLE, Request, column_name, is_filler, listed, role_of, skipped
-from fastmc.data.tables import encode
+from fastmc.data.coding import encode
+from fastmc.data.columns import MAX_LISTED, TRIPLE, Request, column_name, is_unnamed, listed, role_of, skipped_columns
 from fastmc.errors import InputError
-from fastmc.io.readers import wide_columns
-from fastmc.io.readers.input_files import Columns, held
-from fastmc.io.readers.long import Part
-from fastmc.io.readers.source import Dialect, Source, is_blank, joined
-from fastmc.io.readers.totals import is_total, total_row
+from fastmc.io.readers.arrow_columns import Columns, concatenate, is_blank, load_batches
+from fastmc.io.readers.source import Dialect, FileTable, Source, locate
+from fastmc.io.readers.totals import is_total, total_row_error
+from fastmc.io.readers.wide_columns import FilledCells, find_id_column, find_item_columns
 from fastmc.runtime.workers import Workers
 
+_MIN_WIDE_COLUMNS = 10  # among so many columns, "item" and "rating" may be the names of two items
 
-def read_wide(source: Source, request: Request, dialect: Dialect, first_number: int, workers: Workers) -> Part:
+
+class _MeltedBatch(NamedTuple):
+    """Some rows of a wide table, as Arrow arrays."""
+
+    ids: Any  # one for each row; the others have an entry for each filled cell
+    rows: Any
+    items: Any  # indices into the item columns
+    values: Any
+
+
+def read_wide(source: Source, request: Request, dialect: Dialect, first_number: int, workers: Workers) -> FileTable:
     """The filled cells as a long table. Without an id column, the rows are numbered from `first_number`."""
-    names, left_out = source.names, skipped(source.names, dialect.skip, source.name)
-    if {"item", "rating"} <= set(map(role_of, names)) and len(names) < 10:
+    names = source.names
+    skipped = skipped_columns(names, dialect.skip, source.name)
+    if {"item", "rating"} <= set(map(role_of, names)) and len(names) < _MIN_WIDE_COLUMNS:
         raise InputError(f'{source.name} has a row a rating: its columns are {listed(names)}. Leave out layout="wide".')
-    keeps_all = dialect.skip is not None and not left_out
-    ids_at = wide_columns.id_position(source, request, left_out, workers)
-    items_at = wide_columns.item_positions(source, left_out | {ids_at}, keeps_all)
-    batches = _melted(source, ids_at, items_at, workers)
-    if not keeps_all and any(len(values) for *_, values in batches):
-        values = encode(joined([batch[3] for batch in batches]), workers)
-        columns = joined([batch[2] for batch in batches])
-        cells = wide_columns.FilledCells(source, items_at, columns.to_numpy(), values, request.meaning)
+    keeps_all = dialect.skip is not None and not skipped
+    id_column = find_id_column(source, request, skipped, workers)
+    item_columns = find_item_columns(source, skipped | {id_column}, keeps_all)
+    batches = _melt(source, id_column, item_columns, workers)
+    if not keeps_all and any(len(batch.values) for batch in batches):
+        items = concatenate([batch.items for batch in batches]).to_numpy()
+        values = encode(concatenate([batch.values for batch in batches]), workers)
+        cells = FilledCells(source, item_columns, items, values, request.meaning)
         cells.check_one_scale()
-        if remarks := cells.remarks(has_ids=ids_at is not None):
-            items_at = [at for at in items_at if at not in remarks]
-            batches = _melted(source, ids_at, items_at, workers)
+        if remarks := cells.remark_columns(has_ids=id_column is not None):
+            item_columns = [column for column in item_columns if column not in remarks]
+            batches = _melt(source, id_column, item_columns, workers)
 
-    starts = np.cumsum([0, *(len(ids) for ids, *_ in batches)]).tolist()
-    if ids_at is not None and starts[-1]:
-        last_id = next(ids[-1].as_py() for ids, *_ in reversed(batches) if len(ids))
-        if is_total(last_id):
-            raise total_row(f"{source.name}, {source.place(starts[-1] - 1)}", last_id)
+    row_counts = [len(batch.ids) for batch in batches]
+    cell_counts = [len(batch.values) for batch in batches]
+    if id_column is not None:
+        _check_last_row(source, batches)
 
     def place(cell: int) -> str:
-        with Workers(1) as alone:  # read again, as only a message needs this
-            again = _melted(source, ids_at, items_at, alone)
-        for start, (_, rows, columns, _) in zip(starts, again, strict=False):
-            if cell < len(rows):
-                row, column = start + rows[cell].as_py(), items_at[columns[cell].as_py()]
-                return f"{source.place(row)}, column {listed([names[column]])}"
-            cell -= len(rows)
-        raise IndexError(cell)
+        number, cell_in_batch = locate(cell, cell_counts)
+        with Workers(1) as one_thread:  # read again, since only a message needs this
+            batch = _melt(source, id_column, item_columns, one_thread)[number]
+        row = sum(row_counts[:number]) + batch.rows[cell_in_batch].as_py()
+        column = item_columns[batch.items[cell_in_batch].as_py()]
+        return f"{source.place(row)}, column {listed([names[column]])}"
 
-    item_ids = pa.array([str(names[at]) for at in items_at])
-    long = [
-        [
-            pc.add(rows, first_number + start) if ids_at is None else ids.dictionary_encode().take(rows),
-            pa.DictionaryArray.from_arrays(columns, item_ids),
-            values,
-        ]
-        for start, (ids, rows, columns, values) in zip(starts, batches, strict=False)
-    ]
-    taken, n_numbered = _described(source, ids_at, items_at), starts[-1] if ids_at is None else 0
-    sizes = [len(values) for *_, values in long]
-    return Part(source, dict(zip(TRIPLE, TRIPLE, strict=True)), iter(long), sizes, place, taken, n_numbered)
+    item_ids = pa.array([str(names[column]) for column in item_columns])
+    return FileTable(
+        source,
+        names={role: role for role in TRIPLE},
+        batches=iter(_as_long(batches, item_ids, first_number if id_column is None else None)),
+        batch_sizes=cell_counts,
+        place=place,
+        description=_describe(source, id_column, item_columns),
+        n_numbered=sum(row_counts) if id_column is None else 0,
+    )
 
 
-def _melted(source: Source, ids_at: int | None, items_at: list[int], workers: Workers) -> list[Columns]:
-    """For each batch: the ids, and each filled cell's row, item and value. Empty cells are gone once it is parsed."""
+def _melt(source: Source, id_column: int | None, item_columns: list[int], workers: Workers) -> list[_MeltedBatch]:
+    """Read the table. Each batch loses its empty cells as soon as it is parsed."""
 
     def melt(columns: Columns) -> Columns:
-        ids = pa.nulls(len(columns[0])) if ids_at is None else columns.pop()
-        cells = joined(columns).combine_chunks()
+        ids = pa.nulls(len(columns[0])) if id_column is None else columns.pop()
+        cells = concatenate(columns).combine_chunks()
         filled = pc.indices_nonzero(pc.invert(is_blank(cells)))
         items, rows = np.divmod(filled.to_numpy(), max(len(ids), 1))
         values = cells.take(filled)
-        values = values.dictionary_encode() if pa.types.is_string(values.type) else values
+        if pa.types.is_string(values.type):
+            values = values.dictionary_encode()
         return [ids, pa.array(rows.astype(np.int32)), pa.array(items.astype(np.int32)), values]
 
-    return held(source.read(items_at if ids_at is None else [*items_at, ids_at], melt, workers), source.name)
+    positions = item_columns if id_column is None else [*item_columns, id_column]
+    return [_MeltedBatch(*batch) for batch in load_batches(source.read(positions, melt, workers), source.name)]
 
 
-def _described(source: Source, ids_at: int | None, items_at: Sequence[int]) -> str:
-    names, used = source.names, {ids_at, *items_at}
-    users = "the row number from 0" if ids_at is None else column_name(names, ids_at)
-    ends = " to ".join(column_name(names, at) for at in (items_at[0], items_at[-1]))
-    others = [column_name(names, at) for at, name in enumerate(names) if at not in used and not is_filler(name)]
-    left_out = f"; left out {', '.join(others[:12])}{', ...' * (len(others) > 12)}" if others else ""
-    return f"wide; user = {users}, {len(items_at):,} items from {ends}{left_out}"
+def _check_last_row(source: Source, batches: list[_MeltedBatch]) -> None:
+    id_chunks = [batch.ids for batch in batches if len(batch.ids)]
+    last_id = id_chunks[-1][-1].as_py() if id_chunks else None
+    if is_total(last_id):
+        last_row = sum(map(len, id_chunks)) - 1
+        raise total_row_error(f"{source.name}, {source.place(last_row)}", last_id)
+
+
+def _as_long(batches: list[_MeltedBatch], item_ids: Any, next_number: int | None) -> list[Columns]:
+    """Columns of users, items and ratings. With `next_number`, the users are row numbers that count from it."""
+    long_batches = []
+    for batch in batches:
+        if next_number is None:
+            users = batch.ids.dictionary_encode().take(batch.rows)
+        else:
+            users = pc.add(batch.rows, next_number)
+            next_number += len(batch.ids)
+        long_batches.append([users, pa.DictionaryArray.from_arrays(batch.items, item_ids), batch.values])
+    return long_batches
+
+
+def _describe(source: Source, id_column: int | None, item_columns: Sequence[int]) -> str:
+    names = source.names
+    users = "the row number from 0" if id_column is None else column_name(names, id_column)
+    first_item = column_name(names, item_columns[0])
+    last_item = column_name(names, item_columns[-1])
+    description = f"wide; user = {users}, {len(item_columns):,} items from {first_item} to {last_item}"
+    used = {id_column, *item_columns}
+    others = [column for column, name in enumerate(names) if column not in used and not is_unnamed(name)]
+    if others:
+        description += "; left out " + ", ".join(column_name(names, column) for column in others[:MAX_LISTED])
+    return description + (", ..." if len(others) > MAX_LISTED else "")

@@ -1,127 +1,159 @@
-"""Which column of a wide table holds the ids, and which are items."""
+"""Which column of a wide table holds the ids, and which columns are items."""
 
 import itertools
-from collections import Counter
-from collections.abc import Container, Iterable
+from collections.abc import Container, Hashable, Iterable
 
 import numpy as np
 
 from fastmc._typing import Array
-from fastmc.data.columns import Request, holds_ids, is_filler, listed, position, role_of
-from fastmc.data.meaning import MOST_STEPS, Meaning, cell_key
-from fastmc.data.tables import Coded, encode
+from fastmc.data.array_ops import pair_keys
+from fastmc.data.coding import Coded, encode
+from fastmc.data.columns import Request, check_distinct_names, find_column, holds_ids, is_unnamed, listed, role_of
+from fastmc.data.meaning import MAX_STEPS, Meaning, cell_key, is_number, numbers_among
 from fastmc.errors import InputError, shown
-from fastmc.io.readers.source import Source, joined
+from fastmc.io.readers.arrow_columns import concatenate
+from fastmc.io.readers.source import Source
 from fastmc.io.readers.totals import is_total
 from fastmc.runtime.workers import Workers
 
-_ABOUT_THE_USER = {"group-id", "n-comments", "n-votes", "n-agree", "n-disagree", "xid"}  # in an export from Polis
-_STRAY_VALUES = 5  # so many distinct values far off the scale are no codes
-_LEAST_REMARKS = 3  # fewer words in a column may be slips
+_POLIS_USER_COLUMNS = {"group-id", "n-comments", "n-votes", "n-agree", "n-disagree", "xid"}
+_OTHER_ID_NAMES = "name", "__index_level_0__"
+_MIN_STRAY_VALUES = 5  # fewer distinct values far off the scale may be codes
+_MIN_REMARKS = 3  # fewer words in a column may be typing errors
+_MIN_CELLS_FOR_SCALE = 10  # fewer cells do not show the scale
+_MAX_USUAL_RATING = 10  # a column of distinct whole numbers above it holds ids
 
 
-def id_position(source: Source, request: Request, left_out: set[int], workers: Workers) -> int | None:
-    """The column that the caller names, or is named for users, or is a saved index; or a first one that holds ids."""
+def find_id_column(source: Source, request: Request, skipped: set[int], workers: Workers) -> int | None:
+    """The column that the caller names, or that is named for users, or else a first column that holds ids."""
     names = source.names
-    if role := min(request.given.keys() - {"user"}, default=None):
+    if other_roles := request.given.keys() - {"user"}:
+        role = min(other_roles)
         raise InputError(f"In a wide table each column is an item. Leave out {role}= (--{role}).")
     if "user" in request.given:
-        return position(names, "user", request.given["user"], source.name)
-    kept = [at for at, name in enumerate(names) if at not in left_out and role_of(name) != "time"]
-    named = [at for at in kept if role_of(names[at]) == "user"] + [at for at in kept if holds_ids(names[at], "user")]
-    if named := named + [at for at in kept if str(names[at]).casefold() in ("name", "__index_level_0__")]:
+        return find_column(names, "user", request.given["user"], source.name)
+    candidates = [column for column, name in enumerate(names) if column not in skipped and role_of(name) != "time"]
+    named = [column for column in candidates if role_of(names[column]) == "user"]
+    named += [column for column in candidates if holds_ids(names[column], "user")]
+    named += [column for column in candidates if str(names[column]).casefold() in _OTHER_ID_NAMES]
+    if named:
         return named[0]
-    for at in kept:  # the table may begin some empty columns in
-        column = encode(joined([cells for (cells,) in source.read([at], list, workers)]), workers)
-        counts = zip(column.distinct, np.bincount(column.codes, minlength=len(column.distinct)), strict=True)
-        cells = [(str(cell), count) for cell, count in counts if count and cell_key(cell) is not None]
-        if cells or not is_filler(names[at]):
-            return at if is_filler(names[at]) or _are_ids(cells, request.meaning) else None
+    for column in candidates:
+        cells = _count_filled_cells(source, column, workers)
+        if not is_unnamed(names[column]):
+            return column if _are_ids(cells, request.meaning) else None
+        if cells:  # a saved index; without cells, it is an empty column to the left of the table
+            return column
     return None
 
 
-def item_positions(source: Source, taken: Container[int | None], keeps_all: bool) -> list[int]:
-    """The columns that remain, less those whose names show that they are no items."""
+def find_item_columns(source: Source, excluded: Container[int | None], keeps_all: bool) -> list[int]:
+    """The columns that remain, without those whose names show that they are not items."""
     names = source.names
-    spare = [at for at, name in enumerate(names) if at not in taken and not is_filler(name)]
+    columns = [column for column, name in enumerate(names) if column not in excluded and not is_unnamed(name)]
     if not keeps_all:
-        spare = [at for at in spare if role_of(names[at]) != "time" and not _is_about_the_user(names[at])]
-        numbered = list(itertools.dropwhile(lambda at: not _is_number(names[at]), spare))
-        leading = spare[: len(spare) - len(numbered)]
-        if 0 < len(leading) < len(numbered) and all(_is_number(names[at]) for at in numbered):
-            raise _no_items(source, leading, "the items have numbers for names, unlike")
-        if totals := [at for at in spare[-2:] if is_total(names[at])]:
-            raise _no_items(source, totals, "the ratings seem to be summed up in")
-    if not spare:
+        columns = [column for column in columns if not _is_about_the_user(names[column])]
+        _check_item_names(source, columns)
+    if not columns:
         raise InputError(f"{source.name}: no column of {listed(names)} is left for the items.")
-    name, count = Counter(names[at] for at in spare).most_common(1)[0]
-    if count > 1:
-        raise InputError(f"{source.name}: {count} columns are called {shown(name)}. Give each item its own name.")
-    return spare
+    check_distinct_names((names[column] for column in columns), source.name)
+    return columns
 
 
 class FilledCells:
-    """What the cells show of the columns that were taken for items."""
+    """What the cells show about the columns that were taken for items."""
 
-    def __init__(self, source: Source, positions: list[int], columns: Array, values: Coded, meaning: Meaning) -> None:
-        self.source, self.positions, self.columns, self.codes = source, np.array(positions), columns, values.codes
-        named, keys = meaning.table(), list(map(cell_key, values.distinct.tolist()))
-        self.numbers = np.array([key if isinstance(key, float) and key not in named else np.nan for key in keys], float)
-        self.is_text = np.array([isinstance(key, str) and key not in named for key in keys], bool)
+    def __init__(self, source: Source, columns: list[int], items: Array, values: Coded, meaning: Meaning) -> None:
+        """`items` holds each cell's index into `columns`."""
+        self._source = source
+        self._columns = np.array(columns)
+        self._items = items
+        self._codes = values.codes
+        named = meaning.table()
+        keys = [None if key in named else key for key in map(cell_key, values.distinct.tolist())]
+        self._numbers = np.array([key if isinstance(key, float) else np.nan for key in keys], float)
+        self._is_text = np.array([isinstance(key, str) for key in keys], bool)
 
     def check_one_scale(self) -> None:
         """Refuse columns such as a count or an age. They stand at the sides, so the middle shows the scale."""
-        numbers, width = self.numbers, len(self.positions)
-        in_middle = self.codes[(self.columns >= width // 3) & (self.columns < width - width // 3)]
-        scale = np.unique(numbers[(np.bincount(in_middle, minlength=len(numbers)) > 0) & np.isfinite(numbers)])
-        scale = scale[1:-1] if len(scale) > MOST_STEPS else scale  # an end may be a code for "unrated"
-        if len(in_middle) < 10 or len(scale) < 2:
+        width = len(self._columns)
+        middle_codes = self._codes[(self._items >= width // 3) & (self._items < width - width // 3)]
+        is_in_middle = np.bincount(middle_codes, minlength=len(self._numbers)) > 0
+        scale = np.unique(self._numbers[is_in_middle & np.isfinite(self._numbers)])
+        if len(scale) > MAX_STEPS:
+            scale = scale[1:-1]  # an end may be a code for "unrated"
+        if len(middle_codes) < _MIN_CELLS_FOR_SCALE or len(scale) < 2:
             return
-        reach = (scale[-1] - scale[0]) / 2
-        is_far = ((numbers < scale[0] - reach) | (numbers > scale[-1] + reach))[self.codes]
-        far = np.unique(self.columns[is_far].astype(np.int64) << 32 | self.codes[is_far])
-        if (is_stray := np.bincount(far >> 32, minlength=width) >= _STRAY_VALUES).any():
-            ends = f"{shown(scale[0])} to {shown(scale[-1])}"
-            raise _no_items(self.source, self.positions[is_stray], f"the ratings run from {ends}, and far beyond in")
+        margin = (scale[-1] - scale[0]) / 2
+        is_far_value = (self._numbers < scale[0] - margin) | (self._numbers > scale[-1] + margin)
+        is_far = is_far_value[self._codes]
+        far_pairs = np.unique(pair_keys(self._items[is_far], self._codes[is_far]))
+        is_stray = np.bincount(far_pairs >> 32, minlength=width) >= _MIN_STRAY_VALUES
+        if is_stray.any():
+            finding = f"the ratings run from {shown(scale[0])} to {shown(scale[-1])}, and far beyond in"
+            raise _not_items_error(self._source, self._columns[is_stray], finding)
 
-    def remarks(self, has_ids: bool) -> set[int]:
-        """The columns of nothing but text, in a table of numbers. Where no ids were found, they might be those."""
-        if not self.is_text.any():
+    def remark_columns(self, has_ids: bool) -> set[int]:
+        """The columns with only text, in a table of numbers. If no ids were found, they might be the ids."""
+        if not self._is_text.any():
             return set()
-        width = len(self.positions)
-        n_texts = np.bincount(self.columns[self.is_text[self.codes]], minlength=width)
-        n_numbers = np.bincount(self.columns[np.isfinite(self.numbers)[self.codes]], minlength=width)
-        found = self.positions[(n_texts >= _LEAST_REMARKS) & (n_numbers == 0)]
-        if np.count_nonzero(n_numbers) <= len(found):
+        n_texts = self._count_by_column(self._is_text)
+        n_numbers = self._count_by_column(np.isfinite(self._numbers))
+        remarks = self._columns[(n_texts >= _MIN_REMARKS) & (n_numbers == 0)]
+        if np.count_nonzero(n_numbers) <= len(remarks):
             return set()
-        if len(found) and not has_ids:
-            raise _no_items(self.source, found, "the ratings are numbers, and there is only text in")
-        return set(found.tolist())
+        if len(remarks) and not has_ids:
+            raise _not_items_error(self._source, remarks, "the ratings are numbers, and there is only text in")
+        return set(remarks.tolist())
+
+    def _count_by_column(self, is_marked_value: Array) -> Array:
+        return np.bincount(self._items[is_marked_value[self._codes]], minlength=len(self._columns))
 
 
-def _no_items(source: Source, positions: Iterable[int], finding: str) -> InputError:
-    names = [source.names[at] for at in positions]
+def _check_item_names(source: Source, columns: list[int]) -> None:
+    """Refuse named columns in front of numbered items, and last columns that sum up the others."""
+    names = source.names
+    leading = list(itertools.takewhile(lambda column: not is_number(names[column]), columns))
+    rest = columns[len(leading) :]
+    if 0 < len(leading) < len(rest) and all(is_number(names[column]) for column in rest):
+        raise _not_items_error(source, leading, "the items have numbers for names, unlike")
+    if totals := [column for column in columns[-2:] if is_total(names[column])]:
+        raise _not_items_error(source, totals, "the ratings seem to be summed up in")
+
+
+def _not_items_error(source: Source, columns: Iterable[int], finding: str) -> InputError:
+    names = [source.names[column] for column in columns]
+    noun = "columns" if len(names) > 1 else "column"
     return InputError(
-        f"{source.name}: {finding} column{'s' * (len(names) > 1)} {listed(names)}. Name the ids with user= (--user), "
-        'and columns that are no items with skip= (--skip). If all are items, pass skip=[] (--skip "").'
+        f"{source.name}: {finding} {noun} {listed(names)}. Name the ids with user= (--user), "
+        'and columns that are not items with skip= (--skip). If all are items, pass skip=[] (--skip "").'
     )
 
 
-def _is_about_the_user(name: object) -> bool:
-    return str(name).casefold() in _ABOUT_THE_USER
+def _is_about_the_user(name: Hashable) -> bool:
+    return role_of(name) == "time" or str(name).casefold() in _POLIS_USER_COLUMNS
 
 
-def _is_number(name: object) -> bool:
-    return isinstance(cell_key(name), float)
+def _count_filled_cells(source: Source, position: int, workers: Workers) -> list[tuple[str, int]]:
+    """Each distinct filled cell of a column, and how often it occurs."""
+    chunks = [batch[0] for batch in source.read([position], list, workers)]
+    column = encode(concatenate(chunks), workers)
+    counts = np.bincount(column.codes, minlength=len(column.distinct))
+    return [
+        (str(cell), count)
+        for cell, count in zip(column.distinct, counts, strict=True)
+        if count and cell_key(cell) is not None
+    ]
 
 
 def _are_ids(cells: list[tuple[str, int]], meaning: Meaning) -> bool:
     """Whether a column's distinct cells and their counts look like ids, and not like ratings."""
     n_rows = sum(count for _, count in cells)
-    if 2 * sum(count for cell, count in cells if not meaning.covers(cell)) > n_rows:
+    n_unknown_words = sum(count for cell, count in cells if not meaning.recognises(cell))
+    if 2 * n_unknown_words > n_rows:
         return 2 * len(cells) > n_rows
-    numbers = sorted(key for cell, _ in cells if isinstance(key := cell_key(cell), float) and key.is_integer())
-    if not numbers or len(numbers) < n_rows:
+    integers = sorted(number for number in numbers_among(cell for cell, _ in cells) if number.is_integer())
+    if not integers or len(integers) < n_rows:
         return False
-    counts_up = numbers[0] in (0, 1) and numbers[-1] - numbers[0] == n_rows - 1
-    return n_rows > MOST_STEPS or numbers[0] > 10 or (counts_up and n_rows > 2)
+    counts_up = integers[0] in (0, 1) and integers[-1] - integers[0] == n_rows - 1
+    return n_rows > MAX_STEPS or integers[0] > _MAX_USUAL_RATING or (counts_up and n_rows > 2)

@@ -1,4 +1,4 @@
-"""What a store says of its ratings: the ids, the values, and how they were read."""
+"""What a store says about its ratings: the ids, the values, and how they were read."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -8,22 +8,22 @@ from typing import Any
 import numpy as np
 
 from fastmc._typing import Array
-from fastmc.data.cells import NO_TIME_COLUMN, RatingCells
+from fastmc.data.cells import RatingCells
 from fastmc.data.meaning import Meaning, cell_key
 from fastmc.data.ratings import Ratings
 from fastmc.data.validation import are_labels, checked_id_map, is_code
-from fastmc.errors import InputError
-from fastmc.io.store.index import CONTENTS, Index, file_digest, read_index
+from fastmc.io.store.index import CONTENTS, Index, file_digest, read_index, read_store_archive
 from fastmc.io.store.mapped_columns import damaged_store
 from fastmc.io.store.stored_rows import StoredRows
 from fastmc.runtime import schema as rules
-from fastmc.runtime.archive import read_archive, write_archive
+from fastmc.runtime.archive import write_archive
 from fastmc.runtime.locations import FilePath, local_path
 from fastmc.runtime.schema import checked_array, require
 from fastmc.runtime.workers import Workers
 
-_AS_THEY_ARE = "n_repeated", "n_empty", "time_unit"
-_CODES = "likes", "dislikes", "missing"
+# The format marks "no error" with this fixed value of the key "no_times". It must never change.
+_NO_TIME_ERROR = "These ratings have no time column. Name one with time= (--time)."
+_MEANING_KEYS = "likes", "dislikes", "missing"
 
 _NAME = rules.either(rules.is_text, rules.is_flag, rules.whole(-(2**64), 2**64))
 _DOCUMENT: rules.Schema = {
@@ -31,7 +31,7 @@ _DOCUMENT: rules.Schema = {
     "items?": rules.is_list,
     "labels?": rules.either(rules.is_null, are_labels),
     "names": rules.pair(_NAME, _NAME),
-    "meaning": dict.fromkeys(_CODES, rules.either(rules.is_null, rules.list_of(is_code))),
+    "meaning": dict.fromkeys(_MEANING_KEYS, rules.either(rules.is_null, rules.list_of(is_code))),
     "synonyms": rules.list_of(rules.pair(is_code, rules.number())),
     "time_unit": rules.either(rules.is_null, rules.one_of("s", "ms", "us", "ns")),
     "no_times": rules.is_text,
@@ -42,20 +42,26 @@ _DOCUMENT: rules.Schema = {
 
 
 def open_store(path: FilePath) -> Ratings:
-    """The ratings in a store that `prepare` wrote. They stay on disk, and each block is checked on its first use."""
+    """Open a store that `prepare` wrote.
+
+    Parameters
+    ----------
+    path : path
+        The store's folder.
+
+    Returns
+    -------
+    Ratings
+        They stay on disk. Each block is checked when it is first used.
+    """
     folder = local_path(path)
     index, document = read_index(folder)
-    if not (folder / CONTENTS).is_file():
-        raise damaged_store(folder, f"{CONTENTS} is missing")
-    if file_digest(folder / CONTENTS) != document["contents"]:
+    if (folder / CONTENTS).is_file() and file_digest(folder / CONTENTS) != document["contents"]:
         raise damaged_store(folder, f"{CONTENTS} has changed")
-    try:
-        contents, arrays = read_archive(folder / CONTENTS)
-    except InputError as error:
-        raise damaged_store(folder, f"{CONTENTS}: {error.__cause__ or error}") from error
+    contents, arrays = read_store_archive(folder, CONTENTS)
     with rules.refusing(lambda cause: damaged_store(folder, f"{CONTENTS}: {cause}")):
         rules.check_document(contents, _DOCUMENT)
-        cells = _cells(index, contents, arrays)
+        cells = _checked_cells(index, contents, arrays)
         n_ratings = cells.by_user.n_cells
         counts = checked_array(arrays, "value_counts", np.int64, index.n_values, within=(0, n_ratings))
         require(counts.sum() == n_ratings, "value_counts does not fit the index")
@@ -64,38 +70,50 @@ def open_store(path: FilePath) -> Ratings:
 
 
 def write_contents(folder: Path, cells: RatingCells, value_counts: Array) -> None:
-    """All of `cells` but the rows and their times."""
-    document = {name: getattr(cells, name) for name in _AS_THEY_ARE}
-    document |= {"no_times": cells.why_no_times, "taken": cells.origin}
-    document["names"] = [name if isinstance(name, str | int) else str(name) for name in cells.names]
-    document["meaning"] = {name: _plain(getattr(cells.meaning, name)) for name in _CODES}
-    document["synonyms"] = list(zip(_plain(cells.meaning.synonyms) or (), cells.meaning.synonyms.values(), strict=True))
+    """Write all of `cells` except the rows and their times."""
+    document: dict[str, Any] = {
+        "no_times": cells.time_error or _NO_TIME_ERROR,
+        "n_repeated": cells.n_repeated,
+        "n_empty": cells.n_empty,
+        "taken": cells.origin,
+        "time_unit": cells.time_unit,
+        "names": [name if isinstance(name, str | int) else str(name) for name in cells.names],
+        "meaning": {name: _json_codes(getattr(cells.meaning, name)) for name in _MEANING_KEYS},
+        "synonyms": [(_json_code(word), number) for word, number in cells.meaning.synonyms.items()],
+    }
     arrays = {"values": cells.values, "value_counts": value_counts}
-    for name, entries in ("users", cells.users.ids), ("items", cells.items.ids), ("labels", cells.labels):
-        if entries is not None and entries.dtype != object:
-            arrays[name] = entries
-        else:  # ids are plain already, and may be millions
-            document[name] = _plain(entries) if entries is None or name == "labels" else entries.tolist()
+    for name, ids in ("users", cells.users.ids), ("items", cells.items.ids):
+        if ids.dtype == object:
+            document[name] = ids.tolist()
+        else:
+            arrays[name] = ids
+    if cells.labels is None or cells.labels.dtype == object:
+        document["labels"] = _json_codes(cells.labels)
+    else:
+        arrays["labels"] = cells.labels
     write_archive(folder / CONTENTS, document, arrays)
 
 
-def _cells(index: Index, document: Mapping[str, Any], arrays: Mapping[str, Array]) -> RatingCells:
+def _checked_cells(index: Index, document: Mapping[str, Any], arrays: Mapping[str, Array]) -> RatingCells:
     entries = {**document, **arrays}
     rows = StoredRows.from_index(index, "by_user")
-    users, items = (checked_id_map(entries[f"{kind}s"], kind) for kind in ("user", "item"))
-    require((len(users), len(items)) == (rows.n_rows, rows.n_columns), "the ids do not fit the index")
+    users = checked_id_map(entries["users"], "user")
+    items = checked_id_map(entries["items"], "item")
+    require(len(users) == rows.n_rows and len(items) == rows.n_columns, "the ids do not fit the index")
     return RatingCells(
-        users,
-        items,
-        rows,
-        _checked_values(arrays, index.n_values),
-        _checked_labels(entries["labels"], index.n_values),
-        index.files.get("by_user.times"),
-        time_error="" if document["no_times"] == NO_TIME_COLUMN else document["no_times"],
-        origin=document["taken"],
+        users=users,
+        items=items,
+        by_user=rows,
+        values=_checked_values(arrays, index.n_values),
+        labels=_checked_labels(entries["labels"], index.n_values),
+        time_column=index.files.get("by_user.times"),
+        time_unit=document["time_unit"],
+        time_error="" if document["no_times"] == _NO_TIME_ERROR else document["no_times"],
         names=tuple(document["names"]),
+        n_repeated=document["n_repeated"],
+        n_empty=document["n_empty"],
+        origin=document["taken"],
         meaning=Meaning(**document["meaning"], synonyms=dict(document["synonyms"])),
-        **{name: document[name] for name in _AS_THEY_ARE},
     )
 
 
@@ -114,12 +132,15 @@ def _checked_labels(stored: Array | list[Any] | None, n_values: int) -> Array | 
     return labels
 
 
-def _plain(codes: Iterable[Any] | None) -> list[Any] | None:
-    """Each in a form that JSON holds, and that means the same."""
+def _json_codes(codes: Iterable[Any] | None) -> list[Any] | None:
+    return None if codes is None else list(map(_json_code, codes))
 
-    def plain(code: Any) -> Any:
-        if isinstance(code := code.item() if isinstance(code, np.generic) else code, str | int):
-            return code
-        return str(key) if isinstance(key := cell_key(code), float) and math.isinf(key) else key
 
-    return None if codes is None else list(map(plain, codes))
+def _json_code(code: Any) -> Any:
+    """A code in a form that JSON can hold, and that means the same."""
+    if isinstance(code, np.generic):
+        code = code.item()
+    if isinstance(code, str | int):
+        return code
+    key = cell_key(code)
+    return str(key) if isinstance(key, float) and math.isinf(key) else key

@@ -3,7 +3,7 @@
 import functools
 import hashlib
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -11,24 +11,25 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from fastmc._typing import Array
-from fastmc.data.array_ops import CHECKSUM_BLOCK
 from fastmc.data.validation import rows_ascend
 from fastmc.errors import InputError
-from fastmc.io.store.mapped_columns import ColumnWriter, MappedColumn, damaged_store
+from fastmc.io.store.mapped_columns import BlockCheck, ColumnWriter, MappedColumn, count_blocks, damaged_store
 from fastmc.runtime import schema as rules
 from fastmc.runtime.archive import read_archive, write_archive
 from fastmc.runtime.locations import FilePath
 from fastmc.runtime.schema import checked_array, require
 
 FORMAT = 1
-INDEX, CONTENTS = "index.npz", "contents.npz"
-_CELL_FILES = "by_user.columns", "by_user.codes", "by_user.times", "by_item.columns", "by_item.codes"
-FILES = INDEX, CONTENTS, *_CELL_FILES
+INDEX = "index.npz"
+CONTENTS = "contents.npz"
+CELL_FILES = "by_user.columns", "by_user.codes", "by_user.times", "by_item.columns", "by_item.codes"
+FILES = INDEX, CONTENTS, *CELL_FILES
 
 Direction = Literal["by_user", "by_item"]
 DIRECTIONS: tuple[Direction, Direction] = "by_user", "by_item"
 OPPOSITE: dict[Direction, Direction] = {"by_user": "by_item", "by_item": "by_user"}
-_COLUMNS, _CODES = rules.one_of("<u4"), rules.one_of("|u1", "<u2", "<u4")
+_COLUMNS = rules.one_of("<u4")
+_CODES = rules.one_of("|u1", "<u2", "<u4")
 _DOCUMENT: rules.Schema = {
     "fingerprint": rules.is_text,
     "contents": rules.is_text,
@@ -67,10 +68,15 @@ def write_index(
     """The last file of a store to be written. The fingerprint covers all the others, the `contents` among them."""
     arrays = {f"{direction}.indptr": indptrs[direction] for direction in DIRECTIONS}
     arrays |= {f"{name}.checksums": files[name].checksums for name in sorted(files)}
-    digest = file_digest(contents)
-    document = {"format": FORMAT, "fingerprint": fingerprint(digest, arrays.values())}
-    document |= {"contents": digest, "n_values": n_values}
-    write_archive(folder / INDEX, document | {"files": {name: files[name].dtype.str for name in sorted(files)}}, arrays)
+    contents_digest = file_digest(contents)
+    document = {
+        "format": FORMAT,
+        "fingerprint": fingerprint(contents_digest, arrays.values()),
+        "contents": contents_digest,
+        "n_values": n_values,
+        "files": {name: files[name].dtype.str for name in sorted(files)},
+    }
+    write_archive(folder / INDEX, document, arrays)
 
 
 def fingerprint(contents_digest: str, arrays: Iterable[Array]) -> str:
@@ -85,50 +91,65 @@ def file_digest(file: Path) -> str:
 
 
 def is_store(path: Path) -> bool:
-    """Whether a folder is one, or what is left of one."""
-    found = {name for name in FILES if os.path.isfile(path / name)}  # noqa: PTH113 (Path's can raise)
-    return len(found) > 1 or bool(found - {INDEX, CONTENTS})
+    """Whether a folder is a store, or what is left of one."""
+    present = {name for name in FILES if os.path.isfile(path / name)}  # noqa: PTH113 (Path's can raise)
+    return len(present) > 1 or bool(present - {INDEX, CONTENTS})
 
 
 def check_outside_stores(path: FilePath) -> None:
-    """Refuse to write there. A store holds its own files alone, and the next `prepare` replaces it whole."""
-    if store := next(filter(is_store, Path(path).expanduser().resolve().parents), None):
-        raise InputError(f"{path} lies in the store {store}. Name a place outside it.")
+    """Refuse to write inside a store. It holds only its own files, and the next `prepare` replaces it whole."""
+    for folder in Path(path).expanduser().resolve().parents:
+        if is_store(folder):
+            raise InputError(f"{path} lies in the store {folder}. Name a place outside it.")
+
+
+def read_store_archive(folder: Path, name: str) -> tuple[dict[str, Any], dict[str, Array]]:
+    """The document and arrays of a store's index, or of its contents."""
+    if not (folder / name).is_file():
+        raise damaged_store(folder, f"{name} is missing")
+    try:
+        return read_archive(folder / name)
+    except MemoryError:  # a refusal for lack of memory is an InputError too, but no sign of damage
+        raise
+    except InputError as error:
+        raise damaged_store(folder, f"{name}: {error.__cause__ or error}") from error
 
 
 def read_index(folder: Path) -> tuple[Index, dict[str, Any]]:
     """The index, and its document."""
     if not is_store(folder):
-        trouble = "is no store" if folder.exists() else "does not exist"
-        raise InputError(f"{folder} {trouble}. Make one with fastmc.prepare (fastmc prepare).")
-    try:
-        document, arrays = read_archive(folder / INDEX)
-    except MemoryError:  # the guard's refusal is an InputError too, and no sign of damage
-        raise
-    except InputError as error:
-        raise damaged_store(folder, f"{INDEX}: {error.__cause__ or 'it is missing'}") from error
+        problem = "is not a store" if folder.exists() else "does not exist"
+        raise InputError(f"{folder} {problem}. Make one with fastmc.prepare (fastmc prepare).")
+    document, arrays = read_store_archive(folder, INDEX)
     with rules.refusing(lambda cause: damaged_store(folder, f"{INDEX}: {cause}")):
         rules.check_document(document, {"format": rules.whole(1)})
-        if (version := document["format"]) > FORMAT:
+        version = document["format"]
+        if version > FORMAT:
             raise InputError(f"The store {folder} has format {version}, which needs a newer release. Upgrade fastmc.")
         rules.check_document(document, _DOCUMENT)
-        return _checked(folder, document, arrays), document
+        return _checked_index(folder, document, arrays), document
 
 
 @functools.lru_cache(maxsize=2)
 def index_on_worker(address: Address) -> Index:
-    """For the tasks of a cluster's worker, which would otherwise each check their blocks again."""
+    """The index for the tasks of a cluster's worker. They share it, so that each block is checked only once."""
+    if not Path(address.folder).exists():
+        raise InputError(
+            f"The ratings are in the store {address.folder}, which a worker cannot see. Every worker needs it at "
+            "that path. If it has moved, load the model with store= (--store)."
+        )
     return index_at(address)
 
 
 def index_at(address: Address) -> Index:
+    """The index of the store that a model, or a pickled copy of some ratings, refers to."""
     folder = Path(address.folder)
     if not folder.exists():
         raise InputError(
-            f"The ratings are in the store {folder}, which this machine cannot see. Every worker needs it at that "
-            "path. If it has moved, load the model with store= (--store)."
+            f"The ratings are in the store {folder}, which this machine cannot see. If it has moved, load the model "
+            "with store= (--store). If it was deleted, prepare it again from the same files, or fit a new model."
         )
-    index = read_index(folder)[0]
+    index, _ = read_index(folder)
     if index.address != address:
         raise InputError(
             f"The store {folder} now holds other ratings than those of this model. Load the model with the store "
@@ -137,22 +158,24 @@ def index_at(address: Address) -> Index:
     return index
 
 
-def _checked(folder: Path, document: Mapping[str, Any], arrays: Mapping[str, Array]) -> Index:
-    indptrs = {way: checked_array(arrays, f"{way}.indptr", np.int64, None) for way in DIRECTIONS}
-    size, n_values = int(indptrs["by_user"][-1]), document["n_values"]
-    judges: dict[str, Callable[[Array, slice], bool]] = {"by_user.times": _are_times}
-    for way, other in DIRECTIONS, DIRECTIONS[::-1]:
-        indptr, n_columns = indptrs[way], len(indptrs[other]) - 1
-        is_sound = indptr[0] == 0 and indptr[-1] == size > 0 and (indptr[1:] > indptr[:-1]).all()
-        require(is_sound, f"{way}.indptr is out of order")
-        judges[f"{way}.columns"] = functools.partial(_are_columns, indptr, n_columns)
-        judges[f"{way}.codes"] = functools.partial(_are_below, n_values)
+def _checked_index(folder: Path, document: Mapping[str, Any], arrays: Mapping[str, Array]) -> Index:
+    indptrs = {direction: checked_array(arrays, f"{direction}.indptr", np.int64, None) for direction in DIRECTIONS}
+    n_ratings = int(indptrs["by_user"][-1])
+    n_values = document["n_values"]
+    block_checks: dict[str, BlockCheck] = {"by_user.times": _are_times}
+    for direction, indptr in indptrs.items():
+        is_valid = indptr[0] == 0 and indptr[-1] == n_ratings > 0 and (indptr[1:] > indptr[:-1]).all()
+        require(is_valid, f"{direction}.indptr is out of order")
+        n_columns = len(indptrs[OPPOSITE[direction]]) - 1
+        block_checks[f"{direction}.columns"] = functools.partial(_are_columns, indptr, n_columns)
+        block_checks[f"{direction}.codes"] = functools.partial(_are_below, n_values)
     require(fingerprint(document["contents"], arrays.values()) == document["fingerprint"], "its fingerprint is wrong")
     files = {}
-    for name in _CELL_FILES:
+    for name in CELL_FILES:
         if name in document["files"]:
-            sums = checked_array(arrays, f"{name}.checksums", np.uint32, -(-size // CHECKSUM_BLOCK))
-            files[name] = MappedColumn(folder / name, np.dtype(document["files"][name]), size, sums, judges[name])
+            checksums = checked_array(arrays, f"{name}.checksums", np.uint32, count_blocks(n_ratings))
+            dtype = np.dtype(document["files"][name])
+            files[name] = MappedColumn(folder / name, dtype, n_ratings, checksums, block_checks[name])
     return Index(Address(str(folder), document["fingerprint"]), n_values, indptrs, files)
 
 

@@ -14,41 +14,47 @@ from fastmc._typing import Array
 from fastmc.data.array_ops import CHECKSUM_BLOCK, checksums
 from fastmc.errors import InputError
 
-_SYNCED_AT_ONCE = 1 << 26  # bytes: Ctrl-C waits for the disk to take them
+BlockCheck = Callable[[Array, slice], bool]  # whether a block is valid, given the whole array and the block's place
+
+_BYTES_PER_SYNC = 1 << 26  # Ctrl-C waits until the disk has taken them
 
 
 def damaged_store(folder: Path, cause: object) -> InputError:
     return InputError(f"The store {folder} is damaged ({cause}). Restore it or prepare it again, then reopen it.")
 
 
+def count_blocks(size: int) -> int:
+    """The number of checksums for so many entries."""
+    return -(-size // CHECKSUM_BLOCK)
+
+
 class MappedColumn:
-    """Kernels check no bounds, so each block is checked before its first use, and again if the file has changed.
+    """A memory-mapped file. Each block is checked before its first use, and again if the file has changed.
+
+    The checks matter because kernels check no bounds.
 
     A mapping shows whatever is copied over its file, and a read past the file's end kills the process. So do not
-    keep the arrays that this gives: ask again for each use.
+    keep the arrays that this returns: ask again for each use.
     """
 
-    def __init__(
-        self, file: Path, dtype: np.dtype, size: int, sums: Array, is_sound: Callable[[Array, slice], bool]
-    ) -> None:
-        """`is_sound` judges a block, given all the numbers and its place among them."""
+    def __init__(self, file: Path, dtype: np.dtype, size: int, sums: Array, is_valid: BlockCheck) -> None:
         self.checksums = sums
         self._file = file
-        self._is_sound = is_sound
+        self._is_valid = is_valid
         self._n_bytes = size * dtype.itemsize
         if not file.is_file():
             raise damaged_store(file.parent, f"{file.name} is missing")
-        # By its handle the file stays the same one, even when `prepare` puts another store in its place.
+        # An open handle keeps the same file, even when `prepare` puts another store in its place.
         self._handle = os.open(file, os.O_RDONLY)
         weakref.finalize(self, os.close, self._handle)
-        self._checked = self._stamp(), np.zeros(len(sums), bool)
+        self._checked = self._change_times(), np.zeros(len(sums), bool)
         self._map = mmap.mmap(self._handle, 0, access=mmap.ACCESS_READ)
         self._array = np.frombuffer(self._map, dtype)
 
     def __getitem__(self, cells: slice | Array) -> Array:
         if isinstance(cells, slice):
             start, stop, _ = cells.indices(len(self._array))
-            self._check(np.arange(start // CHECKSUM_BLOCK, -(-stop // CHECKSUM_BLOCK)))
+            self._check(np.arange(start // CHECKSUM_BLOCK, count_blocks(stop)))
         else:
             self._check(np.flatnonzero(np.bincount(cells // CHECKSUM_BLOCK)))
         return np.asarray(self._array[cells])
@@ -58,27 +64,28 @@ class MappedColumn:
         if hasattr(mmap, "MADV_DONTNEED"):
             self._map.madvise(mmap.MADV_DONTNEED)
 
-    def _stamp(self) -> tuple[int, int]:
-        """When the file last changed. It must have its full length."""
+    def _change_times(self) -> tuple[int, int]:
+        """When the file last changed. This also checks that it has its full length."""
         try:
             status = os.fstat(self._handle)
         except OSError as error:  # another machine has deleted it from a network's disk
             raise damaged_store(self._file.parent, f"{self._file.name}: {error.strerror}") from error
         if status.st_size != self._n_bytes:
-            trouble = f"{self._file.name} has {status.st_size:,} bytes, not {self._n_bytes:,}"
-            raise damaged_store(self._file.parent, trouble)
+            problem = f"{self._file.name} has {status.st_size:,} bytes, not {self._n_bytes:,}"
+            raise damaged_store(self._file.parent, problem)
         return status.st_mtime_ns, status.st_ctime_ns
 
     def _check(self, blocks: Array) -> None:
         checked_at, is_checked = self._checked  # one attribute, so that other threads see both or neither
-        if (stamp := self._stamp()) != checked_at:
+        change_times = self._change_times()
+        if change_times != checked_at:
             is_checked = np.zeros_like(is_checked)
-            self._checked = stamp, is_checked
+            self._checked = change_times, is_checked
         for block in blocks[~is_checked[blocks]]:
             cells = slice(block * CHECKSUM_BLOCK, (block + 1) * CHECKSUM_BLOCK)
             if checksums(self._array[cells])[0] != self.checksums[block]:
                 raise damaged_store(self._file.parent, f"block {block:,} of {self._file.name} has changed")
-            if not self._is_sound(self._array, cells):
+            if not self._is_valid(self._array, cells):
                 raise damaged_store(self._file.parent, f"block {block:,} of {self._file.name} has impossible values")
             is_checked[block] = True
 
@@ -87,8 +94,11 @@ class ColumnWriter:
     """Appends to such a file. Use it in a `with` block."""
 
     def __init__(self, file: Path, dtype: np.dtype) -> None:
-        self.dtype, self.size, self._n_synced = dtype.newbyteorder("<"), 0, 0
-        self._file, self._sums = file, [0]
+        self.dtype = dtype.newbyteorder("<")
+        self.size = 0
+        self._file = file
+        self._n_synced = 0
+        self._sums = [0]  # the last one is still growing
 
     def __enter__(self) -> Self:
         self._stream = self._file.open("xb")
@@ -105,15 +115,16 @@ class ColumnWriter:
     def append(self, numbers: Array) -> None:
         while len(numbers):
             room = CHECKSUM_BLOCK - self.size % CHECKSUM_BLOCK
-            piece, numbers = np.ascontiguousarray(numbers[:room], self.dtype), numbers[room:]
+            piece = np.ascontiguousarray(numbers[:room], self.dtype)
+            numbers = numbers[room:]
             self._stream.write(piece.data)
             self._sums[-1] = zlib.crc32(piece.data, self._sums[-1])
             self.size += len(piece)
             if len(piece) == room:
                 self._sums.append(0)
-            if (self.size - self._n_synced) * self.dtype.itemsize >= _SYNCED_AT_ONCE:
+            if (self.size - self._n_synced) * self.dtype.itemsize >= _BYTES_PER_SYNC:
                 self.sync()
 
     @property
     def checksums(self) -> Array:
-        return np.array(self._sums[: -(-self.size // CHECKSUM_BLOCK)], np.uint32)
+        return np.array(self._sums[: count_blocks(self.size)], np.uint32)

@@ -1,4 +1,4 @@
-"""Writes a store's files, some whole rows at a time."""
+"""Writes a store's files, a block of whole rows at a time."""
 
 from contextlib import ExitStack
 from pathlib import Path
@@ -20,16 +20,17 @@ class StoreWriter:
     """Use it in a `with` block: append each direction's rows in their order, and then finish."""
 
     def __init__(self, folder: Path, n_values: int) -> None:
-        self._folder, self._value_counts = folder, np.zeros(n_values, np.int64)
+        self._folder = folder
+        self._value_counts = np.zeros(n_values, np.int64)
         self._counts: dict[Direction, list[Array]] = {direction: [] for direction in DIRECTIONS}
         self._files: dict[str, ColumnWriter] = {}
 
     def __enter__(self) -> Self:
-        self._open = ExitStack()
+        self._open_files = ExitStack()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._open.close()
+        self._open_files.close()
 
     def append(self, direction: Direction, rows: SparseRows, times: Array | None = None) -> None:
         self._counts[direction].append(rows.counts)
@@ -40,22 +41,24 @@ class StoreWriter:
         if direction == "by_user":
             self._value_counts += histogram(rows.codes, len(self._value_counts))
 
-    def finish(self, described: RatingCells) -> None:
-        """`described` gives all but the rows and their times."""
+    def finish(self, cells: RatingCells) -> None:
+        """Write the contents and the index. The rows and times of `cells` are not used."""
         for file in self._files.values():
             file.sync()
-        write_contents(self._folder, described, self._value_counts)
+        write_contents(self._folder, cells, self._value_counts)
         indptrs = {direction: offsets(np.concatenate(counts)) for direction, counts in self._counts.items()}
         write_index(self._folder, len(self._value_counts), indptrs, self._files, self._folder / CONTENTS)
 
     def _file(self, name: str, dtype: np.dtype) -> ColumnWriter:
         if name not in self._files:
-            self._files[name] = self._open.enter_context(ColumnWriter(self._folder / name, dtype))
+            self._files[name] = self._open_files.enter_context(ColumnWriter(self._folder / name, dtype))
         return self._files[name]
 
 
 def write_ratings(ratings: Ratings, folder: Path) -> None:
-    by_user, times = ratings.by_user, ratings.cells.times
+    """Fill an empty folder with the store of these ratings."""
+    by_user = ratings.by_user
+    times = ratings.cells.times
     with StoreWriter(folder, len(ratings.values)) as writer:
         for block in by_user.blocks:
             cells = slice(by_user.indptr[block.start], by_user.indptr[block.stop])

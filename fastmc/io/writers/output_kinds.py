@@ -8,20 +8,23 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.csv
+import pyarrow.json
 import pyarrow.parquet
 
-from fastmc.io.store.index import CONTENTS, FILES, INDEX
+from fastmc.io.store.index import CELL_FILES, CONTENTS, INDEX
 
 PART_NAME = "part-{:05d}.parquet"
 
 _PART = re.compile(r"part-\d{5,}\.parquet")
-_LOOKED_AT = 1 << 20  # bytes at one end of a file; enough for a row of JSON with long ids
+_END_BYTES = 1 << 20  # that are read at one end of a file; enough for a row of JSON with long ids
+_BLOCK_BYTES = 1 << 22  # that are parsed at once
 
 
 @dataclass(frozen=True)
 class OutputKind:
     name: str  # as a message calls it
-    recognises: Callable[[Path], bool]  # a file: the output itself, or one in its folder
+    recognises: Callable[[Path], bool]  # takes the output itself, or a file in its folder
     is_folder: bool = False
     is_table: bool = False
 
@@ -29,7 +32,8 @@ class OutputKind:
 def is_archive(file: Path) -> bool:
     """Whether it begins as fastmc's models, stores and checkpoints do. One that was cut short still does."""
     start = _start(file)
-    return start.startswith(b"PK\x03\x04") and start[30:].startswith(b"fastmc.json")
+    first_member = start[30:]  # where a zip file names it
+    return start.startswith(b"PK\x03\x04") and first_member.startswith(b"fastmc.json")
 
 
 def _is_model(file: Path) -> bool:
@@ -38,46 +42,83 @@ def _is_model(file: Path) -> bool:
 
 def _is_page(file: Path) -> bool:
     with file.open("rb") as stream:
-        stream.seek(max(0, stream.seek(0, os.SEEK_END) - _LOOKED_AT))
+        size = stream.seek(0, os.SEEK_END)
+        stream.seek(max(0, size - _END_BYTES))
         return b"<dt>Made by</dt><dd>fastmc " in stream.read()
 
 
-def _is_of_store(file: Path) -> bool:
+def _is_store_file(file: Path) -> bool:
     """Anybody may call a file index.npz. Beside a store's own files it counts even if it is damaged."""
     if file.name not in (INDEX, CONTENTS):
-        return file.name in FILES
-    return is_archive(file) or any(file.with_name(name).exists() for name in set(FILES) - {INDEX, CONTENTS})
+        return file.name in CELL_FILES
+    return is_archive(file) or any(file.with_name(name).exists() for name in CELL_FILES)
 
 
 def _table(name: str, *layouts: str) -> OutputKind:
-    """Known by its columns. With one more, such as somebody's notes, it is no longer fastmc's to replace."""
+    """A table is known by its columns. With one more, such as somebody's notes, fastmc must not replace it."""
     known = [layout.split() for layout in layouts]
-    return OutputKind(f"a table of {name} that fastmc wrote", lambda file: _columns(file) in known, is_table=True)
+    return OutputKind(f"a table of {name} that fastmc wrote", lambda file: _has_columns(file, known), is_table=True)
 
 
 def _is_part(file: Path) -> bool:
     return bool(_PART.fullmatch(file.name)) and (PREDICTIONS.recognises(file) or LISTS.recognises(file))
 
 
-def _columns(file: Path) -> list[str]:
+def _has_columns(file: Path, layouts: list[list[str]]) -> bool:
+    """Whether the columns are one of these lists. In text, any line could add a column, so all lines are read."""
     start = _start(file)
     try:
         if start.startswith(b"PAR1"):
-            return list(pyarrow.parquet.read_schema(file).names)
+            return pyarrow.parquet.read_schema(file).names in layouts
         first_line = start.partition(b"\n")[0].decode()
-        return list(json.loads(first_line)) if first_line.startswith("{") else re.split(r"[,\t]", first_line)
+        if first_line.startswith("{"):
+            keys = list(json.loads(first_line))
+            return keys in layouts and _has_only_keys(file, set(keys))
+        separator = "\t" if "\t" in first_line else ","
+        names = first_line.split(separator)
+        return names in layouts and _has_even_rows(file, separator, names[0])
     except (ValueError, RecursionError, pa.ArrowException):
-        return []
+        return False
+
+
+def _has_only_keys(file: Path, keys: set[str]) -> bool:
+    """Whether no line of a JSON Lines file has another key."""
+    with file.open("rb") as stream:
+        while block := stream.read(_BLOCK_BYTES):
+            block += stream.readline()
+            options = pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1)
+            if not keys.issuperset(pyarrow.json.read_json(pa.BufferReader(block), options).column_names):
+                return False
+    return True
+
+
+def _has_even_rows(file: Path, separator: str, first_name: str) -> bool:
+    """Whether every row of delimited text has as many cells as the header."""
+    try:
+        with (
+            pa.input_stream(file, compression=None) as stream,
+            pyarrow.csv.open_csv(
+                stream,
+                pyarrow.csv.ReadOptions(use_threads=False, block_size=_BLOCK_BYTES),
+                pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True),
+                pyarrow.csv.ConvertOptions(column_types={first_name: pa.binary()}, include_columns=[first_name]),
+            ) as batches,
+        ):
+            for _ in batches:  # Arrow refuses a row of another length
+                pass
+    except pa.ArrowInvalid:
+        return False
+    return True
 
 
 def _start(file: Path) -> bytes:
     with file.open("rb") as stream:
-        return stream.read(_LOOKED_AT)
+        return stream.read(_END_BYTES)
 
 
 MODEL = OutputKind("a fastmc model", _is_model)
 PAGE = OutputKind("a page that fastmc wrote", _is_page)
-STORE = OutputKind("a store", _is_of_store, is_folder=True)
+STORE = OutputKind("a store", _is_store_file, is_folder=True)
 PARTS = OutputKind("a folder of parts that fastmc wrote", _is_part, is_folder=True)
 
 PREDICTIONS = _table(

@@ -11,11 +11,14 @@ from fastmc.io.writers.output_kinds import STORE, OutputKind
 from fastmc.runtime.atomic import check_destination, check_folder_destination, folder_entries, replacing_folder
 from fastmc.runtime.locations import FilePath, local_path
 
-_WAY_OUT = "or pass overwrite=True (--force) to replace it."
+_HOW_TO_FORCE = "or pass overwrite=True (--force) to replace it."
 
 
 def check_output(path: FilePath, kind: OutputKind, overwrite: bool, inputs: Iterable[Path] = ()) -> Path:
-    """The place that writing to `path` would replace. Call it before the work. No option lets it replace `inputs`."""
+    """Refuse an output that would replace the wrong thing, and return its real path.
+
+    Call it before the work. No option allows replacing one of the `inputs`.
+    """
     check_choice("overwrite", overwrite, (True, False))
     check_outside_stores(local_path(path))
     target = check_folder_destination(path) if kind.is_folder else check_destination(path)
@@ -26,7 +29,7 @@ def check_output(path: FilePath, kind: OutputKind, overwrite: bool, inputs: Iter
     if kind.is_folder:
         _check_folder(path, target, kind, overwrite)
     elif not overwrite and target.exists() and target.stat().st_size and not _is_ours(target, kind):
-        raise InputError(f"{path} exists, and is not {kind.name}. Name another file, {_WAY_OUT}")
+        raise InputError(f"{path} exists, and is not {kind.name}. Name another file, {_HOW_TO_FORCE}")
     return target
 
 
@@ -39,28 +42,29 @@ def output_folder(
 
 
 def identity(status: os.stat_result) -> tuple[int, int]:
-    """What all the names and links of one file have in common."""
+    """The device and inode, which all names and links of one file share."""
     return status.st_dev, status.st_ino
 
 
 def replaced_files(target: Path) -> set[tuple[int, int]]:
-    """The identities of the files that go if `target` is replaced."""
+    """The identities of the files that are lost if `target` is replaced."""
     files = folder_entries(target) if target.is_dir() else [target]
     return {identity(file.stat()) for file in files if file.exists()}
 
 
 def _check_folder(path: FilePath, target: Path, kind: OutputKind, overwrite: bool) -> None:
     entries = folder_entries(target)
-    if (foreign := next((entry for entry in entries if not _is_ours(entry, kind)), None)) is None:
+    foreign = next((entry for entry in entries if not _is_ours(entry, kind)), None)
+    if foreign is None:
         return
-    trouble = f"{path} holds {foreign.name}, so it is not {kind.name}."
-    # A slip in a script that passes --force must not cost a tree of folders, or the ratings behind a model.
+    problem = f"{path} holds {foreign.name}, so it is not {kind.name}."
+    # A mistake in a script that passes --force must not delete a tree of folders, or the ratings behind a model.
     if not all(entry.is_file() for entry in entries) or target.samefile(os.curdir):
-        raise InputError(f"{trouble} fastmc never empties the current folder or deletes subfolders. Name a new folder.")
+        raise InputError(f"{problem} fastmc never empties the current folder or deletes subfolders. Name a new folder.")
     if kind is not STORE and any(_is_ours(entry, STORE) for entry in entries):
         raise InputError(f"{path} is a store, which only another store may replace. Name a new folder.")
     if not overwrite:
-        raise InputError(f"{trouble} Name a new folder, {_WAY_OUT}")
+        raise InputError(f"{problem} Name a new folder, {_HOW_TO_FORCE}")
 
 
 def _is_ours(file: Path, kind: OutputKind) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,15 +23,16 @@ _FORMATS = {".csv": "csv", ".tsv": "tsv", ".parquet": "parquet", ".pq": "parquet
 _SEPARATORS = {"csv": ",", "tsv": "\t"}
 _FORMULA_START = r"(?s)^(\s*[-+=@].|[\t\r])"
 _NUMBER = r"^\s*[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
-_ROWS_A_WRITE = 1 << 18
-_BATCHES_A_THREAD = 2
+_ROWS_PER_WRITE = 1 << 18
+_BATCHES_PER_THREAD = 2
 
 
 def table_format(path: FilePath) -> str:
     """The format that a file's name asks for."""
-    if (found := _FORMATS.get(Path(path).suffix.lower())) is None:
+    suffix = Path(path).suffix.lower()
+    if suffix not in _FORMATS:
         raise InputError(f"{path}: end the name in .csv, .tsv, .parquet or .jsonl, to say which format to write.")
-    return found
+    return _FORMATS[suffix]
 
 
 def is_for_spreadsheets(path: FilePath) -> bool:
@@ -39,10 +41,12 @@ def is_for_spreadsheets(path: FilePath) -> bool:
 
 def check_no_formula(cells: Any) -> None:
     """Refuse text that a spreadsheet would run. Escaping it unasked would break the joins of a job."""
-    if getattr(getattr(cells, "dtype", None), "kind", "O") in "biuf":
+    dtype = getattr(cells, "dtype", np.dtype(object))
+    if dtype.kind in "biuf":
         return
     texts = cells if isinstance(cells, pa.Array) else _as_text(pd.Series(cells))
-    if len(formulas := texts.filter(_is_formula(texts))):
+    formulas = texts.filter(_is_formula(texts))
+    if len(formulas):
         raise InputError(
             f"{shown(formulas[0].as_py())} starts like a formula, which a spreadsheet would run on opening the CSV. "
             "Choose --csv-ids exact to keep such text as it is, --csv-ids spreadsheet to put an apostrophe in "
@@ -54,28 +58,21 @@ def write_table(
     frames: Iterable[pd.DataFrame], path: FilePath, csv_ids: str | None = None, n_jobs: int | None = 1
 ) -> int:
     """Write one or more frames as one file, whole or not at all. Returns the number of rows."""
-    kind = table_format(path)
+    file_format = table_format(path)
     with replacing(path) as scratch, scratch.open("wb") as stream:
-        if kind in _SEPARATORS:
-            return write_csv(frames, stream, _SEPARATORS[kind], csv_ids, n_jobs)
-        n_rows = 0
-        if kind == "json":
-            for lines in json_lines(frames):
-                stream.write(lines)
-                n_rows += lines.count(b"\n")
-        else:
-            schema, batches = _as_arrow(frames)
-            with pyarrow.parquet.ParquetWriter(stream, schema) as writer:
-                for batch in batches:
-                    writer.write_batch(batch)
-                    n_rows += len(batch)
-        return n_rows
+        if file_format in _SEPARATORS:
+            return write_csv(frames, stream, _SEPARATORS[file_format], csv_ids, n_jobs)
+        return _write_json_lines(frames, stream) if file_format == "json" else _write_parquet(frames, stream)
 
 
 def write_csv(
     frames: Iterable[pd.DataFrame], stream: BinaryIO, separator: str, csv_ids: str | None, n_jobs: int | None
 ) -> int:
-    """Text that starts like a formula is kept "exact", gets an apostrophe for a "spreadsheet", or is an error."""
+    """Write delimited text, and return the number of rows.
+
+    `csv_ids` says what happens to text that starts like a formula: "exact" keeps it, "spreadsheet" puts an
+    apostrophe in front, and None makes it an error.
+    """
     check_choice("csv_ids", csv_ids, (None, "exact", "spreadsheet"))
 
     def guarded(column: Any) -> Any:
@@ -87,7 +84,8 @@ def write_csv(
         return pc.if_else(_is_formula(column), pc.binary_join_element_wise("'", column, ""), column)
 
     def as_lines(batch: Any) -> Any:
-        lines, options = pa.BufferOutputStream(), pyarrow.csv.WriteOptions(include_header=False, delimiter=separator)
+        lines = pa.BufferOutputStream()
+        options = pyarrow.csv.WriteOptions(include_header=False, delimiter=separator)
         pyarrow.csv.write_csv(pa.record_batch(list(map(guarded, batch.columns)), schema), lines, options)
         return lines.getvalue()
 
@@ -96,21 +94,39 @@ def write_csv(
     csv.writer(header, delimiter=separator).writerow(guarded(pa.array(schema.names)).to_pylist())
     stream.write(header.getvalue().removesuffix("\r\n").encode() + b"\n")
     n_rows = 0
-    with Workers(n_jobs) as workers:  # spelling the numbers is most of the work
-        while turn := list(itertools.islice(batches, _BATCHES_A_THREAD * workers.count)):
-            stream.writelines(workers.map(as_lines, turn))
-            n_rows += sum(map(len, turn))
+    with Workers(n_jobs) as workers:  # formatting the numbers is most of the work
+        while group := list(itertools.islice(batches, _BATCHES_PER_THREAD * workers.count)):
+            stream.writelines(workers.map(as_lines, group))
+            n_rows += sum(map(len, group))
     return n_rows
 
 
 def json_lines(frames: Iterable[pd.DataFrame]) -> Iterator[bytes]:
-    """The rows as JSON objects, one a line, in batches. A fault in the first frame is raised at once."""
+    """The rows as JSON objects, one on each line, in batches. A fault in the first frame is raised at once."""
     _, batches = _as_arrow(frames)
-    exact = (batch.to_pandas(integer_object_nulls=True) for batch in batches)
+    exact_frames = (batch.to_pandas(integer_object_nulls=True) for batch in batches)
     return (
         frame.to_json(orient="records", lines=True, double_precision=15, force_ascii=False, date_format="iso").encode()
-        for frame in exact
+        for frame in exact_frames
     )
+
+
+def _write_json_lines(frames: Iterable[pd.DataFrame], stream: BinaryIO) -> int:
+    n_rows = 0
+    for lines in json_lines(frames):
+        stream.write(lines)
+        n_rows += lines.count(b"\n")
+    return n_rows
+
+
+def _write_parquet(frames: Iterable[pd.DataFrame], stream: BinaryIO) -> int:
+    n_rows = 0
+    schema, batches = _as_arrow(frames)
+    with pyarrow.parquet.ParquetWriter(stream, schema) as writer:
+        for batch in batches:
+            writer.write_batch(batch)
+            n_rows += len(batch)
+    return n_rows
 
 
 def _as_arrow(frames: Iterable[pd.DataFrame]) -> tuple[Any, Iterator[Any]]:
@@ -121,7 +137,8 @@ def _as_arrow(frames: Iterable[pd.DataFrame]) -> tuple[Any, Iterator[Any]]:
 
     frames = iter(frames)
     first = next(frames)
-    pieces = (one.iloc[span] for one in itertools.chain([first], frames) for span in spans(len(one), _ROWS_A_WRITE))
+    all_frames = itertools.chain([first], frames)
+    pieces = (frame.iloc[span] for frame in all_frames for span in spans(len(frame), _ROWS_PER_WRITE))
     return converted(first.iloc[:0]).schema, map(converted, pieces)
 
 
@@ -136,9 +153,12 @@ def _as_text(cells: "pd.Series[Any]") -> Any:
 
 
 def _is_formula(texts: Any) -> Any:
-    """The patterns are slow, so they see only the texts whose first letter fits. Spaces, + and - sort before "."."""
-    could_be = pc.or_(pc.less(texts, "."), pc.or_(pc.starts_with(texts, "="), pc.starts_with(texts, "@")))
-    could_be = could_be.fill_null(False)
-    few = texts.filter(could_be)
-    found = pc.and_not(pc.match_substring_regex(few, _FORMULA_START), pc.match_substring_regex(few, _NUMBER))
-    return pc.replace_with_mask(could_be, could_be, found)
+    """Mark the texts that a spreadsheet would run."""
+    # The patterns are slow, so they see only the texts whose first character fits. Spaces, + and - sort before ".".
+    is_candidate = pc.or_(pc.less(texts, "."), pc.or_(pc.starts_with(texts, "="), pc.starts_with(texts, "@")))
+    is_candidate = is_candidate.fill_null(False)
+    candidates = texts.filter(is_candidate)
+    is_formula = pc.and_not(
+        pc.match_substring_regex(candidates, _FORMULA_START), pc.match_substring_regex(candidates, _NUMBER)
+    )
+    return pc.replace_with_mask(is_candidate, is_candidate, is_formula)

@@ -1,0 +1,44 @@
+"""Whatever `fit` takes, as ratings or as a table."""
+
+from dataclasses import replace
+from typing import Any
+
+import scipy.sparse
+
+from fastmc.data.building import cells_of_table
+from fastmc.data.columns import OTHER_TIME, PAIR, Request
+from fastmc.data.ratings import Ratings
+from fastmc.data.tables import Table, as_column, as_table, table_of_sparse
+from fastmc.errors import InputError
+from fastmc.runtime.workers import Workers
+
+
+def as_ratings(data: Any, y: Any, request: Request, workers: Workers) -> Ratings:
+    """Sorted ratings, with each pair once. If `y` is given, it holds the ratings of two columns of ids."""
+    if y is None and isinstance(data, Ratings):
+        return data.with_meaning(request.meaning)
+    return Ratings(cells_of_table(rating_table(data, y, request), request, workers), workers)
+
+
+def rating_table(data: Any, y: Any, request: Request) -> Table:
+    """A table whose rows keep their order. If `y` is given, it holds the ratings of two columns of ids."""
+    if isinstance(data, Ratings) or scipy.sparse.issparse(data):
+        if y is not None:
+            raise InputError("y goes with two columns of ids. Ratings and sparse matrices hold their own ratings.")
+        return as_table(data.to_frame()) if isinstance(data, Ratings) else table_of_sparse(data)
+    table = as_table(data)
+    return table if y is None else _with_rating_column(table, as_column(y), request)
+
+
+def _with_rating_column(pairs: Table, ratings: Any, request: Request) -> Table:
+    positions = pairs.find(replace(request, roles=PAIR))
+    if len(ratings) != len(pairs):
+        raise InputError(f"There are {len(pairs):,} pairs but {len(ratings):,} ratings in y.")
+    names = []
+    columns = []
+    for role in (*PAIR, "time", OTHER_TIME):
+        if role in positions:
+            name = pairs.names[positions[role]]
+            names.append(name if isinstance(name, str) else role)
+            columns.append(pairs.columns[positions[role]])
+    return Table([*names, "rating"], [*columns, ratings])

@@ -1,0 +1,79 @@
+"""Sort ratings by user and item, and keep one rating of each pair.
+
+A table in memory is sorted in one call. A store is sorted with one call for each bucket of users.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fastmc._typing import Array
+from fastmc.data.array_ops import recoded
+from fastmc.data.rows import SparseRows
+from fastmc.errors import InputError
+from fastmc.runtime.workers import Workers
+
+
+@dataclass
+class UnsortedRatings:
+    """Ratings in the order of the input. Users and items are row numbers."""
+
+    users: Array
+    items: Array
+    codes: Array
+    times: Array | None = None
+
+
+class SortedRatings(NamedTuple):
+    by_user: SparseRows  # its columns count only the items that have ratings
+    rated_items: Array  # the item of each column
+    times: Array | None
+    n_repeated: int  # the ratings that a later one of the same pair replaced
+
+
+def sort_ratings(ratings: UnsortedRatings, shape: tuple[int, int], time_error: str, workers: Workers) -> SortedRatings:
+    """Two stable counting sorts: by item, then by user. Of a repeated pair, the latest rating stays.
+
+    `ratings` loses its users and items, so that their memory is free for the second sort.
+    `time_error` says why the times could not be read. It is raised only if they would decide between two ratings.
+    """
+    n_users, n_items = shape
+    # With times, the sorts carry each rating's position. Codes and times then follow with one lookup each.
+    payload = ratings.codes if ratings.times is None else _positions(len(ratings.codes))
+    rows = SparseRows.from_cells(ratings.items, ratings.users, payload, (n_items, n_users), workers)
+    del ratings.users, ratings.items, payload
+
+    # Between the two sorts, dropping an unused item changes no cell.
+    rated_items = np.flatnonzero(rows.counts).astype(np.uint32)
+    rows = rows.without_empty_rows().transposed(workers)
+
+    times = None
+    if ratings.times is not None:
+        times = recoded(rows.codes, ratings.times)
+        rows = rows.recoded(ratings.codes)
+
+    repeats = rows.repeats()
+    if len(repeats):
+        if time_error and (rows.codes[repeats] != rows.codes[repeats + 1]).any():
+            raise InputError(f"{time_error} The times decide which of a pair's ratings counts.")
+        keep = _latest_of_each_pair(repeats, rows.n_cells, times)
+        rows = rows.select(keep)
+        times = None if times is None else times[keep]
+    return SortedRatings(rows, rated_items, times, len(repeats))
+
+
+def _positions(n_ratings: int) -> Array:
+    return np.arange(n_ratings, dtype=np.uint32 if n_ratings < 2**32 else np.uint64)
+
+
+def _latest_of_each_pair(repeats: Array, n_cells: int, times: Array | None) -> Array:
+    """A mask that keeps one cell of each run of repeats: the last by time, then by position."""
+    keep = np.ones(n_cells, bool)
+    keep[repeats] = False
+    if times is not None:
+        cells = np.union1d(repeats, repeats + 1)
+        ends_run = keep[cells]
+        runs = np.cumsum(ends_run) - ends_run
+        keep[cells[np.lexsort((times[cells], runs))]] = ends_run
+    return keep
