@@ -41,7 +41,7 @@ class PairOptions:
     def open_pairs(self, path: Path) -> "PairFiles | fastmc.Ratings":
         """Open a store, or describe the files without reading them yet."""
         from fastmc.io.pair_files import PairFiles
-        from fastmc.io.readers.input_files import named_store
+        from fastmc.io.readers.input_paths import named_store
         from fastmc.io.readers.source import Dialect
 
         store = named_store(path)
@@ -91,7 +91,7 @@ class RatingOptions(PairOptions):
         self, paths: list[Path], threads: int | None, output: Output, model: "fastmc.GS1MC | None" = None
     ) -> "fastmc.Ratings":
         """Read the ratings and note their summary. A model supplies the columns and codes that no option gives."""
-        from fastmc.io.readers.input_files import named_store
+        from fastmc.io.readers.input_paths import named_store
 
         arguments = self.reader_arguments()
         if named_store(paths):

@@ -93,7 +93,7 @@ def _target_of(output: NamedPath) -> Path:
 
 def _input_files(paths: list[NamedPath]) -> Iterator[_InputFile]:
     """Each file that the inputs stand for. That includes a file that the shell has opened as standard input."""
-    from fastmc.io.readers.input_files import input_files
+    from fastmc.io.readers.input_paths import input_files
 
     for named in paths:
         if not named.is_input:

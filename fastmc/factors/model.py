@@ -13,7 +13,6 @@ from fastmc.data.coding import Coded
 from fastmc.data.conventions import Conventions
 from fastmc.data.rows import ReadableRows
 from fastmc.data.scale import Scale
-from fastmc.data.tables import Coded
 from fastmc.factors.fitted_basis import FittedBasis
 from fastmc.factors.half_sweep import HalfSweep
 from fastmc.factors.history import Times

@@ -42,7 +42,7 @@ def info(
 
 def _is_model(path: Path) -> bool:
     """Workbooks and SciPy's files are zip archives too. A damaged model can be recognised only by its suffix."""
-    from fastmc.io.readers.input_files import input_files, named_store
+    from fastmc.io.readers.input_paths import input_files, named_store
 
     if named_store(path):
         return False
@@ -76,7 +76,7 @@ def _show_model(model: "fastmc.GS1MC", output: Output) -> None:
 
 
 def _show_store(ratings: "fastmc.Ratings", output: Output) -> None:
-    from fastmc.io.readers.input_files import input_files
+    from fastmc.io.readers.input_paths import input_files
     from fastmc.io.store.stored_rows import StoredRows
 
     rows = ratings.by_user
