@@ -42,8 +42,9 @@ def cells_of_table(table: Table, request: Request, workers: Workers) -> RatingCe
     times, time_error = _read_time_column(table, positions, is_rated)
     users, user_rows = _number_ids(table, positions, "user", is_rated, workers)
     items, item_rows = _number_ids(table, positions, "item", is_rated, workers)
+    unit = None if times is None else time_unit(times.dtype)
     unsorted = UnsortedRatings(user_rows, item_rows, codes, None if times is None else time_numbers(times))
-    del user_rows, item_rows  # so that the sort can free them
+    del user_rows, item_rows, times  # so that the sort can free them
     result = sort_ratings(unsorted, (len(users), len(items)), time_error, workers)
 
     cells = RatingCells(
@@ -53,7 +54,7 @@ def cells_of_table(table: Table, request: Request, workers: Workers) -> RatingCe
         values=values,
         labels=labels,
         time_column=result.times,
-        time_unit=None if times is None else time_unit(times.dtype),
+        time_unit=unit,
         time_error=time_error,
         n_repeated=result.n_repeated,
         n_empty=len(table) - len(codes),

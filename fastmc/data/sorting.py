@@ -35,7 +35,7 @@ class SortedRatings(NamedTuple):
 def sort_ratings(ratings: UnsortedRatings, shape: tuple[int, int], time_error: str, workers: Workers) -> SortedRatings:
     """Two stable counting sorts: by item, then by user. Of a repeated pair, the latest rating stays.
 
-    `ratings` loses its users and items, so that their memory is free for the second sort.
+    `ratings` loses its users, items and times as soon as they are used, to free their memory.
     `time_error` says why the times could not be read. It is raised only if they would decide between two ratings.
     """
     n_users, n_items = shape
@@ -51,6 +51,7 @@ def sort_ratings(ratings: UnsortedRatings, shape: tuple[int, int], time_error: s
     times = None
     if ratings.times is not None:
         times = recoded(rows.codes, ratings.times)
+        ratings.times = None
         rows = rows.recoded(ratings.codes)
 
     repeats = rows.repeats()
