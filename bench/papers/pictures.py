@@ -6,8 +6,7 @@ import itertools
 from matplotlib.figure import Figure
 from PIL import Image
 
-from fastmc.report.drawing import WHOLE_PAGE, styled
-from fastmc.report.maps import colour_of
+from fastmc.report.drawing import WHOLE_PAGE, colour_of, styled
 
 
 @styled()

@@ -11,7 +11,8 @@ except ImportError as error:
 
 from fastmc.report.accuracy import accuracy_by_activity, calibration_curve, evaluation_page, learning_curve
 from fastmc.report.clusters import cluster_page
-from fastmc.report.maps import cluster_map, ordered_matrix
+from fastmc.report.maps import cluster_map
+from fastmc.report.matrix_plot import ordered_matrix
 from fastmc.report.page import Page
 from fastmc.report.suspects import detection_page, suspect_evidence, suspect_scores, target_shifts
 

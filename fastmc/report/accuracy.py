@@ -1,100 +1,171 @@
-"""How well a model predicts: its curves, and the page for `evaluate`."""
+"""How well a model predicts: the figures and the page of `evaluate`."""
+
+from typing import Literal
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from fastmc._typing import Array
 from fastmc.data.ratings import Ratings
 from fastmc.estimators.gs1mc import GS1MC
 from fastmc.evaluation.result import Evaluation, figure_titles
-from fastmc.report.drawing import ABOVE, BLUE, GREY, canvas, styled
-from fastmc.report.page import Page, rendered
+from fastmc.report.drawing import BLUE, GREY, LEGEND_ABOVE, new_figure, styled
+from fastmc.report.page import Page, render_page
 
-_ENOUGH_RATINGS = 100  # for a verdict
-_ENOUGH_IN_A_BAND = 30
-_Z = 1.96  # standard errors, for 95%
+_MIN_RATINGS_FOR_HEADLINE = 100  # with fewer, the standard errors are too rough to claim anything
+_MIN_RATINGS_IN_BAND = 30  # a smaller band's interval would stretch the axis
+_Z_95 = 1.96  # half the width of a 95% interval, in standard errors
+
+_Headline = Literal["too_few_ratings", "no_better_than_chance", "no_baseline", "same_as_biases", "beats_biases"]
 
 
 def evaluation_page(
     result: Evaluation, model: GS1MC, ratings: Ratings | None = None, *, source: str | None = None
 ) -> Page:
-    """What `evaluate` found of `model`. The page describes `ratings`, and names them as `source`."""
-    bins = result.calibration
-    return rendered(
+    """Make a page that shows how well a model predicts.
+
+    Parameters
+    ----------
+    result : Evaluation
+        What `evaluate` returned.
+    model : GS1MC or CDMC
+        The fitted model that was evaluated.
+    ratings : Ratings, optional
+        The ratings. The page then ends with their summary.
+    source : str or path-like, optional
+        A name for the data. Of a path, the page shows only the last part.
+
+    Returns
+    -------
+    Page
+        The page, not yet saved.
+    """
+    return render_page(
         "evaluation.html",
         result=result,
         model=model,
         ratings=ratings,
         source=source,
-        verdict=_verdict(result),
+        claim=_headline(result),
+        min_ratings=_MIN_RATINGS_FOR_HEADLINE,
         titles=figure_titles(result.top),
-        example=bins.iloc[int((bins["ratings"] * (bins["predicted"] - 0.5).abs()).argmax())],
-        calibration=calibration_curve(result),
-        activity=accuracy_by_activity(result),
-        learning=learning_curve(model),
+        example_bin=_example_bin(result.calibration),
+        calibration_figure=calibration_curve(result),
+        activity_figure=accuracy_by_activity(result),
+        learning_figure=learning_curve(model),
     )
 
 
 @styled()
 def learning_curve(model: GS1MC) -> Figure:
-    """The training loss after each sweep."""
-    figure, axes = canvas()
-    axes.plot(np.arange(model.n_iter_) + 1, model.loss_curve_, "o-", color=BLUE, markersize=3.5)
-    is_objective = model.model_.solver == "map"
-    axes.set(xlabel="Sweep", ylabel="Objective" if is_objective else "Log-loss on the training ratings")
+    """Draw the training loss after each sweep.
+
+    Parameters
+    ----------
+    model : GS1MC or CDMC
+        A fitted model.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
+    figure, axes = new_figure()
+    sweeps = np.arange(model.n_iter_) + 1
+    axes.plot(sweeps, model.loss_curve_, "o-", color=BLUE, markersize=3.5)
+    loss_is_objective = model.model_.solver == "map"
+    axes.set(xlabel="Sweep", ylabel="Objective" if loss_is_objective else "Log-loss on the training ratings")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     return figure
 
 
 @styled()
 def calibration_curve(result: Evaluation) -> Figure:
-    """The real like rate, with its 95% interval, against the predicted one."""
-    figure, axes = canvas()
-    sizes, predicted, real = (result.calibration[name].to_numpy() for name in ("ratings", "predicted", "real"))
+    """Draw the real like rate, with its 95% interval, against the predicted one.
+
+    Parameters
+    ----------
+    result : Evaluation
+        What `evaluate` returned.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
+    predicted = result.calibration["predicted"].to_numpy()
+    real = result.calibration["real"].to_numpy()
+    low, high = _wilson_interval(real, result.calibration["ratings"].to_numpy())
+
+    figure, axes = new_figure()
     axes.plot([0, 1], [0, 1], "--", color=GREY, linewidth=1, label="Perfect")
-    axes.fill_between(predicted, *_interval(real, sizes), color=BLUE, alpha=0.15, linewidth=0)
+    axes.fill_between(predicted, low, high, color=BLUE, alpha=0.15, linewidth=0)
     axes.plot(predicted, real, "o-", color=BLUE, markersize=4.5, label="The model", clip_on=False)
     axes.set(xlim=(0, 1), ylim=(0, 1), xlabel="Predicted chance of a like", ylabel="Share really liked")
     for axis in axes.xaxis, axes.yaxis:
         axis.set_major_formatter(PercentFormatter(1))
-    axes.legend(**ABOVE, reverse=True)
+    axes.legend(**LEGEND_ABOVE, reverse=True)
     return figure
 
 
 @styled()
 def accuracy_by_activity(result: Evaluation) -> Figure:
-    """Accuracy, with its 95% interval, by the user's number of training ratings. Tiny bands are left out."""
-    figure, axes = canvas()
+    """Draw the accuracy, with its 95% interval, by the user's number of training ratings.
+
+    Bands with fewer than 30 test ratings are left out. The largest band is always drawn.
+
+    Parameters
+    ----------
+    result : Evaluation
+        What `evaluate` returned.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
     bands = result.by_activity
-    bands = bands[bands["ratings"] >= min(_ENOUGH_IN_A_BAND, bands["ratings"].max())]
-    places, ours = np.arange(len(bands)), bands["accuracy"].to_numpy()
-    axes.vlines(places, *_interval(ours, bands["ratings"].to_numpy()), color=BLUE, alpha=0.2, linewidth=7)
-    axes.plot(places, ours, "o-", color=BLUE, markersize=4.5, label="The model", zorder=3)
+    bands = bands[bands["ratings"] >= min(_MIN_RATINGS_IN_BAND, bands["ratings"].max())]
+    positions = np.arange(len(bands))
+    accuracy = bands["accuracy"].to_numpy()
+    low, high = _wilson_interval(accuracy, bands["ratings"].to_numpy())
+
+    figure, axes = new_figure()
+    axes.vlines(positions, low, high, color=BLUE, alpha=0.2, linewidth=7)
+    axes.plot(positions, accuracy, "o-", color=BLUE, markersize=4.5, label="The model", zorder=3)
     if bands["baseline_accuracy"].notna().any():
-        axes.plot(places, bands["baseline_accuracy"], "o--", color=GREY, markersize=4, label="Biases only")
-    axes.set_xticks(places, [band.replace("-", "–") for band in bands.index])
-    axes.set(xlim=(-0.4, len(bands) - 0.6), xlabel="Ratings known of the user", ylabel="Share called right")
+        axes.plot(positions, bands["baseline_accuracy"], "o--", color=GREY, markersize=4, label="Biases only")
+    axes.set_xticks(positions, list(bands.index))
+    axes.set(xlim=(-0.4, len(bands) - 0.6), xlabel="The user's training ratings", ylabel="Share predicted correctly")
     axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.4g}%")
-    axes.legend(**ABOVE)
+    axes.legend(**LEGEND_ABOVE)
     return figure
 
 
-def _interval(shares: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Wilson's, which stays sensible for few ratings."""
-    centre = shares + _Z**2 / (2 * sizes)
-    reach = _Z * np.sqrt(shares * (1 - shares) / sizes + (_Z / (2 * sizes)) ** 2)
-    return (centre - reach) / (1 + _Z**2 / sizes), (centre + reach) / (1 + _Z**2 / sizes)
+def _wilson_interval(shares: Array, counts: Array) -> tuple[Array, Array]:
+    """The 95% interval of each share. Wilson's stays sensible for few ratings."""
+    centre = shares + _Z_95**2 / (2 * counts)
+    half_width = _Z_95 * np.sqrt(shares * (1 - shares) / counts + (_Z_95 / (2 * counts)) ** 2)
+    denominator = 1 + _Z_95**2 / counts
+    return (centre - half_width) / denominator, (centre + half_width) / denominator
 
 
-def _verdict(result: Evaluation) -> str:
-    """What the figures allow us to claim, beyond chance."""
-    if result.n_ratings < _ENOUGH_RATINGS or np.isnan(result["auc"]):
-        return "too few"
-    rarer = min(result.like_rate, 1 - result.like_rate) * result.n_ratings
-    auc_error = np.sqrt((1 / rarer + 1 / (result.n_ratings - rarer)) / 12)  # of scores that know nothing
-    if result["auc"] - 0.5 < _Z * auc_error:
-        return "chance"
+def _example_bin(calibration: pd.DataFrame) -> "pd.Series[float]":
+    """The bin that the caption quotes: one with many ratings and a confident prediction."""
+    interest = calibration["ratings"] * (calibration["predicted"] - 0.5).abs()
+    return calibration.iloc[int(interest.argmax())]
+
+
+def _headline(result: Evaluation) -> _Headline:
+    """The strongest claim that the figures support with 95% confidence."""
+    if result.n_ratings < _MIN_RATINGS_FOR_HEADLINE or np.isnan(result["auc"]):
+        return "too_few_ratings"
+    n_likes = result.like_rate * result.n_ratings
+    n_dislikes = result.n_ratings - n_likes
+    random_auc_error = np.sqrt((1 / n_likes + 1 / n_dislikes) / 12)  # the standard error for random scores
+    if result["auc"] - 0.5 < _Z_95 * random_auc_error:
+        return "no_better_than_chance"
     if np.isnan(result.gain_error):
-        return "predictable"
-    return "beats biases" if result.baseline["log_loss"] - result["log_loss"] > _Z * result.gain_error else "biases"
+        return "no_baseline"
+    gain = result.baseline["log_loss"] - result["log_loss"]
+    return "beats_biases" if gain > _Z_95 * result.gain_error else "same_as_biases"

@@ -1,4 +1,4 @@
-"""The page for `cluster`."""
+"""The page of `cluster`."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, cast
@@ -8,64 +8,43 @@ import pandas as pd
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
-from fastmc._typing import Kind
+from fastmc._typing import Array, Kind
 from fastmc.data.labels import as_labels, namer
 from fastmc.data.ratings import Ratings
-from fastmc.report.maps import (
-    LIKE_RATES,
-    MOST_POINTS,
-    categories,
-    cluster_map,
-    colour_of,
-    is_gradient,
-    members,
-    ordered_matrix,
-)
-from fastmc.report.page import Page, rendered
+from fastmc.report.drawing import colour_of
+from fastmc.report.maps import MAX_POINTS, as_categories, cluster_map, membership, needs_gradient
+from fastmc.report.matrix_plot import LIKE_RATE_COLOURS, ordered_matrix
+from fastmc.report.page import Page, render_page
 
-if TYPE_CHECKING:  # the other pages need not wait for their libraries
+if TYPE_CHECKING:  # so that the other pages do not import the clustering code
     from fastmc.clustering.clustered_model import ClusteredModel
     from fastmc.estimators.cdmc import CDMC
 
-_MOST_CARDS = 20
-_SURE = 0.8  # the probability from which a member belongs clearly to its cluster
+_MAX_CARDS = 20  # each card describes one cluster
+_ITEMS_ON_CARD = 4  # liked more than by the others, and as many liked less
+_CATEGORIES_ON_CARD = 3
+_CLEAR_PROBABILITY = 0.8  # from this probability on, the page says that a member belongs clearly to its cluster
 
 
 @dataclass(frozen=True)
-class Section:
+class _PageSection:
     """What the page shows of the users, or of the items."""
 
     kind: Kind
-    count: int  # of clusters with members
-    was_asked: bool  # whether the caller set that count
-    are_real: bool | None  # whether the data prefers them to one cloud, if that was tested
     n_members: int
-    sure: float  # the share of members whose cluster is hardly in doubt
+    n_clusters: int  # those with members
+    was_asked: bool  # whether the caller set the number of clusters
+    are_real: bool | None  # whether BIC prefers the clusters to a single one; None if that was not tested
+    clear_share: float  # the share of members that belong clearly to their cluster
     cards: pd.DataFrame  # a row for each of the largest clusters
-    maps: list[Figure]  # in two and in three dimensions; then again, in the caller's colours
-    column: Any  # the name of those
+    maps: list[Figure]  # in two and in three dimensions
+    label_maps: list[Figure]  # the same, coloured by the caller's labels; empty without labels
+    label_name: Any
 
     @property
-    def is_cut(self) -> bool:
-        """Whether there are several clusters, and nothing to show that they are real."""
-        return self.count > 1 and not self.are_real
-
-    @classmethod
-    def of(cls, groups: "CDMC", kind: Kind, colour_by: Any) -> "Section":
-        table, sizes = members(groups, kind), groups.cluster_sizes(kind).query("size > 0")
-        cards = sizes.nlargest(_MOST_CARDS, "size").sort_index()
-        cards["typical"] = groups.typical_members(kind).groupby("cluster")[kind].agg(list)
-        maps, column = [cluster_map(groups, kind, dimensions) for dimensions in (2, 3)], None
-        if colour_by is not None:
-            labels = as_labels(colour_by, kind, table.index.to_numpy())
-            maps += [cluster_map(groups, kind, dimensions, colour_by=labels) for dimensions in (2, 3)]
-            column = "your labels" if labels.name is None else labels.name
-            cards = cards.join(_make_up(labels.of(table.index.to_numpy()), table["cluster"].to_numpy()))
-        clusters = cast("ClusteredModel", groups.model_).clusters[kind]
-        sure = float((table["probability"] >= _SURE).mean())
-        return cls(
-            kind, len(sizes), not clusters.was_searched, clusters.are_real, len(table), sure, cards, maps, column
-        )
+    def is_unproven(self) -> bool:
+        """Whether there are several clusters, but no evidence that they are real."""
+        return self.n_clusters > 1 and not self.are_real
 
 
 def cluster_page(
@@ -78,16 +57,32 @@ def cluster_page(
     colour_items: Any = None,
     source: str | None = None,
 ) -> Page:
-    """The groups that a fitted `CDMC` found.
+    """Make a page that shows the groups of users and of items.
 
-    `titles` and `names` map items' and users' ids to text. `colour_users` and `colour_items` map them to
-    categories or numbers, which colour a second pair of maps and are summed up for each cluster.
+    Parameters
+    ----------
+    groups : CDMC
+        A fitted model that has its history.
+    ratings : Ratings, optional
+        The ratings. The page then ends with their summary.
+    titles : mapping or pandas.Series, optional
+        The title of each item, by id.
+    names : mapping or pandas.Series, optional
+        The name of each user, by id.
+    colour_users, colour_items : mapping or pandas.Series, optional
+        A category or a number for each id. They colour a second pair of maps, and are summarised for each cluster.
+    source : str or path-like, optional
+        A name for the data. Of a path, the page shows only the last part.
+
+    Returns
+    -------
+    Page
+        The page, not yet saved.
     """
-    distinctive, rates = groups.distinctive_items(4), groups.like_rates()
-    users, items = Section.of(groups, "user", colour_users), Section.of(groups, "item", colour_items)
-    gaps = (distinctive["like_rate"] - distinctive["others_like_rate"]).abs()
-    evidence = gaps / np.sqrt(1 / distinctive["ratings"] + 1 / distinctive["others_ratings"])
-    return rendered(
+    distinctive_items = groups.distinctive_items(_ITEMS_ON_CARD)
+    users = _make_section(groups, "user", colour_users)
+    items = _make_section(groups, "item", colour_items)
+    return render_page(
         "clusters.html",
         groups=groups,
         ratings=ratings,
@@ -96,20 +91,60 @@ def cluster_page(
         name=namer(names, "user", groups.model_.users.ids.ids),
         users=users,
         items=items,
-        distinctive=distinctive,
-        divide=next(distinctive.loc[evidence.nlargest(1).index].itertuples(), None),
-        rates=rates.loc[users.cards.index, items.cards.index],
-        matrix=ordered_matrix(groups),
-        most_points=MOST_POINTS,
+        distinctive_items=distinctive_items,
+        disagreement=_clearest_disagreement(distinctive_items),
+        like_rates=groups.like_rates().loc[users.cards.index, items.cards.index],
+        matrix_figure=ordered_matrix(groups),
+        max_points=MAX_POINTS,
         colour_of=colour_of,
-        shade_of=lambda rate: to_hex(LIKE_RATES(float(rate))),
+        like_rate_colour=lambda rate: to_hex(LIKE_RATE_COLOURS(float(rate))),
     )
 
 
-def _make_up(values: "pd.Series[Any]", clusters: Any) -> pd.DataFrame:
-    """By cluster, the median of the caller's column, or its commonest values with their shares."""
-    if is_gradient(values):
+def _make_section(groups: "CDMC", kind: Kind, colour_by: Any) -> _PageSection:
+    members = membership(groups, kind)
+    sizes = groups.cluster_sizes(kind).query("size > 0")
+    cards = sizes.nlargest(_MAX_CARDS, "size").sort_index()
+    cards["typical"] = groups.typical_members(kind).groupby("cluster")[kind].agg(list)
+
+    label_maps = []
+    label_name = None
+    if colour_by is not None:
+        ids = members.index.to_numpy()
+        labels = as_labels(colour_by, kind, ids)
+        label_maps = [cluster_map(groups, kind, dimensions, colour_by=labels) for dimensions in (2, 3)]
+        label_name = "your labels" if labels.name is None else labels.name
+        cards = cards.join(_summarise_labels(labels.of(ids), members["cluster"].to_numpy()))
+
+    clusters = cast("ClusteredModel", groups.model_).clusters[kind]
+    return _PageSection(
+        kind=kind,
+        n_members=len(members),
+        n_clusters=len(sizes),
+        was_asked=not clusters.was_searched,
+        are_real=clusters.are_real,
+        clear_share=float((members["probability"] >= _CLEAR_PROBABILITY).mean()),
+        cards=cards,
+        maps=[cluster_map(groups, kind, dimensions) for dimensions in (2, 3)],
+        label_maps=label_maps,
+        label_name=label_name,
+    )
+
+
+def _summarise_labels(values: "pd.Series[Any]", clusters: Array) -> pd.DataFrame:
+    """For each cluster, the median of numbers, or the most common categories with their shares."""
+    if needs_gradient(values):
         return values.astype(float).groupby(clusters).median().to_frame("median")
-    by_cluster = categories(values).groupby(clusters)
-    commonest = {cluster: texts.value_counts()[:3] / len(texts) for cluster, texts in by_cluster}
-    return pd.Series({cluster: list(shares.items()) for cluster, shares in commonest.items()}).to_frame("commonest")
+    most_common = {}
+    for cluster, categories in as_categories(values).groupby(clusters):
+        shares = categories.value_counts().head(_CATEGORIES_ON_CARD) / len(categories)
+        most_common[cluster] = list(shares.items())
+    return pd.Series(most_common).to_frame("most_common")
+
+
+def _clearest_disagreement(items: pd.DataFrame) -> Any:
+    """The row of `distinctive_items` whose gap in like rates is largest for its standard error, or None."""
+    gaps = (items["like_rate"] - items["others_like_rate"]).abs()
+    significance = gaps / np.sqrt(1 / items["ratings"] + 1 / items["others_ratings"])
+    clearest = items.loc[significance.nlargest(1).index]
+    return next(clearest.itertuples(), None)

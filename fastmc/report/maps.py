@@ -1,178 +1,153 @@
-"""Pictures of clusters: a map of the users or items, and the matrix in their order."""
+"""The map of the users or of the items, coloured by cluster or by the caller's labels."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import PercentFormatter
 
 from fastmc._typing import Array, Kind
 from fastmc.data.labels import as_labels
-from fastmc.errors import InputError, check_choice
-from fastmc.report.drawing import HALF_PAGE, INK, ORANGE, PALE, WHOLE_PAGE, canvas, shortened, styled
+from fastmc.errors import check_choice
+from fastmc.report.drawing import CATEGORY_COLOURS, HALF_PAGE, LIGHT_GREY, colour_of, new_figure, shortened, styled
 
-if TYPE_CHECKING:  # the other pages need not wait for its libraries
+if TYPE_CHECKING:  # so that the other pages do not import the clustering code
     from fastmc.estimators.cdmc import CDMC
 
-COLOURS = (
-    *("#2563a8", "#e08a1e", "#2a9d6f", "#c23b32", "#8a5fbf", "#3cb4cf"),
-    *("#d667ab", "#8c6239", "#a3b324", "#17405f", "#f2a79b", "#5c6b5e"),
-)
-LIKE_RATES = LinearSegmentedColormap.from_list("like rates", ["#a8500f", ORANGE, "#f4f1ec", "#6d9fd4", "#17477f"])
+MAX_POINTS = 5_000  # more would overlap, and only slow the drawing
 
-MOST_POINTS = 5_000
-_MOST_STRIPES = 160
-_MOST_RATINGS = 5_000_000  # that the matrix looks at
-_RATINGS_A_TILE = 12
-
-
-def members(groups: "CDMC", kind: Kind) -> pd.DataFrame:
-    return groups.user_clusters_ if kind == "user" else groups.item_clusters_
-
-
-def colour_of(cluster: int) -> str:
-    return COLOURS[cluster % len(COLOURS)]
+_MAX_VECTOR_POINTS = 300  # more points make a smaller file as pixels than as shapes
+_TOTAL_POINT_AREA = 9000  # in square typographic points, shared among all dots
+_POINT_AREA_RANGE = 4, 34
+_MAX_NUMBERED_CLUSTERS = 2 * len(CATEGORY_COLOURS)  # more numbers would hide the points
+_MAX_LEGEND_ENTRIES = 9
+_GRADIENT_QUANTILES = 0.02, 0.98  # so that a few outliers do not take most of the colours
 
 
 @styled()
 def cluster_map(groups: "CDMC", kind: Kind = "user", dimensions: int = 2, *, colour_by: Any = None) -> Figure:
-    """A point for each user, or item; those alike lie close. Of more than 5,000, a fixed sample is drawn.
+    """Draw a point for each user or item, so that similar ones lie close together.
 
-    `colour_by` is a mapping or a Series by id, of categories or numbers. By default, colours show the clusters.
+    Of more than 5,000, a fixed random sample is drawn.
+
+    Parameters
+    ----------
+    groups : CDMC
+        A fitted model.
+    kind : {"user", "item"}, default="user"
+        Whose map to draw.
+    dimensions : {2, 3}, default=2
+        The number of axes.
+    colour_by : mapping or pandas.Series, optional
+        A category or a number for each id. By default, the colours show the clusters.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
     """
     check_choice("dimensions", dimensions, (2, 3))
-    places = groups.coordinates(kind, dimensions)
-    labels = None if colour_by is None else as_labels(colour_by, kind, places.index.to_numpy())
-    # The random order also keeps any one colour from covering the rest.
-    places = places.sample(min(len(places), MOST_POINTS), random_state=0)
-    figure, axes = canvas(HALF_PAGE, 4.3, projection="3d" if dimensions == 3 else None)
-    points, clusters = places.to_numpy(), members(groups, kind)["cluster"].loc[places.index].to_numpy()
-    look = {"s": np.clip(9000 / len(points), 4, 34), "linewidths": 0, "alpha": 0.8, "rasterized": len(points) > 300}
-    look |= {"depthshade": False} if dimensions == 3 else {}
-    if labels is None:
-        axes.scatter(*points.T, c=[colour_of(cluster) for cluster in clusters], **look)
-        _number_clusters(axes, points, clusters)
-    else:
-        _scatter_by(axes, points, labels.of(places.index.to_numpy()), labels.name, look)
+    coordinates = groups.coordinates(kind, dimensions)
+    labels = None if colour_by is None else as_labels(colour_by, kind, coordinates.index.to_numpy())
+    # The sample's random order also keeps one colour from covering the others.
+    sample = coordinates.sample(min(len(coordinates), MAX_POINTS), random_state=0)
+    points = sample.to_numpy()
 
-    axes.tick_params(length=0, label1On=False)  # empty labels would still take room in Matplotlib 3.10's 3D layout
-    if dimensions == 3:
-        axes.set_box_aspect((1, 1, 0.85), zoom=1.1)
-        axes.computed_zorder = False  # or the points hide the numbers
-        for axis in axes.xaxis, axes.yaxis, axes.zaxis:
-            axis.set_pane_color("#fafbfc")
+    figure, axes = new_figure(HALF_PAGE, 4.3, projection="3d" if dimensions == 3 else None)
+    if labels is None:
+        _scatter_clusters(axes, points, membership(groups, kind)["cluster"].loc[sample.index].to_numpy())
     else:
-        axes.set_aspect("equal", "datalim")
-        axes.spines[:].set_visible(True)
+        values = labels.of(sample.index.to_numpy())
+        title = None if labels.name is None else shortened(labels.name)
+        scatter = _scatter_numbers if needs_gradient(values) else _scatter_categories
+        scatter(axes, points, values, title)
+    _style_axes(axes, dimensions)
     return figure
 
 
-def _number_clusters(axes: Any, points: Array, clusters: Array) -> None:
-    for cluster in pd.Series(clusters).value_counts().index[: 2 * len(COLOURS)]:
+def membership(groups: "CDMC", kind: Kind) -> pd.DataFrame:
+    return groups.user_clusters_ if kind == "user" else groups.item_clusters_
+
+
+def needs_gradient(values: "pd.Series[Any]") -> bool:
+    """Whether the labels are numbers, and too many to give each its own colour."""
+    return values.dtype.kind in "iuf" and values.nunique() > len(CATEGORY_COLOURS)
+
+
+def as_categories(values: "pd.Series[Any]") -> "pd.Series[Any]":
+    """The labels as text. A missing label stays missing."""
+    may_hold_lists = values.dtype.kind == "O" and not isinstance(values.dtype, pd.StringDtype)
+    if may_hold_lists:  # `factorize` cannot hash those
+        return values.astype(object).map(_category_name, na_action="ignore")
+    codes, distinct_values = pd.factorize(values)
+    names = [_category_name(value) for value in distinct_values.astype(object)]
+    names_by_code = np.array([*names, None], object)  # a missing label has the code -1
+    return pd.Series(names_by_code[codes], values.index)
+
+
+def _category_name(label: Any) -> str:
+    """A list of tags counts as its first tag."""
+    if isinstance(label, list | tuple | np.ndarray):
+        label = next(iter(label), "")
+    return f"{label:.12g}" if isinstance(label, float) else str(label)
+
+
+def _point_style(points: Array) -> dict[str, Any]:
+    n_points, dimensions = points.shape
+    style = {
+        "s": np.clip(_TOTAL_POINT_AREA / n_points, *_POINT_AREA_RANGE),
+        "linewidths": 0,
+        "alpha": 0.8,
+        "rasterized": n_points > _MAX_VECTOR_POINTS,
+    }
+    if dimensions == 3:
+        style["depthshade"] = False
+    return style
+
+
+def _scatter_clusters(axes: Any, points: Array, clusters: Array) -> None:
+    """Also write the number of each large cluster at its centre."""
+    axes.scatter(*points.T, c=[colour_of(cluster) for cluster in clusters], **_point_style(points))
+    for cluster in pd.Series(clusters).value_counts().index[:_MAX_NUMBERED_CLUSTERS]:
         badge = {"boxstyle": "circle,pad=0.25", "facecolor": "white", "edgecolor": colour_of(cluster), "linewidth": 1.5}
         centre = np.median(points[clusters == cluster], axis=0)
         axes.text(*centre, str(cluster), ha="center", va="center", weight="bold", bbox=badge, zorder=10)
 
 
-def _scatter_by(axes: Any, points: Array, values: "pd.Series[Any]", name: Any, look: dict[str, Any]) -> None:
-    """Many distinct numbers get a gradient. Otherwise the commonest categories get a colour each."""
-    title = None if name is None else shortened(name)
-    if is_gradient(values):
-        numbers = values.to_numpy(np.float64, na_value=np.nan)
-        known = np.isfinite(numbers)
-        low, high = np.quantile(numbers[known], (0.02, 0.98))
-        axes.scatter(*points[~known].T, c=PALE, **look)
-        drawn = axes.scatter(*points[known].T, c=numbers[known], vmin=low, vmax=high, cmap="viridis", **look)
-        bar = axes.figure.colorbar(drawn, location="bottom", label=title, shrink=0.6, aspect=30, pad=0.03)
-        bar.outline.set_visible(False)
-        return
-    texts = categories(values)
-    colours = dict(zip(texts.value_counts().index, COLOURS[:9], strict=False))
-    axes.scatter(*points.T, c=[colours.get(text, PALE) for text in texts], **look)
-    entries = [*colours.items(), *[("other or none", PALE)] * int(not texts.isin(colours).all())]
-    keys = [Line2D([], [], marker="o", linestyle="", color=colour) for _, colour in entries]
-    names = [shortened(text, 16) for text, _ in entries]
+def _scatter_numbers(axes: Any, points: Array, values: "pd.Series[Any]", title: str | None) -> None:
+    numbers = values.to_numpy(np.float64, na_value=np.nan)
+    is_known = np.isfinite(numbers)
+    low, high = np.quantile(numbers[is_known], _GRADIENT_QUANTILES)
+    style = _point_style(points)
+    axes.scatter(*points[~is_known].T, c=LIGHT_GREY, **style)
+    dots = axes.scatter(*points[is_known].T, c=numbers[is_known], vmin=low, vmax=high, cmap="viridis", **style)
+    colour_bar = axes.figure.colorbar(dots, location="bottom", label=title, shrink=0.6, aspect=30, pad=0.03)
+    colour_bar.outline.set_visible(False)
+
+
+def _scatter_categories(axes: Any, points: Array, values: "pd.Series[Any]", title: str | None) -> None:
+    """The most common categories get a colour each, and the rest are grey."""
+    categories = as_categories(values)
+    colours = dict(zip(categories.value_counts().index, CATEGORY_COLOURS[:_MAX_LEGEND_ENTRIES], strict=False))
+    axes.scatter(*points.T, c=[colours.get(category, LIGHT_GREY) for category in categories], **_point_style(points))
+
+    entries = list(colours.items())
+    if not categories.isin(colours).all():
+        entries.append(("other or none", LIGHT_GREY))
+    markers = [Line2D([], [], marker="o", linestyle="", color=colour) for _, colour in entries]
+    names = [shortened(category, 16) for category, _ in entries]
     axes.figure.legend(
-        keys, names, title=title, loc="outside lower center", ncols=4, handletextpad=0, columnspacing=0.6
+        markers, names, title=title, loc="outside lower center", ncols=4, handletextpad=0, columnspacing=0.6
     )
 
 
-def is_gradient(values: "pd.Series[Any]") -> bool:
-    return values.dtype.kind in "iuf" and values.nunique() > len(COLOURS)
-
-
-def categories(values: "pd.Series[Any]") -> "pd.Series[Any]":
-    """Labels as text. A list of tags counts as its first."""
-
-    def text(value: Any) -> str:
-        value = next(iter(value), "") if isinstance(value, list | tuple | np.ndarray) else value
-        return f"{value:.12g}" if isinstance(value, float) else str(value)
-
-    if values.dtype.kind == "O" and not isinstance(values.dtype, pd.StringDtype):  # lists cannot be hashed
-        return values.astype(object).map(text, na_action="ignore")
-    places, distinct = pd.factorize(values)
-    return pd.Series(np.array([*map(text, distinct.astype(object)), None], object)[places], values.index)
-
-
-class Stripes(NamedTuple):
-    """Users, or items, in order of cluster and like rate, cut into stripes of about as many ratings each."""
-
-    of_member: Array
-    edges: Array  # from 0 to 1
-    clusters: Array  # of each stripe
-
-    @classmethod
-    def of(cls, owners: Array, liked: Array, clusters: Array, count: int) -> "Stripes":
-        """`owners` has the member of each rating."""
-        sizes, likes = (np.bincount(owners, weights, len(clusters)) for weights in (None, liked))
-        order = np.lexsort((-(likes + 2 * liked.mean()) / (sizes + 2), clusters))
-        order = order[sizes[order] > 0]
-        starts = (np.cumsum(sizes[order]) - sizes[order]) / len(owners)
-        # Each cluster is cut evenly, so that no thin stripe is left at its end.
-        shares = np.bincount(clusters, sizes) / len(owners)
-        within = (starts - (np.cumsum(shares) - shares)[clusters[order]]) / shares[clusters[order]]
-        steps = (within * np.maximum(np.rint(shares * count), 1)[clusters[order]] + 1e-9).astype(np.intp)
-        is_first = np.append(True, (np.diff(steps) != 0) | (np.diff(clusters[order]) != 0))
-        of_member = np.zeros(len(clusters), np.intp)
-        of_member[order] = np.cumsum(is_first) - 1
-        return cls(of_member, np.append(starts[is_first], 1), clusters[order][is_first])
-
-    def mark(self, axis: Any, draw_line: Any) -> None:
-        numbers, firsts = np.unique(self.clusters, return_index=True)
-        borders = np.append(self.edges[firsts], 1)
-        has_room = np.diff(borders) > 0.02
-        axis.set_ticks((borders[:-1] + np.diff(borders) / 2)[has_room], list(map(str, numbers[has_room])))
-        for border in borders[1:-1]:
-            draw_line(border, color=INK, linewidth=0.9)
-
-
-@styled()
-def ordered_matrix(groups: "CDMC") -> Figure:
-    """The real like rates, with users down and items across, in order of cluster. Area stands for ratings."""
-    model = groups.model_
-    if (history := model.history) is None:
-        raise InputError("The matrix shows who rated what, and this model was saved without its history.")
-    sample = np.random.default_rng(0).permutation(history.n_rows)
-    sample = np.sort(sample[: np.cumsum(history.counts[sample]).searchsorted(_MOST_RATINGS) + 1])
-    history = history.take(sample)
-    liked, rows = history.codes >= model.scale.first_like, history.row_numbers()
-    count = int(np.clip(np.sqrt(len(liked) / _RATINGS_A_TILE), 10, _MOST_STRIPES))
-    down = Stripes.of(rows, liked, groups.user_clusters_["cluster"].to_numpy()[sample], count)
-    across = Stripes.of(history.columns, liked, groups.item_clusters_["cluster"].to_numpy(), count)
-    shape = len(down.clusters), len(across.clusters)
-    tiles = down.of_member[rows] * shape[1] + across.of_member[history.columns]
-    sizes, likes = (np.bincount(tiles, weights, shape[0] * shape[1]).reshape(shape) for weights in (None, liked))
-
-    figure, axes = canvas(WHOLE_PAGE, 5.2)
-    rates = np.ma.masked_where(sizes == 0, likes / np.maximum(sizes, 1))
-    mesh = axes.pcolormesh(across.edges, down.edges, rates, cmap=LIKE_RATES, vmin=0, vmax=1, rasterized=True)
-    across.mark(axes.xaxis, axes.axvline)
-    down.mark(axes.yaxis, axes.axhline)
-    axes.set(xlim=(0, 1), ylim=(1, 0), xlabel="Item group", ylabel="User group")
-    axes.grid(False)
-    bar = figure.colorbar(mesh, label="Share of likes", format=PercentFormatter(1), shrink=0.6, pad=0.02)
-    bar.ax.spines[:].set_visible(False)
-    return figure
+def _style_axes(axes: Any, dimensions: int) -> None:
+    axes.tick_params(length=0, label1On=False)  # empty labels would still take room in Matplotlib 3.10's 3D layout
+    if dimensions == 3:
+        axes.set_box_aspect((1, 1, 0.85), zoom=1.1)
+        axes.computed_zorder = False  # otherwise the points hide the clusters' numbers
+        for axis in axes.xaxis, axes.yaxis, axes.zaxis:
+            axis.set_pane_color("#fafbfc")
+    else:
+        axes.set_aspect("equal", "datalim")
+        axes.spines[:].set_visible(True)

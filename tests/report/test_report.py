@@ -66,7 +66,7 @@ def test_the_page_of_evaluate(run, shown, model, train, tmp_path):
     shutil.copy("ratings.csv", tmp_path / "<b>.csv")
     run(f"evaluate '{tmp_path}/<b>.csv' --model model.fastmc --report page.html")
     text = shown(tmp_path / "page.html")
-    assert f"the model called {model.score(train):.1%} right" in text
+    assert f"the model predicted {model.score(train):.1%} correctly" in text
     assert ("<b>.csv" in text, str(tmp_path) in text) == (True, False)
     model.save("bare", history=False)
     run("evaluate ratings.csv --model bare --report page.html")
@@ -233,7 +233,7 @@ def test_pages_of_tiny_tables(shown, rows, tmp_path):
         report.detection_page(fastmc.AttackDetector().fit(ratings), ratings, names=names),
     ):
         page.save(tmp_path / "page.html")
-        assert re.search("No distinct groups|too few|too thin", shown(tmp_path / "page.html"))
+        assert re.search("No distinct groups|too few", shown(tmp_path / "page.html"))
 
 
 def test_matplotlib_is_left_as_it_was_and_does_not_change_the_page(model, held_out):
