@@ -1,4 +1,4 @@
-"""Predict who will like what: fit, test, ask, and save. Writes model.fastmc."""
+"""Predict who will like what: fit, test, query and save. Writes model.fastmc."""
 
 import fastmc
 

@@ -17,10 +17,12 @@ hypothesis.settings.load_profile("seeded")
 def stars():
     """Shuffled star ratings with text ids, from 300 users with two tastes, of 120 items."""
     random = np.random.default_rng(0)
-    z = random.normal(size=(300, 2)) @ random.normal(size=(2, 120)) + random.normal(size=120)
-    users, items = np.nonzero(random.random(z.shape) < random.uniform(0.1, 0.6, 120))
-    ratings = 1 + np.searchsorted([-3, -1.5, 0, 2], z[users, items] + random.logistic(size=len(users)))
-    frame = pd.DataFrame({"user": [f"u{u}" for u in users], "item": [f"i{i}" for i in items], "rating": ratings})
+    logits = random.normal(size=(300, 2)) @ random.normal(size=(2, 120)) + random.normal(size=120)
+    users, items = np.nonzero(random.random(logits.shape) < random.uniform(0.1, 0.6, 120))
+    ratings = 1 + np.searchsorted([-3, -1.5, 0, 2], logits[users, items] + random.logistic(size=len(users)))
+    user_ids = [f"u{user}" for user in users]
+    item_ids = [f"i{item}" for item in items]
+    frame = pd.DataFrame({"user": user_ids, "item": item_ids, "rating": ratings})
     return frame.sample(frac=1, random_state=0, ignore_index=True)
 
 
@@ -47,7 +49,7 @@ def thumbs():
 
 @pytest.fixture
 def run(capsysbinary, monkeypatch, tmp_path, train, model):
-    """Runs a command in a folder that holds ratings.csv and model.fastmc."""
+    """Runs a command in a folder that holds ratings.csv and model.fastmc. Gives its stdout and stderr."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("signal.signal", lambda *_: None)
     monkeypatch.setattr("gc.freeze", lambda: None)
@@ -67,6 +69,8 @@ def run(capsysbinary, monkeypatch, tmp_path, train, model):
 
 @pytest.fixture
 def saved(tmp_path):
+    """Writes text or bytes to a temporary file, and gives its path."""
+
     def save(content, name="ratings.csv"):
         (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
         return tmp_path / name

@@ -1,3 +1,5 @@
+"""Small helpers that tests in many folders share."""
+
 import multiprocessing
 import subprocess
 import sys

@@ -1,4 +1,4 @@
-"""What can befall a file: while it is written, and afterwards."""
+"""Failures while a file is written, and damage to a file afterwards."""
 
 import functools
 import io
@@ -21,14 +21,18 @@ def check_old_files_survive(write, paths, is_killed):
     def fail_at(number):
         signal.signal(signal.SIGXFSZ, signal.SIG_DFL if is_killed else signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        touch, begun = Path.touch, itertools.count()
+        real_touch = Path.touch
+        file_numbers = itertools.count()
 
-        def begin(scratch, **options):
-            if scratch.suffix == ".part" and next(begun) == number:
+        def touch_and_limit(path, **options):
+            if path.suffix == ".part" and next(file_numbers) == number:
                 resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
-            touch(scratch, **options)
+            real_touch(path, **options)
 
-        with mock.patch.object(Path, "touch", begin), pytest.raises(OSError, match="File too large") as failure:
+        with (
+            mock.patch.object(Path, "touch", touch_and_limit),
+            pytest.raises(OSError, match="File too large") as failure,
+        ):
             write()
         assert any(path.name in str(failure.value) for path in paths)
 
@@ -42,10 +46,9 @@ def check_old_files_survive(write, paths, is_killed):
         assert is_killed or not list(paths[0].parent.glob("*.part"))
 
 
-def npy(shape, kind="<f4"):
-    np.lib.format.write_array_header_1_0(
-        header := io.BytesIO(), {"descr": kind, "fortran_order": False, "shape": shape}
-    )
+def npy_header(shape, dtype="<f4"):
+    header = io.BytesIO()
+    np.lib.format.write_array_header_1_0(header, {"descr": dtype, "fortran_order": False, "shape": shape})
     return header.getvalue()
 
 
@@ -56,14 +59,20 @@ def damaged_copies(whole):
         members = {member: archive.read(member) for member in archive.infolist()}
     for member, content in members.items():
         yield flipped(whole, whole.index(content, member.header_offset) + len(content) - 1, 0)
-    for header in npy((2**40, 2, 16)), npy((2**27,)), npy((2**60,), "<U0"), npy((-1, -(2**40))):
-        with zipfile.ZipFile(forged := io.BytesIO(), "w") as archive:
+    for header in (
+        npy_header((2**40, 2, 16)),
+        npy_header((2**27,)),
+        npy_header((2**60,), "<U0"),
+        npy_header((-1, -(2**40))),
+    ):
+        forged = io.BytesIO()
+        with zipfile.ZipFile(forged, "w") as archive:
             for member, content in members.items():
                 archive.writestr(member.filename, header if member.filename == "user_factors.npy" else content)
         yield forged.getvalue()
-    sizes = whole.rindex(b"PK\x01\x02") + 20
-    yield whole[:sizes] + b"\xff\xff\xff\x7f" * 2 + whole[sizes + 8 :]
+    sizes_offset = whole.rindex(b"PK\x01\x02") + 20  # in the last entry of the archive's directory
+    yield whole[:sizes_offset] + b"\xff\xff\xff\x7f" * 2 + whole[sizes_offset + 8 :]
 
 
-def flipped(content, place, bit):
-    return content[:place] + bytes([content[place] ^ 1 << bit]) + content[place + 1 :]
+def flipped(content, offset, bit):
+    return content[:offset] + bytes([content[offset] ^ (1 << bit)]) + content[offset + 1 :]

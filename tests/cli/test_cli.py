@@ -32,8 +32,12 @@ def test_options_reach_the_model(run, tmp_path):
     (tmp_path / "items.csv").write_text("item,genre\ni1,a\ni2,a\nnew,a\n")
     run("fit ratings.csv --out m --rank 3 --like-at 3 --no-graded --seed 5 --item-features items.csv --no-history")
     model = fastmc.load("m")
-    assert (model.rank_, model.scale_.like_at, model.scale_.n_levels, model.random_state) == (3, 3, 2, 5)
-    assert ("new" in model.item_factors_.index, model.model_.history) == (True, None)
+    assert model.rank_ == 3
+    assert model.scale_.like_at == 3
+    assert model.scale_.n_levels == 2
+    assert model.random_state == 5
+    assert "new" in model.item_factors_.index
+    assert model.model_.history is None
     run("fit ratings.csv --out m --likes 1,2 --dislikes 4,5 --missing 3")
     assert fastmc.load("m").scale_.high == 1
     run("fit ratings.csv --init model.fastmc --out model.fastmc")
@@ -61,14 +65,11 @@ def test_version(run):
 
 def test_evaluate(run, model, train, held_out):
     ratings = fastmc.read_ratings("ratings.csv")
-    for options, (fitted_on, test) in {
-        "": ratings.split(),
-        "--by-time --test 0.2": ratings.split(0.2, by="time"),
-    }.items():
+    splits = {"": ratings.split(), "--by-time --test 0.2": ratings.split(0.2, by="time")}
+    for options, (fitted_on, test) in splits.items():
         result = fastmc.evaluate(fastmc.GS1MC().fit(fitted_on), test)
-        assert f"{result['log_loss']:.4f} {result.baseline['log_loss']:.4f}" in " ".join(
-            run(f"evaluate ratings.csv {options}")[0].split()
-        )
+        out, _ = run(f"evaluate ratings.csv {options}")
+        assert f"{result['log_loss']:.4f} {result.baseline['log_loss']:.4f}" in " ".join(out.split())
     held_out.to_csv("test.csv", index=False)
     assert f"{model.score(held_out):.4f}" in run("evaluate test.csv --model model.fastmc")[0]
     assert f"{fastmc.cross_validate(model, train, 2).auc.mean():.4f}" in run("evaluate ratings.csv --folds 2")[0]
@@ -78,8 +79,10 @@ def test_demo(run, tmp_path):
     facts = json.loads(run("demo --pages some/where --json")[0])
     assert 55 <= facts["detect"]["n_flagged"] <= 65
     assert facts["evaluate"]["figures"]["log_loss"] < facts["evaluate"]["baseline"]["log_loss"] - 0.05
-    assert (len(facts["cluster"]["user_clusters"]), len(facts["cluster"]["item_clusters"])) == (4, 5)
-    assert sorted(map(Path, facts["written"])) == sorted(Path("some/where").glob("*.html")) != []
+    assert len(facts["cluster"]["user_clusters"]) == 4
+    assert len(facts["cluster"]["item_clusters"]) == 5
+    assert len(facts["written"]) == 3
+    assert set(map(Path, facts["written"])) == set(Path("some/where").glob("*.html"))
     out, _ = run("demo ratings.csv")
     assert all(part in out for part in ("0 of 300 users flagged", "log-loss", "Which groups"))
 
@@ -104,28 +107,29 @@ def test_demo(run, tmp_path):
         ("fit ratings.csv --out ~nobody-at-all/m", "nobody's home"),
         ("recommend model.fastmc --threads 0", "--threads must be"),
         ("info absent.fastmc", "no such file"),
-        ("recommend model.fastmc --by fame --out lists.csv", "by must be"),
+        ("recommend model.fastmc --by fame --out lists.csv", "--by must be"),
         ("evaluate ratings.csv --folds 3 --by-time", "one way to test"),
     ],
 )
 def test_bad_input_gets_one_line_and_loses_nothing(run, tmp_path, command, message):
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     out, err = run(command, status=2)
-    assert (out, err.count("\n")) == ("", 1)
+    assert out == ""
+    assert err.count("\n") == 1
     assert message in err
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
 def test_a_terminal_gets_a_progress_bar(run):
     assert "Fitting" not in run("fit ratings.csv --out m")[1]
-    screen, terminal = pty.openpty()
+    reader, terminal = pty.openpty()
     command = [sys.executable, "-m", "fastmc", "fit", "ratings.csv", "--out", "m"]
     with subprocess.Popen(command, stderr=terminal, env=os.environ | {"TERM": "xterm"}):
         os.close(terminal)
         shown = b""
         while b"wrote" not in shown:
-            shown += os.read(screen, 4096)
-    os.close(screen)
+            shown += os.read(reader, 4096)
+    os.close(reader)
     assert b"Fitting: sweep" in shown
 
 
@@ -173,11 +177,13 @@ def test_json(run, model, train, held_out):
         return json.loads(out, parse_constant=pytest.fail)
 
     fitted = facts("fit ratings.csv --out bare --no-history")
-    assert (fitted["ratings"]["n_ratings"], fitted["model"]["rank"]) == (len(train), model.rank_)
+    assert fitted["ratings"]["n_ratings"] == len(train)
+    assert fitted["model"]["rank"] == model.rank_
     assert fitted["written"] == ["bare"]
     held_out.to_csv("test.csv", index=False)
     figures = facts("evaluate test.csv --model bare")["figures"]
-    assert (figures["accuracy"], figures["ndcg"]) == (model.score(held_out), None)
+    assert figures["accuracy"] == model.score(held_out)
+    assert figures["ndcg"] is None
     assert [fold["fold"] for fold in facts("evaluate ratings.csv --folds 2")["folds"]] == [1, 2]
     pd.testing.assert_frame_equal(pd.DataFrame(facts("recommend model.fastmc")["rows"]), model.recommend())
     assert facts("predict bare ratings.csv --out scores.jsonl") == {"written": ["scores.jsonl"]}
@@ -190,7 +196,7 @@ def test_info(run, train):
     facts = json.loads(run("info ratings.csv --json --like-at 5")[0])["ratings"]
     assert facts["like_share"] == (train.rating == 5).mean()
     assert facts["per_item"]["most"] == train.item.value_counts().max()
-    assert {its["value"]: its["count"] for its in facts["values"]} == train.rating.value_counts().to_dict()
+    assert {entry["value"]: entry["count"] for entry in facts["values"]} == train.rating.value_counts().to_dict()
     train.replace({"rating": {5: 99}}).to_csv("codes.csv", index=False)
     assert "look like codes" in run("info codes.csv")[0]
     fastmc.CDMC(2, 3).fit(train).save("groups")
@@ -213,7 +219,8 @@ def test_ids_like_formulas_need_a_choice_before_the_work(run, train, command, mo
         monkeypatch.delattr(fastmc.GS1MC, work)
     for out in "", "--out rows.tsv":
         printed, err = run(f"{command} {out}", status=2)
-        assert (printed, "--csv-ids spreadsheet" in err) == ("", True)
+        assert printed == ""
+        assert "--csv-ids spreadsheet" in err
 
 
 def test_help_needs_no_numerical_library_and_its_examples_parse():
@@ -237,11 +244,13 @@ def test_a_closed_pipe_and_a_full_disk_get_no_traceback(run):
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         assert process.stdout.readline().startswith(b"user,item")
         process.stdout.close()
-        assert (process.stderr.read(), process.wait()) == (b"", 141)
+        assert process.stderr.read() == b""
+        assert process.wait() == 141
     if Path("/dev/full").exists():
         with Path("/dev/full").open("w") as full:
             result = subprocess.run([*command[:3], "info", "ratings.csv"], stdout=full, stderr=subprocess.PIPE)
-        assert (result.returncode, result.stderr) == (1, b"fastmc: [Errno 28] No space left on device\n")
+        assert result.returncode == 1
+        assert result.stderr == b"fastmc: [Errno 28] No space left on device\n"
 
 
 def test_a_closed_pipe_does_not_cost_the_files(run):

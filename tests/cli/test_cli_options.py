@@ -1,5 +1,6 @@
 """No option is silently ignored."""
 
+import pickle
 from pathlib import Path
 
 import pandas as pd
@@ -7,7 +8,7 @@ import pytest
 
 import fastmc
 from fastmc import report
-from fastmc.errors import NotEnoughMemoryError
+from fastmc.errors import ArgumentError, NotEnoughMemoryError
 from fastmc.runtime.workers import Workers
 
 
@@ -70,15 +71,42 @@ def test_a_separator_holds_for_the_text_among_files_of_several_formats(run, trai
 def test_threads_holds_for_every_step(run, command, monkeypatch):
     Path("items.csv").write_text("item,title\ni1,Tea\ni2,Milk\n")
     counts = set()
-    start = Workers.__init__
+    real_init = Workers.__init__
 
     def counted(workers, *arguments, **options):
-        start(workers, *arguments, **options)
+        real_init(workers, *arguments, **options)
         counts.add(workers.count)
 
     monkeypatch.setattr(Workers, "__init__", counted)
     run(f"{command} --threads 1")
     assert counts == {1}
+
+
+@pytest.mark.parametrize(
+    ("command", "flag"),
+    [
+        ("fit ratings.csv --out m --max-iter -1", "--max-iter"),
+        ("fit ratings.csv --out m --seed -1", "--seed"),
+        ("fit ratings.csv --out m --threads 0", "--threads"),
+        ("fit ratings.csv --out m --solver map --penalty -1", "--penalty"),
+        ("fit ratings.csv --out m --like-at nan", "--like-at"),
+        ("fit ratings.csv --out m --sep é", "--sep"),
+        ("evaluate ratings.csv --test 2", "--test"),
+        ("predict model.fastmc ratings.csv --interval 2", "--interval"),
+        ("simulate ratings.csv --spam-ratio 2", "--spam-ratio"),
+        ("simulate ratings.csv --kinds hired=0", "--kinds"),
+    ],
+)
+def test_an_error_about_an_argument_names_the_option(run, command, flag):
+    _, err = run(f"{command} --quiet", status=2)
+    assert err.startswith(f"fastmc: {flag} must ")
+
+
+def test_an_error_about_an_argument_survives_pickling():
+    """As when a worker process raises it."""
+    error = pickle.loads(pickle.dumps(ArgumentError("rank", "must be small.")))
+    assert error.argument == "rank"
+    assert str(error) == "rank must be small."
 
 
 def test_a_refusal_for_memory_exits_with_1(run, monkeypatch):
@@ -91,14 +119,14 @@ def test_a_refusal_for_memory_exits_with_1(run, monkeypatch):
 
 def test_figures_refuse_what_they_would_ignore(train):
     ratings = fastmc.Ratings.from_frame(train)
-    found = fastmc.AttackDetector().fit(ratings)
+    detector = fastmc.AttackDetector().fit(ratings)
     with pytest.raises(fastmc.InputError, match="None of the 1 labels"):
-        report.target_shifts(found, {"none of ours": "Tea"}, ratings)
+        report.target_shifts(detector, {"none of ours": "Tea"}, ratings)
     for draw in report.detection_page, report.target_shifts:
         with pytest.raises(fastmc.InputError, match="from_frame"):
-            draw(found, ratings=train)
+            draw(detector, ratings=train)
     with pytest.raises(fastmc.InputError, match="source must be"):
-        report.detection_page(found, source=["/logs/ratings.csv"])
+        report.detection_page(detector, source=["/logs/ratings.csv"])
 
 
 def test_a_table_of_candidates_does_not_give_empty_lists(run, thumbs):

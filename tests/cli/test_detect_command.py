@@ -29,24 +29,29 @@ def test_simulate_writes_the_attack_and_the_truth(run, attack):
 
 def test_simulate_tells_what_would_be_caught(run, attack):
     figures = attack.score(fastmc.AttackDetector(random_state=3).fit(attack.ratings))
-    told = json.loads(run(f"simulate shop.csv {ATTACK} --json")[0])
-    assert told["figures"] == pytest.approx(figures)
-    assert [row["AUC"] for row in told["trivial_scores"]] == pytest.approx(attack.trivial_scores().AUC.tolist())
+    facts = json.loads(run(f"simulate shop.csv {ATTACK} --json")[0])
+    assert facts["figures"] == pytest.approx(figures)
+    assert [row["AUC"] for row in facts["trivial_scores"]] == pytest.approx(attack.trivial_scores().AUC.tolist())
     assert f"recall, hired {figures['recall, hired']:.4f}" in " ".join(run(f"simulate shop.csv {ATTACK}")[0].split())
 
 
 def test_detect_writes_each_table(run, attack):
     timed_frame(attack.ratings).to_csv("attacked.csv", index=False)
-    found = fastmc.AttackDetector().fit(attack.ratings)
+    detector = fastmc.AttackDetector().fit(attack.ratings)
     out, _ = run("detect attacked.csv --out u.parquet --ratings-out r.parquet --items-out i.parquet --clean c.csv")
-    assert out.startswith(found.summary())
-    assert found.users_.reason.iloc[0] in out
-    for name, expected in ("u", found.users_.reset_index()), ("r", found.ratings_), ("i", found.items_.reset_index()):
+    assert out.startswith(detector.summary())
+    assert detector.users_.reason.iloc[0] in out
+    for name, expected in (
+        ("u", detector.users_.reset_index()),
+        ("r", detector.ratings_),
+        ("i", detector.items_.reset_index()),
+    ):
         assert_frame_equal(pd.read_parquet(f"{name}.parquet"), expected, check_dtype=False)
     rows = pd.read_csv("attacked.csv")
-    assert_frame_equal(pd.read_csv("c.csv"), rows[~rows.user.isin(flagged(found))].reset_index(drop=True))
-    told = json.loads(run("detect attacked.csv --json")[0])
-    assert (told["n_flagged"], {row["user"] for row in told["flagged"]}) == (len(flagged(found)), flagged(found))
+    assert_frame_equal(pd.read_csv("c.csv"), rows[~rows.user.isin(flagged(detector))].reset_index(drop=True))
+    facts = json.loads(run("detect attacked.csv --json")[0])
+    assert facts["n_flagged"] == len(flagged(detector))
+    assert {row["user"] for row in facts["flagged"]} == flagged(detector)
 
 
 def test_with_nothing_found_the_tables_are_empty(run):

@@ -12,15 +12,21 @@ DOCTOR = """
 
 JOBS = """
     import sys
-    import fastmc, scipy.sparse
-    from fastmc.cli import app, rehearsal
+    import fastmc, pandas as pd, scipy.sparse
+    from fastmc.cli import app, precompile
     for command in sys.argv[1:]:
         assert not app(command.split(), standalone_mode=False)
     fastmc.load("m").fold_in([(1, 2, 1), (-1, 2, 0)])
+    new = pd.DataFrame({"user": [1, -1], "item": 2, "rating": [1, 0], "time": 10**6})
+    fastmc.load("timed").fold_in(new).fold_in(new.assign(time=5)).recommend([1, -1], exclude=[3, 4])
+    fastmc.load("bare").fold_in(new[1:]).recommend([-1], exclude={-1: [3]})
     words = scipy.sparse.random(200, 900, 0.02, "csr", random_state=0)
     for points in fastmc.generate_subspace_points(500, 40)[0], words, words.astype("float32"):
         fastmc.SparseSubspaceClustering(3).fit(points)
-    print([kernel.__name__ for kernel in rehearsal.kernels() if kernel.stats.cache_misses or not kernel.signatures])
+    kernels = precompile.kernels()
+    compiled = [(kernel.__name__, *kernel.stats.cache_misses) for kernel in kernels if kernel.stats.cache_misses]
+    unused = [kernel.__name__ for kernel in kernels if not kernel.signatures]
+    print(compiled + unused)
 """
 
 
@@ -28,7 +34,9 @@ def test_after_doctor_the_jobs_compile_nothing(tmp_path, train, thumbs):
     options = {"cwd": tmp_path, "env": os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}}
     facts = json.loads(run_python(DOCTOR, **options))
     assert facts["cache"].startswith(str(tmp_path))
-    assert (facts["n_compiled"] > 20, facts["n_cached"], facts["vector_bits"] in (128, 256, 512)) == (True, 0, True)
+    assert facts["n_compiled"] > 20
+    assert facts["n_cached"] == 0
+    assert facts["vector_bits"] in (128, 256, 512)
 
     train.to_csv(tmp_path / "stars.csv", index=False)
     timed = thumbs[:70_000].assign(time=thumbs.index[:70_000])
@@ -40,6 +48,11 @@ def test_after_doctor_the_jobs_compile_nothing(tmp_path, train, thumbs):
         "fit stars.csv --init m --out m",
         "predict m stars.csv --interval 0.9",
         "recommend m --by like",
+        "recommend m --exclude stars.csv",
+        "fit thumbs.csv --max-iter 5 --out timed",
+        "fit thumbs.csv --max-iter 5 --no-history --out bare",
+        "recommend bare --exclude thumbs.parquet --users 1,2",
+        "evaluate thumbs.csv --model bare",
         "evaluate thumbs.parquet --by-time --rank 40",
         "evaluate stars.csv --solver map --folds 2 --max-iter 5",
         "cluster stars.csv",
@@ -62,5 +75,5 @@ def test_after_doctor_the_jobs_compile_nothing(tmp_path, train, thumbs):
         "detect thumbs",
         "simulate stars",
     ]
-    # A kernel without a signature is one that these jobs never reached, and so prove nothing about.
+    # An unused kernel fails too, because these jobs then prove nothing about it.
     assert run_python(JOBS, *jobs, **options).splitlines()[-1] == "[]"

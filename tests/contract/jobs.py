@@ -1,13 +1,15 @@
-"""Every estimator through both of its doors, Python and the command line, behind one face."""
+"""Runs every estimator in Python and on the command line, through one interface."""
 
 import io
 import json
 import signal
 import sys
 from dataclasses import dataclass, field
+from pathlib import Path
 from unittest import mock
 
 import pandas as pd
+import pytest
 
 import fastmc
 from fastmc.cli import main
@@ -17,7 +19,7 @@ _FLAGS = {"n_jobs": "threads", "random_state": "seed", "n": "top"}
 
 
 @dataclass(frozen=True)
-class Estimator:
+class EstimatorCase:
     name: str
     command: str  # with the files that it writes
     table: str | None = None  # the attribute with a row for each user, which the command writes to users.parquet
@@ -29,27 +31,38 @@ class Estimator:
 
     def rows(self, model, table=None):
         """All that a fitted model says of each user. `table` is the part that a command has written."""
-        parts = [getattr(model, self.table) if table is None else table] if self.table else []
-        return pd.concat([*parts, model.user_factors_] if self.predicts else parts, axis=1)
+        parts = []
+        if self.table:
+            parts.append(getattr(model, self.table) if table is None else table)
+        if self.predicts:
+            parts.append(model.user_factors_)
+        return pd.concat(parts, axis=1)
 
     @property
     def predicts(self):
-        return "model.fastmc" in self.command
+        return self.name in ("GS1MC", "CDMC")
 
 
-FIT, CLUSTER = "fit --out model.fastmc", "cluster --model-out model.fastmc --out users.parquet"
+FIT = "fit --out model.fastmc"
+CLUSTER = "cluster --model-out model.fastmc --out users.parquet"
 ESTIMATORS = {
-    "GS1MC": Estimator("GS1MC", FIT),
-    "map": Estimator("GS1MC", FIT, None, {"solver": "map"}, "--solver map"),
-    "CDMC": Estimator("CDMC", CLUSTER, "user_clusters_"),
-    "ssc": Estimator("CDMC", CLUSTER, "user_clusters_", {"method": "ssc", "max_iter": 2}, "--method ssc --max-iter 2"),
-    "detector": Estimator("AttackDetector", "detect --out users.parquet", "users_"),
-    "UMA": Estimator("UMA", "detect --out users.parquet", "users_", flags="--method uma"),
+    "GS1MC": EstimatorCase("GS1MC", FIT),
+    "map": EstimatorCase("GS1MC", FIT, None, {"solver": "map"}, "--solver map"),
+    "CDMC": EstimatorCase("CDMC", CLUSTER, "user_clusters_"),
+    "ssc": EstimatorCase(
+        "CDMC", CLUSTER, "user_clusters_", {"method": "ssc", "max_iter": 2}, "--method ssc --max-iter 2"
+    ),
+    "detector": EstimatorCase("AttackDetector", "detect --out users.parquet", "users_"),
+    "UMA": EstimatorCase("UMA", "detect --out users.parquet", "users_", flags="--method uma"),
 }
+
+for_predictors = pytest.mark.parametrize(
+    "estimator", [name for name, case in ESTIMATORS.items() if case.predicts], indirect=True
+)
 
 
 class PythonJob:
-    """Takes frames. After `fit`, `told` is what the user is told of the ratings."""
+    """Takes frames. After `fit`, `summary` is what the user learns about the ratings."""
 
     def __init__(self, estimator):
         self.estimator = estimator
@@ -59,11 +72,11 @@ class PythonJob:
         ratings = fastmc.Ratings.from_frame(table, **{name: options.pop(name, None) for name in _READING})
         extras = {"init": init and fastmc.load(init), "user_groups": user_groups}
         self.model = self.estimator.make(**options)
-        self.model.fit(ratings, **{name: its for name, its in extras.items() if its is not None})
-        self.told = ratings.summary()
+        self.model.fit(ratings, **{name: value for name, value in extras.items() if value is not None})
+        self.summary = ratings.summary()
         if self.estimator.predicts:
             self.model.save("model.fastmc")
-            self.told += f"\nscale: {self.model.scale_}"
+            self.summary += f"\nscale: {self.model.scale_}"
         return self.estimator.rows(self.model)
 
     def predict(self, pairs, **options):
@@ -91,7 +104,7 @@ class CommandJob:
         if user_groups is not None:
             pd.DataFrame(user_groups.items(), columns=["user", "group"]).to_csv("groups.csv", index=False)
             options["user_groups"] = "groups.csv"
-        self.told = "".join(command(f"{self.estimator.command} ratings.csv {self.estimator.flags}", **options))
+        self.summary = "".join(command(f"{self.estimator.command} ratings.csv {self.estimator.flags}", **options))
         table = pd.read_parquet("users.parquet").set_index("user") if self.estimator.table else None
         return self.estimator.rows(self.model if self.estimator.predicts else None, table)
 
@@ -111,14 +124,11 @@ class CommandJob:
 
 def command(line, **options):
     """Standard output and standard error of a command, run in this process. Options go by their names in Python."""
-    arguments = line.split()
-    for name, value in options.items():
-        flag = "--" + _FLAGS.get(name, name).replace("_", "-")
-        arguments.append(
-            flag if value is True else f"{flag}={','.join(map(str, value)) if isinstance(value, list) else value}"
-        )
-    out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
-    handler, status = signal.getsignal(signal.SIGTERM), None
+    arguments = line.split() + [_as_option(name, value) for name, value in options.items()]
+    out = io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True)
+    err = io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True)
+    handler = signal.getsignal(signal.SIGTERM)
+    status = None
     with mock.patch.multiple(sys, argv=["fastmc", *arguments], stdout=out, stderr=err), mock.patch("gc.freeze"):
         try:
             main()
@@ -126,7 +136,29 @@ def command(line, **options):
             status = stop.code
         finally:
             signal.signal(signal.SIGTERM, handler)
-    printed = out.buffer.getvalue().decode(), err.buffer.getvalue().decode()
+    message = err.buffer.getvalue().decode()
+    if status == 1:
+        raise OSError(message)
+    if status == 2:
+        raise fastmc.InputError(message)
     if status:
-        raise {1: OSError(printed[1]), 2: fastmc.InputError(printed[1])}.get(status, SystemExit(status))
-    return printed
+        raise SystemExit(status)
+    return out.buffer.getvalue().decode(), message
+
+
+def _as_option(name, value):
+    flag = "--" + _FLAGS.get(name, name).replace("_", "-")
+    if value is True:
+        return flag
+    if isinstance(value, list):
+        value = ",".join(map(str, value))
+    return f"{flag}={value}"
+
+
+def fitted_rows(estimator, *data, **options):
+    return estimator.rows(estimator.make(**options).fit(*data))
+
+
+def written_files():
+    """The content of each file that a job has written to the current folder."""
+    return {path.name: path.read_bytes() for path in Path().iterdir() if path.suffix != ".csv"}

@@ -1,7 +1,5 @@
-"""The README, the manual and the examples: their code runs, their links lead somewhere, and the API page is true."""
+"""The README, the manual and the examples: their code runs, their links work, and every command is listed."""
 
-import inspect
-import operator
 import re
 import runpy
 import shlex
@@ -32,16 +30,17 @@ def python_blocks(name):
 
 def commands(name):
     """Those on a line of their own, and those in backticks that have arguments."""
-    found = re.findall(r"(?m)^fastmc ([^#\n]+)", "".join(code for _, code in FENCE.findall(text(name))))
-    found += re.findall(r"`fastmc (\w+ [^`]+)`", text(name))
-    return [command for command in found if not NEEDS_A_NETWORK.search(command) and not NOT_A_JOB.search(command)]
+    fenced = "".join(code for _, code in FENCE.findall(text(name)))
+    lines = re.findall(r"(?m)^fastmc ([^#\n]+)", fenced)
+    lines += re.findall(r"`fastmc (\w+ [^`]+)`", text(name))
+    return [line for line in lines if not NEEDS_A_NETWORK.search(line) and not NOT_A_JOB.search(line)]
 
 
 # Code
 
 
 @pytest.fixture
-def desk(run, stars):
+def page_variables(run, stars):
     """Writes the files that the pages name, and gives the variables that they take for granted."""
     frame = stars[:6000].replace({"user": {"u0": "ann", "u1": "bo"}, "item": {"i0": "tea"}})
     frame.assign(time=frame.index).to_csv("ratings.csv", index=False)
@@ -65,7 +64,8 @@ def desk(run, stars):
 
     ratings = fastmc.prepare("ratings.csv", "store")
     train, test = ratings.split()
-    (model := fastmc.GS1MC().fit(train)).save("model.fastmc")
+    model = fastmc.GS1MC().fit(train)
+    model.save("model.fastmc")
     return {
         **{"fastmc": fastmc, "frame": frame, "wide": wide, "pairs": frame[["user", "item"]], "model": model},
         **{"ratings": ratings, "train": train, "test": test, "all_ratings": ratings, "new_ratings": test},
@@ -78,17 +78,17 @@ MANUAL = [name for name in PAGES if name != "README.md"]
 
 
 @pytest.mark.parametrize("name", [name for name in MANUAL if python_blocks(name) or commands(name)])
-def test_the_code_of_a_page_runs(name, desk, run):
-    variables = dict(desk)
+def test_the_code_of_a_page_runs(name, page_variables, run):
+    variables = dict(page_variables)
     if name == "reports.md":
-        variables["result"] = fastmc.evaluate(desk["model"], desk["test"])
-        variables["found"] = fastmc.AttackDetector().fit(desk["ratings"])
-        variables["groups"] = fastmc.CDMC(2, 2).fit(desk["ratings"])
+        variables["result"] = fastmc.evaluate(page_variables["model"], page_variables["test"])
+        variables["detector"] = fastmc.AttackDetector().fit(page_variables["ratings"])
+        variables["groups"] = fastmc.CDMC(2, 2).fit(page_variables["ratings"])
     for command in commands(name):
         run(command)
     for code in python_blocks(name):
         exec(code, variables)
-        variables |= desk
+        variables |= page_variables
 
 
 def test_the_readme_needs_no_file_that_it_does_not_make(run):
@@ -121,7 +121,8 @@ def example(tmp_path, monkeypatch):
 
 
 def test_the_example_of_predicting(example):
-    result = fastmc.evaluate(*operator.itemgetter("model", "test")(example("predict.py")))
+    variables = example("predict.py")
+    result = fastmc.evaluate(variables["model"], variables["test"])
     assert result["log_loss"] < result.baseline["log_loss"] - 0.02
 
 
@@ -130,8 +131,8 @@ def test_the_example_of_clustering(example):
 
 
 def test_the_example_of_detecting(example):
-    attack, found = operator.itemgetter("attack", "found")(example("detect.py"))
-    assert attack.score(found)["F1"] > 0.7
+    variables = example("detect.py")
+    assert variables["attack"].score(variables["detector"])["F1"] > 0.7
 
 
 def test_the_nightly_example(example):
@@ -174,31 +175,3 @@ def test_the_readme_lists_every_page_and_example():
 
 def test_the_page_of_commands_has_them_all():
     assert set(re.findall(r"(?m)^\| `fastmc (\w+)", text("command-line.md"))) == {command.name for command in COMMANDS}
-
-
-def documented():
-    """Each name in the first column of the API page, with its parameters if it shows any."""
-    cells = re.findall(r"(?m)^\| (`.*?`) \|", text("api.md"))
-    return dict(re.findall(r"`([\w.]+)([^`]*)`", " ".join(cells)))
-
-
-def signature(function):
-    given = inspect.signature(function).parameters.values()
-    return str(inspect.Signature([its.replace(annotation=its.empty) for its in given if its.name != "self"]))
-
-
-def test_the_api_page_has_the_real_signatures():
-    shown = {name: parameters for name, parameters in documented().items() if parameters}
-    assert shown == {name: signature(operator.attrgetter(name)(fastmc)).replace("'", '"') for name in shown}
-
-
-def test_the_api_page_has_every_public_name_and_no_other():
-    names = {*fastmc.__all__, *(f"report.{name}" for name in fastmc.report.__all__)}
-    for name in list(names):
-        if inspect.isclass(owner := operator.attrgetter(name)(fastmc)):
-            members = {*vars(owner), *inspect.get_annotations(owner)}
-            names |= {f"{name}.{its}" for its in members if not re.fullmatch(r"_.*|set_\w+_request", its)}
-    for_the_package = {"GS1MC.plan_fit", "CDMC.plan_fit", "Ratings.by_user", "Ratings.explained"}
-    assert names - for_the_package - set(documented()) == set()
-    for name in set(documented()) - names:
-        assert operator.attrgetter(name)(fastmc)

@@ -60,12 +60,13 @@ LOGIT = """
 
 def test_a_read_only_install_with_no_home_folder(install, train, tmp_path):
     kernels, environment = install
-    for folder in [its for its in kernels.parent.rglob("") if its.is_dir()]:
+    for folder in [path for path in kernels.parent.rglob("") if path.is_dir()]:
         (folder / "__pycache__").touch()  # a file in each cache folder's place stops even root
-    nowhere = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "TMPDIR"), str(kernels / "__pycache__"))
-    (work := tmp_path / "work").mkdir()
+    no_folders = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "TMPDIR"), str(kernels / "__pycache__"))
+    work = tmp_path / "work"
+    work.mkdir()
     train[:2000].to_csv(work / "ratings.csv", index=False)
-    commands = [f"{its.command} ratings.csv {its.flags}" for its in ESTIMATORS.values()]
+    commands = [f"{case.command} ratings.csv {case.flags}" for case in ESTIMATORS.values()]
     code = """
         import sys, fastmc
         from fastmc.cli import app
@@ -74,7 +75,7 @@ def test_a_read_only_install_with_no_home_folder(install, train, tmp_path):
         print(fastmc.__file__)
     """
     before = sorted(kernels.parent.rglob("*"))
-    printed = run_python(code, *commands, "recommend model.fastmc --top 1", env=environment | nowhere, cwd=work)
+    printed = run_python(code, *commands, "recommend model.fastmc --top 1", env=environment | no_folders, cwd=work)
     assert printed.splitlines()[-1] == str(kernels.parent / "__init__.py")
     assert "user,item,rank" in printed
     assert sorted(kernels.parent.rglob("*")) == before
@@ -83,8 +84,8 @@ def test_a_read_only_install_with_no_home_folder(install, train, tmp_path):
 def test_the_cache_notices_an_edit_to_an_imported_file(install):
     kernels, environment = install
     assert [run_python(LOGIT, env=environment) for _ in range(2)] == ["16.0 0\n", "16.0 1\n"]
-    source = (kernels / "vector.py").read_text()
-    (kernels / "vector.py").write_text(source.replace("_FLOAT, _FLOAT(0.0), x", "_FLOAT, _FLOAT(1.0), x"))
+    source = (kernels / "simd/vector.py").read_text()
+    (kernels / "simd/vector.py").write_text(source.replace("_FLOAT, _FLOAT(0.0), x", "_FLOAT, _FLOAT(1.0), x"))
     assert run_python(LOGIT, env=environment) == "17.0 0\n"
 
 

@@ -17,7 +17,7 @@ def test_importing_the_package_loads_no_numerical_library():
 def test_type_checkers_see_the_same_names():
     typed = re.findall(r"from (\S+) import (\w+) as \2\n", Path(fastmc.__file__).read_text())
     assert {(getattr(fastmc, name).__module__, name) for name in fastmc.__all__} == {
-        (home, name) for home, name in typed if home != "fastmc"
+        (module, name) for module, name in typed if module != "fastmc"
     }
     assert set(fastmc.__all__) <= set(dir(fastmc))
     assert not hasattr(fastmc, "absent")

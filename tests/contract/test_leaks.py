@@ -18,18 +18,20 @@ from fastmc.datasets.film_club import film_club_ratings
 
 # Sets the window's title, clears the screen by the one-byte form, and returns to the start of the line.
 ESCAPES = "\x1b]0;owned\x07\x9b2J\r."
-SPELLED = r"\x1b]0;owned\x07\x9b2J"
+ESCAPED = r"\x1b]0;owned\x07\x9b2J"
 
 
 @pytest.mark.parametrize("is_stored", [False, True])
 def test_pages_show_no_folders(train, tmp_path, is_stored):
-    (folder := tmp_path / "secret-client").mkdir()
-    train.assign(time=["soon", *range(len(train) - 1)]).to_csv(file := folder / "ratings.csv", index=False)
+    folder = tmp_path / "secret-client"
+    folder.mkdir()
+    file = folder / "ratings.csv"
+    train.assign(time=["soon", *range(len(train) - 1)]).to_csv(file, index=False)
     ratings = fastmc.prepare(file, folder / "store") if is_stored else fastmc.read_ratings(file)
-    found = fastmc.AttackDetector().fit(ratings)
-    assert str(file) in found.summary()
+    detector = fastmc.AttackDetector().fit(ratings)
+    assert str(file) in detector.summary()
     for given in None, ratings, fastmc.Ratings.from_frame(train):
-        html = report.detection_page(found, given, source=file).html
+        html = report.detection_page(detector, given, source=file).html
         assert "Bursts were not looked for. The time column cannot be read." in html
         assert "ratings.csv" in html
         assert "secret-client" not in html
@@ -39,15 +41,15 @@ def test_pages_show_no_folders(train, tmp_path, is_stored):
 
 def on_terminal(command):
     """All that the command sends to a terminal."""
-    ours, theirs = pty.openpty()
+    reader, terminal = pty.openpty()
     arguments = [sys.executable, "-m", "fastmc", *shlex.split(command)]
-    with subprocess.Popen(arguments, stdout=theirs, stderr=theirs):
-        os.close(theirs)
+    with subprocess.Popen(arguments, stdout=terminal, stderr=terminal):
+        os.close(terminal)
         shown = b""
         with contextlib.suppress(OSError):  # how Linux tells that the other end has closed
-            while more := os.read(ours, 1 << 16):
-                shown += more
-    os.close(ours)
+            while chunk := os.read(reader, 1 << 16):
+                shown += chunk
+    os.close(reader)
     return shown.decode()
 
 
@@ -90,6 +92,6 @@ def test_no_command_steers_the_terminal(hostile, command):
 
 def test_json_does_not_steer_the_terminal_and_programs_get_exact_ids(run, hostile):
     assert not re.search("\x1b]|\x07|\x9b", on_terminal("recommend hostile.fastmc --top 1 --json"))
-    assert SPELLED in on_terminal("recommend hostile.fastmc --top 1")
+    assert ESCAPED in on_terminal("recommend hostile.fastmc --top 1")
     Path("piped.csv").write_bytes(run("recommend hostile.fastmc --top 1")[0].encode())
     assert set(pd.read_csv("piped.csv").user) == set(hostile.user)

@@ -23,7 +23,7 @@ IS_WIDE = HEIGHT == 16 and platform.machine() in ("x86_64", "AMD64")
 
 
 @pytest.fixture(scope="module")
-def elsewhere(tmp_path_factory):
+def other_width(tmp_path_factory):
     """The environment of a process with the other width, and the code that it must run first."""
     if IS_WIDE:
         return NARROW, "pass"
@@ -55,13 +55,13 @@ def answers(estimators):
 
 
 def assert_same(frames, expected):
-    for one, other in zip(frames, expected, strict=True):
-        assert_frame_equal(one, other, check_dtype=False, atol=1e-3)
+    for actual, wanted in zip(frames, expected, strict=True):
+        assert_frame_equal(actual, wanted, check_dtype=False, atol=1e-3)
 
 
-def test_pickles_and_model_files(fitted, elsewhere, tmp_path):
+def test_pickles_and_model_files(fitted, other_width, tmp_path):
     estimators, expected = fitted
-    environment, preamble = elsewhere
+    environment, preamble = other_width
     (tmp_path / "sent").write_bytes(pickle.dumps(estimators))
     for name in "GS1MC", "CDMC":
         estimators[name].save(tmp_path / name)
@@ -95,14 +95,14 @@ def test_arrays_that_arrive_misaligned_or_read_only(fitted, offset, writable):
     assert_allclose(warm[0].loss_curve_, warm[1].loss_curve_, rtol=1e-5)
 
 
-def test_dask_workers(fitted, elsewhere, tmp_path):
+def test_dask_workers(fitted, other_width, tmp_path):
     def height():
         from fastmc.kernels.simd.tiles import HEIGHT
 
         return HEIGHT
 
     model = fitted[0]["GS1MC"]
-    environment, preamble = elsewhere
+    environment, preamble = other_width
     store = fastmc.prepare(shop(150, 100), tmp_path / "store")
     options = {"n_workers": 1, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with (

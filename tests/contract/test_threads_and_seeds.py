@@ -43,11 +43,11 @@ JOBS = [detector, uma, simulator, subspaces]
 @pytest.mark.parametrize("job", JOBS)
 def test_every_pool_has_the_threads_that_were_asked_for(job, monkeypatch):
     counts = set()
-    run = Workers.map
+    real_map = Workers.map
 
     def recorded(self, function, tasks):
         counts.add(self.count)
-        return run(self, function, tasks)
+        return real_map(self, function, tasks)
 
     monkeypatch.setattr(Workers, "map", recorded)
     monkeypatch.setattr("fastmc.runtime.workers._cores", lambda: 7)

@@ -18,7 +18,8 @@ from numba.core import cgutils
 
 from fastmc.kernels.simd.vector import LANES, Emitter
 
-_convert, _address = Emitter.convert, Emitter._address
+_convert = Emitter.convert
+_address = Emitter._address
 
 
 def _convert_and_note_size(code, value, kind, wanted):
@@ -36,11 +37,12 @@ def _checked_address(code, array, offset, index):
 
 
 def switch_on():
-    """And show that both kinds of check work, on views whose next elements are safe to touch."""
+    """Switch the checks on, and prove that both kinds work. The views end where reading on is still safe."""
     from fastmc.kernels import counting_sort
     from fastmc.kernels.linalg import dense_products
 
-    Emitter.convert, Emitter._address = _convert_and_note_size, _checked_address
+    Emitter.convert = _convert_and_note_size
+    Emitter._address = _checked_address
     with pytest.raises(IndexError):
         counting_sort.count_keys(np.array([2], np.uint32), np.zeros(4, np.int64)[:2])
     tall = np.zeros((2, LANES), np.float32)

@@ -72,12 +72,12 @@ def edit_archive(random, document, arrays):
 
 
 def edited_array(random, array):
-    lot = random.random()
+    draw = random.random()
     with np.errstate(all="ignore"):
-        if lot < 0.08:
+        if draw < 0.08:
             reshape = pick(random, _RESHAPES)
             return _RESHAPES[reshape](array), reshape
-        if lot < 0.14 or not array.size:
+        if draw < 0.14 or not array.size:
             dtype = pick(random, _TYPES)
             return array.astype(dtype), f"as {dtype}"
         return _with_other_values(random, array.copy())
@@ -89,34 +89,39 @@ def _with_other_values(random, array):
     how = pick(random, ["set", "set", "set", "moved", "negated", "copied", "swapped"])
     if how == "set":
         value = pick(random, _FLOATS if array.dtype.kind == "f" else _INTEGERS)
-        array[place], how = np.array(value).astype(array.dtype), f"set to {value}"
-    elif how in ("moved", "negated"):
-        array[place] = np.asarray(-1 * array[place].astype(float) if how == "negated" else array[place] + 1)
+        array[place] = np.array(value).astype(array.dtype)
+        how = f"set to {value}"
+    elif how == "moved":
+        array[place] = np.asarray(array[place] + 1)
+    elif how == "negated":
+        array[place] = np.asarray(-1 * array[place].astype(float))
     else:
-        place, above = cell[0], cell[0] - 1
+        place = cell[0]
+        above = place - 1
         array[[place, above]] = array[[above, place if how == "swapped" else above]]
     return array, f"{how} at {place}"
 
 
 def _edit_document(random, document):
-    holder, key = pick(random, _places(random, document))
-    old, lot = holder[key], random.random()
-    if lot < 0.08:
-        del holder[key]
+    container, key = pick(random, _entries(random, document))
+    old = container[key]
+    draw = random.random()
+    if draw < 0.08:
+        del container[key]
         return f"entry {key!r} deleted"
-    holder[key] = pick(random, _near(old) if lot < 0.55 else _ENTRIES)
-    return f"entry {key!r}: {ascii(old)[:40]} became {ascii(holder[key])[:40]}"
+    container[key] = pick(random, _similar_entries(old) if draw < 0.55 else _ENTRIES)
+    return f"entry {key!r}: {ascii(old)[:40]} became {ascii(container[key])[:40]}"
 
 
-def _places(random, holder):
-    """Each entry's holder and key. One entry stands for a whole list, so that the ids do not take most edits."""
-    for key in holder if isinstance(holder, dict) else [pick(random, range(len(holder)))]:
-        yield holder, key
-        if isinstance(holder[key], dict | list) and holder[key]:
-            yield from _places(random, holder[key])
+def _entries(random, container):
+    """Each entry's container and key. One entry stands for a whole list, so that the ids do not take most edits."""
+    for key in container if isinstance(container, dict) else [pick(random, range(len(container)))]:
+        yield container, key
+        if isinstance(container[key], dict | list) and container[key]:
+            yield from _entries(random, container[key])
 
 
-def _near(entry):
+def _similar_entries(entry):
     """Entries of the same type, which a check of types alone lets through."""
     if isinstance(entry, bool):
         return [not entry]

@@ -24,17 +24,18 @@ class Outcome(NamedTuple):
 
 def outcomes(cases, folder):
     """The outcome of each case. A case's number is its seed."""
-    samples, work = make_samples(folder), folder / "work"
+    samples = make_samples(folder)
+    work = folder / "work"
     for sample in samples.values():  # the sound files must pass, and the children need not compile
-        sample.use(copy_of(sample, _emptied(work)))
+        sample.use(copy_of(sample, _empty_folder(work)))
     pending = list(cases)
     while pending:
-        for outcome in _watched(pending, samples, work):
+        for outcome in _outcomes_of_one_child(pending, samples, work):
             pending = pending[1:]
             yield outcome
 
 
-def _watched(cases, samples, work):
+def _outcomes_of_one_child(cases, samples, work):
     """Ends with the first case that the child does not survive."""
     receiver, sender = multiprocessing.Pipe(duplex=False)
     child = multiprocessing.get_context("fork").Process(target=_run, args=(cases, samples, work, sender), daemon=True)
@@ -73,7 +74,7 @@ def _edited(case, samples, work):
     """The case's sample, its edited copy, and the edit in words."""
     random = np.random.default_rng(case)
     name = pick(random, samples)
-    copy = copy_of(samples[name], _emptied(work))
+    copy = copy_of(samples[name], _empty_folder(work))
     return samples[name], copy, f"{name}: {samples[name].edit(random, copy)}"
 
 
@@ -85,12 +86,12 @@ def _verdict(sample, copy):
     except fastmc.InputError as error:
         return "refused", str(error)
     except Exception as error:
-        places = [f"{frame.name}:{frame.lineno}" for frame in traceback.extract_tb(error.__traceback__)]
-        return "failed", f"{ascii(error)[:200]} in {' > '.join(places[2:])}"
+        frames = [f"{frame.name}:{frame.lineno}" for frame in traceback.extract_tb(error.__traceback__)]
+        return "failed", f"{ascii(error)[:200]} in {' > '.join(frames[2:])}"
     return "harmless", ""
 
 
-def _emptied(folder):
+def _empty_folder(folder):
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     return folder

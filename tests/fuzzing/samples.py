@@ -17,7 +17,10 @@ from tests.helpers import STORED
 _N_USERS, _N_ITEMS = 40, 24
 _OF_AN_OLD_RELEASE = STORED / "models-0.3.0"
 _GROUPS = {"user_groups": {f"u{user}": user % 3 for user in range(_N_USERS + 3)}}
-_FEATURES = {"item_features": {k: {"size": k, "tags": [k % 2, "x"]} for k in range(_N_ITEMS + 3)}, **_GROUPS}
+_FEATURES = {
+    "item_features": {item: {"size": item, "tags": [item % 2, "x"]} for item in range(_N_ITEMS + 3)},
+    **_GROUPS,
+}
 
 
 def _edit_file(random, path):
@@ -83,7 +86,9 @@ class StoreSample:
 
 class CheckpointSample:
     def __init__(self, path, table, n_sweeps, parameters, **attributes):
-        self.path, self._table, self._attributes = path, table, attributes
+        self.path = path
+        self._table = table
+        self._attributes = attributes
         self._parameters = parameters | {"n_jobs": 1, "max_iter": n_sweeps + 4}
         GS1MC(**parameters, max_iter=n_sweeps).fit(table, checkpoint=path, **attributes)
 
@@ -98,11 +103,12 @@ class CheckpointSample:
 
 
 def copy_of(sample, folder):
-    return (shutil.copytree if sample.path.is_dir() else shutil.copyfile)(sample.path, folder / "copy")
+    copy = shutil.copytree if sample.path.is_dir() else shutil.copyfile
+    return copy(sample.path, folder / "copy")
 
 
 def make_samples(folder):
-    """By name."""
+    """The samples, by name."""
     stars, new = _stars()
     dated = _with_dates(stars)
     words = _as_words(stars).assign(time=np.arange(len(stars)) / 2)

@@ -18,8 +18,8 @@ def attempt(*uses):
             use()
 
 
-def check_chances(chances):
-    assert ((chances >= 0) & (chances <= 1)).all(), "a probability is NaN or outside [0, 1]"
+def check_probabilities(probabilities):
+    assert ((probabilities >= 0) & (probabilities <= 1)).all(), "a probability is NaN or outside [0, 1]"
 
 
 def check_finite(table):
@@ -29,7 +29,7 @@ def check_finite(table):
 def check_lists(lists, rated):
     """`rated` is a set of pairs of ids."""
     check_finite(lists)
-    check_chances(lists.p_like)
+    check_probabilities(lists.p_like)
     listed = list(zip(lists.user, lists.item, strict=True))
     assert len(set(listed)) == len(listed), "an item is listed twice"
     assert rated.isdisjoint(listed), "a rated item is listed"
@@ -41,7 +41,7 @@ def pairs_of(table):
 
 def check_answers(model, table):
     """Of a model that has seen the ratings in `table`."""
-    check_chances(model.predict_proba(table, allow_unknown=True))
+    check_probabilities(model.predict_proba(table, allow_unknown=True))
     exclude = table if model.model_.history is None else None
     check_lists(model.recommend(n=30, exclude=exclude), pairs_of(table))
 
@@ -65,7 +65,7 @@ def use_model(path, sample):
     def predict():
         frame = model.predict_frame(sample.new, interval=None if model.model_.solver == "map" else 0.9)
         check_finite(frame)
-        check_chances(frame.filter(like="p_").to_numpy())
+        check_probabilities(frame.filter(like="p_").to_numpy())
         assert len(model.predict(sample.new)) == len(sample.new)
 
     def evaluate():
@@ -105,12 +105,12 @@ def load_own_file(path):
 def use_clusters(model):
     assert "nan" not in model.summary()
     for kind, members in ("user", model.user_clusters_), ("item", model.item_clusters_):
-        check_chances(members.probability)
+        check_probabilities(members.probability)
         assert model.cluster_sizes(kind)["size"].sum() == len(members)
         check_finite(model.typical_members(kind))
         check_finite(model.coordinates(kind))
     check_finite(model.distinctive_items())
-    check_chances(model.like_rates().fillna(0).to_numpy())  # a pair of clusters may have no ratings
+    check_probabilities(model.like_rates().fillna(0).to_numpy())  # a pair of clusters may have no ratings
 
 
 def use_store(folder):
@@ -131,7 +131,7 @@ def use_store(folder):
         lambda: timed_frame(ratings),
         lambda: split("random"),
         lambda: split("time"),
-        lambda: check_chances(fastmc.AttackDetector(n_jobs=1).fit(ratings).users_.score),
+        lambda: check_probabilities(fastmc.AttackDetector(n_jobs=1).fit(ratings).users_.score),
         lambda: show_info(folder),
         fit,
     )

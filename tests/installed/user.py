@@ -47,19 +47,19 @@ assert adjusted_rand_score(planted.user_clusters, clusters) > 0.8
 command("cluster ratings.csv --user-clusters 3 --item-clusters 3 --out clusters.csv")
 assert np.array_equal(pd.read_csv("clusters.csv")["cluster"], clusters)
 
-# Detect: thirty accounts strike one item within a few minutes.
+# Detect: thirty accounts attack one item within a few minutes.
 timed = planted.ratings.assign(time=np.random.default_rng(0).integers(10**7, size=len(planted.ratings)))
 target = timed.groupby("item")["rating"].mean().idxmin()
 fakes = pd.DataFrame({"user": range(1000, 1030), "item": target, "rating": 1, "time": range(5_000_000, 5_000_300, 10)})
 pd.concat([timed, fakes]).to_csv("attacked.csv", index=False)
-found = assert_type(fastmc.AttackDetector().fit(fastmc.read_ratings("attacked.csv")), fastmc.AttackDetector)
-flagged = assert_type(found.users_, pd.DataFrame).query("flagged").index
+detector = assert_type(fastmc.AttackDetector().fit(fastmc.read_ratings("attacked.csv")), fastmc.AttackDetector)
+flagged = assert_type(detector.users_, pd.DataFrame).query("flagged").index
 assert set(fakes["user"]) <= set(flagged)
 assert command("detect attacked.csv")["n_flagged"] == len(flagged) < 35
 
 if TYPE_CHECKING:
     assert_type(fastmc.datasets.load_movielens(), fastmc.Ratings)
-    assert_type(fastmc.report.detection_page(found).html, str)
+    assert_type(fastmc.report.detection_page(detector).html, str)
     assert_type(fastmc.metrics.auc(np.ones(1), np.ones(1)), float)
     # Under --strict, each of these comments is an error unless mypy finds the mistake.
     fastmc.GS1MC(rank="high")  # type: ignore[arg-type]

@@ -1,0 +1,51 @@
+"""docs/api.md lists every public name with its real signature."""
+
+import inspect
+import operator
+import re
+
+import fastmc
+from tests.helpers import ROOT
+
+# Members without an underscore that only the package itself uses.
+INTERNAL_MEMBERS = {"GS1MC.plan_fit", "CDMC.plan_fit", "Ratings.by_user", "Ratings.explained"}
+
+
+def documented():
+    """Each name in the first column of the API page, with its parameters if it shows any."""
+    page = (ROOT / "docs/api.md").read_text("utf-8")
+    cells = re.findall(r"(?m)^\| (`.*?`) \|", page)
+    return dict(re.findall(r"`([\w.]+)([^`]*)`", " ".join(cells)))
+
+
+DOCUMENTED_CALLS = {name: parameters for name, parameters in documented().items() if parameters}
+
+
+def resolve(name):
+    return operator.attrgetter(name)(fastmc)
+
+
+def parameters_of(name):
+    """Without `self`, and without annotations."""
+    parameters = inspect.signature(resolve(name)).parameters.values()
+    return [parameter.replace(annotation=parameter.empty) for parameter in parameters if parameter.name != "self"]
+
+
+def public_members(cls):
+    members = {*vars(cls), *inspect.get_annotations(cls)}
+    return {member for member in members if not re.fullmatch(r"_.*|set_\w+_request", member)}
+
+
+def test_the_api_page_has_the_real_signatures():
+    real = {name: str(inspect.Signature(parameters_of(name))).replace("'", '"') for name in DOCUMENTED_CALLS}
+    assert real == DOCUMENTED_CALLS
+
+
+def test_the_api_page_has_every_public_name_and_no_other():
+    names = {*fastmc.__all__, *(f"report.{name}" for name in fastmc.report.__all__)}
+    for name in list(names):
+        if inspect.isclass(resolve(name)):
+            names |= {f"{name}.{member}" for member in public_members(resolve(name))}
+    assert names - INTERNAL_MEMBERS - set(documented()) == set()
+    for name in set(documented()) - names:
+        assert resolve(name)
