@@ -15,7 +15,7 @@ from fastmc.data.columns import holds_ids
 from fastmc.data.ids import IdMap, checked_ids
 from fastmc.data.rows import SparseRows
 from fastmc.data.tables import as_column, row_place
-from fastmc.errors import InputError, shown
+from fastmc.errors import ArgumentError, InputError, shown
 from fastmc.kernels.arrays import aligned_zeros, padded_width
 from fastmc.runtime.workers import Workers
 
@@ -41,7 +41,9 @@ class Attributes:
         if groups is not None:
             ids, table = _by_id(groups, kind, f"{kind}_groups", workers)
             if table.shape[1] != 1:
-                raise InputError(f"{kind}_groups must give one group an id, but it has {table.shape[1]} columns.")
+                raise ArgumentError(
+                    f"{kind}_groups", f"must give one group per id, but it has {table.shape[1]} columns."
+                )
             tables.append(cls(kind, ids, table.astype(object).set_axis([GROUPS], axis=1)))
         if features is not None:
             ids, table = _by_id(features, kind, f"{kind}_features", workers)

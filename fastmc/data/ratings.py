@@ -22,7 +22,7 @@ from fastmc.data.rows import ReadableRows
 from fastmc.data.splits import latest_share, pairs_between
 from fastmc.data.tables import as_table, table_of_dense, table_of_sparse
 from fastmc.data.values import describe_counts, read_distinct_values
-from fastmc.errors import InputError, check_choice, check_flag, check_seed, check_whole, shown
+from fastmc.errors import ArgumentError, InputError, check_choice, check_flag, check_seed, check_whole, shown
 from fastmc.runtime.workers import Workers
 
 
@@ -205,7 +205,7 @@ class Ratings:
         """
         check_choice("by", by, ("random", "time"))
         if not isinstance(test, Real) or not 0 < test < 1:
-            raise InputError(f"test must be a share between 0 and 1, not {shown(test)}.")
+            raise ArgumentError("test", f"must be a share between 0 and 1, not {shown(test)}.")
         seed = check_seed(random_state)
         with self._workers(n_jobs) as workers:
             if by == "time":

@@ -10,7 +10,7 @@ import numpy as np
 from fastmc._typing import Array
 from fastmc.data.meaning import MAX_STEPS
 from fastmc.data.values import describe_counts
-from fastmc.errors import InputError, shown
+from fastmc.errors import ArgumentError, InputError, shown
 
 _MAX_GRADES_PER_SIDE = 6  # among the likes, and among the dislikes
 _MIN_RATINGS_TO_JUDGE = 100  # among fewer ratings, any value of the scale may be absent by chance
@@ -134,7 +134,7 @@ def _threshold(like_at: Any, low: float, high: float, values: Array, counts: Arr
     if isinstance(like_at, str) and like_at == "mean":
         return float((values * counts).sum() / counts.sum()), True
     if not isinstance(like_at, Real) or not math.isfinite(like_at):
-        raise InputError(f'like_at must be a number or "mean", not {shown(like_at)}.')
+        raise ArgumentError("like_at", f'must be a number or "mean", not {shown(like_at)}.')
     return float(like_at), False
 
 
@@ -142,7 +142,9 @@ def _checked_bounds(bounds: Any, values: Array) -> tuple[float, float]:
     try:
         low, high = map(float, () if isinstance(bounds, str | bytes | dict) else bounds)  # "15" is not (1, 5)
     except (TypeError, ValueError):
-        raise InputError(f"scale must be the lowest and highest rating, such as (1, 5), not {shown(bounds)}.") from None
+        raise ArgumentError(
+            "scale", f"must be the lowest and highest rating, such as (1, 5), not {shown(bounds)}."
+        ) from None
     if not -math.inf < low <= values[0] <= values[-1] <= high < math.inf:
         raise InputError(f"The ratings run from {shown(values[0])} to {shown(values[-1])}, off scale={shown(bounds)}.")
     return low, high

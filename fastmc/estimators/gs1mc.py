@@ -14,7 +14,7 @@ from fastmc.data.conventions import Conventions
 from fastmc.data.conversion import as_ratings
 from fastmc.data.ratings import Ratings
 from fastmc.data.scale import Scale
-from fastmc.errors import InputError, check_choice, check_flag, check_seed, check_whole, shown
+from fastmc.errors import ArgumentError, InputError, check_choice, check_flag, check_seed, check_whole, shown
 from fastmc.estimators.predicting import PredictMixin
 from fastmc.estimators.recommending import RecommendMixin
 from fastmc.estimators.saving import save_model
@@ -247,7 +247,7 @@ def checked_settings(estimator: GS1MC, solver: type[Solver], allow_unknown: bool
     check_choice("graded", estimator.graded, (True, False))
     penalty = estimator.penalty
     if penalty is not None and not (isinstance(penalty, Real) and 1e-6 <= penalty <= 1e9):
-        raise InputError(f"penalty must be a number from 1e-6 to 1e9, not {shown(penalty)}.")
+        raise ArgumentError("penalty", f"must be a number from 1e-6 to 1e9, not {shown(penalty)}.")
     return Settings(
         solver=solver,
         rank=None if estimator.rank is None else check_whole("rank", estimator.rank, 1, MAX_RANK),
@@ -272,7 +272,7 @@ def _older_model(init: Any) -> Model | None:
     if init is None:
         return None
     if not isinstance(init, GS1MC):
-        raise InputError(f"init must be a fitted GS1MC, not {type(init).__name__}. For a file, use fastmc.load.")
+        raise ArgumentError("init", f"must be a fitted GS1MC, not {type(init).__name__}. For a file, use fastmc.load.")
     return init.model_
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from fastmc._typing import Array
 from fastmc.data.coding import Coded
-from fastmc.errors import InputError, shown
+from fastmc.errors import ArgumentError, InputError, shown
 from fastmc.factors.model import Model
 from fastmc.factors.side import logits
 from fastmc.kernels.factors.likelihood_terms import sigmoid
@@ -20,7 +20,7 @@ def check_interval(model: Model, interval: Any) -> None:
     if interval is None:
         return
     if not isinstance(interval, Real) or not 0 < float(interval) < 1:
-        raise InputError(f"interval must be a probability between 0 and 1, such as 0.9, not {shown(interval)}.")
+        raise ArgumentError("interval", f"must be a probability between 0 and 1, such as 0.9, not {shown(interval)}.")
     if not model.has_variances:
         raise InputError(f'solver="{model.solver}" keeps no uncertainty. Fit with the default solver.')
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from fastmc import metrics
 from fastmc._typing import Array
-from fastmc.errors import InputError, check_flag, check_whole
+from fastmc.errors import ArgumentError, check_flag, check_whole
 from fastmc.estimators.gs1mc import GS1MC
 from fastmc.estimators.held_out import HeldOut
 from fastmc.evaluation.leakage import without_training_pairs
@@ -94,7 +94,9 @@ def evaluate(
 
 def check_estimator(model: Any) -> None:
     if not isinstance(model, GS1MC):
-        raise InputError(f"model must be a GS1MC or a CDMC, not {type(model).__name__}. For a file, use fastmc.load.")
+        raise ArgumentError(
+            "model", f"must be a GS1MC or a CDMC, not {type(model).__name__}. For a file, use fastmc.load."
+        )
 
 
 class _ActivityBand(NamedTuple):

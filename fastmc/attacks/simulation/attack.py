@@ -17,7 +17,7 @@ from fastmc.attacks.simulation.injection import inject
 from fastmc.attacks.simulation.profiles import CLASSIC_KINDS, Forger, count_fillers
 from fastmc.attacks.timed_ratings import timed_ratings
 from fastmc.data.ratings import Ratings
-from fastmc.errors import InputError, check_choice, check_number, check_seed, check_whole, shown
+from fastmc.errors import ArgumentError, InputError, check_choice, check_number, check_seed, check_whole, shown
 from fastmc.runtime.memory import check_memory
 from fastmc.runtime.workers import Workers
 
@@ -188,9 +188,10 @@ def _checked_share(name: str, value: Any) -> float:
 def _checked_filler_ratio(value: Any, shares: dict[str, float]) -> float:
     ratio = _checked_share("filler_ratio", value)
     if ratio != _DEFAULT_FILLER_RATIO and shares.keys().isdisjoint(CLASSIC_KINDS):
-        raise InputError(
-            "filler_ratio must go with random, average or bandwagon attackers, since the others take a real user's "
-            "length. Leave it out, or add one of those kinds."
+        raise ArgumentError(
+            "filler_ratio",
+            "must go with random, average or bandwagon attackers, since the others take a real user's "
+            "length. Leave it out, or add one of those kinds.",
         )
     return ratio
 
@@ -209,7 +210,7 @@ def _checked_kind_shares(kinds: Any) -> dict[str, float]:
         weights[kind] = check_number(f"The weight of {shown(kind)}", weight, lambda w: w >= 0, "a number of 0 or more")
     total = sum(weights.values())
     if not total:
-        raise InputError("kinds must name a kind of attacker, with a weight above 0.")
+        raise ArgumentError("kinds", "must name a kind of attacker, with a weight above 0.")
     return {kind: weights[kind] / total for kind in KINDS if weights.get(kind)}
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from fastmc.data.columns import Request
-from fastmc.errors import InputError, shown
+from fastmc.errors import ArgumentError, InputError, shown
 from fastmc.io.readers.headers import TextRows, find_header, n_filled, names_roles, usual_width
 from fastmc.io.readers.input_file import BYTE_ORDER_MARK, InputFile
 from fastmc.io.readers.source import Dialect
@@ -110,7 +110,9 @@ def _best_separator(lines: list[str], request: Request) -> str:
 def _checked_separator(given: str) -> str:
     separator = str(given).replace("\\t", "\t")
     if not separator or not separator.isascii() or set(separator) & set('"\r\n'):
-        raise InputError(f'sep must be ASCII text such as ";" or "::", without quotation marks, not {shown(given)}.')
+        raise ArgumentError(
+            "sep", f'must be ASCII text such as ";" or "::", without quotation marks, not {shown(given)}.'
+        )
     return separator
 
 

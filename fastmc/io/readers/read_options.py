@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from fastmc.data.columns import ROLES, TRIPLE, Request
 from fastmc.data.meaning import Meaning
-from fastmc.errors import InputError, shown
+from fastmc.errors import ArgumentError, InputError, shown
 from fastmc.io.readers.source import Dialect
 
 
@@ -31,9 +31,11 @@ class ReadingOptions:
 
     def __post_init__(self) -> None:
         if not isinstance(self.header, bool | None):  # in pandas, 0 means that there is a header
-            raise InputError(f"header must be True or False, not {shown(self.header)}.")
+            raise ArgumentError("header", f"must be True or False, not {shown(self.header)}.")
         if self.model is not None and not hasattr(type(self.model), "model_"):
-            raise InputError(f"model must be a fitted model, not {shown(self.model)}. Open a file with fastmc.load.")
+            raise ArgumentError(
+                "model", f"must be a fitted model, not {shown(self.model)}. Open a file with fastmc.load."
+            )
 
     @property
     def request(self) -> Request:
