@@ -101,7 +101,11 @@ def test_the_kernels_on_other_processors(cpu, features, tmp_path):
         sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", *sys.argv[1:]]))
     """
     tests = (
-        ROOT / "tests/kernels/test_kernels.py",
+        ROOT / "tests/kernels/test_factor_kernels.py",
+        ROOT / "tests/kernels/test_likelihood_terms.py",
+        ROOT / "tests/kernels/test_linalg_kernels.py",
+        ROOT / "tests/kernels/test_counting_sort.py",
+        ROOT / "tests/kernels/test_top_n_selection.py",
         f"{ROOT}/tests/estimators/test_gs1mc.py::test_predictions_come_close_to_the_truth",
     )
     assert " passed" in run_python(code, *tests, env=os.environ | target)

@@ -4,7 +4,7 @@ from fastmc._typing import Array
 from fastmc.data.rows import ReadableRows, SparseRows
 from fastmc.factors.side import Side
 from fastmc.kernels.arrays import aligned_zeros
-from fastmc.kernels.factors.residuals import add_residual_product
+from fastmc.kernels.factors.residual_product import add_residual_product
 from fastmc.runtime.workers import Pass, Workers
 
 
