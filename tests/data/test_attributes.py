@@ -18,8 +18,10 @@ def world():
     random = np.random.default_rng(0)
     items = pd.DataFrame({"genre": GENRES[np.arange(200) % 2], "year": random.integers(1950, 2020, 200)})
     users, rated = np.nonzero(random.random((200, 200)) < 0.25)
-    z = np.where(users % 2 == rated % 2, 1.5, -1.5) - (items.year.to_numpy()[rated] - 1985) / 20
-    data = pd.DataFrame({"user": users, "item": rated, "rating": (random.logistic(size=len(z)) < z).astype(int)})
+    logits = np.where(users % 2 == rated % 2, 1.5, -1.5) - (items.year.to_numpy()[rated] - 1985) / 20
+    data = pd.DataFrame(
+        {"user": users, "item": rated, "rating": (random.logistic(size=len(logits)) < logits).astype(int)}
+    )
     return data[data.item < 150], data[data.item >= 150], items
 
 
@@ -48,7 +50,8 @@ def test_a_new_item_with_features_gets_a_real_prediction(world, shape):
 @pytest.mark.parametrize("solver", ["variational", "map"])
 @pytest.mark.parametrize("kind", [dict, pd.Series])
 def test_a_new_user_is_predicted_by_group(world, solver, kind):
-    data, groups = world[0], kind({user: GENRES[user % 2] for user in range(200)})
+    data = world[0]
+    groups = kind({user: GENRES[user % 2] for user in range(200)})
     model = GS1MC(solver=solver).fit(data[data.user < 150], user_groups=groups)
     assert loss(model, data[data.user >= 150], 1) < 0.51
 
@@ -59,7 +62,8 @@ def test_features_can_arrive_later(world):
     later = GS1MC().fit(old, item_features=items[:150]).fold_in(item_features=items[150:])
     assert_allclose(p_like(later, new), p_like(at_once, new), atol=1e-6)
     assert later.recommend(0, 5, by="like", candidates=range(150, 200)).item.mod(2).eq(0).all()
-    few, rest = new[new.user < 12], new[new.user >= 12]
+    few = new[new.user < 12]
+    rest = new[new.user >= 12]
     assert loss(later.fold_in(few), rest, 1) < loss(later, rest, 1) + 0.02
     with pytest.raises(InputError, match=r"fitted with feature genre, feature year.*given feature year"):
         later.fold_in(item_features=items[["year"]])
@@ -88,6 +92,6 @@ def test_bad_attributes(train, options, message):
         GS1MC().fit(train, **options)
 
 
-def test_attributes_of_only_strangers_can_be_allowed(model, train, held_out):
+def test_attributes_of_only_unknown_ids_can_be_allowed(model, train, held_out):
     fitted = GS1MC().fit(train, user_groups={"ann": "north"}, user_features={"bo": 1.0}, allow_unknown=True)
     assert loss(fitted, held_out) == pytest.approx(loss(model, held_out), abs=1e-3)

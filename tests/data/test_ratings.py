@@ -1,3 +1,5 @@
+"""Ratings from frames and matrices, and their splits."""
+
 from decimal import Decimal
 
 import numpy as np
@@ -24,9 +26,8 @@ libraries = pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pl.Lazy
 def test_any_table_keeps_the_last_rating_of_each_pair(make, data):
     ids = data.draw(st.sampled_from([integers, texts]))
     rows = data.draw(st.lists(st.tuples(ids, ids, st.sampled_from([0.0, 0.5, 3.0])), min_size=1, max_size=30))
-    ratings = Ratings.from_frame(
-        make(dict(zip(("user", "item", "rating"), map(list, zip(*rows, strict=True)), strict=True)))
-    )
+    users, items, values = map(list, zip(*rows, strict=True))
+    ratings = Ratings.from_frame(make({"user": users, "item": items, "rating": values}))
     expected = {(user, item): rating for user, item, rating in rows}
     assert triples(ratings) == sorted((*pair, rating) for pair, rating in expected.items())
     assert ratings.cells.n_repeated == len(rows) - len(expected)
@@ -252,10 +253,10 @@ def test_whole_decimals_are_ids():
 
 
 @given(st.integers(0, 2**32), st.sampled_from([0, 3, -40, 2**16 - 20, 2**17 - 20, 2**40, 2**63 - 200]), st.booleans())
-def test_close_integers_keep_their_values(seed, least, has_an_outlier):
+def test_close_integers_keep_their_values(seed, smallest, has_an_outlier):
     random = np.random.default_rng(seed)
-    users = least + 2 * random.integers(40, size=3000)
-    users[1] = users[1] - 2**17 * has_an_outlier  # where a glance at the column misses it
+    users = smallest + 2 * random.integers(40, size=3000)
+    users[1] = users[1] - 2**17 * has_an_outlier  # in a row that the sample of the column misses
     data = pd.DataFrame(
         {"user": users, "item": 3 * random.integers(50, size=3000), "rating": random.integers(1, 6, 3000)}
     )
@@ -277,11 +278,11 @@ def test_a_masked_cell_is_empty(masked):
 
 
 @pytest.mark.parametrize(
-    ("least", "dtype"), [(-(2**63), "int64"), (-5, "int64"), (2**63 - 3000, "int64"), (2**64 - 3000, "uint64")]
+    ("smallest", "dtype"), [(-(2**63), "int64"), (-5, "int64"), (2**63 - 3000, "int64"), (2**64 - 3000, "uint64")]
 )
 @pytest.mark.parametrize("gap", [2, 99])
-def test_integers_find_their_rows(least, dtype, gap):
-    known = [least + gap * k for k in np.random.default_rng(0).permutation(20).tolist()]
-    asked = [*range(least, least + 2999), np.iinfo(dtype).min, np.iinfo(dtype).max, 0]
+def test_integers_find_their_rows(smallest, dtype, gap):
+    known = [smallest + gap * k for k in np.random.default_rng(0).permutation(20).tolist()]
+    asked = [*range(smallest, smallest + 2999), np.iinfo(dtype).min, np.iinfo(dtype).max, 0]
     rows = IdMap(np.array(known, dtype)).rows_of(np.array(asked, dtype))
-    assert rows.tolist() == [known.index(one) if one in known else -1 for one in asked]
+    assert rows.tolist() == [known.index(id_) if id_ in known else -1 for id_ in asked]

@@ -67,6 +67,33 @@ def test_both_answers_are_needed(values, options, message):
         GS1MC(**options).fit(table(values))
 
 
+@pytest.mark.parametrize(
+    ("ends", "later", "step"),
+    [
+        ((1, 5), [2, 3, 4], 1),
+        ((-1, 1), [0], 1),
+        ((0, 100), [7, 80], 1),
+        ((0.5, 5), [1, 3.5], 0.5),
+        ((0.1, 0.7), [0.3], 0),
+    ],
+)
+def test_a_stated_scale_has_steps_between_its_ends(ends, later, step):
+    model = GS1MC(max_iter=1, scale=ends).fit(table(ends))
+    assert model.scale_.step == step
+    assert model.scale_.liked(np.array(later)).tolist() == [rating > sum(ends) / 2 for rating in later]
+    assert len(model.fold_in(table(later, 1).assign(user=99)).user_factors_) == 31
+
+
+@pytest.mark.parametrize(
+    ("scale", "rating", "remedy"),
+    [(None, 2, "with scale="), ((1, 5), 6, "with scale="), ((1, 5), 2.5, "to ratings that include this value")],
+)
+def test_a_rating_off_the_scale_is_refused_with_advice_that_works(scale, rating, remedy):
+    model = GS1MC(max_iter=1, scale=scale).fit(table([1, 5]))
+    with pytest.raises(InputError, match=f"The rating {rating} is off the model's scale.*fit a new model {remedy}"):
+        model.fold_in(table([rating], 1))
+
+
 def test_a_split_keeps_the_scale_of_the_whole():
     ratings = Ratings.from_frame(table([2, 3, 4, 5, 1], [100, 100, 100, 100, 1]).assign(time=range(401)))
     train, _ = ratings.split(0.01, by="time")

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from fastmc import InputError
-from fastmc.datasets import movielens as datasets
+from fastmc.datasets import movielens
 from support.datasets import data_folder
 from tests.helpers import triples
 
@@ -32,15 +32,16 @@ def server(monkeypatch, tmp_path):
         def log_message(self, *_):
             pass
 
-    for size, (_, file) in datasets._MOVIELENS.items():
-        with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+    for size, (_, file) in movielens._MOVIELENS.items():
+        content = io.BytesIO()
+        with zipfile.ZipFile(content, "w") as archive:
             archive.writestr(f"ml-{size}/README", "terms")
             archive.writestr(f"ml-{size}/{file}", TEXTS[size])
         served.files[f"/ml-{size}.zip"] = content.getvalue()
-        monkeypatch.setitem(datasets._MOVIELENS, size, (hashlib.md5(content.getvalue()).hexdigest(), file))
+        monkeypatch.setitem(movielens._MOVIELENS, size, (hashlib.md5(content.getvalue()).hexdigest(), file))
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as host:
         threading.Thread(target=host.serve_forever, args=[0.01]).start()
-        monkeypatch.setattr(datasets, "_GROUPLENS", f"http://127.0.0.1:{host.server_port}")
+        monkeypatch.setattr(movielens, "_GROUPLENS", f"http://127.0.0.1:{host.server_port}")
         monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / "cache" / name)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         yield served
@@ -51,8 +52,10 @@ def server(monkeypatch, tmp_path):
 def test_it_is_downloaded_once_and_in_silence(server, monkeypatch, tmp_path, capfd, caplog, size):
     monkeypatch.setenv("FASTMC_DATA", str(tmp_path / "empty"))
     with caplog.at_level("INFO", "fastmc"):
-        assert [triples(datasets.load_movielens(size)) for _ in range(2)] == [EXPECTED] * 2
-    assert (server.asked, capfd.readouterr(), "Downloading" in caplog.text) == ([f"/ml-{size}.zip"], ("", ""), True)
+        assert [triples(movielens.load_movielens(size)) for _ in range(2)] == [EXPECTED] * 2
+    assert server.asked == [f"/ml-{size}.zip"]
+    assert capfd.readouterr() == ("", "")
+    assert "Downloading" in caplog.text
     assert (tmp_path / f"cache/fastmc/ml-{size}/README").read_text() == "terms"
 
 
@@ -61,27 +64,29 @@ def test_a_failed_download_leaves_nothing_and_can_be_tried_again(server, monkeyp
     whole = server.files.pop("/ml-100k.zip")
     for message in "404", "MD5":
         with pytest.raises(OSError, match=f"could not be downloaded.*{message}"):
-            datasets.load_movielens(cache=tmp_path)
+            movielens.load_movielens(cache=tmp_path)
         assert not list(tmp_path.iterdir())
         server.files["/ml-100k.zip"] = whole[:-1]
     server.files["/ml-100k.zip"] = whole
-    assert triples(datasets.load_movielens(cache=tmp_path)) == EXPECTED
+    assert triples(movielens.load_movielens(cache=tmp_path)) == EXPECTED
 
 
 @pytest.mark.parametrize(("size", "shape"), [("100k", (100_000, 943, 1682)), ("1m", (1_000_209, 6040, 3706))])
 def test_a_local_copy_needs_no_download(server, size, shape):
     data_folder()
-    ratings = datasets.load_movielens(size)
-    assert ((len(ratings), len(ratings.users), len(ratings.items)), server.asked) == (shape, [])
+    ratings = movielens.load_movielens(size)
+    assert (len(ratings), len(ratings.users), len(ratings.items)) == shape
+    assert server.asked == []
 
 
 def test_another_size_is_refused():
     with pytest.raises(InputError, match='size must be "100k" or "1m"'):
-        datasets.load_movielens("25m")
+        movielens.load_movielens("25m")
 
 
 def test_an_address_is_no_cache_folder(server, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(InputError, match="is an address"):
-        datasets.load_movielens(cache="memory://bucket/cache")
-    assert (server.asked, list(tmp_path.iterdir())) == ([], [])
+        movielens.load_movielens(cache="memory://bucket/cache")
+    assert server.asked == []
+    assert list(tmp_path.iterdir()) == []

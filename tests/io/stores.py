@@ -23,25 +23,17 @@ def small_steps(size=3, block_bytes=24):
         yield
 
 
-def assert_same_ratings(stored, loaded):
-    def arrays(ratings):
-        cells = [
-            getattr(rows, name)
-            for rows in (ratings.by_user, ratings.by_item)
-            for name in ("indptr", "columns", "codes")
-        ]
-        return [
-            *cells,
-            ratings.users.ids,
-            ratings.items.ids,
-            ratings.values,
-            ratings.value_counts,
-            ratings.cells.labels,
-        ]
+def arrays_of(ratings):
+    arrays = [ratings.users.ids, ratings.items.ids, ratings.values, ratings.value_counts, ratings.cells.labels]
+    for rows in ratings.by_user, ratings.by_item:
+        arrays += [rows.indptr, rows.columns, rows.codes]
+    return arrays
 
-    for one, other in zip(arrays(stored), arrays(loaded), strict=True):
-        assert_array_equal(one, other)
-        assert one is None or one.dtype.kind == other.dtype.kind
+
+def assert_same_ratings(stored, loaded):
+    for actual, expected in zip(arrays_of(stored), arrays_of(loaded), strict=True):
+        assert_array_equal(actual, expected)
+        assert actual is None or actual.dtype.kind == expected.dtype.kind
     assert_array_equal(stored.cells.times, loaded.cells.times)
     assert stored.summary() == loaded.summary()
     for name in "names", "time_error", "time_unit":
@@ -49,13 +41,14 @@ def assert_same_ratings(stored, loaded):
 
 
 def check_as_read(source, folder, **options):
-    """`prepare` gives what `read_ratings` gives: the ratings, which are returned, or the error, whose text is."""
+    """Check that `prepare` gives what `read_ratings` gives. Return the ratings, or the text of the error."""
     try:
         loaded = fastmc.read_ratings(source, **options)
     except fastmc.InputError as error:
         expected = str(error)
     else:
-        assert_same_ratings(stored := fastmc.prepare(source, folder, **options), loaded)
+        stored = fastmc.prepare(source, folder, **options)
+        assert_same_ratings(stored, loaded)
         return stored
     with pytest.raises(fastmc.InputError) as failure:
         fastmc.prepare(source, folder, **options)

@@ -65,7 +65,8 @@ HABITS = {
 @pytest.mark.parametrize("habit", HABITS)
 def test_a_file_as_people_save_it(saved, habit):
     ratings = read_ratings(saved(HABITS[habit]))
-    assert (triples(ratings), ratings.cells.n_empty) == (EXPECTED, 0)
+    assert triples(ratings) == EXPECTED
+    assert ratings.cells.n_empty == 0
 
 
 def test_compressed_and_parquet(saved, tmp_path):
@@ -112,6 +113,7 @@ def test_columns_by_name_or_position(saved):
         (BODY + CLEAN, 'line 4: the rating "rating"'),
         ('user,item,rating,note\n1,1,1,"open\n2,2,2,x\n3,3,3,y\n', "line 2: a quotation mark"),
         ('user,item,note,rating\n1,1,"open,1\n2,2,"again,2\n', "line 2: a quotation mark"),
+        ('user,item,rating,note\n1,1,1,"open\n' + "2,2,2,x\n" * 20_000, "line 2: .* or a cell is too long"),
         ("0,1,2\n5,5,1\n", "could be a header or a rating"),
         ("0,5,6,1\n1,5,7,0\n", "fourth column holds no times"),
         ("user,item,rating,date,time\n1,1,1,1,2\n1,1,0,2,1\n", "could each be the time column"),
@@ -119,7 +121,7 @@ def test_columns_by_name_or_position(saved):
         ("user,item,rating\n", "no ratings"),
         ("user,item\n1,2\n", "no rating column"),
         ("", "is empty"),
-        ("just words\n".replace(" ", "_"), "holds no table"),
+        ("just_words\n", "holds no table"),
         ("x" * 20_000_000, "over the limit"),
     ],
     ids=lambda value: value[:40],
@@ -158,7 +160,8 @@ cells = st.sampled_from(["7", "0", "12345678901", "9" * 19, "007", "-3", "ann", 
     st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
 )
 def test_blocks_and_threads_change_nothing(tmp_path_factory, rows, block_bytes, ending, quoting):
-    rows, path = [("x", "y", "1", ""), *rows], tmp_path_factory.mktemp("blocks") / "ratings.csv"
+    rows = [("x", "y", "1", ""), *rows]
+    path = tmp_path_factory.mktemp("blocks") / "ratings.csv"
     with path.open("w", newline="", encoding="utf-8") as file:
         file.write("user,item,rating,note\n")
         for row in rows:
@@ -173,7 +176,9 @@ def test_blocks_and_threads_change_nothing(tmp_path_factory, rows, block_bytes, 
 
 @pytest.mark.parametrize("options", [{}, {"quoting": csv.QUOTE_ALL, "lineterminator": "\r\n"}, {"sep": " "}], ids=str)
 def test_threads_share_the_parsing_and_leave_arrow_as_it_was(thumbs, tmp_path, monkeypatch, options):
-    data, threads, read_csv = thumbs.head(30_000), set(), pyarrow.csv.read_csv
+    data = thumbs.head(30_000)
+    threads = set()
+    read_csv = pyarrow.csv.read_csv
 
     def watched(*arguments):
         threads.add(threading.get_ident())
@@ -233,9 +238,8 @@ def test_a_file_is_read_by_a_models_names_and_codes(train, tmp_path, like, disli
 def test_a_code_is_remembered_however_it_is_spelled(saved):
     path = saved("user,item,rating\n1,1,0\n1,2,1\n2,1,1.0\n")
     ratings = read_ratings(path, likes=0, dislikes=1)
-    assert (
-        triples(read_ratings(path, model=GS1MC().fit(ratings))) == triples(ratings) == [(1, 1, 1), (1, 2, 0), (2, 1, 0)]
-    )
+    again = read_ratings(path, model=GS1MC().fit(ratings))
+    assert triples(again) == triples(ratings) == [(1, 1, 1), (1, 2, 0), (2, 1, 0)]
 
 
 def test_attributes_and_titles_without_a_header(saved):
@@ -255,8 +259,10 @@ def test_a_value_that_sounds_like_a_column_name_starts_no_table(saved, top):
 def test_attributes(saved):
     table = read_attributes(saved("Films\nyear;movieId;genres;zip\n1995;1;A|B;01\n;2;B;02\n"), "item")
     assert table.index.tolist() == [1, 2]
-    assert (table.year[1], pd.isna(table.year[2])) == (1995, True)
-    assert (table.genres.tolist(), table.zip.tolist()) == ([["A", "B"], "B"], ["01", "02"])
+    assert table.year[1] == 1995
+    assert pd.isna(table.year[2])
+    assert table.genres.tolist() == [["A", "B"], "B"]
+    assert table.zip.tolist() == ["01", "02"]
 
 
 def test_numbers_and_labels_among_features(saved):
@@ -266,11 +272,8 @@ def test_numbers_and_labels_among_features(saved):
 
 
 def test_a_failed_formula_leaves_a_feature_numeric(saved):
-    assert read_attributes(saved("item,price\na,1.5\nb,#DIV/0!\nc,2\n"), "item").price.fillna(-1).tolist() == [
-        1.5,
-        -1,
-        2,
-    ]
+    table = read_attributes(saved("item,price\na,1.5\nb,#DIV/0!\nc,2\n"), "item")
+    assert table.price.fillna(-1).tolist() == [1.5, -1, 2]
 
 
 def test_no_feature_is_lost_to_another_of_its_name(saved):
@@ -294,9 +297,16 @@ def test_features_without_any_column(saved):
 @pytest.mark.parametrize(("fault", "cause"), [("é,b,five", ": the rating"), ("é,b", " has 2 cells")])
 def test_finding_a_late_fault_walks_only_its_block(saved, monkeypatch, encoding, end, fault, cause):
     lines = ["Títle", "user,item,rating", *(f"é{row},b,1" if row % 9 else "" for row in range(3000)), fault, "a,b,1"]
-    records, walked = Layout.records, []
+    records = Layout.records
+    walked = []
+
+    def watched(layout):
+        for record in records(layout):
+            walked.append(record)
+            yield record
+
     monkeypatch.setattr(input_file, "BLOCK_BYTES", 101)
-    monkeypatch.setattr(Layout, "records", lambda layout: (walked.append(its) or its for its in records(layout)))
+    monkeypatch.setattr(Layout, "records", watched)
     with pytest.raises(InputError, match=f"line 3,003{cause}"):
         read_ratings(saved(end.join(lines).encode(encoding)), encoding=encoding)
     assert len(walked) < 40

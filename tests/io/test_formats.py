@@ -27,7 +27,8 @@ MATRIX = scipy.sparse.coo_array(([0, 3.5, 5], ([0, 0, 4], [1, 2, 2])), shape=(9,
 
 
 def written(write):
-    write(content := io.BytesIO())
+    content = io.BytesIO()
+    write(content)
     return content.getvalue()
 
 
@@ -104,10 +105,8 @@ def test_json_values_may_change_their_type(saved, monkeypatch):
     records += [{"user": "007", "item": "x", "rating": 3.5}, {"item": "x", "user": 2**63 + 1, "rating": "2"}]
     lines = "\n".join(map(json.dumps, records))
     rows = triples(read_ratings(saved(f"\ufeff{lines}\n\n", "ratings.jsonl")))
-    assert (len(rows), {("7", "2024-01-01", 4), ("007", "x", 3.5), (str(2**63 + 1), "x", 2)} <= set(rows)) == (
-        302,
-        True,
-    )
+    assert len(rows) == 302
+    assert {("7", "2024-01-01", 4), ("007", "x", 3.5), (str(2**63 + 1), "x", 2)} <= set(rows)
     for last, message in ('{"user": [1]}', "line 303: user holds several values"), ("[1]", "303 is not a JSON object"):
         with pytest.raises(InputError, match=message):
             read_ratings(saved(f"{lines}\n{last}", "ratings.jsonl"))
@@ -118,7 +117,8 @@ def test_json_values_may_change_their_type(saved, monkeypatch):
 def test_the_sheet_is_found_or_asked_for(saved):
     films = pd.DataFrame({"item": ["tea", "jam"], "title": ["Tea", "Jam"]})
     ratings = read_ratings(saved(workbook(Films=films, Blank=pd.DataFrame(), Votes=TABLE), "one.xlsx"))
-    assert (triples(ratings), 'sheet "Votes"' in ratings.summary()) == (EXPECTED, True)
+    assert triples(ratings) == EXPECTED
+    assert 'sheet "Votes"' in ratings.summary()
     path = saved(workbook(May=TABLE[:1], June=TABLE), "two.xlsx")
     assert triples(read_ratings(path, sheet="june")) == triples(read_ratings(path, sheet=1)) == EXPECTED
     for sheet, message in (None, '"May", "June". Name one with sheet='), ("July", 'no sheet called "July"'):
@@ -146,7 +146,8 @@ def test_matrices_keep_their_zeros_and_their_own_numbering(saved):
     dense = written(lambda content: scipy.io.mmwrite(content, np.array([[1, np.nan, 0]])))
     assert triples(read_ratings(saved(dense, "a.mtx"))) == [(1, 1, 1), (1, 3, 0)]
     for kind in "coo", "csr", "csc":
-        scipy.sparse.save_npz(path := saved(b"", "a.npz"), MATRIX.asformat(kind))
+        path = saved(b"", "a.npz")
+        scipy.sparse.save_npz(path, MATRIX.asformat(kind))
         assert triples(read_ratings(path, layout="wide")) == [(0, 1, 0), (0, 2, 3.5), (4, 2, 5)]
 
 
@@ -156,7 +157,7 @@ def zipped(content):
 
 
 BANNER = b"%%MatrixMarket matrix coordinate real general\n"
-WILD = {"format": "csr", "shape": [2, 2], "data": [1], "indices": [0], "indptr": [0, 10**9, 1]}
+BAD_OFFSETS = {"format": "csr", "shape": [2, 2], "data": [1], "indices": [0], "indptr": [0, 10**9, 1]}
 
 
 @pytest.mark.parametrize(
@@ -168,7 +169,7 @@ WILD = {"format": "csr", "shape": [2, 2], "data": [1], "indices": [0], "indptr":
         (BANNER + b"2 2 1\n1 1 3,5\n", "cannot be read as a Matrix Market file"),
         (BANNER.replace(b"real", b"integer") + b"2 2 1\n1 1 3.5\n", "cannot be read as a Matrix Market file"),
         (written(lambda content: np.savez(content, np.ones((2, 2)))), "save_npz"),
-        (written(lambda content: np.savez(content, **WILD)), "save_npz"),
+        (written(lambda content: np.savez(content, **BAD_OFFSETS)), "save_npz"),
         (written(zipped), "Unpack it"),
     ],
     ids=range(8),
@@ -207,7 +208,8 @@ def test_a_file_unlike_the_others_is_named(saved, second, message):
 
 
 def test_parquet_as_databases_export_it(tmp_path):
-    users, items = pa.array([7, 10**15], pa.decimal128(38)), pa.array(["tea", "jam"], pa.string_view())
+    users = pa.array([7, 10**15], pa.decimal128(38))
+    items = pa.array(["tea", "jam"], pa.string_view())
     write_parquet(pa.table({"USER_ID": users, "ITEM": items, "RATING": [1, 0]}), tmp_path / "r.parquet")
     assert triples(read_ratings(tmp_path / "r.parquet")) == [(7, "tea", 1), (10**15, "jam", 0)]
 

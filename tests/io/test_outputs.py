@@ -9,6 +9,8 @@ import pytest
 import fastmc
 from fastmc import report
 from fastmc.io.writers import output_kinds
+from fastmc.io.writers.outputs import check_output
+from fastmc.io.writers.result_tables import write_table
 from tests.helpers import STORED
 
 FILES = [
@@ -58,7 +60,8 @@ def refusal(run, tmp_path, monkeypatch):
 @pytest.fixture
 def logs(tmp_path, train):
     """The user's own ratings, named as fastmc names its parts."""
-    (folder := tmp_path / "out").mkdir()
+    folder = tmp_path / "out"
+    folder.mkdir()
     for number in range(2):
         train[number::2].to_parquet(folder / f"part-0000{number}.parquet")
     return folder
@@ -66,10 +69,12 @@ def logs(tmp_path, train):
 
 @pytest.mark.parametrize("command", FILES)
 def test_a_file_replaces_its_own_kind_and_others_only_by_force(run, refusal, command):
-    (out := Path(command.split()[-1])).write_text(OWN_RATINGS)
+    out = Path(command.split()[-1])
+    out.write_text(OWN_RATINGS)
     assert "--force" in refusal(command)
     run(f"{command} --force")
-    written, inode = out.read_bytes(), out.stat().st_ino
+    written = out.read_bytes()
+    inode = out.stat().st_ino
     run(command)
     assert out.read_bytes() == written != OWN_RATINGS.encode()
     assert out.stat().st_ino != inode
@@ -110,6 +115,31 @@ def test_an_output_of_another_kind_or_with_notes_is_kept(run, refusal):
     assert "not a fastmc model" in refusal("fit ratings.csv --out run/state.npz")
 
 
+@pytest.mark.parametrize("line", [1, 900, -1])
+@pytest.mark.parametrize(
+    ("name", "old_end", "new_end"),
+    [
+        ("out.jsonl", "}", ',"note":"call back"}'),
+        ("out.jsonl", "}", ',"note":null}'),
+        ("out.jsonl", "}", "} call back"),
+        ("out.csv", "", ",call back"),
+        ("out.tsv", "", "\tcall back"),
+    ],
+)
+def test_a_table_with_a_note_on_any_line_is_kept(tmp_path, monkeypatch, line, name, old_end, new_end):
+    monkeypatch.setattr(output_kinds, "_BLOCK_BYTES", 4000)
+    path = tmp_path / name
+    users = ["2024-01-31", 'a,"b"\t}', "two\nlines", *map(str, range(1000)), "last"]
+    write_table([pd.DataFrame({"user": users, "cluster": 1, "probability": [None, *[0.5] * 1003]})], path)
+    check_output(path, output_kinds.USER_CLUSTERS, overwrite=False)
+
+    lines = path.read_text().splitlines()
+    lines[line] = lines[line].removesuffix(old_end) + new_end
+    path.write_text("\n".join(lines))
+    with pytest.raises(fastmc.InputError, match="is not a table of users' clusters"):
+        check_output(path, output_kinds.USER_CLUSTERS, overwrite=False)
+
+
 @pytest.mark.parametrize(
     "command",
     [
@@ -129,7 +159,7 @@ def test_not_even_force_replaces_an_input(refusal, logs, command):
 
 def test_python_keeps_the_users_files(model, train, held_out, logs, tmp_path):
     page = report.evaluation_page(fastmc.evaluate(model, held_out), model)
-    (file := tmp_path / "mine.csv").touch()
+    file = tmp_path / "mine.csv"
     for write in model.save, page.save:
         file.write_text(OWN_RATINGS)
         with pytest.raises(fastmc.InputError, match="overwrite=True"):
@@ -170,11 +200,10 @@ def test_a_checkpoint_keeps_the_users_files(train, tmp_path):
 
 
 def test_what_earlier_releases_wrote_is_recognised(tmp_path):
-    stored = STORED
-    models = list(stored.rglob("*.fastmc"))
+    models = list(STORED.rglob("*.fastmc"))
     assert models
     assert all(map(output_kinds.MODEL.recognises, models))
-    assert all(map(output_kinds.STORE.recognises, (stored / "store-1").iterdir()))
+    assert all(map(output_kinds.STORE.recognises, (STORED / "store-1").iterdir()))
     for kind, header in (
         (output_kinds.PREDICTIONS, "user,item,p_like,unseen_user,unseen_item"),
         (output_kinds.LISTS, "user,item,rank,score,p_like,unseen_user,unseen_item"),

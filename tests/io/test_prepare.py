@@ -20,6 +20,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fastmc
+from fastmc.data.rows import SparseRows
 from fastmc.io.preparation import external_sort
 from fastmc.io.store.index import FILES
 from tests.helpers import frame, in_child, triples, write_parquet
@@ -36,10 +37,11 @@ ROWS = st.tuples(*map(st.sampled_from, (IDS, IDS, VALUES, TIMES))).flatmap(
 @settings(max_examples=120)
 @given(ROWS, st.booleans(), st.integers(1, 3), st.integers(1, 9))
 def test_any_text_gives_the_same_ratings_or_the_same_error(tmp_path_factory, rows, is_timed, n_files, size):
-    folder, width = tmp_path_factory.mktemp("text"), 3 + is_timed
-    for at in range(n_files):
-        lines = [("user", "item", "rating", "time"), *rows[at::n_files]]
-        (folder / f"{at}.csv").write_text("".join(",".join(cells[:width]) + "\n" for cells in lines))
+    folder = tmp_path_factory.mktemp("text")
+    width = 4 if is_timed else 3
+    for part in range(n_files):
+        lines = [("user", "item", "rating", "time"), *rows[part::n_files]]
+        (folder / f"{part}.csv").write_text("".join(",".join(cells[:width]) + "\n" for cells in lines))
     with small_steps(size):
         check_as_read(folder / "*.csv", folder / "store", n_jobs=1)
 
@@ -62,7 +64,9 @@ def test_each_format_in_many_runs_and_buckets(tmp_path, stars, name, write, monk
     write(table.assign(time=pd.Timestamp("2024-01-01") + pd.to_timedelta(days, "D")), tmp_path / name)
     with small_steps(1000, 9000):
         stored = check_as_read(tmp_path / name, tmp_path / "store", n_jobs=2)
-    assert (len(stored), stored.cells.n_repeated, stored.cells.n_empty) == (len(stars), 900, 50)
+    assert len(stored) == len(stars)
+    assert stored.cells.n_repeated == 900
+    assert stored.cells.n_empty == 50
     assert {path.name for path in tmp_path.iterdir()} == {name, "store"}
     assert {path.name for path in (tmp_path / "store").iterdir()} == set(FILES)
 
@@ -96,7 +100,7 @@ TYPED = {
     "whole decimals": pa.array([1, 2, 3, 10**30, 2, 1], pa.decimal128(38)),
     "halves": pa.array(np.array([1, 2, 3] * 2, np.float16)),
     "records": pa.array([{"a": 1}] * 6),
-    "clock": pa.array([datetime.time(at) for at in range(6)]),
+    "clock": pa.array([datetime.time(hour) for hour in range(6)]),
     "lists": pa.array([[1]] * 6),
 }
 
@@ -107,8 +111,8 @@ def test_a_column_of_any_type(tmp_path, role, kind):
     if kind == "halves" and "halffloat" not in str(pc.get_function("dictionary_encode").kernels):
         pytest.skip("This release of Arrow cannot hash half floats.")
     columns = {"user": [1, 2, 3] * 2, "item": [7, 7, 7, 7, 8, 9], "rating": [1, 2, 3, 4, 5, 1], role: TYPED[kind]}
-    for at in range(3):
-        write_parquet(pa.table(columns)[2 * at : 2 * at + 2], tmp_path / f"{at}.parquet")
+    for part in range(3):
+        write_parquet(pa.table(columns)[2 * part : 2 * part + 2], tmp_path / f"{part}.parquet")
     with small_steps(2):
         check_as_read(tmp_path / "*.parquet", tmp_path / "store", n_jobs=1)
 
@@ -122,12 +126,24 @@ def test_wide_tables_matrices_and_codes(tmp_path, saved):
     assert triples(check_as_read(tmp_path / "m.npz", tmp_path / "s")) == [(0, 0, 1), (1, 0, 2), (1, 1, 3)]
 
 
+def test_an_unclear_time_in_a_late_run_is_named(tmp_path, saved):
+    rows = "".join(f"{user},1,{user % 5},{user}\n" for user in range(50))
+    with small_steps(10, 100):
+        message = check_as_read(saved(f"user,item,rating,time\n{rows}3,1,1,soon\n"), tmp_path / "store")
+    assert 'line 52: the time "soon" is not clear' in message
+
+
 def test_a_cell_of_several_lines_late_in_a_file(tmp_path, saved):
-    reviews = ['"a\nb"' if at == 70 else '"c"' for at in range(99)]
-    rows = [f"{at},1,{at % 5},{review}\n" + "\n" * (at % 9 == 0) for at, review in enumerate(reviews)]
+    rows = []
+    for user in range(99):
+        review = '"a\nb"' if user == 70 else '"c"'
+        rows.append(f"{user},1,{user % 5},{review}\n")
+        if user % 9 == 0:
+            rows.append("\n")
     with small_steps(10, 100):
         stored = check_as_read(saved("user,item,rating,review\n" + "".join(rows)), tmp_path / "s")
-    assert (triples(stored), stored.cells.n_repeated) == ([(at, 1, at % 5) for at in range(99)], 0)
+    assert triples(stored) == [(user, 1, user % 5) for user in range(99)]
+    assert stored.cells.n_repeated == 0
 
 
 def test_standard_input_waits_on_disk(tmp_path, monkeypatch):
@@ -138,11 +154,16 @@ def test_standard_input_waits_on_disk(tmp_path, monkeypatch):
 
 def test_no_sort_outgrows_its_bucket_however_skewed_the_ratings(tmp_path):
     random = np.random.default_rng(0)
-    users, items = (np.where(random.random(20_000) < 0.4, 0, random.integers(n, size=20_000)) for n in (300, 200))
+
+    def skewed_ids(n_ids):
+        return np.where(random.random(20_000) < 0.4, 0, random.integers(n_ids, size=20_000))
+
+    users = skewed_ids(300)
+    items = skewed_ids(200)
     pd.DataFrame({"user": users, "item": items, "rating": random.integers(5, size=20_000)}).to_csv(tmp_path / "a.csv")
     loaded = fastmc.read_ratings(tmp_path / "a.csv")
-    sort = external_sort.SparseRows.from_cells
-    with small_steps(500, 4000), mock.patch.object(external_sort.SparseRows, "from_cells", side_effect=sort) as sorts:
+    sort = SparseRows.from_cells
+    with small_steps(500, 4000), mock.patch.object(SparseRows, "from_cells", side_effect=sort) as sorts:
         assert_same_ratings(fastmc.prepare(tmp_path / "a.csv", tmp_path / "store"), loaded)
     assert max(len(call.args[0]) for call in sorts.call_args_list) <= 500 + 200
 
@@ -163,7 +184,8 @@ def contents(folder):
 
 
 def test_it_replaces_only_an_older_store(tmp_path, saved):
-    file, old = saved("user,item,rating\n1,2,3\n"), fastmc.prepare(frame((9, 9, 9)), tmp_path / "store")
+    file = saved("user,item,rating\n1,2,3\n")
+    old = fastmc.prepare(frame((9, 9, 9)), tmp_path / "store")
     (tmp_path / "mine").mkdir()
     np.savez(tmp_path / "mine/index.npz", [1])
     before = contents(tmp_path)

@@ -44,7 +44,8 @@ def store(tmp_path, timed):
 
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_a_fit_from_a_store_equals_the_fit_from_memory(name, store, timed):
-    estimator, both = ESTIMATORS[name], (fastmc.open_store(store), fastmc.Ratings.from_frame(timed))
+    estimator = ESTIMATORS[name]
+    both = fastmc.open_store(store), fastmc.Ratings.from_frame(timed)
     stored, loaded = (estimator.make(n_jobs=1).fit(ratings) for ratings in both)
     pd.testing.assert_frame_equal(estimator.rows(stored), estimator.rows(loaded), check_exact=True)
     if estimator.predicts:
@@ -53,7 +54,8 @@ def test_a_fit_from_a_store_equals_the_fit_from_memory(name, store, timed):
 
 
 def test_what_else_takes_ratings(store, timed, model):
-    stored, loaded = fastmc.open_store(store), fastmc.Ratings.from_frame(timed)
+    stored = fastmc.open_store(store)
+    loaded = fastmc.Ratings.from_frame(timed)
     for make in (
         lambda ratings: pickle.loads(pickle.dumps(ratings)),
         lambda ratings: ratings.split(by="time")[1],
@@ -116,7 +118,8 @@ def test_commands_take_a_store(run, train, command):
     assert "by 300 users of 120 items" in run("prepare ratings.csv --out store")[1]
     stored, loaded = (run(command.format(source))[0] for source in ("store", "ratings.csv"))
     if "--json" in command:
-        stored, loaded = json.loads(stored), json.loads(loaded)
+        stored = json.loads(stored)
+        loaded = json.loads(loaded)
         assert stored.pop("store")["bytes"] == sum(file.stat().st_size for file in Path("store").iterdir())
     assert stored == loaded
 
@@ -146,9 +149,12 @@ def test_refusals_leave_the_store_alone(run, store, command, cause):
 @pytest.fixture
 def far_store(tmp_path, store):
     """The store behind a first user and a first item whose 2³² + 2²⁰ cells are holes in the files."""
-    near, far, n_holes = fastmc.open_store(store), tmp_path / "far", 2**32 + CHECKSUM_BLOCK
+    near = fastmc.open_store(store)
+    far = tmp_path / "far"
+    n_holes = 2**32 + CHECKSUM_BLOCK
     far.mkdir()
-    indptrs, files = {}, {}
+    indptrs = {}
+    files = {}
     for direction, rows in ("by_user", near.by_user), ("by_item", near.by_item):
         indptrs[direction] = np.append(0, rows.indptr + n_holes)
         for name, numbers in ("columns", rows.columns + np.uint32(1)), ("codes", rows.codes):
@@ -158,7 +164,7 @@ def far_store(tmp_path, store):
             hole_sum = zlib.crc32(bytes(CHECKSUM_BLOCK * numbers.itemsize))
             sums = [hole_sum] * (n_holes // CHECKSUM_BLOCK) + [zlib.crc32(numbers.data)]
             files[f"{direction}.{name}"] = SimpleNamespace(dtype=numbers.dtype, checksums=np.array(sums, np.uint32))
-    users, items = (IdMap(np.append(np.array(["a"], object), its.ids)) for its in (near.users, near.items))
+    users, items = (IdMap(np.append(np.array(["a"], object), id_map.ids)) for id_map in (near.users, near.items))
     value_counts = near.value_counts + n_holes * (np.arange(len(near.values)) == 0)
     write_contents(far, replace(near.cells, users=users, items=items), value_counts)
     index.write_index(far, len(near.values), indptrs, files, far / index.CONTENTS)
@@ -167,24 +173,28 @@ def far_store(tmp_path, store):
 
 
 def test_offsets_past_32_bits(store, far_store):
-    near, far = fastmc.open_store(store), fastmc.open_store(far_store)
+    near = fastmc.open_store(store)
+    far = fastmc.open_store(far_store)
     assert len(far) == 2**32 + CHECKSUM_BLOCK + len(near)
     for own, shifted in (near.by_user, far.by_user), (near.by_item, far.by_item):
         rows = np.array([50, 3, 119])
-        for one, other in (
+        for expected, actual in (
             (own.part(slice(5, 90)), shifted.part(slice(6, 91))),
             (own.take(rows), shifted.take(rows + 1)),
         ):
-            assert_array_equal(one.indptr, other.indptr)
-            assert_array_equal(one.columns + 1, other.columns)
-            assert_array_equal(one.codes, other.codes)
+            assert_array_equal(expected.indptr, actual.indptr)
+            assert_array_equal(expected.columns + 1, actual.columns)
+            assert_array_equal(expected.codes, actual.codes)
 
 
 def test_a_half_sweep_past_32_bits(store, far_store):
-    near, far = fastmc.open_store(store).by_user, fastmc.open_store(far_store).by_user
-    vars(far)["blocks"] = far.blocks[1:]  # all but the row of holes
-    random, table = np.random.default_rng(0), Likelihood.from_counts(np.ones(5, int), 3)
-    users, items = random_side(random, "user", far.n_rows, 4), random_side(random, "item", far.n_columns, 4)
+    near = fastmc.open_store(store).by_user
+    far = fastmc.open_store(far_store).by_user
+    far.blocks = far.blocks[1:]  # all but the row of holes
+    random = np.random.default_rng(0)
+    table = Likelihood.from_counts(np.ones(5, int), 3)
+    users = random_side(random, "user", far.n_rows, 4)
+    items = random_side(random, "item", far.n_columns, 4)
     near_users, near_items = (side.take(np.arange(1, len(side))) for side in (users, items))
     before = users.factors.copy()
     with Workers(1) as workers:
@@ -192,6 +202,30 @@ def test_a_half_sweep_past_32_bits(store, far_store):
         HalfSweep(near_users, near_items, near, table, workers).newton_step()
     assert_array_equal(users.factors[1:], near_users.factors)
     assert (users.factors != before).any(axis=(1, 2)).tolist() == [False] + [True] * near.n_rows
+
+
+@pytest.mark.parametrize(("times", "cause"), [({}, "no time column"), ({"time": ["soon", "later"]}, '"soon" is not')])
+def test_a_store_remembers_why_it_has_no_times(tmp_path, times, cause):
+    stored = fastmc.prepare(frame((1, 1, 5), (2, 1, 1)).assign(**times), tmp_path / "store")
+    assert bool(stored.cells.time_error) == bool(times)
+    with pytest.raises(fastmc.InputError, match=cause):
+        stored.split(0.5, by="time")
+
+
+def test_a_deleted_store_is_reported_without_workers_and_can_be_prepared_again(store, timed, held_out, tmp_path):
+    fitted = fastmc.GS1MC(max_iter=1).fit(fastmc.open_store(store))
+    fitted.save(tmp_path / "model")
+    expected = fitted.recommend("u1")
+    shutil.rmtree(store)
+    model = fastmc.load(tmp_path / "model")
+    for use in lambda: fastmc.evaluate(model, held_out), model.recommend, lambda: model.fold_in(held_out):
+        with pytest.raises(fastmc.InputError, match=r"cannot see.*store=.*deleted") as failure:
+            use()
+        assert "worker" not in str(failure.value)
+    with pytest.raises(fastmc.InputError, match="Every worker needs it at that path"):
+        model.model_.history.opener()()
+    fastmc.prepare(timed, store)
+    assert model.recommend("u1").equals(expected)
 
 
 def test_dates_stay_dates(run):
@@ -214,19 +248,24 @@ def test_a_models_columns_hold_beside_a_named_one(saved):
 def test_a_store_of_format_1_opens(monkeypatch):
     """The store was prepared once from the table beside it. Never regenerate it."""
     monkeypatch.chdir(STORED)
-    stored, table = fastmc.open_store("store-1"), pd.read_csv("store-1.csv", parse_dates=["date"])
+    stored = fastmc.open_store("store-1")
+    table = pd.read_csv("store-1.csv", parse_dates=["date"])
     table = table[table.vote != "?"].drop_duplicates(["reader", "book"], keep="last").sort_values(["reader", "book"])
     assert_array_equal(timed_frame(stored), table)
     assert_array_equal(stored.users.ids[stored.by_item.columns], table.sort_values(["book", "reader"]).reader)
-    assert (stored.cells.names, stored.cells.n_repeated, stored.cells.n_empty) == (("reader", "book"), 1, 1)
+    assert stored.cells.names == ("reader", "book")
+    assert stored.cells.n_repeated == stored.cells.n_empty == 1
+    assert stored.cells.time_error == ""
     assert str(stored.cells.meaning) == "likes = good; dislikes = bad; missing = ?"
 
 
 @pytest.mark.parametrize(
-    "split", [lambda its: its.split(), lambda its: its.split(by="time"), lambda its: [*its.folds()]]
+    "split",
+    [lambda ratings: ratings.split(), lambda ratings: ratings.split(by="time"), lambda ratings: list(ratings.folds())],
 )
 def test_a_split_that_cannot_fit_is_refused_before_a_block_is_read(store, timed, monkeypatch, split):
-    ratings, needed = fastmc.open_store(store), 20 * len(timed)
+    ratings = fastmc.open_store(store)
+    needed = 20 * len(timed)
     monkeypatch.setattr("fastmc.runtime.memory._ALWAYS_FITS", 0)
     monkeypatch.setattr("fastmc.runtime.memory.available_memory", lambda: needed - 1)
     with (

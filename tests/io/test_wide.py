@@ -20,8 +20,9 @@ SURVEY = pd.DataFrame(np.random.default_rng(0).integers(1, 6, (30, 3)), columns=
 
 def with_column(name, cell, at_end=True):
     lines = CLEAN.splitlines()
-    cells = [name, *[cell] * 3]
-    return "".join(f"{a},{b}\n" if at_end else f"{b},{a}\n" for a, b in zip(lines, cells, strict=True))
+    cells = [name, cell, cell, cell]
+    parts = (lines, cells) if at_end else (cells, lines)
+    return "".join(f"{first},{second}\n" for first, second in zip(*parts, strict=True))
 
 
 HABITS = {
@@ -66,7 +67,8 @@ def test_the_header_and_the_ids_may_each_be_absent(saved, content, expected):
 
 @given(st.integers(0, 999), st.integers(20, 400))
 def test_a_wide_file_is_its_matrix(tmp_path_factory, seed, block_bytes):
-    random, path = np.random.default_rng(seed), tmp_path_factory.mktemp("wide") / "wide.csv"
+    random = np.random.default_rng(seed)
+    path = tmp_path_factory.mktemp("wide") / "wide.csv"
     matrix = pd.DataFrame(random.choice([0, 1, 2.5, np.nan], random.integers(3, 30, 2))).add_prefix("i")
     matrix.to_csv(path)
     with mock.patch.object(input_file, "BLOCK_BYTES", block_bytes):

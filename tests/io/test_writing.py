@@ -1,3 +1,5 @@
+"""Result tables in every format."""
+
 import json
 
 import numpy as np
@@ -33,7 +35,8 @@ def test_every_format_holds_the_same_rows(tmp_path, suffix):
 
 @pytest.mark.parametrize("formula", FORMULAS)
 def test_a_formula_is_refused_kept_or_escaped(tmp_path, formula):
-    table, path = pd.DataFrame({"user": [*PLAIN, formula], "p": -0.5}), tmp_path / "out.csv"
+    table = pd.DataFrame({"user": [*PLAIN, formula], "p": -0.5})
+    path = tmp_path / "out.csv"
     for refused in table, table[:1].rename(columns={"p": formula}):
         with pytest.raises(InputError, match="starts like a formula"):
             write_table([refused], path)
@@ -60,10 +63,12 @@ def test_an_old_table_survives_a_crash(tmp_path, suffix):
         yield pd.DataFrame({"user": PLAIN})
         raise KeyboardInterrupt
 
-    (path := tmp_path / f"out{suffix}").write_text("old")
+    path = tmp_path / f"out{suffix}"
+    path.write_text("old")
     with pytest.raises(KeyboardInterrupt):
         write_table(frames(), path)
-    assert (path.read_text(), list(tmp_path.iterdir())) == ("old", [path])
+    assert path.read_text() == "old"
+    assert list(tmp_path.iterdir()) == [path]
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
@@ -72,12 +77,14 @@ def test_text_from_beyond_two_gigabytes_of_a_column(tmp_path, suffix):
     letters[-5:] = list(b"annbo")
     ends = np.array([0, 2**31, 2**31 + 3, 2**31 + 5])
     users = pa.LargeStringArray.from_buffers(3, pa.py_buffer(ends), pa.py_buffer(letters))[1:]
-    write_table([pd.DataFrame({"user": pd.arrays.ArrowStringArray(users), "p": 1})], path := tmp_path / f"out{suffix}")
+    path = tmp_path / f"out{suffix}"
+    write_table([pd.DataFrame({"user": pd.arrays.ArrowStringArray(users), "p": 1})], path)
     assert read(path) == [{"user": "ann", "p": 1}, {"user": "bo", "p": 1}]
 
 
 def test_threads_keep_the_order_of_rows(tmp_path, monkeypatch):
     monkeypatch.setattr("fastmc.io.writers.result_tables._ROWS_PER_WRITE", 7)
     table = pd.DataFrame({"user": [f"u{row}" for row in range(200)], "p": np.arange(200) / 8})
-    assert write_table([table[:90], table[90:]], path := tmp_path / "out.csv", n_jobs=2) == 200
+    path = tmp_path / "out.csv"
+    assert write_table([table[:90], table[90:]], path, n_jobs=2) == 200
     assert read(path) == table.to_dict("records")
