@@ -89,6 +89,12 @@ class FabricatedProfiles(AttackerKind):
         return SuspectRatings.concatenate(*parts)
 
     def notes(self) -> list[Note]:
+        notes = self._notes_on_choice()
+        for signal in self._log_ratios:
+            notes += signal.notes()
+        return notes
+
+    def _notes_on_choice(self) -> list[Note]:
         if self._honest_share > _NOTABLE_SHARE:
             text = (
                 f"About {self._honest_share:.0%} of the longer profiles look picked at random, but rate as real users "

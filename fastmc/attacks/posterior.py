@@ -26,7 +26,7 @@ class AttackPosterior:
         kind_signals = [signal for signal in signals if isinstance(signal, KindSignal)]
         profile_signals = [signal for signal in signals if isinstance(signal, ProfileSignal)]
         rival_log_odds = np.full(len(lengths), -np.inf)
-        for signal in reversed(kind_signals):
+        for signal in reversed(kind_signals):  # another order would change only the rounding
             rival_log_odds = np.logaddexp(rival_log_odds, signal.log_odds)
         fabricated = FabricatedProfiles(profile_signals, rival_log_odds, lengths)
 

@@ -60,6 +60,9 @@ class NewAccountSignal(ProfileSignal):
     def __init__(self, context):
         self.log_ratios = np.where(context.ratings.users.ids >= 600, 30.0, -1.0)
 
+    def notes(self):
+        return [Note("first_new_id", "Ids from 600 on are new")]
+
 
 def detector_with(*signal_classes):
     class CustomDetector(AttackDetector):
@@ -107,6 +110,7 @@ def test_a_new_profile_signal_finds_copies_that_pass_without_it():
     users = detector.users_
     assert users.age_evidence[[599, 600]].tolist() == [-1, 30]
     assert users.kind[600] == "fabricated"
+    assert "Ids from 600 on are new" in detector.summary()
     assert "its account is new; its likeliest target is item" in users.reason[600]
 
 

@@ -105,6 +105,10 @@ class ProfileSignal(ABC):
         """As for `AttackerKind`. `other_log_odds` are those of a fabricated profile, without this signal."""
         return SuspectRatings.empty()
 
+    def notes(self) -> list[Note]:
+        """Lines for the summary."""
+        return []
+
 
 Signal = KindSignal | ProfileSignal
 
