@@ -18,7 +18,7 @@ from fastmc.data.array_ops import recoded
 from fastmc.data.columns import TRIPLE, Request
 from fastmc.data.conversion import as_ratings
 from fastmc.data.ratings import Ratings
-from fastmc.errors import InputError, check_number, check_seed, check_whole, shown
+from fastmc.errors import ArgumentError, InputError, check_number, check_seed, check_whole, shown
 from fastmc.kernels.attacks.admm_passes import UmaWeights
 from fastmc.runtime.memory import check_memory
 from fastmc.runtime.workers import Workers
@@ -130,7 +130,7 @@ class UMA(Findings):
         tol = _check_non_negative("tol", self.tol)
         max_iter = check_whole("max_iter", self.max_iter, 1)
         if progress is not None and not callable(progress):
-            raise InputError(f"progress must be a function that takes each iteration, not {shown(progress)}.")
+            raise ArgumentError("progress", f"must be a function that takes each iteration, not {shown(progress)}.")
         seed = check_seed(self.random_state)
         with Workers(self.n_jobs) as workers:
             ratings = as_ratings(X, y, Request(TRIPLE), workers)
@@ -155,7 +155,7 @@ class UMA(Findings):
         checked = {name: _check_non_negative(name, value) for name, value in given.items() if value is not None}
         weights = default_weights(ratings, scale, checked.get("tau"))._replace(**checked)
         if weights.beta == 0:
-            raise InputError("beta must be above 0.")
+            raise ArgumentError("beta", "must be above 0.")
         if weights.kappa == 0 and weights.alpha * float(np.abs(scale.values).max()) > weights.tau:
             raise InputError("With kappa=0 and so large an alpha, there may be no optimum. Keep alpha within tau / 2.")
         return weights
