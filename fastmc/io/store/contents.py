@@ -14,7 +14,7 @@ from fastmc.data.ratings import Ratings
 from fastmc.data.validation import are_labels, checked_id_map, is_code
 from fastmc.io.store.index import CONTENTS, Index, file_digest, read_index, read_store_archive
 from fastmc.io.store.mapped_columns import damaged_store
-from fastmc.io.store.stored_rows import StoredRows
+from fastmc.io.store.stored_rows import StoredRows, StoredTimes
 from fastmc.runtime import schema as rules
 from fastmc.runtime.archive import write_archive
 from fastmc.runtime.locations import FilePath, local_path
@@ -106,7 +106,7 @@ def _checked_cells(index: Index, document: Mapping[str, Any], arrays: Mapping[st
         by_user=rows,
         values=_checked_values(arrays, index.n_values),
         labels=_checked_labels(entries["labels"], index.n_values),
-        time_column=index.files.get("by_user.times"),
+        time_column=StoredTimes(rows) if "by_user.times" in index.files else None,
         time_unit=document["time_unit"],
         time_error="" if document["no_times"] == _NO_TIME_ERROR else document["no_times"],
         names=tuple(document["names"]),

@@ -1,6 +1,7 @@
 """Sparse rows whose cells stay in a store."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -69,8 +70,8 @@ class StoredRows(ReadableRows):
         check_memory(self.n_cells, f"Recoding {self.n_cells:,} ratings", "Use a larger machine.")
         return self.cells(slice(None))[1]
 
-    def times(self) -> Array:
-        return self._file("times")[:]
+    def times(self, places: slice = slice(None)) -> Array:
+        return self._file("times")[places]
 
     def cells(self, places: slice | Array) -> tuple[Array, Array]:
         columns = self._file("columns")[places]
@@ -124,6 +125,16 @@ class StoredRows(ReadableRows):
         if not (rows_fit and columns_fit and codes_fit):
             raise InputError(f"The model does not fit its store, {self.address.folder}. Fit it again.")
         return index
+
+
+@dataclass(frozen=True)
+class StoredTimes:
+    """The times of a store's rows. Like the rows, they are pickled as a reference to the store."""
+
+    rows: StoredRows
+
+    def __getitem__(self, places: slice) -> Array:
+        return self.rows.times(places)
 
 
 def check_copies_agree(by_user: ReadableRows, by_item: ReadableRows, workers: Workers) -> None:
