@@ -172,6 +172,21 @@ def id_list(ids: Any, kind: str, name: str, workers: Workers) -> Coded:
     )
 
 
+def mask_without(known: IdMap, named: Any, kind: str, allow_unknown: bool, workers: Workers) -> Array:
+    """Mark the known ids that are not named."""
+    column = id_list(named, kind, f"{kind}s", workers)
+    ids = column.distinct[np.unique(column.codes)]
+    rows = known.rows_of(ids)
+    if (rows < 0).any() and not allow_unknown:
+        raise InputError(
+            f"The {kind} {shown(ids[rows < 0][0])} has no ratings here; the ids look like "
+            f"{shown(known.ids[0])}. Check the spelling, or pass allow_unknown=True."
+        )
+    keep = np.ones(len(known), bool)
+    keep[rows[rows >= 0]] = False
+    return keep
+
+
 def _integer_if_spelled(id_: object) -> object:
     number = spelled_integer(id_)
     return id_ if number is None else number

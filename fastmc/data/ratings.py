@@ -16,7 +16,7 @@ from fastmc.data.building import cells_of_table
 from fastmc.data.cells import RatingCells
 from fastmc.data.coding import Coded
 from fastmc.data.columns import TRIPLE, Request
-from fastmc.data.ids import IdMap, id_list
+from fastmc.data.ids import IdMap, mask_without
 from fastmc.data.meaning import Meaning
 from fastmc.data.rows import ReadableRows
 from fastmc.data.splits import latest_share, pairs_between
@@ -261,8 +261,8 @@ class Ratings:
         """
         check_flag("allow_unknown", allow_unknown)
         with self._workers(n_jobs) as workers:
-            keep_user = _mask_without(self.users, users, "user", allow_unknown, workers)
-            keep_item = _mask_without(self.items, items, "item", allow_unknown, workers)
+            keep_user = mask_without(self.users, users, "user", allow_unknown, workers)
+            keep_item = mask_without(self.items, items, "item", allow_unknown, workers)
             keep = np.repeat(keep_user, self.by_user.counts)
             keep &= recoded(self.by_user.columns, keep_item)
             if not keep.any():
@@ -317,18 +317,3 @@ class Ratings:
         kept_times = None if times is None else times[keep]
         cells = replace(self.cells, by_user=self.by_user.select(keep), time_column=kept_times, n_repeated=0, n_empty=0)
         return Ratings(cells, workers)
-
-
-def _mask_without(known: IdMap, named: Any, kind: str, allow_unknown: bool, workers: Workers) -> Array:
-    """Mark the known ids that are not named."""
-    column = id_list(named, kind, f"{kind}s", workers)
-    ids = column.distinct[np.unique(column.codes)]
-    rows = known.rows_of(ids)
-    if (rows < 0).any() and not allow_unknown:
-        raise InputError(
-            f"The {kind} {shown(ids[rows < 0][0])} has no ratings here; the ids look like "
-            f"{shown(known.ids[0])}. Check the spelling, or pass allow_unknown=True."
-        )
-    keep = np.ones(len(known), bool)
-    keep[rows[rows >= 0]] = False
-    return keep

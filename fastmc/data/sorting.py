@@ -73,7 +73,9 @@ def _latest_of_each_pair(repeats: Array, n_cells: int, times: Array | None) -> A
     keep = np.ones(n_cells, bool)
     keep[repeats] = False
     if times is not None:
-        cells = np.union1d(repeats, repeats + 1)
+        is_in_run = ~keep
+        is_in_run[repeats + 1] = True
+        cells = np.flatnonzero(is_in_run)
         ends_run = keep[cells]
         runs = np.cumsum(ends_run) - ends_run
         keep[cells[np.lexsort((times[cells], runs))]] = ends_run
