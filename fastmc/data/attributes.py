@@ -19,7 +19,8 @@ from fastmc.errors import ArgumentError, InputError, shown
 from fastmc.kernels.arrays import aligned_zeros, padded_width
 from fastmc.runtime.workers import Workers
 
-GROUPS, NUMBERS = "groups", "numbers"
+GROUPS = "groups"
+NUMBERS = "numbers"
 MAX_NUMBERS = 2048
 _PLAIN_KINDS = "string", "integer", "floating", "boolean", "categorical"
 _MAX_MAGNITUDE = 1e150  # the square of much more would overflow
