@@ -46,7 +46,7 @@ class NamedPath(NamedTuple):
         return self.role in (None, PathRole.OLD_MODEL)
 
 
-class _InputFile(NamedTuple):
+class _FileToRead(NamedTuple):
     path: Path
     status: os.stat_result
     role: PathRole | None
@@ -91,7 +91,7 @@ def _target_of(output: NamedPath) -> Path:
     return local_path(output.path)
 
 
-def _input_files(paths: list[NamedPath]) -> Iterator[_InputFile]:
+def _input_files(paths: list[NamedPath]) -> Iterator[_FileToRead]:
     """Each file that the inputs stand for. That includes a file that the shell has opened as standard input."""
     from fastmc.io.readers.input_paths import input_files
 
@@ -101,12 +101,12 @@ def _input_files(paths: list[NamedPath]) -> Iterator[_InputFile]:
         path = Path(named.path)
         if path == STANDARD_STREAM:
             with contextlib.suppress(OSError):
-                yield _InputFile(path, os.fstat(0), named.role)
+                yield _FileToRead(path, os.fstat(0), named.role)
         for file in input_files(path):
-            yield _InputFile(file, file.stat(), named.role)
+            yield _FileToRead(file, file.stat(), named.role)
 
 
-def _check_replaces_no_input(output: NamedPath, target: Path, input_files: list[_InputFile]) -> None:
+def _check_replaces_no_input(output: NamedPath, target: Path, input_files: list[_FileToRead]) -> None:
     from fastmc.io.writers.outputs import identity, replaced_files
 
     replaced = replaced_files(target)

@@ -4,14 +4,13 @@ Numba compiles a kernel once for each combination of array types, and read-only 
 jobs here get their input in every form.
 """
 
-import contextlib
 import importlib
 import itertools
 import os
 import pkgutil
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -23,6 +22,13 @@ import fastmc.kernels
 from fastmc.datasets.film_club import film_club_ratings
 
 _N_USERS = 400  # few, so that the fits are quick, but enough for clusters and attacks
+
+
+class _Workload(NamedTuple):
+    train: fastmc.Ratings
+    test: fastmc.Ratings  # other pairs, of the same users
+    new_users: pd.DataFrame  # the only ratings that a model without its history can fold in
+    model_file: Path
 
 
 def kernels() -> list[Any]:
@@ -55,15 +61,13 @@ def compile_all_kernels() -> None:
     stars = all_stars[all_stars["user"] < _N_USERS]
     thumbs = stars.assign(rating=stars["rating"] > 3)
     fine_grades = stars.assign(rating=stars["rating"] + stars.index % 100 / 100)  # too many values for 8-bit codes
-    with tempfile.TemporaryDirectory() as folder_name:
-        folder = Path(folder_name)
-        for table in stars, thumbs, fine_grades:
-            for ratings in _in_memory_and_stored(table, folder):
-                _run_prediction(ratings, folder / "model")
-                _run_detection(ratings)
-        for table in stars, fine_grades:
-            for ratings in _in_memory_and_stored(table, folder):
-                _run_clustering(ratings, folder / "model")
+    for table, is_stored in itertools.product((stars, thumbs, fine_grades), (False, True)):
+        with tempfile.TemporaryDirectory() as folder:
+            workload = _make_workload(table, is_stored, Path(folder))
+            _run_prediction(workload)
+            _run_detection(workload.train)
+            if table is not thumbs:  # thumbs have the same array types as stars
+                _run_clustering(workload)
     _run_subspace_clustering()
 
 
@@ -73,10 +77,20 @@ def _timed_stars() -> pd.DataFrame:
     return stars.assign(item=item_numbers, time=stars["user"] * 1000 + stars.index % 500)
 
 
-def _in_memory_and_stored(table: pd.DataFrame, folder: Path) -> list[fastmc.Ratings]:
+def _make_workload(table: pd.DataFrame, is_stored: bool, folder: Path) -> _Workload:
     """A store's arrays are read-only, so they need kernels of their own."""
-    table.to_parquet(folder / "ratings.parquet")
-    return [fastmc.Ratings.from_frame(table), fastmc.prepare(folder / "ratings.parquet", folder / "store")]
+
+    def as_ratings(rows: pd.DataFrame, name: str) -> fastmc.Ratings:
+        return fastmc.prepare(rows, folder / name) if is_stored else fastmc.Ratings.from_frame(rows)
+
+    test_rows = table.sample(frac=0.05, random_state=0)
+    first_users = table[table["user"] < 3]
+    return _Workload(
+        train=as_ratings(table.drop(test_rows.index), "train"),
+        test=as_ratings(test_rows, "test"),
+        new_users=first_users.assign(user=first_users["user"] + _N_USERS),
+        model_file=folder / "model",
+    )
 
 
 def _run_sorting(stars: pd.DataFrame) -> None:
@@ -89,46 +103,46 @@ def _run_sorting(stars: pd.DataFrame) -> None:
         fastmc.Ratings.from_frame(stars.assign(rating=stars.index % n_values / 2)).split()
 
 
-def _run_prediction(ratings: fastmc.Ratings, model_file: Path) -> None:
-    train, test = ratings.split()
+def _run_prediction(workload: _Workload) -> None:
+    ratings = workload.train
     items = pd.Index(ratings.items.ids)
     features = pd.DataFrame({"size": np.arange(len(items)), "kind": np.resize(["a", "b"], len(items))}, items)
-    first_model = fastmc.GS1MC().fit(train, item_features=features)
+    first_model = fastmc.GS1MC().fit(ratings, item_features=features)
     models = [
         first_model,
-        fastmc.GS1MC(rank=20, max_iter=6).fit(train),
-        fastmc.GS1MC(solver="map", max_iter=3).fit(train),
+        fastmc.GS1MC().fit(ratings, init=first_model),
+        fastmc.GS1MC(rank=20, max_iter=6).fit(ratings),
+        fastmc.GS1MC(solver="map", max_iter=3).fit(ratings),
     ]
     for model in models:
-        _run_queries(model, test, model_file)
+        _run_queries(model, workload)
 
-    # A split is held in memory. Only these fits read a store itself.
-    for model in fastmc.GS1MC().fit(ratings, init=first_model), fastmc.GS1MC(solver="map", max_iter=3).fit(ratings):
-        _run_queries(model, test, model_file)
-        _run_queries(model, ratings, model_file)
+    train, test = ratings.split()
+    fastmc.evaluate(fastmc.GS1MC(max_iter=3).fit(train), test)
 
 
-def _run_queries(model: fastmc.GS1MC, test: fastmc.Ratings, model_file: Path) -> None:
+def _run_queries(model: fastmc.GS1MC, workload: _Workload) -> None:
     """On the model itself, and on its copies from a file with and without the history."""
-    models = [model]
-    for history in True, False:
-        model.save(model_file, history=history)
-        models.append(fastmc.load(model_file))
-    for queried in models:
-        queried.recommend(exclude=test)
-        queried.similar_items()
-        # These refuse ratings that the model was trained on, or that need a history which it lacks.
-        with contextlib.suppress(fastmc.InputError):
-            fastmc.evaluate(queried, test)
-        with contextlib.suppress(fastmc.InputError):
-            queried.fold_in(test).recommend(exclude=test)
+    model.save(workload.model_file)
+    for with_history in model, fastmc.load(workload.model_file):
+        fastmc.evaluate(with_history, workload.test)
+        with_history.recommend(exclude=workload.test)
+        with_history.similar_items()
+        # The second call meets pairs that the model holds already, and compares their times.
+        with_history.fold_in(workload.test).fold_in(workload.test).recommend(exclude=workload.test)
+
+    model.save(workload.model_file, history=False)
+    without_history = fastmc.load(workload.model_file)
+    fastmc.evaluate(without_history, workload.test)
+    without_history.recommend(exclude=workload.train)
+    without_history.fold_in(workload.new_users)
 
 
-def _run_clustering(ratings: fastmc.Ratings, model_file: Path) -> None:
-    _, test = ratings.split()
+def _run_clustering(workload: _Workload) -> None:
     for model in fastmc.CDMC(3, 3), fastmc.CDMC(3, 3, by="choice"), fastmc.CDMC(3, 3, method="ssc", max_iter=2):
-        model.fit(ratings)
-        _run_queries(model, test, model_file)
+        model.fit(workload.train)
+        _run_queries(model, workload)
+        model.typical_members()
         model.distinctive_items()
         model.coordinates()
 

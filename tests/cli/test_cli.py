@@ -216,7 +216,7 @@ def test_ids_like_formulas_need_a_choice_before_the_work(run, train, command, mo
     run(f"{command} --out rows.parquet")
     assert "=1+1" in set(pd.read_parquet("rows.parquet").user)
     for work in "predict_frame", "recommend_batches":
-        monkeypatch.delattr(fastmc.GS1MC, work)
+        monkeypatch.setattr(fastmc.GS1MC, work, None)
     for out in "", "--out rows.tsv":
         printed, err = run(f"{command} {out}", status=2)
         assert printed == ""
@@ -267,7 +267,10 @@ def test_a_closed_pipe_does_not_cost_the_files(run):
     [
         ("info ratings.csv", {"sklearn", "scipy.io", "fastmc.factors"}),
         ("prepare ratings.csv --out store", {"sklearn", "scipy.io", "fastmc.factors"}),
-        ("predict model.fastmc ratings.csv --out scores.csv", {"sklearn.cluster", "fastmc.clustering", "matplotlib"}),
+        (
+            "predict model.fastmc ratings.csv --out scores.csv",
+            {"sklearn.cluster", "fastmc.clustering.cluster_fit", "matplotlib"},
+        ),
     ],
 )
 def test_a_command_imports_only_what_it_needs(run, command, unused):

@@ -30,7 +30,7 @@ JOBS = """
 """
 
 
-def test_after_doctor_the_jobs_compile_nothing(tmp_path, train, thumbs):
+def test_after_doctor_the_jobs_compile_nothing(tmp_path, train, held_out, thumbs):
     options = {"cwd": tmp_path, "env": os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}}
     facts = json.loads(run_python(DOCTOR, **options))
     assert facts["cache"].startswith(str(tmp_path))
@@ -39,6 +39,8 @@ def test_after_doctor_the_jobs_compile_nothing(tmp_path, train, thumbs):
     assert facts["vector_bits"] in (128, 256, 512)
 
     train.to_csv(tmp_path / "stars.csv", index=False)
+    held_out.to_csv(tmp_path / "later-stars.csv", index=False)
+    thumbs[70_000:75_000].to_csv(tmp_path / "later-thumbs.csv", index=False)
     timed = thumbs[:70_000].assign(time=thumbs.index[:70_000])
     timed.to_csv(tmp_path / "thumbs.csv", index=False)
     timed.astype("int32").to_parquet(tmp_path / "thumbs.parquet")
@@ -52,7 +54,7 @@ def test_after_doctor_the_jobs_compile_nothing(tmp_path, train, thumbs):
         "fit thumbs.csv --max-iter 5 --out timed",
         "fit thumbs.csv --max-iter 5 --no-history --out bare",
         "recommend bare --exclude thumbs.parquet --users 1,2",
-        "evaluate thumbs.csv --model bare",
+        "evaluate later-thumbs.csv --model bare",
         "evaluate thumbs.parquet --by-time --rank 40",
         "evaluate stars.csv --solver map --folds 2 --max-iter 5",
         "cluster stars.csv",
@@ -62,11 +64,12 @@ def test_after_doctor_the_jobs_compile_nothing(tmp_path, train, thumbs):
         "simulate thumbs.csv --kinds camouflaged,hired,copied --per-target 10 --burst 0.01",
         "demo",
         "prepare stars.csv --out stars",
+        "prepare later-stars.csv --out later-stars",
         "prepare thumbs.parquet --out thumbs",
         "fit stars --out m",
         "fit stars --no-graded --init m --out m",
         "recommend m",
-        "evaluate stars --model m",
+        "evaluate later-stars --model m",
         "evaluate thumbs --by-time",
         "fit thumbs --solver map --max-iter 5 --out m",
         "cluster stars",

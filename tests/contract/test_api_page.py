@@ -8,7 +8,15 @@ import fastmc
 from tests.helpers import ROOT
 
 # Members without an underscore that only the package itself uses.
-INTERNAL_MEMBERS = {"GS1MC.plan_fit", "CDMC.plan_fit", "Ratings.by_user", "Ratings.explained"}
+INTERNAL_MEMBERS = {
+    "GS1MC.model_",
+    "GS1MC.sound_model_",
+    "GS1MC.plan_fit",
+    "CDMC.plan_fit",
+    "Ratings.by_user",
+    "Ratings.summary_with",
+    "Ratings.with_meaning",
+}
 
 
 def documented():
@@ -32,7 +40,13 @@ def parameters_of(name):
 
 
 def public_members(cls):
-    members = {*vars(cls), *inspect.get_annotations(cls)}
+    """Its own, and those from internal base classes, as far as a public base class does not have them too."""
+    public_bases = [base for base in cls.__mro__[1:] if base.__name__ in fastmc.__all__]
+    members = set(inspect.get_annotations(cls))
+    for base in cls.__mro__:
+        is_inherited = any(issubclass(public_base, base) for public_base in public_bases)
+        if base.__module__.startswith("fastmc.") and not is_inherited:
+            members |= set(vars(base))
     return {member for member in members if not re.fullmatch(r"_.*|set_\w+_request", member)}
 
 
