@@ -181,6 +181,9 @@ def lengthened(array: Array, n_rows: int) -> Array:
 
 def logits(users: Side, items: Side, user_rows: Array, item_rows: Array) -> Array:
     """The mean and the variance of the logit of each pair of uint32 rows, in the shape (2, pairs)."""
+    # A store's rows are read-only. If all rows are, one compiled kernel serves.
+    user_rows = read_only(user_rows)
+    item_rows = read_only(item_rows)
     out = np.empty((2, len(user_rows)), np.float32)
     for span in spans(len(user_rows)):
         pair_logits(users.factors, items.factors, user_rows[span], item_rows[span], out[0, span], out[1, span])
