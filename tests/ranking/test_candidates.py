@@ -221,9 +221,9 @@ def test_the_command_reads_items_from_parquet_files_and_from_a_pipe(run, numbere
     assert_same_lists(lists_of_command(run, "--exclude 'sold-*.parquet'"), expected)
 
     reading_end, writing_end = os.pipe()
-    with open(writing_end, "w") as pipe:
+    with os.fdopen(writing_end, "w") as pipe:
         pd.DataFrame({"item": items, "title": "Tea"}).to_csv(pipe, index=False)
-    with open(reading_end):
+    with os.fdopen(reading_end):
         assert_same_lists(lists_of_command(run, f"--exclude /dev/fd/{reading_end}"), expected)
 
 
