@@ -5,14 +5,18 @@ import time
 
 import pytest
 
-ROWS = []
+_REPORTED_ROWS = []
 
 
 def pytest_addoption(parser):
     add = parser.getgroup("bench_shapes.py").addoption
     add("--scale", type=float, default=1.0, help="shrink each shape by this factor")
     add("--threads", type=int, default=1, help="threads for each side")
-    add("--limit", type=float, help="stop a step after this many seconds; by default 4 a million ratings, at least 20")
+    add(
+        "--limit",
+        type=float,
+        help="stop a step after this many seconds; by default 4 for each million ratings, and at least 20",
+    )
 
 
 def seconds(function):
@@ -26,7 +30,7 @@ def report(request):
     """Add a line to the table. A saved run keeps it, if the test also times something."""
 
     def add(figure, value, detail=""):
-        ROWS.append((figure, value, detail))
+        _REPORTED_ROWS.append((figure, value, detail))
         if "benchmark" in request.fixturenames:
             request.getfixturevalue("benchmark").extra_info[figure] = f"{value} {detail}".strip()
 
@@ -43,7 +47,8 @@ def race(benchmark, report):
             theirs()
         their_times = []
         benchmark.pedantic(ours, setup=lambda: their_times.append(seconds(theirs)), rounds=rounds)
-        our_time, their_time = benchmark.stats.stats.median, statistics.median(their_times)
+        our_time = benchmark.stats.stats.median
+        their_time = statistics.median(their_times)
         report(figure, f"{their_time / our_time:,.2f}×", f"{1e3 * their_time:,.2f} ms against {1e3 * our_time:,.2f} ms")
         return their_time / our_time
 
@@ -51,8 +56,8 @@ def race(benchmark, report):
 
 
 def pytest_terminal_summary(terminalreporter):
-    if ROWS:
+    if _REPORTED_ROWS:
         terminalreporter.section("ratios and figures")
-        width = max(len(figure) for figure, _, _ in ROWS)
-        for figure, value, detail in ROWS:
+        width = max(len(figure) for figure, _, _ in _REPORTED_ROWS)
+        for figure, value, detail in _REPORTED_ROWS:
             terminalreporter.line(f"{figure:<{width}}  {value:>10}  {detail}")

@@ -12,6 +12,7 @@ import pytest
 from fastmc import generate_ratings, metrics
 
 COLUMNS = ["user", "item", "rating"]
+# The numbers of ratings, users and items.
 GENERATED = {
     "generated-10m": (10_000_000, 70_000, 11_000),
     "generated-100m": (100_000_000, 500_000, 20_000),
@@ -38,14 +39,23 @@ def load(name):
     if name == "amazon":
         return pd.read_csv(folder / "amazon-spam/profiles.txt", sep=" ", names=COLUMNS)
     if name == "senate":
-        votes = pd.read_csv(folder / "us-senate/S116_votes.csv.gz").query("1 <= cast_code <= 6")
-        columns = votes.icpsr, votes.rollnumber, votes.cast_code <= 3
-        return pd.DataFrame(np.column_stack(columns).astype(int), columns=COLUMNS)
+        return _senate_votes(folder)
     if name == "jester":
-        wide = pd.read_csv(folder / "formats/jester_wide_99.csv", header=None).iloc[:, 1:].replace(99, np.nan)
-    else:
-        wide = pd.read_csv(folder / "polis/bowling-green.csv").iloc[:, 6:]
-        wide = {"bowling-green": wide.replace(0, np.nan), "bowling-green-passes": wide}[name]
+        with_counts = pd.read_csv(folder / "formats/jester_wide_99.csv", header=None)
+        return _rows_of(with_counts.iloc[:, 1:].replace(99, np.nan))
+    votes = pd.read_csv(folder / "polis/bowling-green.csv").iloc[:, 6:]  # the first columns describe the voter
+    tables = {"bowling-green": votes.replace(0, np.nan), "bowling-green-passes": votes}
+    return _rows_of(tables[name])
+
+
+def _senate_votes(folder):
+    """The codes 1 to 3 are a yea, and 4 to 6 a nay."""
+    votes = pd.read_csv(folder / "us-senate/S116_votes.csv.gz").query("1 <= cast_code <= 6")
+    columns = votes.icpsr, votes.rollnumber, votes.cast_code <= 3
+    return pd.DataFrame(np.column_stack(columns).astype(int), columns=COLUMNS)
+
+
+def _rows_of(wide):
     users, items = np.nonzero(wide.notna().to_numpy())
     return pd.DataFrame({"user": users, "item": items, "rating": wide.to_numpy()[users, items]})
 
@@ -58,16 +68,20 @@ class Split(NamedTuple):
 
 
 def reference_split(name, seed=0, share=0.95, graded=False):
-    """Permute the rows and cut. A like is a rating above the mean of all rows; binary sets hold only that."""
+    """Permute the rows, and train on the first `share`.
+
+    A like is a rating above the mean of all rows. Unless `graded`, the ratings become 1 for a like and 0 otherwise.
+    """
     rows = load(name)
-    mean = rows.rating.mean()
-    like_at = float(rows.rating[rows.rating > mean].min()) if graded else None
-    order, cut = np.random.default_rng(seed).permutation(len(rows)), int(share * len(rows))
-    liked = (rows.rating > mean).to_numpy()
+    liked = (rows.rating > rows.rating.mean()).to_numpy()
+    like_at = float(rows.rating[liked].min()) if graded else None
     if not graded:
         rows = rows.assign(rating=liked.astype(np.int8))
-    train, test = (rows.iloc[part].reset_index(drop=True) for part in (order[:cut], order[cut:]))
-    return Split(train, test, liked[order[cut:]], like_at)
+    order = np.random.default_rng(seed).permutation(len(rows))
+    train_rows, test_rows = np.split(order, [int(share * len(rows))])
+    train = rows.iloc[train_rows].reset_index(drop=True)
+    test = rows.iloc[test_rows].reset_index(drop=True)
+    return Split(train, test, liked[test_rows], like_at)
 
 
 def held_out_loss(model, split):

@@ -1,1 +1,1 @@
-"""The other libraries, each at its best."""
+"""The libraries that fastmc is compared with."""

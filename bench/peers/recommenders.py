@@ -1,4 +1,4 @@
-"""The other libraries, each at its best. Numbering the ids is done for them, outside the clock."""
+"""Other recommenders, each with its best settings. The time to number their ids is not counted."""
 
 import contextlib
 import copy
@@ -16,7 +16,7 @@ from fastmc.metrics import log_loss
 
 
 @contextlib.contextmanager
-def hushed():
+def silenced():
     with (
         contextlib.redirect_stdout(io.StringIO()),
         contextlib.redirect_stderr(io.StringIO()),
@@ -26,8 +26,8 @@ def hushed():
         yield
 
 
-def returns(function, *arguments):
-    """Call it on a thread, which is given up if the process falls idle."""
+def finishes(function, *arguments):
+    """Call the function on a thread. Returns False, and abandons the thread, if the process becomes idle."""
     thread = threading.Thread(target=function, args=arguments, daemon=True)
     thread.start()
     while True:
@@ -39,16 +39,17 @@ def returns(function, *arguments):
             return False
 
 
-class Numbered:
+class NumberedSplit:
     """A split with ids as row numbers."""
 
     def __init__(self, split):
-        both, cut = pd.concat([split.train, split.test]), len(split.train)
-        (users, self.user_ids), (items, self.item_ids) = (
-            pd.factorize(both[kind], sort=True) for kind in ("user", "item")
-        )
+        both = pd.concat([split.train, split.test])
+        users, self.user_ids = pd.factorize(both["user"], sort=True)
+        items, self.item_ids = pd.factorize(both["item"], sort=True)
         self.shape = len(self.user_ids), len(self.item_ids)
-        self.train, self.test = (users[:cut], items[:cut]), (users[cut:], items[cut:])
+        n_train = len(split.train)
+        self.train = users[:n_train], items[:n_train]
+        self.test = users[n_train:], items[n_train:]
         ratings = split.train.rating.to_numpy()
         self.liked = ratings > 0 if split.like_at is None else ratings >= split.like_at
         self.test_liked = split.liked
@@ -58,14 +59,20 @@ class Numbered:
         """Several peers may share one numbering."""
         return split if isinstance(split, cls) else cls(split)
 
+    @property
+    def signs(self):
+        """+1 for each training like, and -1 for each dislike."""
+        return 2.0 * self.liked - 1
+
     def matrix(self, values=None):
+        """The training ratings as users by items, with these values or else with ones."""
         values = np.ones(len(self.liked)) if values is None else values
         matrix = scipy.sparse.csr_matrix((values.astype(np.float32), self.train), self.shape)
         matrix.eliminate_zeros()
         return matrix
 
 
-class Predictor:
+class PredictingPeer:
     """A peer with `fit`, and with `predict` for the test pairs of its `data`."""
 
     def fitted(self, *settings):
@@ -78,21 +85,22 @@ class Predictor:
         return log_loss(self.data.test_liked, self.predict())
 
 
-class Libmf(Predictor):
+class Libmf(PredictingPeer):
     """Logistic matrix factorisation by SGD. `make bench` builds it with vector code."""
 
     def __init__(self, split):
-        with hushed():
+        with silenced():
             from libmf import mf
-        self.library, self.data = mf, Numbered.of(split)
-        self.triples = np.column_stack([*self.data.train, 2.0 * self.data.liked - 1]).astype(np.float32)
+        self.library = mf
+        self.data = NumberedSplit.of(split)
+        self.triples = np.column_stack([*self.data.train, self.data.signs]).astype(np.float32)
 
     def fit(self, rank, penalty, step, epochs, threads=1):
         penalties = {"lambda_p1": 0, "lambda_q1": 0, "lambda_p2": penalty, "lambda_q2": penalty}
         options = {"fun": 5, "nr_threads": threads, "k": rank, "eta": step, "nr_iters": epochs, "quiet": True}
         self.model = self.library.MF(**options, **penalties)
         # LIBMF wakes its threads before it tells them to stop. If they finish an epoch in between, it hangs for ever.
-        while not returns(self.model.fit, self.triples):
+        while not finishes(self.model.fit, self.triples):
             pass
 
     def predict(self):
@@ -100,14 +108,15 @@ class Libmf(Predictor):
         return expit(self.model.predict(np.array(self.data.test).T).astype(np.float64))
 
 
-class LightFm(Predictor):
+class LightFm(PredictingPeer):
     """Logistic matrix factorisation with biases, by Adagrad. `make bench` builds it for the processor at hand."""
 
     def __init__(self, split):
         import lightfm
 
-        self.library, self.data = lightfm, Numbered.of(split)
-        self.signs = self.data.matrix(2.0 * self.data.liked - 1).tocoo()
+        self.library = lightfm
+        self.data = NumberedSplit.of(split)
+        self.signs = self.data.matrix(self.data.signs).tocoo()
 
     def fit(self, rank, penalty, step, epochs, threads=1):
         self.model = self.library.LightFM(
@@ -119,13 +128,14 @@ class LightFm(Predictor):
         return expit(self.model.predict(*self.data.test).astype(np.float64))
 
 
-class MyFm(Predictor):
+class MyFm(PredictingPeer):
     """A Gibbs-sampled factorisation machine with SVD++ features on both sides, in relation blocks."""
 
     def __init__(self, split):
-        with hushed():
+        with silenced():
             import myfm
-        self.library, self.data = myfm, Numbered.of(split)
+        self.library = myfm
+        self.data = NumberedSplit.of(split)
         rated = self.data.matrix().astype(np.float64)
         self.features = []
         for rows in rated, rated.T.tocsr():
@@ -136,10 +146,12 @@ class MyFm(Predictor):
         return [self.library.RelationBlock(*block) for block in zip(pairs, self.features, strict=True)]
 
     def fit(self):
-        groups = [*self.data.shape, *reversed(self.data.shape)]
+        group_sizes = [*self.data.shape, *reversed(self.data.shape)]
         self.model = self.library.MyFMClassifier(rank=14)
-        with hushed():
-            self.model.fit(None, self.data.liked, X_rel=self.blocks(self.data.train), n_iter=200, group_shapes=groups)
+        with silenced():
+            self.model.fit(
+                None, self.data.liked, X_rel=self.blocks(self.data.train), n_iter=200, group_shapes=group_sizes
+            )
 
     def predict(self):
         return self.model.predict_proba(None, X_rel=self.blocks(self.data.test))
@@ -151,9 +163,10 @@ class Implicit:
     def __init__(self, split, threads=1, iterations=15):
         from implicit.cpu.als import AlternatingLeastSquares
 
-        self.data = Numbered.of(split)
-        self.rated, self.likes = self.data.matrix(), self.data.matrix(self.data.liked)
-        with hushed():
+        self.data = NumberedSplit.of(split)
+        self.rated = self.data.matrix()
+        self.likes = self.data.matrix(self.data.liked)
+        with silenced():
             self.model = AlternatingLeastSquares(
                 64, regularization=60, alpha=4, iterations=iterations, num_threads=threads, random_state=0
             )

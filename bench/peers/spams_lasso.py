@@ -7,54 +7,75 @@ import scipy.sparse
 
 from support.dense_clustering import penalties, unit
 
-_AT_ONCE = 250
+# Larger batches make fewer calls, and need more memory.
+_POINTS_PER_WEIGHTED_CALL = 2000
+_POINTS_PER_PRODUCT = 250
+_TOLERANCE = 1e-4  # of the check for violators, which is in float32
 
 
 def in_batches(points, gamma):
-    """A weight of its own for every atom and point gives each point its λ, and bars it from expressing itself."""
+    """The weighted Lasso. The weights give each point its own λ, and keep a point from representing itself."""
     import spams
 
-    points, parts = unit(points), []
-    atoms, penalty = np.asfortranarray(points.T), penalties(points, gamma)
-    for start in range(0, len(points), 8 * _AT_ONCE):
-        at = slice(start, start + 8 * _AT_ONCE)
-        weights = np.tile(penalty[at, None], len(points))
+    points = unit(points)
+    atoms = np.asfortranarray(points.T)
+    lambdas = penalties(points, gamma)
+    parts = []
+    for start in range(0, len(points), _POINTS_PER_WEIGHTED_CALL):
+        batch = slice(start, start + _POINTS_PER_WEIGHTED_CALL)
+        weights = np.tile(lambdas[batch, None], len(points))
         np.fill_diagonal(weights[:, start:], 1e6)
-        parts.append(spams.lassoWeighted(atoms[:, at], atoms, weights.T, lambda1=1.0, mode=2, numThreads=1).T)
+        parts.append(spams.lassoWeighted(atoms[:, batch], atoms, weights.T, lambda1=1.0, mode=2, numThreads=1).T)
     return scipy.sparse.csr_array(scipy.sparse.vstack(parts))
 
 
 def on_working_sets(points, gamma, size):
     """LARS on the support and the `size` worst violators, which one float32 product finds for many points."""
+    points = unit(points)
+    points32 = points.astype(np.float32)
+    supports = {}
+    weights = {}
+    for start in range(0, len(points), _POINTS_PER_PRODUCT):
+        batch = np.arange(start, min(start + _POINTS_PER_PRODUCT, len(points)))
+        _solve_batch(points, points32, batch, gamma, size, supports, weights)
+    rows = np.repeat(list(supports), [len(support) for support in supports.values()])
+    columns = np.concatenate(list(supports.values()))
+    values = np.concatenate(list(weights.values()))
+    return scipy.sparse.csr_array((values, (rows, columns)), (len(points), len(points)))
+
+
+def _solve_batch(points, points32, pending, gamma, size, supports, weights):
+    """Enter the solutions for the `pending` rows in `supports` and `weights`."""
     import spams
 
-    points = unit(points)
-    singles, supports, weights = points.astype(np.float32), {}, {}
-    for start in range(0, len(points), _AT_ONCE):
-        pending, penalty = np.arange(start, min(start + _AT_ONCE, len(points))), {}
-        residuals = singles[pending]
-        while len(pending):
-            pulls, unfinished = np.abs(residuals @ singles.T), []
-            pulls[np.arange(len(pending)), pending] = 0
-            for row, its in zip(pending.tolist(), pulls, strict=True):
-                support = supports.get(row, pending[:0])
-                its[support] = 0
-                bar = penalty.get(row) or penalty.setdefault(row, float(its.max()) / gamma)
-                violators = np.flatnonzero(its > bar * (1 + 1e-4))
-                if len(violators) > size:
-                    violators = violators[np.argpartition(its[violators], -size)[-size:]]
-                if len(violators):
-                    atoms = np.concatenate([support, violators])
-                    found = spams.lasso(points[row, :, None], D=points[atoms].T, lambda1=bar, mode=2, numThreads=1)
-                    supports[row], weights[row] = atoms[found.indices], found.data
-                    residuals[len(unfinished)] = points[row] - found.data @ points[supports[row]]
-                    unfinished.append(row)
-            pending, residuals = np.array(unfinished), residuals[: len(unfinished)]
-    rows = np.repeat(list(supports), [len(its) for its in supports.values()])
-    cells = np.concatenate([*weights.values()]), (rows, np.concatenate([*supports.values()]))
-    return scipy.sparse.csr_array(cells, (len(points), len(points)))
+    lambdas = {}
+    no_atoms = pending[:0]
+    residuals = points32[pending]
+    while len(pending):
+        correlations_by_row = np.abs(residuals @ points32.T)
+        correlations_by_row[np.arange(len(pending)), pending] = 0
+        unfinished = []
+        for row, correlations in zip(pending.tolist(), correlations_by_row, strict=True):
+            support = supports.get(row, no_atoms)
+            correlations[support] = 0
+            if row not in lambdas:
+                lambdas[row] = float(correlations.max()) / gamma
+            violators = np.flatnonzero(correlations > lambdas[row] * (1 + _TOLERANCE))
+            if len(violators) == 0:
+                continue
+            if len(violators) > size:
+                violators = violators[np.argpartition(correlations[violators], -size)[-size:]]
+            atoms = np.concatenate([support, violators])
+            solution = spams.lasso(points[row, :, None], D=points[atoms].T, lambda1=lambdas[row], mode=2, numThreads=1)
+            supports[row] = atoms[solution.indices]
+            weights[row] = solution.data
+            residuals[len(unfinished)] = points[row] - solution.data @ points[supports[row]]
+            unfinished.append(row)
+        pending = np.array(unfinished)
+        residuals = residuals[: len(unfinished)]
 
 
-USES = {"in batches": in_batches} | {
-    f"working sets of {size}": functools.partial(on_working_sets, size=size) for size in (25, 50, 100, 200)
+USES = {
+    "in batches": in_batches,
+    **{f"working sets of {size}": functools.partial(on_working_sets, size=size) for size in (25, 50, 100, 200)},
 }

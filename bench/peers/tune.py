@@ -9,7 +9,8 @@ import sys
 from bench.peers.recommenders import Libmf, LightFm
 from support.datasets import reference_split
 
-# Ranks, L2 penalties and steps. LightFM applies its penalty to all weights after each rating, so it must be tiny.
+# Ranks, L2 penalties and learning rates.
+# LightFM applies its penalty to all weights after each rating, so it must be tiny.
 GRIDS = {
     "libmf": (Libmf, (16, 32, 64), (0.002, 0.005, 0.01, 0.02), (0.05, 0.1, 0.2)),
     "lightfm": (LightFm, (16, 64, 128), (0, 1e-6), (0.05, 0.1, 0.2)),
@@ -18,15 +19,18 @@ EPOCHS = 3, 5, 10, 20, 30
 
 
 def best_settings(library, name):
-    kind, *grid = GRIDS[library]
-    peer, results = kind(reference_split(name)), []
-    for shape in itertools.product(*grid):
-        last = 1.0
+    """The three lowest log-losses, each with its settings."""
+    peer_class, *grid = GRIDS[library]
+    peer = peer_class(reference_split(name))
+    results = []
+    for settings in itertools.product(*grid):
+        previous_loss = 1.0
         for epochs in EPOCHS:
-            loss = peer.fitted(*shape, epochs).loss()
-            if loss > last:  # it has begun to overfit
+            loss = peer.fitted(*settings, epochs).loss()
+            if loss > previous_loss:  # it has begun to overfit
                 break
-            results.append((last := loss, (*shape, epochs)))
+            results.append((loss, (*settings, epochs)))
+            previous_loss = loss
     return sorted(results)[:3]
 
 

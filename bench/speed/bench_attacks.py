@@ -21,7 +21,8 @@ def with_times(rows):
 
 @pytest.mark.parametrize("timed", [False, True])
 def test_detector_beside_a_fit(race, timed):
-    rows, title = with_times(load("ml-1m")) if timed else load("ml-1m"), "ml-1m with times" if timed else "ml-1m"
+    rows = with_times(load("ml-1m")) if timed else load("ml-1m")
+    title = "ml-1m with times" if timed else "ml-1m"
     race(
         f"{title}: the detector over GS1MC",
         lambda: GS1MC(n_jobs=1).fit(rows),
@@ -31,27 +32,37 @@ def test_detector_beside_a_fit(race, timed):
 
 def test_detector_size(race):
     """Ten times the users and ratings, and three times the items."""
-    small, large = with_times(generate_ratings(1_000_000, 7000, 3700)), with_times(load("generated-10m"))
+    small = with_times(generate_ratings(1_000_000, 7000, 3700))
+    large = with_times(load("generated-10m"))
     detector = AttackDetector(n_jobs=1)
-    race("the detector at 10 million over 1 million", lambda: detector.fit(small), lambda: detector.fit(large), 3)
+    race(
+        "the detector at 10 million over 1 million", lambda: detector.fit(small), lambda: detector.fit(large), rounds=3
+    )
 
 
 def test_detector_threads(race):
     ratings = Ratings.from_frame(with_times(load("generated-10m")))
-    one, two = AttackDetector(n_jobs=1), AttackDetector(n_jobs=2)
-    race("generated-10m: the detector on one thread over two", lambda: two.fit(ratings), lambda: one.fit(ratings), 3)
+    race(
+        "generated-10m: the detector on one thread over two",
+        lambda: AttackDetector(n_jobs=2).fit(ratings),
+        lambda: AttackDetector(n_jobs=1).fit(ratings),
+        rounds=3,
+    )
 
 
 def test_uma_beside_dense_iterations(race, report):
     rows = load("ml-100k")
-    ours, optimum = UMA(n_jobs=1).fit(rows), UMA(tol=0, max_iter=300).fit(rows).objective_
-    matrix, objectives = centred_matrix(rows), []
+    ours = UMA(n_jobs=1).fit(rows)
+    optimum = UMA(tol=0, max_iter=300).fit(rows).objective_
+    matrix = centred_matrix(rows)
+    objectives = []
 
     def dense():
         with threadpoolctl.threadpool_limits(1):
-            objectives[:] = [its for _, _, its in itertools.islice(dense_iterations(*matrix, *ours.weights_), 100)]
+            for _, _, objective in itertools.islice(dense_iterations(*matrix, *ours.weights_), 100):
+                objectives.append(objective)
 
-    race("ml-100k: 100 dense iterations over UMA", lambda: ours.fit(rows), dense, 1, False)
+    race("ml-100k: 100 dense iterations over UMA", lambda: ours.fit(rows), dense, rounds=1, warm_up_theirs=False)
     detail = f"after {ours.n_iter_} iterations at rank {ours.rank_}; dense {abs(objectives[-1] / optimum - 1):.1e}"
     report("ml-100k: UMA's distance from the optimum", f"{abs(ours.objective_ / optimum - 1):.1e}", detail)
 

@@ -23,10 +23,13 @@ class PandasAndLibmf(Libmf):
 
     def fit_file(self, path, threads):
         table = pd.read_csv(path)
-        (users, self.user_ids), (items, self.item_ids) = pd.factorize(table.user), pd.factorize(table.item)
+        users, self.user_ids = pd.factorize(table.user)
+        items, self.item_ids = pd.factorize(table.item)
         self.triples = np.empty((len(table), 3), np.float32)
-        self.triples[:, 0], self.triples[:, 1], self.triples[:, 2] = users, items, 2 * table.rating - 1
-        self.fit(*SETTINGS[NAME][0], threads)
+        self.triples[:, 0] = users
+        self.triples[:, 1] = items
+        self.triples[:, 2] = 2 * table.rating - 1
+        self.fit(*SETTINGS[NAME], threads)
 
     def loss_on(self, split):
         """A pair with an unseen id gets the share of likes."""
@@ -41,7 +44,8 @@ def csv(request, tmp_path_factory):
     split = reference_split(NAME)
     if request.param == "text":
         split = split._replace(train=with_text_ids(split.train), test=with_text_ids(split.test))
-    pl.from_pandas(split.train).write_csv(path := tmp_path_factory.mktemp("csv") / "ratings.csv")
+    path = tmp_path_factory.mktemp("csv") / "ratings.csv"
+    pl.from_pandas(split.train).write_csv(path)
     yield request.param, path, split
     path.unlink()
 
@@ -49,7 +53,8 @@ def csv(request, tmp_path_factory):
 @pytest.mark.parametrize("threads", sorted({1, os.cpu_count()}))
 def test_from_a_file_to_a_saved_model(race, report, csv, threads, tmp_path):
     kind, path, split = csv
-    peer, label = PandasAndLibmf(reference_split(NAME)), f"{kind} ids, {threads} thread{'s' * (threads > 1)}"
+    peer = PandasAndLibmf(reference_split(NAME))
+    label = f"{kind} ids, n_jobs={threads}"
     race(
         f"{label}: pandas and LIBMF over ours, CSV to saved model",
         lambda: GS1MC(n_jobs=threads).fit(read_ratings(path, n_jobs=threads)).save(tmp_path / "model"),

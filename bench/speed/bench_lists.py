@@ -17,23 +17,28 @@ def test_ndcg(report, graded):
     peer = Implicit(split)
     likes = np.zeros(peer.data.shape, bool)
     likes[peer.data.test] = split.liked
-    users = likes.any(axis=1)
-    theirs = metrics.ndcg(np.take_along_axis(likes, peer.recommend(), 1)[users], likes.sum(axis=1)[users]).mean()
+    has_likes = likes.any(axis=1)
+    hits = np.take_along_axis(likes, peer.recommend(), axis=1)
+    theirs = metrics.ndcg(hits[has_likes], likes.sum(axis=1)[has_likes]).mean()
     ours = evaluate(GS1MC().fit(split.train), split.test)["ndcg"]
-    report(f"ml-1m{' graded' * graded}: NDCG@10", f"{ours:.4f}", f"implicit {theirs:.4f}")
+    label = "ml-1m graded" if graded else "ml-1m"
+    report(f"{label}: NDCG@10", f"{ours:.4f}", f"implicit {theirs:.4f}")
 
 
 @pytest.mark.parametrize("threads", [1, 2])
 @pytest.mark.parametrize("name", ["ml-1m", "generated-100k-items"])
 def test_top_ten_for_all(race, name, threads):
     split = reference_split(name)
-    ours, peer = GS1MC(n_jobs=threads).fit(split.train), Implicit(split, threads, iterations=3)
+    ours = GS1MC(n_jobs=threads).fit(split.train)
+    peer = Implicit(split, threads, iterations=3)
 
-    def afresh():
-        ours.model_ = copy.copy(ours.model_)  # packing the items is on the clock
+    def recommend_without_cache():
+        ours.model_ = copy.copy(ours.model_)  # so the time to pack the items counts
         ours.recommend()
 
     with threadpool_limits(threads):
         race(
-            f"{name}, {len(ours.item_factors_):,} items, {threads} threads: implicit over ours", afresh, peer.recommend
+            f"{name}, {len(ours.item_factors_):,} items, {threads} threads: implicit over ours",
+            recommend_without_cache,
+            peer.recommend,
         )

@@ -18,7 +18,9 @@ def test_a_whole_command(race, tmp_path):
 
 def test_compilation(report, tmp_path):
     fit = fit_command(tmp_path, env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)})
-    report("compiling for the first fit", f"{seconds(fit) - seconds(fit):.1f} s")
+    first_time = seconds(fit)
+    second_time = seconds(fit)
+    report("compiling for the first fit", f"{first_time - second_time:.1f} s")
 
 
 def test_help(race):

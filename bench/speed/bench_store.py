@@ -3,7 +3,6 @@
 Name a folder in FASTMC_LARGE to keep the generated files between runs.
 """
 
-import itertools
 import os
 import threading
 import time
@@ -31,13 +30,14 @@ def scratch(tmp_path_factory):
 
 
 def parts(scratch, name):
-    if not (folder := scratch / f"parts-{name}").exists():
+    folder = scratch / f"parts-{name}"
+    if not folder.exists():
         write_ratings(folder, *SIZES[name])
     return folder
 
 
 def watched(function):
-    """The seconds that a call takes, and its peak of memory that is no file cache."""
+    """The seconds that a call takes, and its peak memory without the file cache."""
     sizes = []
 
     def watch():
@@ -54,26 +54,29 @@ def watched_preparing(pattern, folder):
 
 
 def watched_fit(folder, in_memory):
-    ratings, model = fastmc.open_store(folder), fastmc.GS1MC()
+    ratings = fastmc.open_store(folder)
+    model = fastmc.GS1MC()
     if in_memory:
         rows = ratings.by_user
         rows = SparseRows(rows.indptr, np.array(rows.columns), np.array(rows.codes), rows.n_columns)
         with Workers() as workers:
             ratings = fastmc.Ratings(replace(ratings.cells, by_user=rows), workers)
-    return *watched(lambda: model.fit(ratings)), model.loss_curve_
+    duration, peak = watched(lambda: model.fit(ratings))
+    return duration, peak, model.loss_curve_
 
 
 def test_preparing(report, scratch):
-    taken, peak = in_fresh_process(watched_preparing, parts(scratch, "500m") / "*.parquet", scratch / "store-500m")
-    report("500 million: peak memory of prepare", f"{peak / 2**30:.2f} GiB", f"{taken:.0f} s")
+    duration, peak = in_fresh_process(watched_preparing, parts(scratch, "500m") / "*.parquet", scratch / "store-500m")
+    report("500 million: peak memory of prepare", f"{peak / 2**30:.2f} GiB", f"{duration:.0f} s")
 
 
 def test_fitting(report, scratch):
-    (stored_time, peak, stored), (memory_time, _, in_memory) = (
-        in_fresh_process(watched_fit, scratch / "store-500m", in_memory) for in_memory in (False, True)
+    stored_time, peak, stored_losses = in_fresh_process(watched_fit, scratch / "store-500m", in_memory=False)
+    memory_time, _, memory_losses = in_fresh_process(watched_fit, scratch / "store-500m", in_memory=True)
+    assert stored_losses == memory_losses
+    report(
+        "500 million: peak memory of a fit from the store", f"{peak / 2**30:.2f} GiB", f"{len(stored_losses)} sweeps"
     )
-    assert stored == in_memory
-    report("500 million: peak memory of a fit from the store", f"{peak / 2**30:.2f} GiB", f"{len(stored)} sweeps")
     detail = f"{stored_time:.0f} s against {memory_time:.0f} s"
     report("500 million: that fit over one from memory", f"{stored_time / memory_time:.2f}×", detail)
 
@@ -82,33 +85,42 @@ def loopback_bytes():
     return psutil.net_io_counters(pernic=True)["lo"].bytes_sent
 
 
+def report_traffic_and_memory(report, client, store):
+    """Of one fit on the cluster."""
+    pids = client.run(os.getpid).values()
+    idle = max(status_bytes("VmRSS", pid) for pid in pids)
+    bytes_sent = [loopback_bytes()]
+    fastmc.GS1MC().fit(store, client=client, progress=lambda _: bytes_sent.append(loopback_bytes()))
+    by_sweep = " ".join(f"{n_bytes / 1e6:.0f}" for n_bytes in np.diff(bytes_sent))
+    report("100 million: GB moved in a fit", f"{(bytes_sent[-1] - bytes_sent[0]) / 1e9:.2f}", f"MB a sweep: {by_sweep}")
+    peak = max(status_bytes("VmHWM", pid) for pid in pids)
+    report("100 million: a worker's peak, mapped files included", f"{peak / 1e9:.2f} GB", f"idle {idle / 1e9:.2f}")
+
+
 def test_dask(race, report, scratch):
     from distributed import Client, LocalCluster
 
-    if not (folder := scratch / "store-100m").exists():
+    folder = scratch / "store-100m"
+    if not folder.exists():
         fastmc.prepare(parts(scratch, "100m") / "*.parquet", folder)
-    store, local, remote = fastmc.open_store(folder), fastmc.GS1MC(n_jobs=2), fastmc.GS1MC()
+    store = fastmc.open_store(folder)
+    on_threads = fastmc.GS1MC(n_jobs=2)
+    on_cluster = fastmc.GS1MC()
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(**options) as cluster, Client(cluster) as client:
-        fastmc.GS1MC().fit(fastmc.prepare(fastmc.generate_ratings(), scratch / "small"), client=client)
-        pids, marks = client.run(os.getpid).values(), [loopback_bytes()]
-        idle = max(status_bytes("VmRSS", pid) for pid in pids)
-        remote.fit(store, client=client, progress=lambda _: marks.append(loopback_bytes()))
-        moved = " ".join(f"{(after - before) / 1e6:.0f}" for before, after in itertools.pairwise(marks))
-        report("100 million: GB moved in a fit", f"{(marks[-1] - marks[0]) / 1e9:.2f}", f"MB a sweep: {moved}")
-        peak = max(status_bytes("VmHWM", pid) for pid in pids)
-        report("100 million: a worker's peak, mapped files included", f"{peak / 1e9:.2f} GB", f"idle {idle / 1e9:.2f}")
+        small_store = fastmc.prepare(fastmc.generate_ratings(), scratch / "small")
+        fastmc.GS1MC().fit(small_store, client=client)  # loads the kernels on the workers
+        report_traffic_and_memory(report, client, store)
         race(
             "100 million: two workers over two threads",
-            lambda: local.fit(store),
-            lambda: remote.fit(store, client=client),
-            3,
-            False,
+            lambda: on_threads.fit(store),
+            lambda: on_cluster.fit(store, client=client),
+            rounds=3,
+            warm_up_theirs=False,
         )
-        assert local.loss_curve_ == remote.loss_curve_
-        times = [
-            seconds(lambda its=its: local.recommend_to_parquet(scratch / "lists", client=its)) for its in (client, None)
-        ]
-        report(
-            "100 million: the same for all users' lists", f"{times[0] / times[1]:.2f}×", f"{times[1]:.1f} s on threads"
-        )
+        assert on_threads.loss_curve_ == on_cluster.loss_curve_
+
+        cluster_time = seconds(lambda: on_threads.recommend_to_parquet(scratch / "lists", client=client))
+        thread_time = seconds(lambda: on_threads.recommend_to_parquet(scratch / "lists"))
+        detail = f"{thread_time:.1f} s on threads"
+        report("100 million: the same for all users' lists", f"{cluster_time / thread_time:.2f}×", detail)

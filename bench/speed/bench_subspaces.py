@@ -30,7 +30,8 @@ def test_against_spams(race, report, depth, n_points):
     points, _ = generate_subspace_points(n_points, depth, **SHAPES[depth])
     with threadpool_limits(1):
         times = {name: seconds(lambda use=use: use(points, GAMMA)) for name, use in spams_lasso.USES.items()}
-        best, name = spams_lasso.USES[min(times, key=times.get)], f"{n_points:,} points in {depth} dimensions"
+        best = spams_lasso.USES[min(times, key=times.get)]
+        name = f"{n_points:,} points in {depth} dimensions"
         race(f"{name}: SPAMS over ours", lambda: ours(points), lambda: best(points, GAMMA), warm_up_theirs=False)
         gaps = objectives(points, ours(points), GAMMA) / objectives(points, best(points, GAMMA), GAMMA) - 1
     uses = "; ".join(f"{use} {time:.2f} s" for use, time in times.items())
@@ -41,20 +42,29 @@ def test_against_spams(race, report, depth, n_points):
 def test_sparse_input(race, depth, width):
     """Each subspace lies in `width` of the columns."""
     narrow, labels = generate_subspace_points(4000, width, **SHAPES[100])
-    points, random = np.zeros((len(narrow), depth)), np.random.default_rng(0)
+    points = np.zeros((len(narrow), depth))
+    random = np.random.default_rng(0)
     columns = np.array([random.permutation(depth)[:width] for _ in range(labels.max() + 1)])
     np.put_along_axis(points, columns[labels], narrow, axis=1)
-    sparse, fit = scipy.sparse.csr_array(points), SparseSubspaceClustering(10, n_jobs=1).fit
+    sparse = scipy.sparse.csr_array(points)
+    fit = SparseSubspaceClustering(10, n_jobs=1).fit
     race(f"4,000 points, {width} of {depth} columns filled: dense over CSR", lambda: fit(sparse), lambda: fit(points))
 
 
 @pytest.mark.parametrize("depth", SHAPES)
 def test_size(race, report, depth):
     model = SparseSubspaceClustering(SHAPES[depth]["n_subspaces"])
-    small, large = (generate_subspace_points(n, depth, **SHAPES[depth]) for n in (100_000, 1_000_000))
+    small, small_labels = generate_subspace_points(100_000, depth, **SHAPES[depth])
+    large, _ = generate_subspace_points(1_000_000, depth, **SHAPES[depth])
     name = f"{depth} dimensions"
-    race(f"{name}: a million points over 100,000", lambda: model.fit(small[0]), lambda: model.fit(large[0]), 1, False)
-    report(f"{name}: accuracy on 100,000", f"{cluster_accuracy(small[1], model.labels_):.4f}")
+    race(
+        f"{name}: a million points over 100,000",
+        lambda: model.fit(small),
+        lambda: model.fit(large),
+        rounds=1,
+        warm_up_theirs=False,
+    )
+    report(f"{name}: accuracy on 100,000", f"{cluster_accuracy(small_labels, model.labels_):.4f}")
 
 
 def test_faces(report):

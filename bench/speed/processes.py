@@ -1,6 +1,7 @@
 """Fresh interpreters, and what a process holds in memory."""
 
 import multiprocessing
+import re
 import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor
@@ -13,6 +14,7 @@ from sklearn.base import clone
 import fastmc
 
 DEPENDENCIES = "import narwhals, numba, numpy, pandas, pyarrow, rich, scipy.sparse, sklearn.base, typer"
+_REFUSED = 2  # the exit status for bad input
 
 
 def python(*arguments, **options):
@@ -24,20 +26,21 @@ def command(*arguments, **options):
     try:
         python("-m", "fastmc", *arguments, **options)
     except subprocess.CalledProcessError as error:
-        last_line = error.stderr.strip().rpartition("\n")[2]
-        if error.returncode == 2 and last_line.startswith("fastmc: "):
-            raise fastmc.InputError(last_line.removeprefix("fastmc: ")) from error
+        if error.returncode == _REFUSED:
+            raise fastmc.InputError(error.stderr.strip().splitlines()[-1]) from error
         raise RuntimeError(error.stderr) from error
 
 
 def status_bytes(field, pid="self"):
     """One of the sizes that Linux keeps of a process."""
-    return 1024 * int(Path(f"/proc/{pid}/status").read_text().split(f"{field}:")[1].split()[0])
+    status = Path(f"/proc/{pid}/status").read_text()
+    kilobytes = re.search(rf"{field}:\s*(\d+)", status)[1]
+    return 1024 * int(kilobytes)
 
 
-def in_fresh_process(function, *arguments):
+def in_fresh_process(function, *arguments, **options):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
+        return pool.submit(function, *arguments, **options).result()
 
 
 class FitMemory(NamedTuple):
@@ -49,8 +52,9 @@ class FitMemory(NamedTuple):
 
 
 def fit_memory(estimator, table, folder, *, as_ratings=False):
-    """Fit in a fresh process, to a pandas table or to `Ratings` that are built of it beforehand."""
-    table.to_pickle(path := folder / "table.pickle")
+    """Fit in a fresh process, to a pandas table or to `Ratings` that are made from it beforehand."""
+    path = folder / "table.pickle"
+    table.to_pickle(path)
     try:
         return in_fresh_process(_fit_memory, estimator, path, as_ratings)
     finally:
@@ -67,5 +71,5 @@ def _fit_memory(estimator, path, as_ratings):
     Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
     estimator.fit(table)
     peak = status_bytes("VmHWM")
-    sides = (estimator.model_.users, estimator.model_.items) if isinstance(estimator, fastmc.GS1MC) else ()
-    return FitMemory(before, peak, sum(its.side.factors.nbytes for its in sides))
+    populations = (estimator.model_.users, estimator.model_.items) if isinstance(estimator, fastmc.GS1MC) else ()
+    return FitMemory(before, peak, sum(population.side.factors.nbytes for population in populations))

@@ -1,4 +1,4 @@
-"""Generated tables in shapes that nobody tuned to. All are shuffled, with the tastes of `generate_ratings`."""
+"""Generated tables in shapes that fastmc was not tuned for. All are shuffled, with the tastes of `generate_ratings`."""
 
 import math
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from support.datasets import GENERATED
 RANK = 12  # of the true tastes
 
 
-def rated(cells, n_users, n_items, random):
+def table_of_cells(cells, n_users, n_items, random):
     """A table of these cells, each once."""
     users, items = np.divmod(random.permutation(pd.unique(cells)), n_items)
     liked = random.random(len(users)) < Tastes(n_users, n_items, RANK, random).p_like(users, items)
@@ -25,9 +25,9 @@ def with_every_item(n_ratings, n_users, n_items):
     """Each item has one rating, and the rest go by popularity."""
     random = np.random.default_rng(0)
     activity, popularity = draw_weights(n_users, n_items, random)
-    firsts = random.choice(n_users, n_items, p=activity / activity.sum()) * n_items + np.arange(n_items)
+    first_ratings = random.choice(n_users, n_items, p=activity / activity.sum()) * n_items + np.arange(n_items)
     rest = distinct_cells(n_ratings - n_items, activity, popularity, random)
-    return rated(np.append(firsts, rest), n_users, n_items, random)
+    return table_of_cells(np.append(first_ratings, rest), n_users, n_items, random)
 
 
 def evenly_by_user(n_ratings, n_users, n_items):
@@ -35,7 +35,7 @@ def evenly_by_user(n_ratings, n_users, n_items):
     random = np.random.default_rng(0)
     _, popularity = draw_weights(n_users, n_items, random)
     items = random.choice(n_items, n_ratings, p=popularity / popularity.sum())
-    return rated(np.arange(n_ratings) % n_users * n_items + items, n_users, n_items, random)
+    return table_of_cells(np.arange(n_ratings) % n_users * n_items + items, n_users, n_items, random)
 
 
 def with_one_hit(n_ratings, n_users, n_items):
@@ -43,7 +43,7 @@ def with_one_hit(n_ratings, n_users, n_items):
     random = np.random.default_rng(0)
     hits = random.choice(n_users, n_ratings // 10, replace=False) * n_items
     rest = distinct_cells(n_ratings - len(hits), *draw_weights(n_users, n_items, random), random)
-    return rated(np.append(hits, rest), n_users, n_items, random)
+    return table_of_cells(np.append(hits, rest), n_users, n_items, random)
 
 
 def with_text_ids(table):
@@ -69,11 +69,14 @@ class Shape(NamedTuple):
 
     def scaled(self, scale):
         """Each size times `scale`, but with enough of each left to run every case."""
-        least = min(self.n_ratings, 1000), min(self.n_users, 200), min(self.n_items, 100)
-        n_ratings, n_users, n_items = (
-            max(math.ceil(scale * size), its) for size, its in zip(self[:3], least, strict=True)
-        )
-        return self._replace(n_ratings=min(n_ratings, n_users * n_items // 4), n_users=n_users, n_items=n_items)
+
+        def scaled_size(size, least):
+            return max(math.ceil(scale * size), min(size, least))
+
+        n_users = scaled_size(self.n_users, 200)
+        n_items = scaled_size(self.n_items, 100)
+        n_ratings = min(scaled_size(self.n_ratings, 1000), n_users * n_items // 4)
+        return self._replace(n_ratings=n_ratings, n_users=n_users, n_items=n_items)
 
 
 SHAPES = {

@@ -1,5 +1,5 @@
 """The parts of bench_shapes.py.
 
-A step is a function whose parameters name what it needs, as a test's name its fixtures: the functions of
-`recipes`, or else the step that is the parameter's default. Those are made first, once a shape, off the step's clock.
+A step is a function that is timed. Its parameters work like pytest's fixtures: each names a function of `recipes`, or
+has another step as its default. Those run first, once for each shape, and their time does not count for the step.
 """

@@ -1,4 +1,4 @@
-"""Every public function, method and command, and what each is set beside."""
+"""Every public function, method and command, and what each is compared with."""
 
 import copy
 from collections.abc import Callable, Collection
@@ -10,16 +10,18 @@ import fastmc
 from bench.speed.processes import DEPENDENCIES, command, python
 from bench.speed.shapes import SHAPES
 from bench.speed.survey import recipes
-from bench.speed.survey.ways_in import WAYS_IN
+from bench.speed.survey.input_kinds import INPUT_KINDS
 from fastmc import metrics, report
 from support import datasets
 
-# At 100 million ratings, the others would outgrow 24 GB or take many minutes.
+# At 100 million ratings, the others would need over 24 GB or take many minutes.
 BELOW_100M = [name for name in SHAPES if name != "100m-ratings"]
-SMALL, ORDINARY = ["1k-ratings"], ["ordinary"]
+SMALL = ["1k-ratings"]
+ORDINARY = ["ordinary"]
 PEER_SHAPES = {"LightFM": BELOW_100M, "myFM": SMALL}
 
-READING, READING_TEST = {"reading": recipes.reading}, {"reading": recipes.reading_test}
+READING = {"reading": recipes.reading}
+READING_TEST = {"reading": recipes.reading_test}
 IMPORTING = {"importing": lambda: python("-c", DEPENDENCIES)}
 FITTING = {"LIBMF": recipes.libmf, "LightFM": recipes.lightfm, "myFM": recipes.myfm}
 PREDICTING = {"LIBMF": lambda libmf: libmf.predict(), "LightFM": lambda lightfm: lightfm.predict()}
@@ -40,8 +42,8 @@ class Case(NamedTuple):
     warm_up: bool = True  # on a tiny table
 
 
-def afresh(model):
-    """Packing the items for lists is on the clock."""
+def without_cache(model):
+    """The model, changed so that the time to pack its items counts again."""
     model.model_ = copy.copy(model.model_)
     return model
 
@@ -81,13 +83,15 @@ PREDICTIONS = {
         lambda model, test_file, folder: model.predict_to_parquet(folder / "scores", test_file), READING_TEST
     ),
     "GS1MC.score": Case(lambda model, test: model.score(test), PREDICTING),
-    "GS1MC.recommend": Case(lambda model, users: afresh(model).recommend(users.ids), LISTING),
-    "GS1MC.recommend_batches": Case(lambda model, users: list(afresh(model).recommend_batches(users.ids)), LISTING),
+    "GS1MC.recommend": Case(lambda model, users: without_cache(model).recommend(users.ids), LISTING),
+    "GS1MC.recommend_batches": Case(
+        lambda model, users: list(without_cache(model).recommend_batches(users.ids)), LISTING
+    ),
     "GS1MC.recommend_to_parquet": Case(
-        lambda model, users, folder: afresh(model).recommend_to_parquet(folder / "lists", users.ids), LISTING
+        lambda model, users, folder: without_cache(model).recommend_to_parquet(folder / "lists", users.ids), LISTING
     ),
     "GS1MC.similar_items": Case(
-        lambda model, items: afresh(model).similar_items(items.ids),
+        lambda model, items: without_cache(model).similar_items(items.ids),
         {"implicit": lambda implicit, items: implicit.model.similar_items(items.rows)},
     ),
     "GS1MC.fold_in": Case(lambda model, newcomers: model.fold_in(newcomers), FOLDING),
@@ -133,21 +137,21 @@ CLUSTERS = {
     "CDMC.like_rates": Case(lambda groups: groups.like_rates()),
     "CDMC.typical_members": Case(lambda groups: groups.typical_members()),
     "CDMC.summary": Case(lambda groups: groups.summary()),
-    # bench_subspaces.py sets it beside SPAMS.
+    # bench_subspaces.py compares it with SPAMS.
     "SparseSubspaceClustering.fit": Case(
         lambda points, threads: fastmc.SparseSubspaceClustering(n_jobs=threads).fit(points), shapes=ORDINARY
     ),
 }
 
 ATTACKS = {
-    "AttackDetector.fit": Case(recipes.found),
-    "Findings.summary": Case(lambda found: found.summary()),
+    "AttackDetector.fit": Case(recipes.detector),
+    "Findings.summary": Case(lambda detector: detector.summary()),
     "UMA.fit-5-iterations": Case(
         lambda ratings, threads: fastmc.UMA(max_iter=5, n_jobs=threads).fit(ratings), shapes=BELOW_100M
     ),
     "simulate_attack": Case(recipes.attack, shapes=BELOW_100M),
     "Attack.trivial_scores": Case(lambda attack: attack.trivial_scores(), shapes=BELOW_100M),
-    "Attack.score": Case(lambda attack, found_in_attack: attack.score(found_in_attack), shapes=SMALL + ORDINARY),
+    "Attack.score": Case(lambda attack, detector_of_attack: attack.score(detector_of_attack), shapes=SMALL + ORDINARY),
 }
 
 METRICS = {
@@ -164,22 +168,23 @@ METRICS = {
 REPORTS = {
     "evaluation_page": Case(recipes.page),
     "cluster_page": Case(lambda groups, ratings: report.cluster_page(groups, ratings)),
-    "detection_page": Case(lambda found, ratings: report.detection_page(found, ratings)),
+    "detection_page": Case(lambda detector, ratings: report.detection_page(detector, ratings)),
     "Page.save": Case(lambda page, folder: page.save(folder / "page.html"), shapes=ORDINARY),
     "learning_curve": Case(lambda model: report.learning_curve(model), shapes=ORDINARY),
     "calibration_curve": Case(lambda evaluation: report.calibration_curve(evaluation), shapes=ORDINARY),
     "accuracy_by_activity": Case(lambda evaluation: report.accuracy_by_activity(evaluation), shapes=ORDINARY),
     "cluster_map": Case(lambda groups: report.cluster_map(groups)),
     "ordered_matrix": Case(lambda groups: report.ordered_matrix(groups)),
-    "suspect_scores": Case(lambda found: report.suspect_scores(found)),
-    "suspect_evidence": Case(lambda found: report.suspect_evidence(found)),
-    "target_shifts": Case(lambda found: report.target_shifts(found)),
+    "suspect_scores": Case(lambda detector: report.suspect_scores(detector)),
+    "suspect_evidence": Case(lambda detector: report.suspect_evidence(detector)),
+    "target_shifts": Case(lambda detector: report.target_shifts(detector)),
 }
 
 
 def on_ratings(name, out=None, shapes=SHAPES):
     def run(train_file, folder, threads):
-        command(name, train_file, "--threads", threads, *(["--out", folder / out] if out else []))
+        output = [] if out is None else ["--out", folder / out]
+        command(name, train_file, "--threads", threads, *output)
 
     return Case(run, {"reading": recipes.reading_process}, shapes)
 
@@ -190,8 +195,10 @@ def predict_command(model_file, test_file, folder, threads):
 
 def recommend_command(model_file, users, numbered, folder, threads):
     """For all users if most are affordable, or else for as many as one argument has room for."""
-    some = ["--users", ",".join(map(str, users.ids[:5000]))] * (len(users.ids) < 0.5 * numbered.shape[0])
-    command("recommend", model_file, *some, "--out", folder / "lists.parquet", "--threads", threads)
+    options = []
+    if len(users.ids) < 0.5 * numbered.shape[0]:
+        options = ["--users", ",".join(map(str, users.ids[:5000]))]
+    command("recommend", model_file, *options, "--out", folder / "lists.parquet", "--threads", threads)
 
 
 COMMANDS = {
@@ -219,17 +226,19 @@ def at_rank(rank):
     return Case(ours, {"LIBMF": libmf}, ORDINARY, is_fit=True)
 
 
-def through(way):
-    """Fitting and predicting from one kind of input. Reading a file is on the clock."""
+def cases_of_input(kind):
+    """Fitting and predicting from one kind of input. The time to read a file counts."""
 
     def source(part):
         def written(split, folder):
-            (its_folder := folder / f"{way}-{part}").mkdir(exist_ok=True)
-            return WAYS_IN[way](getattr(split, part), its_folder)
+            subfolder = folder / f"{kind}-{part}"
+            subfolder.mkdir(exist_ok=True)
+            return INPUT_KINDS[kind](getattr(split, part), subfolder)
 
         return written
 
-    train_source, test_source = source("train"), source("test")
+    train_source = source("train")
+    test_source = source("test")
 
     def fit(threads, arguments=train_source):
         return recipes.estimator(threads).fit(*arguments())
@@ -238,8 +247,8 @@ def through(way):
         model.predict_proba(arguments()[0])
 
     return {
-        f"from-{way}-fit": Case(fit, {"LIBMF": recipes.libmf}, SMALL + ORDINARY),
-        f"from-{way}-predict": Case(predict, {"LIBMF": PREDICTING["LIBMF"]}, SMALL + ORDINARY),
+        f"from-{kind}-fit": Case(fit, {"LIBMF": recipes.libmf}, SMALL + ORDINARY),
+        f"from-{kind}-predict": Case(predict, {"LIBMF": PREDICTING["LIBMF"]}, SMALL + ORDINARY),
     }
 
 
@@ -247,12 +256,12 @@ def through(way):
 CASES = {
     **DATA,
     **PREDICTIONS,
-    **{f"single-{name}": Case(*sides, rounds=3) for name, sides in ONE_AT_A_TIME.items()},
+    **{f"single-{name}": Case(ours, peers, rounds=3) for name, (ours, peers) in ONE_AT_A_TIME.items()},
     **{name: Case(step, READING_TEST, ORDINARY) for name, step in METRICS.items()},
     **CLUSTERS,
     **ATTACKS,
     **REPORTS,
     **{f"rank-{rank}": at_rank(rank) for rank in (4, 8, 16, 32, 64, 128)},
-    **{name: case for way in WAYS_IN for name, case in through(way).items()},
+    **{name: case for kind in INPUT_KINDS for name, case in cases_of_input(kind).items()},
     **{f"command-{name}": case._replace(warm_up=False) for name, case in COMMANDS.items()},
 }

@@ -7,12 +7,12 @@ import pandas as pd
 import pyarrow.parquet
 
 import fastmc
-from bench.peers.recommenders import Implicit, Libmf, LightFm, MyFm, Numbered
+from bench.peers.recommenders import Implicit, Libmf, LightFm, MyFm, NumberedSplit
 from bench.speed.processes import DEPENDENCIES, python
 from fastmc import report
 from support.datasets import Split
 
-# Rank, L2 penalty, step and epochs: few epochs, to keep the survey short. Each fit shows the log-loss that they reach.
+# Rank, L2 penalty, learning rate and epochs. Few epochs keep the survey short, so each fit also shows its log-loss.
 LIBMF_SETTINGS = 64, 0.005, 0.1, 5
 LIGHTFM_SETTINGS = 16, 0.0, 0.1, 3
 SCORED_PAIRS = 500_000_000  # lists are made for as many users, or items, as this allows
@@ -24,9 +24,9 @@ NEWCOMERS = 1000
 
 def split(shape):
     table = shape.table()
-    cut = int(0.95 * len(table))
-    test = table[cut:].reset_index(drop=True)
-    return Split(table[:cut], test, test.rating.to_numpy() > 0, None)
+    n_train = int(0.95 * len(table))
+    test = table[n_train:].reset_index(drop=True)
+    return Split(table[:n_train], test, test.rating.to_numpy() > 0, None)
 
 
 def train(split):
@@ -42,20 +42,22 @@ def liked(split):
 
 
 def numbered(split):
-    return Numbered(split)
+    return NumberedSplit(split)
 
 
 def train_file(train, folder):
-    train.to_parquet(path := folder / "train.parquet")
+    path = folder / "train.parquet"
+    train.to_parquet(path)
     return path
 
 
 def test_file(test, folder):
-    test.to_parquet(path := folder / "test.parquet")
+    path = folder / "test.parquet"
+    test.to_parquet(path)
     return path
 
 
-class Asked(NamedTuple):
+class Queried(NamedTuple):
     """Users or items, as ids for fastmc and as row numbers for the peers."""
 
     ids: np.ndarray
@@ -68,17 +70,18 @@ class Asked(NamedTuple):
 
 
 def users(numbered):
-    return Asked.among(numbered.user_ids, numbered.train[0], SCORED_PAIRS // numbered.shape[1])
+    return Queried.among(numbered.user_ids, numbered.train[0], SCORED_PAIRS // numbered.shape[1])
 
 
 def items(numbered):
-    return Asked.among(numbered.item_ids, numbered.train[1], SCORED_PAIRS // numbered.shape[1])
+    return Queried.among(numbered.item_ids, numbered.train[1], SCORED_PAIRS // numbered.shape[1])
 
 
 def newcomers(train, users):
     """The ratings of the first of `users`, under new ids."""
     rows = train[train.user.isin(users.ids[:NEWCOMERS])]
-    return rows.assign(user=rows.user + ("-new" if isinstance(users.ids[0], str) else train.user.max() + 1))
+    suffix_or_offset = "-new" if isinstance(users.ids[0], str) else train.user.max() + 1
+    return rows.assign(user=rows.user + suffix_or_offset)
 
 
 def newcomer(newcomers):
@@ -101,11 +104,12 @@ def ratings(train, threads):
 
 
 def matrix(numbered):
-    return numbered.matrix(2.0 * numbered.liked - 1)
+    return numbered.matrix(numbered.signs)
 
 
 def store(train_file, folder, threads):
-    fastmc.prepare(train_file, path := folder / "store", n_jobs=threads)
+    path = folder / "store"
+    fastmc.prepare(train_file, path, n_jobs=threads)
     return path
 
 
@@ -119,7 +123,8 @@ def model(train, threads):
 
 
 def model_file(model, folder):
-    model.save(path := folder / "model.fastmc")
+    path = folder / "model.fastmc"
+    model.save(path)
     return path
 
 
@@ -149,7 +154,7 @@ def points(model):
     return model.user_factors_.to_numpy()[:2000]
 
 
-def found(ratings, threads):
+def detector(ratings, threads):
     return fastmc.AttackDetector(n_jobs=threads).fit(ratings)
 
 
@@ -157,11 +162,11 @@ def attack(ratings, threads):
     return fastmc.simulate_attack(ratings, n_jobs=threads)
 
 
-def found_in_attack(attack, threads):
-    return found(attack.ratings, threads)
+def detector_of_attack(attack, threads):
+    return detector(attack.ratings, threads)
 
 
-# Where there is no peer: reading the input once, which is Arrow reading the same table from Parquet
+# Where there is no peer, a step is compared with Arrow reading the same table from Parquet
 
 
 def reading(train_file, threads):
@@ -210,7 +215,7 @@ def myfm(unfitted_myfm):
 
 
 def implicit(numbered, threads):
-    """Its factors stay as they start: lists and fold-ins do the same sums, whatever those hold."""
+    """It is not fitted, since the time of its lists and fold-ins does not depend on the factors' values."""
     return Implicit(numbered, threads, iterations=0)
 
 

@@ -1,4 +1,4 @@
-"""Each kind of input. A way takes a pandas table and a folder, and returns a call that gives the arguments of `fit`."""
+"""Each kind of input. It is made from a pandas table and a folder, as a function that gives the arguments of `fit`."""
 
 import functools
 
@@ -18,7 +18,7 @@ def written(write, path, read=read_ratings):
     return lambda: (read(path),)
 
 
-WAYS_IN = {
+INPUT_KINDS = {
     "Ratings": lambda data, _: given(Ratings.from_frame(data)),
     "pandas": lambda data, _: given(data),
     "pandas-text": lambda data, _: given(data.astype({"user": str, "item": str})),
