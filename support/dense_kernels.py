@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import expit
 
+from fastmc.kernels.arrays import BLOCK_SIZE
 from fastmc.kernels.factors import newton, prior_passes
 from fastmc.kernels.factors.likelihood_terms import CUT_ABOVE, CUT_BELOW, GRADE_SHARE, LIKED, SLOPE
 from fastmc.kernels.ranking.selection import pick_floor
@@ -10,15 +11,24 @@ from fastmc.kernels.ranking.selection import pick_floor
 
 def dense(rows):
     """The mask of rated cells, and their codes."""
-    mask, codes = np.zeros((rows.n_rows, rows.n_columns), bool), np.zeros((rows.n_rows, rows.n_columns), int)
-    at = np.repeat(np.arange(rows.n_rows), np.diff(rows.indptr)), rows.columns
-    mask[at], codes[at] = True, rows.codes
+    shape = rows.n_rows, rows.n_columns
+    cells = np.repeat(np.arange(rows.n_rows), np.diff(rows.indptr)), rows.columns
+    mask = np.zeros(shape, bool)
+    mask[cells] = True
+    codes = np.zeros(shape, int)
+    codes[cells] = rows.codes
     return mask, codes
 
 
+def means_and_variances(side):
+    """Copies in float64."""
+    return side.means.astype(float), side.variances.astype(float)
+
+
 def logits(users, items):
-    """z and s of every cell."""
-    (a, v), (b, c) = (side.factors.astype(float).transpose(1, 0, 2) for side in (users, items))
+    """The mean z and the variance s of every cell's logit."""
+    a, v = means_and_variances(users)
+    b, c = means_and_variances(items)
     return a @ b.T, (a * a + v) @ c.T + v @ (b * b).T
 
 
@@ -35,75 +45,121 @@ def precisions(side):
     return np.where(side.prior_table[prior_passes.FACTOR], side.tightness[:, None], 1.0) * side.precision
 
 
-def half_sweep(own, other, mask, levels, likelihood, stride=1.0):
-    """The new means, variances and shifts."""
-    table = likelihood.table
-    (a, v), (b, c) = (side.factors.astype(float).transpose(1, 0, 2) for side in (own, other))
-    liked, slope, precision = table[LIKED][levels], table[SLOPE][levels].astype(float), precisions(own)
-    shifts, s = own.shifts.astype(float), logits(own, other)[1]
-    kappa, grade_kappa = moderation(s), moderation(slope**2 * s)
-    for block in np.split(np.arange(own.width), own.width // 16):
-        z = a @ b.T
-        p = expit(kappa * z)
-        grade = slope * z + np.where(liked, shifts[:, [1]] + other.shifts[:, 1], shifts[:, [0]] + other.shifts[:, 0])
-        below, above = (expit(grade_kappa * (table[cut][levels] - grade)) for cut in (CUT_BELOW, CUT_ABOVE))
-        grade_r = mask * (below + above - 1)
-        grade_w = mask * grade_kappa * (below * (1 - below) + above * (1 - above))
-        r = mask * (liked - p) + GRADE_SHARE * slope * grade_r
-        w = mask * kappa * p * (1 - p) * (1 + (1 - kappa**2) * abs(kappa * z) / 4) + GRADE_SHARE * slope**2 * grade_w
+def half_sweep(own, other, mask, levels, likelihood, step_size=1.0):
+    """The new means, variances and shifts of `own`, after one Newton step for each block of columns."""
+    means, variances = means_and_variances(own)
+    shifts = own.shifts.astype(float)
+    partner_means, partner_variances = means_and_variances(other)
+    liked = likelihood.table[LIKED][levels]
+    slopes = likelihood.table[SLOPE][levels].astype(float)
+    _, s = logits(own, other)
 
-        part, doubt, lam, free = b[:, block], w @ c[:, block], precision[:, block], own.free[block]
-        curvature = (w @ (part[:, :, None] * part[:, None, :]).reshape(-1, 256)).reshape(-1, 16, 16)
-        gradient = r @ part - doubt * a[:, block] - lam * (a - own.prior_means)[:, block]
-        step = stride * np.linalg.solve(curvature + (doubt + lam)[:, :, None] * np.eye(16), gradient[..., None])[..., 0]
+    for block in np.split(np.arange(own.width), own.width // BLOCK_SIZE):
+        z = means @ partner_means.T
+        cell_shifts = np.where(liked, shifts[:, [1]] + other.shifts[:, 1], shifts[:, [0]] + other.shifts[:, 0])
+        like_residuals, like_weights = _like_terms(z, s, liked)
+        grade_residuals, grade_weights = _grade_terms(slopes * z + cell_shifts, slopes**2 * s, likelihood.table, levels)
+        residuals = mask * (like_residuals + GRADE_SHARE * slopes * grade_residuals)
+        weights = mask * (like_weights + GRADE_SHARE * slopes**2 * grade_weights)
+
+        partners = partner_means[:, block]
+        variance_terms = weights @ partner_variances[:, block]
+        precision = precisions(own)[:, block]
+        free = own.free[block]
+        deviation = (means - own.prior_means)[:, block]
+        gradient = residuals @ partners - variance_terms * means[:, block] - precision * deviation
+        step = step_size * _newton_direction(gradient, weights, partners, variance_terms + precision)
         step *= free / np.maximum(1, np.linalg.norm(step, axis=1, keepdims=True) / newton.LONGEST_STEP)
-        a[:, block] += step
-        fresh = free / (w @ part**2 + newton.VARIANCE_SHARE * doubt + lam)
-        v[:, block] = fresh + newton.VARIANCE_LAG * (1 - lam * fresh) * (v[:, block] - fresh)
-        if block[0] == 0 and table[SLOPE].any():
-            for side, among in enumerate((1 - liked, liked)):
-                pull = (among * (grade_r - grade_w * slope * step[:, :2].sum(axis=1, keepdims=True))).sum(axis=1)
-                weight = (among * grade_w).sum(axis=1) + newton.SHIFT_PRECISION
-                shifts[:, side] += np.clip((pull - newton.SHIFT_PRECISION * shifts[:, side]) / weight, -1, 1)
-    return a, v, shifts
+        means[:, block] += step
+
+        target = free / (weights @ partners**2 + newton.VARIANCE_SHARE * variance_terms + precision)
+        variances[:, block] = target + newton.VARIANCE_LAG * (1 - precision * target) * (variances[:, block] - target)
+
+        if block[0] == 0 and likelihood.table[SLOPE].any():
+            bias_step = step[:, :2].sum(axis=1, keepdims=True)
+            _update_shifts(shifts, mask, liked, grade_residuals - grade_weights * slopes * bias_step, grade_weights)
+    return means, variances, shifts
+
+
+def _like_terms(z, s, liked):
+    """The residual and the weight of each cell, for like against dislike."""
+    kappa = moderation(s)
+    p = expit(kappa * z)
+    return liked - p, kappa * p * (1 - p) * (1 + (1 - kappa**2) * abs(kappa * z) / 4)
+
+
+def _grade_terms(z, s, table, levels):
+    """The same for the grade, whose own logit has the mean z and the variance s."""
+    kappa = moderation(s)
+    below = expit(kappa * (table[CUT_BELOW][levels] - z))
+    above = expit(kappa * (table[CUT_ABOVE][levels] - z))
+    return below + above - 1, kappa * (below * (1 - below) + above * (1 - above))
+
+
+def _newton_direction(gradient, weights, partners, diagonal):
+    outer_products = (partners[:, :, None] * partners[:, None, :]).reshape(len(partners), -1)
+    curvature = (weights @ outer_products).reshape(-1, BLOCK_SIZE, BLOCK_SIZE)
+    curvature += diagonal[:, :, None] * np.eye(BLOCK_SIZE)
+    return np.linalg.solve(curvature, gradient[..., None])[..., 0]
+
+
+def _update_shifts(shifts, mask, liked, residuals, weights):
+    """A Newton step for each row's shift among its dislikes, and for that among its likes."""
+    for column, cells in enumerate((mask * (1 - liked), mask * liked)):
+        gradient = (cells * residuals).sum(axis=1) - newton.SHIFT_PRECISION * shifts[:, column]
+        curvature = (cells * weights).sum(axis=1) + newton.SHIFT_PRECISION
+        shifts[:, column] += np.clip(gradient / curvature, -1, 1)
 
 
 def residual_product(own, other, mask, liked, x):
+    """The residuals times x, and the log-loss."""
     z = own.means.astype(float) @ other.means.T
-    return (mask * (liked - expit(z))) @ x, (mask * (np.logaddexp(0, z) - liked * z)).sum()
+    residuals = mask * (liked - expit(z))
+    losses = mask * (np.logaddexp(0, z) - liked * z)
+    return residuals @ x, losses.sum()
 
 
 def deviations(side):
-    """The forces, Σγ, Σλ(a − μ)² and the new tightness."""
-    lam, deviation = precisions(side), side.means.astype(float) - side.prior_means
-    gamma, factor = side.free * np.maximum(1 - lam * side.variances, 0), side.prior_table[prior_passes.FACTOR]
-    forces = np.stack([lam * deviation, lam * np.maximum(gamma, prior_passes.MIN_DETERMINED)], axis=1)
-    nu = prior_passes.DEGREES_OF_FREEDOM
-    learned = (gamma @ factor + nu) / ((side.precision * deviation**2) @ factor + nu)
-    return forces, gamma.sum(axis=0), (lam * deviation**2).sum(axis=0), np.sqrt(side.tightness * learned)
+    """The derivatives by the prior mean, Σγ, Σλ(a − μ)² and the new tightness. See `prior_passes`."""
+    precision = precisions(side)
+    deviation = side.means.astype(float) - side.prior_means
+    determined = side.free * np.maximum(1 - precision * side.variances, 0)
+    curvature = precision * np.maximum(determined, prior_passes.MIN_DETERMINED)
+    derivatives = np.stack([precision * deviation, curvature], axis=1)
+
+    is_factor = side.prior_table[prior_passes.FACTOR]
+    degrees = prior_passes.DEGREES_OF_FREEDOM
+    best_tightness = (determined @ is_factor + degrees) / ((side.precision * deviation**2) @ is_factor + degrees)
+    tightness = np.sqrt(side.tightness * best_tightness)
+    return derivatives, determined.sum(axis=0), (precision * deviation**2).sum(axis=0), tightness
 
 
 def list_scores(model, by="pick_and_like"):
     """The score of every item for every user with ratings; -inf where it is rated."""
-    p_like = probabilities(model.users.side, model.items.side)[:-1, :-1]
-    pattern, user_counts, item_counts = model.known_pattern, model.users.counts[:-1], model.items.counts[:-1]
-    picks = (pattern.users.astype(float) * pattern.denoised_strengths(user_counts, item_counts)) @ pattern.items.T
-    picks *= np.sqrt(np.outer(user_counts + 5, item_counts + 5))
-    return np.where(
-        dense(model.history)[0], -np.inf, p_like if by == "like" else picks.clip(pick_floor(len(item_counts))) * p_like
-    )
+    scores = probabilities(model.users.side, model.items.side)[:-1, :-1]
+    if by == "pick_and_like":
+        pattern = model.known_pattern
+        user_counts = model.users.counts[:-1]
+        item_counts = model.items.counts[:-1]
+        picks = (pattern.users.astype(float) * pattern.denoised_strengths(user_counts, item_counts)) @ pattern.items.T
+        picks *= np.sqrt(np.outer(user_counts + 5, item_counts + 5))
+        scores *= picks.clip(pick_floor(len(item_counts)))
+    is_rated, _ = dense(model.history)
+    return np.where(is_rated, -np.inf, scores)
 
 
 class PaperModel:
     """The paper's objective and gradients, on whole matrices. `parts` are P, S, Q and T."""
 
     def __init__(self, mask, liked, user_groups, item_groups, penalty):
-        self.likes, self.dislikes = (mask & (liked == value) for value in (1, 0))
+        self.likes = mask & (liked == 1)
+        self.dislikes = mask & (liked == 0)
         self.indicators = [np.eye(groups.max() + 1)[groups] for groups in (user_groups, item_groups)]
         self.penalty = penalty
 
     def factors(self, parts):
-        return parts[0] + self.indicators[0] @ parts[1], parts[2] + self.indicators[1] @ parts[3]
+        p, s, q, t = parts
+        return p + self.indicators[0] @ s, q + self.indicators[1] @ t
 
     def objective(self, parts):
         a, b = self.factors(parts)
@@ -112,8 +168,12 @@ class PaperModel:
         return loss + self.penalty * sum((part**2).sum() for part in parts)
 
     def gradient(self, parts, which):
+        """With respect to `parts[which]`."""
         a, b = self.factors(parts)
         p = 1 / (1 + np.exp(-(a @ b.T)))
         slopes = self.likes * (p - 1) + self.dislikes * p
-        by_row = slopes @ b if which < 2 else slopes.T @ a
-        return (self.indicators[which // 2].T @ by_row if which % 2 else by_row) + 2 * self.penalty * parts[which]
+        side, is_group_offset = divmod(which, 2)
+        gradient = slopes @ b if side == 0 else slopes.T @ a
+        if is_group_offset:
+            gradient = self.indicators[side].T @ gradient
+        return gradient + 2 * self.penalty * parts[which]

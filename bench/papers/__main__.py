@@ -28,7 +28,7 @@ EXPERIMENTS = {
 def with_table(page, name, table):
     """The page, with `table` between the comments <!-- name --> and <!-- end -->."""
     place = f"(<!-- {name} -->).*?(<!-- end -->)"
-    page, count = re.subn(place, lambda found: f"{found[1]}\n\n{table}\n\n{found[2]}", page, flags=re.DOTALL)
+    page, count = re.subn(place, lambda match: f"{match[1]}\n\n{table}\n\n{match[2]}", page, flags=re.DOTALL)
     if count != 1:
         raise ValueError(f"{PAGE.name} must have one place for the table {name}, and has {count}.")
     return page
@@ -52,7 +52,8 @@ def main(arguments=None):
     parser.add_argument("--runs", type=Path, default=ROOT / ".papers", help="the folder for each run's figures")
     options = parser.parse_args(arguments)
     names = options.names or list(EXPERIMENTS)
-    if unknown := [name for name in names if name not in EXPERIMENTS]:
+    unknown = [name for name in names if name not in EXPERIMENTS]
+    if unknown:
         parser.error(f"there is no experiment {unknown[0]!r}. Choose from {', '.join(EXPERIMENTS)}.")
     try:
         if names != ["synthetic"]:
@@ -60,8 +61,9 @@ def main(arguments=None):
     except pytest.skip.Exception as missing:
         parser.error(f"every experiment but synthetic {missing}")
 
-    study, page = Study(options.runs / ("quick" if options.quick else "full"), options.quick, options.reuse), PAGE
+    study = Study(options.runs / ("quick" if options.quick else "full"), options.quick, options.reuse)
     study.folder.mkdir(parents=True, exist_ok=True)
+    page = PAGE
     if options.quick:
         page = study.folder / PAGE.name
         page.write_bytes(PAGE.read_bytes())

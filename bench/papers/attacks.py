@@ -1,6 +1,8 @@
 """UMA's Tables 1 to 3, and its curve over spam ratios."""
 
 import functools
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,7 +17,17 @@ from support.attack_cases import spammers
 FIGURES = ["Precision", "Recall", "F1"]
 _STRATEGIES = {"random": 1, "average": 1, "bandwagon": 1}
 _KINDS = {"injected": _STRATEGIES, "hired": _STRATEGIES | {"hired": 9}}
-_TUNING_SEED, _FIRST_SEED = 1000, 100  # the detector's defaults were chosen on neither
+# The detector's defaults were not chosen on these seeds.
+_TUNING_SEED = 1000
+_FIRST_SEED = 100
+
+
+class Detection(NamedTuple):
+    """A method of detection."""
+
+    score: Callable  # gives each user of some ratings a score
+    grid: list[dict]  # the settings to try
+    is_tuned: bool  # if not, it has the first settings, and flags every score above 0
 
 
 def default(ratings):
@@ -23,61 +35,69 @@ def default(ratings):
 
 
 def methods(study, name):
-    """Each one's scorer, its settings, and whether its threshold is tuned; otherwise it flags a score above 0."""
+    """By the name in the table."""
     taus = study.grid(strictness=[0.25, 0.5, 0.75, 1] if name == "ml-100k" else [0.5, 0.75, 1])  # the others are slow
     components = study.grid(components=[1, 3, 10], gaps=["zero", "mean"])
     return {
-        "`AttackDetector`, default": (default, [{}], False),
-        "UMA": (detectors.uma, [{"strictness": 1}], False),
-        "UMA, tuned": (detectors.uma, taus, True),
-        "Robust PCA": (detectors.robust_pca, taus, True),
-        "PCA variable selection": (detectors.variable_selection, components, True),
-        "Reputation": (detectors.reputation, study.grid(rank=[4, 8], penalty=[1, 5, 25]), True),
-        "Shortest profiles": (detectors.shortness, [{}], True),
+        "`AttackDetector`, default": Detection(default, [{}], is_tuned=False),
+        "UMA": Detection(detectors.uma, [{"strictness": 1}], is_tuned=False),
+        "UMA, tuned": Detection(detectors.uma, taus, is_tuned=True),
+        "Robust PCA": Detection(detectors.robust_pca, taus, is_tuned=True),
+        "PCA variable selection": Detection(detectors.variable_selection, components, is_tuned=True),
+        "Reputation": Detection(detectors.reputation, study.grid(rank=[4, 8], penalty=[1, 5, 25]), is_tuned=True),
+        "Shortest profiles": Detection(detectors.shortness, [{}], is_tuned=True),
     }
 
 
-def best_cut(attackers, scores):
+def best_threshold(attackers, scores):
     """The best F1, and the least score that it flags. The lowest score of all is never flagged."""
-    precision, recall, cuts = precision_recall_curve(attackers, scores)
+    precision, recall, thresholds = precision_recall_curve(attackers, scores)
     f1 = (2 * precision * recall / np.maximum(precision + recall, 1e-12))[1:]
-    return f1.max(), np.append(cuts[1:], np.inf)[f1.argmax()]
+    return f1.max(), np.append(thresholds[1:], np.inf)[f1.argmax()]
 
 
-class Scene:
-    """Ratings, the truth about their users, and the scores so far."""
+class LabelledRatings:
+    """Ratings, and which of their users are attackers. Each method's scores are computed only once."""
 
     def __init__(self, ratings, attackers):
-        self.attackers = np.isin(ratings.users.ids, attackers)
-        self.scores = functools.cache(lambda scorer, **settings: scorer(ratings, **settings))
+        self.is_attacker = np.isin(ratings.users.ids, attackers)
+        self._scores = functools.cache(lambda score, **settings: score(ratings, **settings))
 
-    def tuned(self, scorer, grid, tunes_cut, among=slice(None)):
+    def tuned(self, method, users=slice(None)):
         """The settings and the threshold with the best F1 among these users."""
-        if not tunes_cut:
-            return grid[0], np.finfo(float).tiny
-        trials = [(*best_cut(self.attackers[among], self.scores(scorer, **its)[among]), its) for its in grid]
-        _, cut, settings = max(trials, key=lambda trial: trial[0])
-        return settings, cut
+        if not method.is_tuned:
+            return method.grid[0], np.finfo(float).tiny
+        trials = []
+        for settings in method.grid:
+            f1, threshold = best_threshold(self.is_attacker[users], self._scores(method.score, **settings)[users])
+            trials.append((f1, settings, threshold))
+        _, settings, threshold = max(trials, key=lambda trial: trial[0])
+        return settings, threshold
 
-    def figures(self, scorer, settings, cut, among=slice(None)):
-        truth, flagged = self.attackers[among], self.scores(scorer, **settings)[among] >= cut
-        figures = precision_recall_fscore_support(truth, flagged, average="binary", zero_division=np.nan)
-        return dict(zip(FIGURES, figures, strict=False)) | {"settings": str(settings)}
+    def figures(self, method, settings, threshold, users=slice(None)):
+        is_flagged = self._scores(method.score, **settings)[users] >= threshold
+        truth = self.is_attacker[users]
+        precision, recall, f1, _ = precision_recall_fscore_support(
+            truth, is_flagged, average="binary", zero_division=np.nan
+        )
+        return {"Precision": precision, "Recall": recall, "F1": f1, "settings": str(settings)}
 
 
 def simulated_runs(study, name, kinds, spam_ratio):
     ratings = Ratings.from_frame(study.rows(name), n_jobs=1)
 
-    def scene(seed):
+    def attacked(seed):
         attack = simulate_attack(ratings, kinds=_KINDS[kinds], spam_ratio=spam_ratio, n_jobs=1, random_state=seed)
-        return Scene(attack.ratings, attack.attackers.index)
+        return LabelledRatings(attack.ratings, attack.attackers.index)
 
-    validation = scene(_TUNING_SEED)
-    choices = {method: (its[0], *validation.tuned(*its)) for method, its in methods(study, name).items()}
+    all_methods = methods(study, name)
+    validation = attacked(_TUNING_SEED)
+    choices = {title: validation.tuned(method) for title, method in all_methods.items()}
     for seed in study.seeds(10 if name == "ml-100k" else 3):
-        test = scene(_FIRST_SEED + seed)
-        for method, choice in choices.items():
-            yield {"method": method, "case": spam_ratio, **test.figures(*choice)}
+        test = attacked(_FIRST_SEED + seed)
+        for title, method in all_methods.items():
+            settings, threshold = choices[title]
+            yield {"method": title, "case": spam_ratio, **test.figures(method, settings, threshold)}
 
 
 def simulated(study, name, kinds, spam_ratio=0.2):
@@ -111,12 +131,15 @@ def spam(study):
 
 def amazon_runs(study):
     """The labels of a random half of the users tune, and those of the other half score."""
-    scene = Scene(Ratings.from_frame(study.rows("amazon"), n_jobs=1), spammers())
-    entrants = methods(study, "amazon") | {"UMA, the paper's δ": (detectors.uma, [{"delta": "paper"}], False)}
+    labelled = LabelledRatings(Ratings.from_frame(study.rows("amazon"), n_jobs=1), spammers())
+    all_methods = methods(study, "amazon")
+    all_methods["UMA, the paper's δ"] = Detection(detectors.uma, [{"delta": "paper"}], is_tuned=False)
     for seed in study.seeds(10):
-        tuning, scoring = np.array_split(np.random.default_rng(seed).permutation(len(scene.attackers)), 2)
-        for method, its in entrants.items():
-            yield {"method": method, **scene.figures(its[0], *scene.tuned(*its, tuning), scoring)}
+        users = np.random.default_rng(seed).permutation(len(labelled.is_attacker))
+        tuning_users, test_users = np.array_split(users, 2)
+        for title, method in all_methods.items():
+            settings, threshold = labelled.tuned(method, tuning_users)
+            yield {"method": title, **labelled.figures(method, settings, threshold, test_users)}
 
 
 def amazon(study):

@@ -25,12 +25,14 @@ _PROFILES = {"item": "genres", "user": "demographics"}
 
 def rounds(train, seed):
     """The model and the clusters after each round of `CDMC(method="ssc")`, which itself shows only the last."""
-    random, ids = np.random.default_rng(seed), {kind: np.unique(train[kind]) for kind in KINDS}
-    labels, model = {kind: random.permutation(len(ids[kind])) % COUNT for kind in KINDS}, None
+    random = np.random.default_rng(seed)
+    ids = {kind: np.unique(train[kind]) for kind in KINDS}
+    labels = {kind: random.permutation(len(ids[kind])) % COUNT for kind in KINDS}
+    model = None
     settings = {"rank": paper_loop.RANK, "penalty": paper_loop.PENALTY, "max_iter": 1, "random_state": seed}
     while True:
         clusters = {kind: pd.Series(labels[kind], ids[kind]) for kind in KINDS}
-        groups = {f"{kind}_groups": its for kind, its in clusters.items()}
+        groups = {f"{kind}_groups": clusters[kind] for kind in KINDS}
         model = GS1MC(solver="map", **settings, n_jobs=1).fit(train, init=model, **groups)
         yield model, clusters
         with Workers(1) as workers:
@@ -41,24 +43,30 @@ def clusters_of(model):
     return {"user": model.user_clusters_.cluster, "item": model.item_clusters_.cluster}
 
 
+def states_of_run(train, seed, shown_rounds):
+    """The model and its clusters, by method and round. A finished fit stands at the first round and the last."""
+    last_round = shown_rounds[-1]
+    states = {}
+    for number, state in enumerate(itertools.islice(rounds(train, seed), last_round + 1)):
+        if number in shown_rounds:
+            states[LOOP, number] = state
+    default = CDMC(COUNT, COUNT, n_jobs=1, random_state=seed).fit(train)
+    finished = {"CDMC, default": (default, clusters_of(default)), MAP: (gs1mc(train, solver="map"), {})}
+    for method, state in finished.items():
+        states[method, 0] = state
+        states[method, last_round] = state
+    return states
+
+
 def convergence_runs(study):
     """Each run has its own split and start. As in the paper, the first one's final clusters are the baseline."""
-    shown, baselines = study.sized((0, 1, 2, 3, 5, 10, 20, 30, 50, 75, 100, 150, 200), (0, 1, 2)), None
-    for seed in range(study.sized(5, 3)):
+    shown_rounds = study.sized((0, 1, 2, 3, 5, 10, 20, 30, 50, 75, 100, 150, 200), (0, 1, 2))
+    first_run = states_of_run(study.split(0).train, 0, shown_rounds)
+    for seed in range(1, study.sized(5, 3)):
         split = study.split(seed)
-        loop = enumerate(itertools.islice(rounds(split.train, seed), shown[-1] + 1))
-        states = {(LOOP, number): state for number, state in loop if number in shown}
-        model = CDMC(COUNT, COUNT, n_jobs=1, random_state=seed).fit(split.train)
-        for method, state in (
-            ("CDMC, default", (model, clusters_of(model))),
-            (MAP, (gs1mc(split.train, solver="map"), {})),
-        ):
-            states |= {(method, number): state for number in (0, shown[-1])}
-        if baselines is None:
-            baselines = {method: clusters for (method, _), (_, clusters) in states.items()}
-            continue
-        for (method, number), (model, clusters) in states.items():
-            figures = {f"AMI of {kind}s": agreement(its, baselines[method][kind]) for kind, its in clusters.items()}
+        for (method, number), (model, clusters) in states_of_run(split.train, seed, shown_rounds).items():
+            _, baseline = first_run[method, shown_rounds[-1]]
+            figures = {f"AMI of {kind}s": agreement(clusters[kind], baseline[kind]) for kind in clusters}
             figures["Misclassified, %"] = 100 - 100 * metrics.accuracy(split.liked, p_like(model, split.test))
             yield {"method": method, "case": number, **figures}
 
@@ -75,14 +83,17 @@ def convergence(study):
 def profiles():
     """The films' 19 genres; and the users' age as a z-score, with their gender and occupation as indicators."""
     options = {"sep": "|", "header": None, "index_col": 0, "encoding": "latin-1"}
-    films, users = (pd.read_csv(data_folder() / "ml-100k" / name, **options) for name in ("u.item", "u.user"))
-    people = pd.get_dummies(users[[2, 3]]).assign(age=(users[1] - users[1].mean()) / users[1].std())
+    films = pd.read_csv(data_folder() / "ml-100k/u.item", **options)
+    users = pd.read_csv(data_folder() / "ml-100k/u.user", **options)
+    ages = users[1]
+    people = pd.get_dummies(users[[2, 3]]).assign(age=(ages - ages.mean()) / ages.std())
     return {"item": films.iloc[:, -19:].astype(float), "user": people.astype(float)}
 
 
 def map_runs(study):
     """A record for each user and item of each fit: its place, its cluster, and that of its profile."""
-    methods, known = {LOOP: {"method": "ssc"}, "CDMC, default": {}, "CDMC, by choice": {"by": "choice"}}, profiles()
+    methods = {LOOP: {"method": "ssc"}, "CDMC, default": {}, "CDMC, by choice": {"by": "choice"}}
+    known = profiles()
     for seed, (method, options) in itertools.product(study.seeds(5), methods.items()):
         model = CDMC(COUNT, COUNT, **options, max_iter=study.sized(None, 2), n_jobs=1, random_state=seed)
         model.fit(study.split(seed).train)
@@ -93,8 +104,9 @@ def map_runs(study):
 
 
 def pattern_figures(places):
-    """How far the clusters, and the places, tell the profiles' clusters."""
-    folds, neighbours = KFold(5, shuffle=True, random_state=0), KNeighborsClassifier(25)
+    """How well the clusters, and the places, predict the profiles' clusters."""
+    folds = KFold(5, shuffle=True, random_state=0)
+    neighbours = KNeighborsClassifier(25)
     guessed = cross_val_score(neighbours, places[["x", "y", "z"]], places.profile, cv=folds).mean()
     gain = guessed - places.profile.value_counts(normalize=True).max()
     return {"AMI": agreement(places.cluster, places.profile), "neighbours' gain": gain}
@@ -102,9 +114,9 @@ def pattern_figures(places):
 
 def latent(study):
     places = study.runs("maps", map_runs(study))
-    runs = pd.DataFrame(
-        {"method": method, "case": f"{_PROFILES[kind].capitalize()}: {name}", "figure": figure}
-        for (method, kind, _), its in places.groupby(["method", "kind", "seed"], sort=False)
-        for name, figure in pattern_figures(its).items()
-    )
+    records = []
+    for (method, kind, _), places_of_fit in places.groupby(["method", "kind", "seed"], sort=False):
+        for name, figure in pattern_figures(places_of_fit).items():
+            records.append({"method": method, "case": f"{_PROFILES[kind].capitalize()}: {name}", "figure": figure})
+    runs = pd.DataFrame(records)
     return {"maps": markdown("", means(runs, "figure", 3)), "maps.png": maps(places[places.seed == 0], _PROFILES)}

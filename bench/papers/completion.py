@@ -11,7 +11,8 @@ from bench.papers.completers import exact_rank, ridge, trace_norm
 from bench.papers.tables import markdown, means
 from fastmc import GS1MC, metrics
 
-MAP, DEFAULT = "GS1MC, `map`", "GS1MC, default"
+MAP = "GS1MC, `map`"
+DEFAULT = "GS1MC, default"
 _N_GROUPS = 10
 _TUNING_SEEDS = range(1000, 1010)
 
@@ -40,10 +41,18 @@ def planted_groups(shape):
 
 def planted(shape, rank, observed, seed, noise="bernoulli"):
     """The paper's synthetic matrix: its observed cells and the others, with each one's true logit."""
-    random, numbers, sides = np.random.default_rng(seed), np.arange(1, _N_GROUPS + 1)[:, None], []
-    for groups, centres in zip(planted_groups(shape).values(), (-2 + 0.4 * numbers, -3 + 0.6 * numbers), strict=True):
-        sides.append(random.normal(size=(len(groups), rank)) + random.normal(centres, 1, (_N_GROUPS, rank))[groups])
-    truth = (sides[0] @ sides[1].T).ravel()
+    random = np.random.default_rng(seed)
+
+    def factors(groups, centres):
+        own_factors = random.normal(size=(len(groups), rank))
+        group_offsets = random.normal(centres, 1, (_N_GROUPS, rank))
+        return own_factors + group_offsets[groups]
+
+    groups = planted_groups(shape)
+    group_numbers = np.arange(1, _N_GROUPS + 1)[:, None]
+    user_factors = factors(groups["user_groups"], -2 + 0.4 * group_numbers)
+    item_factors = factors(groups["item_groups"], -3 + 0.6 * group_numbers)
+    truth = (user_factors @ item_factors.T).ravel()
     truth /= abs(truth).max()
     if noise == "bernoulli":
         liked = random.random(len(truth)) < expit(truth)
@@ -98,11 +107,12 @@ def accuracy_runs(study, share):
         "Exact-rank with a ridge": (ridge, study.grid(rank=ranks, penalty=[0.25, 0.5, 1, 2, 3])),
     }
     for seed in study.seeds(10):
-        split, graded = (study.split(seed, share, graded) for graded in (False, True))
-        cut = len(split.train) * 4 // 5
+        split = study.split(seed, share)
+        graded = study.split(seed, share, graded=True)
+        n_train = len(split.train) * 4 // 5
         fits = {(DEFAULT, f"{share:.0%}, graded"): (gs1mc, graded.train, {"like_at": graded.like_at})}
         for method, (fit, grid) in methods.items():
-            settings = tuned(fit, grid, [(split.train[:cut], split.train[cut:])])
+            settings = tuned(fit, grid, [(split.train[:n_train], split.train[n_train:])])
             fits[method, f"{share:.0%}"] = fit, split.train, settings
         for (method, case), (fit, train, settings) in fits.items():
             accuracy = 100 * metrics.accuracy(split.liked, p_like(fit(train, **settings), split.test))
@@ -112,7 +122,8 @@ def accuracy_runs(study, share):
 def accuracy(study):
     shares = study.sized((0.95, 0.1, 0.05), (0.95,))
     runs = pd.concat(study.runs(f"accuracy-{share}", accuracy_runs(study, share)) for share in shares)
-    runs = runs.sort_values("case", key=lambda cases: cases.str.contains("graded"), kind="stable")
+    is_graded = ~runs.case.isin([f"{share:.0%}" for share in shares])
+    runs = pd.concat([runs[~is_graded], runs[is_graded]])
     ours = runs[runs.method == DEFAULT].drop(columns="method")
     pairs = runs[runs.method != DEFAULT].merge(ours, on=["case", "seed"], suffixes=("", "_default"))
     leads = pairs.assign(lead=pairs.accuracy_default - pairs.accuracy)

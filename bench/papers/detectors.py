@@ -14,8 +14,8 @@ _SWEEPS = 10
 
 def uma(ratings, strictness=1, **options):
     """A user's largest |Y|, with τ at `strictness` times the paper's."""
-    found = UMA(tau=strictness * 10 / np.sqrt(len(ratings.users)), **options, n_jobs=1).fit(ratings)
-    return found.users_.score.loc[ratings.users.ids].to_numpy()
+    detector = UMA(tau=strictness * 10 / np.sqrt(len(ratings.users)), **options, n_jobs=1).fit(ratings)
+    return detector.users_.score.loc[ratings.users.ids].to_numpy()
 
 
 def robust_pca(ratings, strictness=1):
@@ -28,20 +28,25 @@ def variable_selection(ratings, components, gaps):
     With gaps="mean" an unrated cell counts as the user's mean, and with "zero" as a rating of 0.
     """
     rows = ratings.by_user
-    users, values = rows.row_numbers(), ratings.values[rows.codes].astype(np.float64)
+    users = rows.row_numbers()
+    values = ratings.values[rows.codes].astype(np.float64)
     sizes = rows.counts if gaps == "mean" else rows.n_columns
     means = np.bincount(users, values) / sizes
     spreads = np.sqrt(np.maximum(np.bincount(users, values**2) / sizes - means**2, 1e-9))
-    z_scores = _matrix(rows, (values - (gaps == "mean") * means[users]) / spreads[users])  # PCA centres the zeros
+    if gaps == "mean":  # otherwise PCA does the centring, zeros included
+        values -= means[users]
+    z_scores = _matrix(rows, values / spreads[users])
     weights = PCA(components, svd_solver="arpack", random_state=0).fit(z_scores.T).components_
     return -(weights**2).sum(axis=0)
 
 
 def reputation(ratings, rank, penalty):
     """A user's mean squared error under a ridge factorisation of the ratings. The rank is a multiple of 4."""
-    values, sides = ratings.values - np.average(ratings.values, weights=ratings.value_counts), []
-    for rows in ratings.by_user, ratings.by_item:
-        sides.append((rows, _matrix(rows, values[rows.codes])))
+    values = ratings.values - np.average(ratings.values, weights=ratings.value_counts)
+    by_user = ratings.by_user
+    by_item = ratings.by_item
+    user_matrix = _matrix(by_user, values[by_user.codes])
+    item_matrix = _matrix(by_item, values[by_item.codes])
 
     def solved(rows, matrix, partners):
         squares = aligned_copy((partners[:, :, None] * partners[:, None]).reshape(len(partners), -1))
@@ -50,11 +55,11 @@ def reputation(ratings, rank, penalty):
 
     items = np.random.default_rng(0).normal(size=(len(ratings.items), rank))
     for _ in range(_SWEEPS):
-        users = solved(*sides[0], items)
-        items = solved(*sides[1], users)
-    rows, owners = ratings.by_user, ratings.by_user.row_numbers()
-    errors = values[rows.codes] - np.einsum("ij,ij->i", users[owners], items[rows.columns])
-    return np.bincount(owners, errors**2) / rows.counts
+        users = solved(by_user, user_matrix, items)
+        items = solved(by_item, item_matrix, users)
+    raters = by_user.row_numbers()
+    errors = values[by_user.codes] - np.einsum("ij,ij->i", users[raters], items[by_user.columns])
+    return np.bincount(raters, errors**2) / by_user.counts
 
 
 def shortness(ratings):

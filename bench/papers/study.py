@@ -9,7 +9,9 @@ import pandas as pd
 
 from support.datasets import load, reference_split
 
-_QUICK_USERS, _QUICK_ITEMS, _QUICK_RATINGS = 100, 150, 500
+_QUICK_USERS = 100
+_QUICK_ITEMS = 150
+_QUICK_RATINGS = 500
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class Study:
         return range(self.sized(count, 2))
 
     def rows(self, name):
-        """A data set, or for a quick study a corner of it."""
+        """A data set, or for a quick study a small part of it."""
         rows = load(name)
         if self.quick:
             rows = rows[rows.item.isin(rows.item.value_counts().index[:_QUICK_ITEMS])]
@@ -44,11 +46,12 @@ class Study:
         return self.sized(settings, [settings[len(settings) // 2]])
 
     def runs(self, name, records):
-        """A frame of the records, which come from a generator, so that saved ones cost nothing."""
+        """The records as a frame. They come from a generator, which does not run if saved records are reused."""
         path = self.folder / f"{name}.parquet"
         if name not in self._made and not (self.reuse and path.exists()):
             print(f"running {name}", file=sys.stderr, flush=True)
-            pd.DataFrame(records).to_parquet(unfinished := path.with_suffix(".part"))
+            unfinished = path.with_suffix(".part")
+            pd.DataFrame(records).to_parquet(unfinished)
             unfinished.replace(path)
             self._made.add(name)
         return pd.read_parquet(path)

@@ -29,12 +29,13 @@ def bits():
     """Logits of rank 2, their draws as a matrix with NaN for the unseen, and as a frame."""
     random = np.random.default_rng(0)
     truth = random.uniform(-1.5, 1.5, (120, 2)) @ random.uniform(-1.5, 1.5, (2, 100))
-    liked, seen = (random.random(truth.shape) < expit(truth)).astype(int), random.random(truth.shape) < 0.8
+    liked = (random.random(truth.shape) < expit(truth)).astype(int)
+    seen = random.random(truth.shape) < 0.8
     return truth, np.where(seen, liked, np.nan), cells_of(liked, seen)
 
 
-def logits(found):
-    return found.users @ found.items.T
+def logits(completed):
+    return completed.users @ completed.items.T
 
 
 @pytest.mark.parametrize(
@@ -62,18 +63,22 @@ def test_trace_norm_reaches_the_optimum_of_dense_proximal_steps(bits, penalty, l
 
 
 def test_exact_rank_keeps_its_rank_and_its_bound(bits):
-    found = logits(completers.exact_rank(bits[2], 2, 1))
-    assert np.linalg.matrix_rank(found) == 2
-    assert abs(found).max() == pytest.approx(1, abs=0.15)  # the wall gives a little
+    _, _, train = bits
+    fitted = logits(completers.exact_rank(train, 2, 1))
+    assert np.linalg.matrix_rank(fitted) == 2
+    assert abs(fitted).max() == pytest.approx(1, abs=0.15)  # a penalty holds the bound only roughly
 
 
 def test_an_unseen_id_gets_the_share_of_likes(bits):
-    train, pairs = bits[2], pd.DataFrame({"user": [999, 0], "item": [0, 999]})
+    _, _, train = bits
+    pairs = pd.DataFrame({"user": [999, 0], "item": [0, 999]})
     assert completers.ridge(train, 2, 1).predict_proba(pairs)[:, 1] == pytest.approx(train.rating.mean())
 
 
 def test_tuning_takes_the_settings_that_predict_best(bits):
-    cells, grid = bits[2].sample(frac=1, random_state=0), [{"rank": rank, "penalty": 0.5} for rank in (1, 2, 12)]
+    _, _, train = bits
+    cells = train.sample(frac=1, random_state=0)
+    grid = [{"rank": rank, "penalty": 0.5} for rank in (1, 2, 12)]
     assert completion.tuned(completers.ridge, grid, [(cells[2000:], cells[:2000])])["rank"] == 2
 
 
@@ -107,7 +112,8 @@ def test_a_rival_finds_users_who_rate_at_random(tastes, scorer, settings):
 
 
 def test_robust_pca_finds_one_turned_rating(tastes):
-    stars, seen, fakes = tastes[0].copy(), tastes[1], tastes[2]
+    stars, seen, fakes = tastes
+    stars = stars.copy()
     stars[fakes, np.where(seen, stars, np.inf)[fakes].argmin(axis=1)] = 5
     assert metrics.auc(fakes, detectors.robust_pca(Ratings.from_frame(cells_of(stars, seen)), 0.35)) > 0.99
 
@@ -118,16 +124,16 @@ def test_variable_selection_matches_a_dense_eigendecomposition(tastes, gaps):
     full = np.where(seen, stars, 0 if gaps == "zero" else np.nan)
     z = np.nan_to_num((full - np.nanmean(full, axis=1, keepdims=True)) / np.nanstd(full, axis=1, keepdims=True))
     weights = (np.linalg.eigh(z @ z.T)[1][:, -2:] ** 2).sum(axis=1)
-    found = detectors.variable_selection(Ratings.from_frame(cells_of(stars, seen)), 2, gaps)
-    assert found == pytest.approx(-weights, abs=1e-8)
+    scores = detectors.variable_selection(Ratings.from_frame(cells_of(stars, seen)), 2, gaps)
+    assert scores == pytest.approx(-weights, abs=1e-8)
 
 
 @given(st.lists(st.tuples(st.booleans(), st.integers(0, 5)), min_size=1, max_size=20))
-def test_the_best_cut_beats_every_other(users):
+def test_the_best_threshold_beats_every_other(users):
     attackers, scores = map(np.array, zip((True, 3), *users, strict=True))
-    best, cut = attacks.best_cut(attackers, scores)
-    assert best == pytest.approx(f1_score(attackers, scores >= cut))
-    assert best == pytest.approx(max(f1_score(attackers, scores > its) for its in set(scores)))
+    best, threshold = attacks.best_threshold(attackers, scores)
+    assert best == pytest.approx(f1_score(attackers, scores >= threshold))
+    assert best == pytest.approx(max(f1_score(attackers, scores > score) for score in set(scores)))
 
 
 def test_the_rounds_are_those_of_cdmc():
@@ -135,8 +141,8 @@ def test_the_rounds_are_those_of_cdmc():
     model, clusters = next(itertools.islice(clustering.rounds(train, 1), 3, None))
     whole = CDMC(clustering.COUNT, clustering.COUNT, method="ssc", max_iter=3, random_state=1).fit(train)
     assert model.loss_curve_[-1] == pytest.approx(whole.loss_curve_[-1])
-    for kind, its in clustering.clusters_of(whole).items():
-        assert agreement(its, clusters[kind]) == pytest.approx(1)
+    for kind, final_clusters in clustering.clusters_of(whole).items():
+        assert agreement(final_clusters, clusters[kind]) == pytest.approx(1)
 
 
 def test_a_table_has_means_and_standard_errors_and_marks_quotes():

@@ -13,20 +13,27 @@ from fastmc.factors.solvers.residuals import residual_product
 from fastmc.kernels.arrays import aligned_copy, aligned_zeros
 from fastmc.kernels.factors import prior_passes
 from fastmc.kernels.linalg import sparse_products
+from fastmc.ranking.candidates import Candidates
+from fastmc.ranking.factor_scorers import PickAndLikeScorer
 from fastmc.ranking.recommender import Recommender
 from fastmc.runtime.workers import Workers
 from support import dense_kernels
 
 
-class Case:
+class KernelCases:
     """A method for each kernel, which returns our call and NumPy's."""
 
     def __init__(self, workers):
-        self.workers, self.model = workers, GS1MC().fit(generate_ratings(100_000, 943, 1682)).model_
-        self.rows, self.likelihood = self.model.history, self.model.likelihood
-        self.users, self.items = (its.side.take(np.arange(len(its))) for its in (self.model.users, self.model.items))
+        self.workers = workers
+        self.model = GS1MC().fit(generate_ratings(100_000, 943, 1682)).model_
+        self.rows = self.model.history
+        self.likelihood = self.model.likelihood
+        # Without the last row, which stands for unknown ids.
+        self.users = self.model.users.side.take(np.arange(self.rows.n_rows))
+        self.items = self.model.items.side.take(np.arange(self.rows.n_columns))
         self.mask, self.levels = dense_kernels.dense(self.rows)
-        self.x, self.wide = aligned_copy(self.items.means), aligned_copy(self.model.known_pattern.items)
+        self.narrow = aligned_copy(self.items.means)
+        self.wide = aligned_copy(self.model.known_pattern.items)
 
     def half_sweep(self):
         users = copy.deepcopy(self.users)
@@ -41,8 +48,10 @@ class Case:
 
     def residual_product(self):
         return (
-            lambda: residual_product(self.users, self.items, self.rows, self.likelihood.liked, self.x, self.workers),
-            lambda: dense_kernels.residual_product(self.users, self.items, self.mask, self.levels, self.x),
+            lambda: residual_product(
+                self.users, self.items, self.rows, self.likelihood.liked, self.narrow, self.workers
+            ),
+            lambda: dense_kernels.residual_product(self.users, self.items, self.mask, self.levels, self.narrow),
         )
 
     def sum_partners(self):
@@ -50,47 +59,61 @@ class Case:
         return lambda: linalg.sum_partners(self.rows, self.wide, self.workers), lambda: mask @ self.wide
 
     def centred_product(self):
-        rows, rates, out = self.rows, (self.users.tightness, self.items.tightness), aligned_zeros(len(self.users), 16)
-        return (
-            lambda: sparse_products.centred_product(
-                rows.indptr, rows.columns, rows.codes, self.likelihood.liked, *rates, self.x, rates[0], out
-            ),
-            lambda: (self.mask * (self.levels - rates[0][:, None] - rates[1])) @ self.x * rates[0][:, None],
-        )
+        cells = self.rows.indptr, self.rows.columns, self.rows.codes
+        # Any numbers will do for the rates and the scales.
+        user_rates = scales = self.users.tightness
+        item_rates = self.items.tightness
+        out = aligned_zeros(len(self.users), self.narrow.shape[1])
+
+        def ours():
+            liked = self.likelihood.liked
+            sparse_products.centred_product(*cells, liked, user_rates, item_rates, self.narrow, scales, out)
+
+        def with_numpy():
+            centred = self.mask * (self.levels - user_rates[:, None] - item_rates)
+            return centred @ self.narrow * scales[:, None]
+
+        return ours, with_numpy
 
     def measure_deviations(self):
-        items, outputs = self.items, (aligned_zeros(*self.items.factors.shape), aligned_zeros(2, 16))
-        rows = items.factors, items.prior_means, items.prior_table, items.tightness.copy()
-        return lambda: prior_passes.measure_deviations(*rows, True, *outputs), lambda: dense_kernels.deviations(items)
+        items = self.items
+        inputs = items.factors, items.prior_means, items.prior_table, items.tightness.copy()
+        outputs = aligned_zeros(*items.factors.shape), aligned_zeros(2, items.width)
+        return lambda: prior_passes.measure_deviations(*inputs, True, *outputs), lambda: dense_kernels.deviations(items)
 
     def tall_times_small(self):
         return lambda: linalg.times(self.wide, self.wide[:64], self.workers), lambda: self.wide @ self.wide[:64]
 
     def add_inner(self):
-        return lambda: linalg.inner(self.wide, self.x, self.workers), lambda: self.wide.T @ self.x
+        return lambda: linalg.inner(self.wide, self.narrow, self.workers), lambda: self.wide.T @ self.narrow
 
     def top_items(self):
-        recommender = Recommender(self.model, "pick_and_like", None, None, False, self.workers)
-        ids, rows = self.model.users.ids.ids, np.arange(len(self.users), dtype=np.uint32)
+        scorer = PickAndLikeScorer(self.model, self.workers)
+        recommender = Recommender(self.model, scorer, Candidates.everything(self.model), self.workers)
+        rows = np.arange(len(self.users), dtype=np.uint32)
         return (
-            lambda: recommender.lists(ids, rows, 10, self.workers),
+            lambda: recommender.top_lists(self.model.users.ids.ids, rows, 10, self.workers),
             lambda: np.argpartition(-dense_kernels.list_scores(self.model), 10),
         )
 
     def counting_sort(self):
-        cells = self.rows.columns, self.rows.row_numbers(), self.rows.codes
-        return (
-            lambda: SparseRows.from_cells(*cells, self.mask.T.shape, self.workers),
-            lambda: [column[order] for order in [cells[0].argsort(kind="stable")] for column in cells[1:]],
-        )
+        items = self.rows.columns
+        users = self.rows.row_numbers()
+
+        def with_numpy():
+            order = items.argsort(kind="stable")
+            return users[order], self.rows.codes[order]
+
+        return lambda: SparseRows.from_cells(items, users, self.rows.codes, self.mask.T.shape, self.workers), with_numpy
 
 
 @pytest.fixture(scope="module")
-def case():
+def cases():
     with Workers(1) as workers:
-        yield Case(workers)
+        yield KernelCases(workers)
 
 
-@pytest.mark.parametrize("kernel", [name for name in vars(Case) if not name.startswith("_")])
-def test_kernel(case, race, kernel):
-    race(f"kernel {kernel}: NumPy over ours", *getattr(case, kernel)(), rounds=15)
+@pytest.mark.parametrize("kernel", [name for name in vars(KernelCases) if not name.startswith("_")])
+def test_kernel(cases, race, kernel):
+    ours, with_numpy = getattr(cases, kernel)()
+    race(f"kernel {kernel}: NumPy over ours", ours, with_numpy, rounds=15)

@@ -1,7 +1,6 @@
 """The fit from a frame, beside one run of LIBMF at its best settings. Both have as many threads."""
 
 import collections
-import itertools
 import statistics
 from functools import partial
 
@@ -26,9 +25,10 @@ _RATIOS = collections.defaultdict(list)  # by the way of timing and the number o
 
 
 def sweeps_to_reach(goal, split):
-    for n_sweeps in itertools.count(1):
-        if held_out_loss(GS1MC(max_iter=n_sweeps).fit(split.train), split) <= goal:
-            return n_sweeps
+    n_sweeps = 1
+    while held_out_loss(GS1MC(max_iter=n_sweeps).fit(split.train), split) > goal:
+        n_sweeps += 1
+    return n_sweeps
 
 
 def median_seconds(function):

@@ -24,10 +24,12 @@ def fastest(function, rounds=7):
     return min(seconds(function) for _ in range(rounds))
 
 
-def seconds_a_multiply_add():
+def seconds_per_multiply_add():
     """In a dense product whose operands stay in the nearest caches."""
-    tall, out = aligned_zeros(2048, 64), aligned_zeros(64, 64)
-    return fastest(lambda: dense_products.add_inner(tall, tall, out), 50) / (tall.size * 4)
+    tall = aligned_zeros(2048, 64)
+    out = aligned_zeros(64, 64)
+    n_multiply_adds = tall.size * 4  # each entry meets a row of 64 numbers, which is 4 vectors
+    return fastest(lambda: dense_products.add_inner(tall, tall, out), rounds=50) / n_multiply_adds
 
 
 @functools.lru_cache(maxsize=1)
@@ -36,19 +38,18 @@ def ratings_of(name):
     return Ratings.from_frame(frame.assign(rating=frame.rating > frame.rating.mean()))
 
 
-@pytest.mark.parametrize("kinds", [("user", "item"), ("item", "user")], ids="-".join)
+@pytest.mark.parametrize(("kind", "other_kind"), [("user", "item"), ("item", "user")])
 @pytest.mark.parametrize("name", ["douban", "ml-1m", "generated-10m", "generated-100m"])
-def test_half_sweep_beside_its_limits(report, name, kinds):
-    rows, random = getattr(ratings_of(name), f"by_{kinds[0]}"), np.random.default_rng(0)
-    own, other = random_side(random, kinds[0], rows.n_rows, 14), random_side(random, kinds[1], rows.n_columns, 14)
+def test_half_sweep_beside_its_limits(report, name, kind, other_kind):
+    rows = getattr(ratings_of(name), f"by_{kind}")
+    random = np.random.default_rng(0)
+    own = random_side(random, kind, rows.n_rows, 14)
+    other = random_side(random, other_kind, rows.n_columns, 14)
+    likelihood = Likelihood.from_counts(np.ones(2), 1)
     with Workers(1) as workers:
-        ours = fastest(
-            lambda: HalfSweep(own, other, rows, Likelihood.from_counts(np.ones(2), 1), workers).newton_step()
-        )
+        ours = fastest(lambda: HalfSweep(own, other, rows, likelihood, workers).newton_step())
         fetching = fastest(lambda: sum_partners(rows, other.factors.reshape(len(other), -1), workers))
-    arithmetic, detail = (
-        MULTIPLY_ADDS * rows.n_cells * seconds_a_multiply_add(),
-        f"{1e9 * ours / rows.n_cells:.1f} ns a rating",
-    )
-    report(f"{name}, {kinds[0]}s: multiply-adds alone over the half-sweep", f"{arithmetic / ours:.0%}", detail)
-    report(f"{name}, {kinds[0]}s: fetching alone over the half-sweep", f"{fetching / ours:.0%}")
+    arithmetic = MULTIPLY_ADDS * rows.n_cells * seconds_per_multiply_add()
+    detail = f"{1e9 * ours / rows.n_cells:.1f} ns a rating"
+    report(f"{name}, {kind}s: multiply-adds alone over the half-sweep", f"{arithmetic / ours:.0%}", detail)
+    report(f"{name}, {kind}s: fetching alone over the half-sweep", f"{fetching / ours:.0%}")

@@ -38,7 +38,7 @@ def test_the_e_step_with_one_gaussian_is_a_newton_step(seed, rank, n_grades):
     is_free = users.free[:MIXTURE_WIDTH]
     all_rows = slice(0, len(users))
     step_size = 0.01  # so short that the step's length is not capped
-    new_means = dense_kernels.half_sweep(users, items, *dense_kernels.dense(rows), likelihood, stride=step_size)[0]
+    new_means = dense_kernels.half_sweep(users, items, *dense_kernels.dense(rows), likelihood, step_size=step_size)[0]
     expected_steps = (new_means - users.means)[:, :MIXTURE_WIDTH] / step_size
 
     # The covariates' evidence divides by the same Gaussian that the mixture is. That leaves each row's own prior.
