@@ -29,7 +29,12 @@ def rounds(train, seed):
     ids = {kind: np.unique(train[kind]) for kind in KINDS}
     labels = {kind: random.permutation(len(ids[kind])) % COUNT for kind in KINDS}
     model = None
-    settings = {"rank": paper_loop.RANK, "penalty": paper_loop.PENALTY, "max_iter": 1, "random_state": seed}
+    settings = {
+        "rank": paper_loop.DEFAULT_RANK,
+        "penalty": paper_loop.DEFAULT_PENALTY,
+        "max_iter": 1,
+        "random_state": seed,
+    }
     while True:
         clusters = {kind: pd.Series(labels[kind], ids[kind]) for kind in KINDS}
         groups = {f"{kind}_groups": clusters[kind] for kind in KINDS}
