@@ -30,7 +30,7 @@ LEAST_SECONDS = 0.1  # a quick step is repeated for this long
 # A step is stopped after the larger of these two limits, in seconds.
 LEAST_LIMIT = 20
 LIMIT_PER_RATING = 4e-6
-FOR_THE_PACKAGE = {"Ratings.explained"}
+FOR_THE_PACKAGE = {"CDMC.plan_fit", "GS1MC.plan_fit", "Ratings.summary_with", "Ratings.with_meaning"}
 
 
 class Runners:

@@ -145,7 +145,7 @@ CLUSTERS = {
 
 ATTACKS = {
     "AttackDetector.fit": Case(recipes.detector),
-    "Findings.summary": Case(lambda detector: detector.summary()),
+    "AttackDetector.summary": Case(lambda detector: detector.summary()),
     "UMA.fit-5-iterations": Case(
         lambda ratings, threads: fastmc.UMA(max_iter=5, n_jobs=threads).fit(ratings), shapes=BELOW_100M
     ),
