@@ -88,7 +88,11 @@ def with_origin(cells: RatingCells, table: Table, request: Request, positions: M
     if not origin and any(table.names[position] != role for role, position in positions.items()):
         origin = f"{table.source}: {request.describe(table.names, positions)}"
     names = table.names[positions["user"]], table.names[positions["item"]]
-    return replace(cells, names=names, origin=origin, meaning=request.meaning)
+    other_names = {role: table.names[positions[role]] for role in ("rating", "time") if role in positions}
+    if OTHER_TIME in positions:  # the time column is not settled
+        del other_names["time"]
+    text_names = {role: name for role, name in other_names.items() if isinstance(name, str)}
+    return replace(cells, names=names, other_names=text_names, origin=origin, meaning=request.meaning)
 
 
 def id_column(

@@ -30,6 +30,7 @@ class RatingCells:
     time_unit: str | None = None  # if the times were dates, what they count since 1970 in UTC: "s", "ns", ...
     time_error: str = ""  # why a time column could not be read; the message may name a file
     names: tuple[Hashable, Hashable] = PAIR  # of the id columns
+    other_names: dict[str, str] = field(default_factory=dict)  # of the rating and time columns, by role
     n_repeated: int = 0
     n_empty: int = 0
     origin: str = ""  # the file, sheet and columns, only to be shown

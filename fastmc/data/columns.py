@@ -89,16 +89,21 @@ class Request:
             return False
         if isinstance(names.get("time"), int):  # no header, and a fourth column of times
             return False
-        stated = self.hints | self.given
+        stated = self.given.keys() | {
+            role for role, name in self.hints.items() if role in PAIR or names.get(role) == name
+        }
         return any(role_of(names[role]) != role and role not in stated for role in ("item", "rating"))
 
     def _find_named(self, names: Sequence[Hashable], source: str) -> dict[str, int]:
-        """The columns that the caller names, and the hinted ones if the table has them all."""
+        """The columns that the caller names, and the hinted ones that the table has. The ids' hints hold together."""
         positions = {role: find_column(names, role, name, source) for role, name in self.given.items()}
         hints = {role: name for role, name in self.hints.items() if role not in positions}
-        if all(name in names for name in hints.values()):
-            hinted = {role: find_column(names, role, name, source) for role, name in hints.items()}
-            positions |= {role: position for role, position in hinted.items() if position not in positions.values()}
+        has_hinted_ids = all(name in names for role, name in hints.items() if role in PAIR)
+        for role, name in hints.items():
+            if name in names and (has_hinted_ids or role not in PAIR):
+                position = find_column(names, role, name, source)
+                if position not in positions.values():
+                    positions[role] = position
         if len(set(positions.values())) < len(positions):
             raise InputError(f"{source}: one column is named for two of {', '.join(positions)}. Name one for each.")
         return positions

@@ -22,28 +22,32 @@ class Conventions:
     @classmethod
     def of(cls, ratings: Ratings, scale: Scale, older: "Conventions | None") -> "Conventions":
         """Those of some training ratings. A warm start keeps the older model's labels."""
-        names = ratings.cells.names
-        has_names = all(isinstance(name, str) for name in names)
+        cells = ratings.cells
+        column_names = {} if older is None else dict(older.column_names)
+        if all(isinstance(name, str) for name in cells.names):
+            column_names |= dict(zip(PAIR, map(str, cells.names), strict=True))
         return cls(
             scale=scale,
-            labels=ratings.cells.labels if older is None else older.labels,
-            missing=_missing_codes(ratings.cells.meaning),
-            column_names=dict(zip(PAIR, map(str, names), strict=True)) if has_names else {},
+            labels=cells.labels if older is None else older.labels,
+            missing=_missing_codes(cells.meaning),
+            column_names=column_names | cells.other_names,
         )
 
     def request(self, roles: tuple[str, ...] = TRIPLE) -> Request:
         """How to find and read these columns of a later table."""
         meaning = replace(self._meaning_of_labels(), missing=self.missing or None)
-        return Request(roles, {}, meaning, dict(self.column_names))
+        hints = {role: name for role, name in self.column_names.items() if role in PAIR or "rating" in roles}
+        return Request(roles, {}, meaning, hints)
 
     def _meaning_of_labels(self) -> Meaning:
         ends = [self.scale.low, self.scale.high]
-        if self.labels is None:
-            return Meaning()
-        if self.labels.dtype == object:
-            return Meaning(synonyms=dict(zip(self.labels, ends, strict=True)))
-        if ends == [0, 1] and self.labels.tolist() != ends:  # codes, such as 6 for a dislike and 1 for a like
-            return Meaning(likes=self.labels[1:], dislikes=self.labels[:1])
+        labels = self.labels
+        if labels is not None and labels.dtype == object:
+            return Meaning(synonyms=dict(zip(labels, ends, strict=True)))
+        if ends != [0, 1]:
+            return Meaning(needs_numbers=True)
+        if labels is not None and labels.tolist() != ends:  # codes, such as 6 for a dislike and 1 for a like
+            return Meaning(likes=labels[1:], dislikes=labels[:1])
         return Meaning()
 
 

@@ -33,6 +33,7 @@ class Meaning:
     dislikes: Iterable[Any] | None = None
     missing: Iterable[Any] | None = None
     synonyms: Mapping[str, float] = field(default_factory=dict)  # words that a model already knows
+    needs_numbers: bool = False  # a model's scale is not 0 to 1, so a like must not be read as 1
 
     def __post_init__(self) -> None:
         for name in "likes", "dislikes", "missing":

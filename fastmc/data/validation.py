@@ -12,6 +12,11 @@ from fastmc.runtime.schema import either, is_null, is_scalar, is_text, pair, req
 is_code = either(is_null, is_scalar)  # what a cell of ratings may have held
 
 
+def are_other_names(value: Any) -> bool:
+    """Whether this holds the names of a rating column and a time column, or some of them."""
+    return isinstance(value, dict) and value.keys() <= {"rating", "time"} and all(map(is_text, value.values()))
+
+
 def checked_id_map(stored: Array | list[Any], kind: str) -> IdMap:
     """From an array of integers, or a document's list of text and integers."""
     if isinstance(stored, list):

@@ -32,6 +32,8 @@ def read_values(column: Coded, meaning: Meaning, where: Callable[[int], str]) ->
 
 def read_distinct_values(column: Coded, meaning: Meaning, where: Callable[[int], str]) -> RatingColumn:
     """As `read_values`, but with one code for each distinct cell, not for each row."""
+    if meaning.needs_numbers:
+        _check_numbers(column, meaning, where)
     if column.distinct.dtype.kind in "biuf" and meaning.likes is None:
         numbers = _numeric_cells_as_numbers(column.distinct, meaning)
     else:
@@ -52,6 +54,23 @@ def describe_counts(values: Array, counts: Array) -> str:
     if len(values) > _MAX_LISTED:
         return f"{len(values):,} distinct, from {shown(values[0])} to {shown(values[-1])}"
     return ", ".join(f"{shown(value)} ({count:,})" for value, count in zip(values, counts, strict=True))
+
+
+def not_on_scale_error(what: str) -> InputError:
+    return InputError(f"{what}, but the model was fitted to numbers on another scale. Give ratings on that scale.")
+
+
+def _check_numbers(column: Coded, meaning: Meaning, where: Callable[[int], str]) -> None:
+    if column.distinct.dtype.kind in "iuf":
+        return
+    named = meaning.table()
+    cells = column.distinct.tolist()
+    is_answer = [
+        (isinstance(cell, bool | np.bool_) or cell_key(cell) in WORDS) and cell_key(cell) not in named for cell in cells
+    ]
+    row = column.first_row(np.array(is_answer, bool))
+    if row is not None:
+        raise not_on_scale_error(f"{where(row)}: the rating {shown(cells[column.codes[row]])} is a like or a dislike")
 
 
 def _numeric_cells_as_numbers(cells: Array, meaning: Meaning) -> Array:

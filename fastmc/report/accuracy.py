@@ -11,6 +11,8 @@ from fastmc._typing import Array
 from fastmc.data.ratings import Ratings
 from fastmc.estimators.gs1mc import GS1MC
 from fastmc.evaluation.result import Evaluation, figure_titles
+from fastmc.factors.solvers.registry import SOLVERS
+from fastmc.factors.solvers.solver import Solver
 from fastmc.report.drawing import BLUE, GREY, LEGEND_ABOVE, new_figure, styled
 from fastmc.report.page import Page, render_page
 
@@ -74,8 +76,7 @@ def learning_curve(model: GS1MC) -> Figure:
     figure, axes = new_figure()
     sweeps = np.arange(model.n_iter_) + 1
     axes.plot(sweeps, model.loss_curve_, "o-", color=BLUE, markersize=3.5)
-    loss_is_objective = model.model_.solver == "map"
-    axes.set(xlabel="Sweep", ylabel="Objective" if loss_is_objective else "Log-loss on the training ratings")
+    axes.set(xlabel="Sweep", ylabel=SOLVERS.get(model.model_.solver, Solver).loss_name)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     return figure
 

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import sys
 import threading
 from collections.abc import Iterator
 from typing import Any
@@ -24,7 +25,7 @@ class _BlasLimit:
             yield
             return
         try:
-            self._original_counts = [(library, library.get_num_threads()) for library in _libraries()]
+            self._original_counts = [(library, library.get_num_threads()) for library in _libraries(len(sys.modules))]
             for library, _ in self._original_counts:
                 library.set_num_threads(1)
             yield
@@ -43,8 +44,9 @@ class _BlasLimit:
             library.set_num_threads(count)
 
 
-@functools.cache
-def _libraries() -> list[Any]:
+@functools.lru_cache(maxsize=1)
+def _libraries(n_modules: int) -> list[Any]:
+    """The search takes milliseconds. It is repeated only after imports, which may have loaded another BLAS."""
     return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 

@@ -2,6 +2,7 @@
 
 import pickle
 import threading
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -117,3 +118,38 @@ def test_one_job_starts_no_thread(thumbs, monkeypatch, job):
     assert not started
     ratings.split()
     assert started
+
+
+@pytest.mark.parametrize("source", ["frame", "file", "store"])
+def test_a_model_remembers_its_rating_and_time_columns(train, held_out, tmp_path, source):
+    def with_decoys(table, time):
+        return table.assign(quality=table.rating, rating=6 - table.rating, edited_on=time, time=-time)
+
+    table = with_decoys(train, 100)
+    table.to_csv(tmp_path / "ratings.csv", index=False)
+    read = {
+        "frame": partial(Ratings.from_frame, table),
+        "file": partial(fastmc.read_ratings, tmp_path / "ratings.csv"),
+        "store": partial(fastmc.prepare, tmp_path / "ratings.csv", tmp_path / "store"),
+    }
+    GS1MC().fit(read[source](rating="quality", time="edited_on")).save(tmp_path / "model")
+    model = fastmc.load(tmp_path / "model")
+    accuracy = model.score(held_out)
+    assert model.score(with_decoys(held_out, 100)) == accuracy > 0.65
+    again = GS1MC().fit(fastmc.read_ratings(tmp_path / "ratings.csv", model=model), init=model)
+    assert again.score(with_decoys(held_out, 100)) == pytest.approx(accuracy, abs=0.01)
+    older_ratings = with_decoys(train.assign(rating=1), 50)
+    assert model.fold_in(older_ratings).score(held_out) == accuracy
+
+
+@pytest.mark.parametrize("likes", [[True] * 3, ["like"] * 3, [True, False, True], np.array([True, "yes", 5], object)])
+def test_a_like_is_not_read_as_one_star(model, held_out, likes):
+    for use in model.fold_in, model.score, partial(fastmc.evaluate, model):
+        with pytest.raises(InputError, match="is a like or a dislike, but the model was fitted to numbers"):
+            use(held_out[PAIR][:3], likes)
+
+
+def test_ratings_of_likes_do_not_pass_for_a_scale_that_has_0_and_1(train, held_out):
+    model = GS1MC(max_iter=1).fit(train.assign(rating=train.rating - 1))
+    with pytest.raises(InputError, match="These ratings are likes and dislikes"):
+        model.score(Ratings.from_frame(held_out.assign(rating=held_out.rating > 3)))

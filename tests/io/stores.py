@@ -36,7 +36,7 @@ def assert_same_ratings(stored, loaded):
         assert actual is None or actual.dtype.kind == expected.dtype.kind
     assert_array_equal(stored.cells.times, loaded.cells.times)
     assert stored.summary() == loaded.summary()
-    for name in "names", "time_error", "time_unit":
+    for name in "names", "other_names", "time_error", "time_unit":
         assert getattr(stored.cells, name) == getattr(loaded.cells, name)
 
 

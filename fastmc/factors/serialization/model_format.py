@@ -15,7 +15,7 @@ from fastmc.data.conventions import Conventions
 from fastmc.data.ids import MAX_IDS
 from fastmc.data.rows import ReadableRows, SparseRows
 from fastmc.data.scale import Scale
-from fastmc.data.validation import are_labels, label_array, rows_ascend
+from fastmc.data.validation import are_labels, are_other_names, label_array, rows_ascend
 from fastmc.factors.fitted_basis import FittedBasis
 from fastmc.factors.history import SECONDS_IN, Times
 from fastmc.factors.model import FoldState, Model
@@ -56,6 +56,7 @@ SCHEMA: rules.Schema = {
     "labels": rules.either(rules.is_null, are_labels),
     "missing?": rules.list_of(rules.is_scalar),
     "id_columns": rules.pair(rules.is_text, rules.is_text),
+    "other_columns?": are_other_names,
     "history": rules.is_flag,
     "store?": {"folder": rules.is_text, "fingerprint": rules.is_text},
     "times?": {"unit": rules.either(rules.is_null, rules.one_of(*SECONDS_IN))},
@@ -138,6 +139,7 @@ def _packed_conventions(conventions: Conventions) -> dict[str, Any]:
         "labels": None if conventions.labels is None else conventions.labels.tolist(),
         "missing": conventions.missing,
         "id_columns": [conventions.column_names.get(kind, kind) for kind in KINDS],
+        "other_columns": {role: name for role, name in conventions.column_names.items() if role not in KINDS},
     }
 
 
@@ -146,7 +148,7 @@ def _unpacked_conventions(document: Mapping[str, Any]) -> Conventions:
         scale=_unpacked_scale(document),
         labels=document["labels"] and label_array(document["labels"]),
         missing=list(document.get("missing", ())),
-        column_names=dict(zip(KINDS, document["id_columns"], strict=True)),
+        column_names=dict(zip(KINDS, document["id_columns"], strict=True)) | document.get("other_columns", {}),
     )
 
 

@@ -79,7 +79,7 @@ class TableReader:
         request = self._request
         if self._tables and all(isinstance(name, str) for name in self.names.values()):
             # Later files use the first one's columns, in whatever order they have them.
-            request = replace(request, hints={role: self.names[role] for role in request.roles})
+            request = replace(request, hints=request.hints | {role: self.names[role] for role in request.roles})
         source = open_source(file, request, self._dialect)
         if isinstance(source, MatrixSource):
             table = read_long(source, request, self._dialect, self._workers)

@@ -11,7 +11,7 @@ from fastmc._typing import Array
 from fastmc.data.cells import RatingCells
 from fastmc.data.meaning import Meaning, cell_key
 from fastmc.data.ratings import Ratings
-from fastmc.data.validation import are_labels, checked_id_map, is_code
+from fastmc.data.validation import are_labels, are_other_names, checked_id_map, is_code
 from fastmc.io.store.index import CONTENTS, Index, file_digest, read_index, read_store_archive
 from fastmc.io.store.mapped_columns import damaged_store
 from fastmc.io.store.stored_rows import StoredRows, StoredTimes
@@ -31,6 +31,7 @@ _DOCUMENT: rules.Schema = {
     "items?": rules.is_list,
     "labels?": rules.either(rules.is_null, are_labels),
     "names": rules.pair(_NAME, _NAME),
+    "other_names?": are_other_names,
     "meaning": dict.fromkeys(_MEANING_KEYS, rules.either(rules.is_null, rules.list_of(is_code))),
     "synonyms": rules.list_of(rules.pair(is_code, rules.number())),
     "time_unit": rules.either(rules.is_null, rules.one_of("s", "ms", "us", "ns")),
@@ -78,6 +79,7 @@ def write_contents(folder: Path, cells: RatingCells, value_counts: Array) -> Non
         "taken": cells.origin,
         "time_unit": cells.time_unit,
         "names": [name if isinstance(name, str | int) else str(name) for name in cells.names],
+        "other_names": cells.other_names,
         "meaning": {name: _json_codes(getattr(cells.meaning, name)) for name in _MEANING_KEYS},
         "synonyms": [(_json_code(word), number) for word, number in cells.meaning.synonyms.items()],
     }
@@ -110,6 +112,7 @@ def _checked_cells(index: Index, document: Mapping[str, Any], arrays: Mapping[st
         time_unit=document["time_unit"],
         time_error="" if document["no_times"] == _NO_TIME_ERROR else document["no_times"],
         names=tuple(document["names"]),
+        other_names=document.get("other_names", {}),
         n_repeated=document["n_repeated"],
         n_empty=document["n_empty"],
         origin=document["taken"],
