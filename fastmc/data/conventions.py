@@ -1,6 +1,6 @@
 """How a training table named its columns and spelled its ratings. A model reads later tables the same way."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -36,7 +36,7 @@ class Conventions:
     def request(self, roles: tuple[str, ...] = TRIPLE) -> Request:
         """How to find and read these columns of a later table."""
         meaning = replace(self._meaning_of_labels(), missing=self.missing or None)
-        hints = {role: name for role, name in self.column_names.items() if role in PAIR or "rating" in roles}
+        hints: dict[str, Hashable] = {role: name for role, name in self.column_names.items() if role in PAIR or "rating" in roles}
         return Request(roles, {}, meaning, hints)
 
     def _meaning_of_labels(self) -> Meaning:

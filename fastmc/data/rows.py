@@ -232,12 +232,6 @@ class SparseRows(ReadableRows):
         is_last_in_row = self.indptr[self.indptr.searchsorted(places + 1)] == places + 1
         return np.asarray(places[~is_last_in_row])
 
-    def without_repeats(self) -> "SparseRows":
-        """Only the last cell of each pair. Each row must be in ascending order."""
-        keep = np.ones(self.n_cells, bool)
-        keep[self.repeats()] = False
-        return self.select(keep)
-
 
 def _check_copy(n_cells: int, bytes_per_cell: int) -> None:
     check_memory(bytes_per_cell * n_cells, f"A copy of {n_cells:,} ratings", "Use fewer ratings, or a larger machine.")

@@ -64,6 +64,12 @@ def sort_ratings(ratings: UnsortedRatings, shape: tuple[int, int], time_error: s
     return SortedRatings(rows, rated_items, times, len(repeats))
 
 
+def last_of_each_pair(users: Array, items: Array, codes: Array, shape: tuple[int, int], workers: Workers) -> SparseRows:
+    """Sorted rows of this shape. Of a repeated pair, the last in the input stays."""
+    by_user, rated_items, _, _ = sort_ratings(UnsortedRatings(users, items, codes), shape, "", workers)
+    return SparseRows(by_user.indptr, recoded(by_user.columns, rated_items), by_user.codes, shape[1])
+
+
 def _positions(n_ratings: int) -> Array:
     return np.arange(n_ratings, dtype=np.uint32 if n_ratings < 2**32 else np.uint64)
 

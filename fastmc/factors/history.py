@@ -8,6 +8,7 @@ import numpy as np
 from fastmc._typing import Array
 from fastmc.data.ratings import Ratings
 from fastmc.data.rows import ReadableRows, SparseRows
+from fastmc.data.sorting import last_of_each_pair
 from fastmc.errors import InputError
 from fastmc.io.store.stored_rows import StoredRows
 from fastmc.runtime.workers import Workers
@@ -31,7 +32,7 @@ class Times:
     def of(cls, ratings: Ratings) -> "Times | None":
         if not ratings.cells.has_times:
             return None
-        if isinstance(ratings.by_user, StoredRows):
+        if ratings.by_user.is_stored:
             return cls(None, ratings.cells.time_unit)
         values = cast(Array, ratings.cells.times)
         return cls(values.astype(f"{values.dtype.kind}8", copy=False), ratings.cells.time_unit)
@@ -92,7 +93,9 @@ def merged(history: ReadableRows, times: Times | None, batch: RatingList, is_tim
         is_accepted = is_different
 
     both = earlier.followed_by(batch.take(is_accepted))
-    kept = _last_of_each_pair(users.searchsorted(both.users), both.items, (len(users), history.n_columns), workers)
+    positions = np.arange(len(both.users), dtype=np.uint32)
+    user_rows = users.searchsorted(both.users).astype(np.uint32)
+    kept = last_of_each_pair(user_rows, both.items, positions, (len(users), history.n_columns), workers)
     if all_times is not None:
         kept_times = kept.with_codes(both.times[kept.codes])
         times = Times(history.with_codes(all_times).with_rows(users, kept_times, history.n_rows).codes)
@@ -103,13 +106,6 @@ def merged(history: ReadableRows, times: Times | None, batch: RatingList, is_tim
 
 def _all_times(history: ReadableRows, times: Times | None) -> Array:
     return np.full(history.n_cells, NO_TIME) if times is None else times.numbers(history)
-
-
-def _last_of_each_pair(rows: Array, columns: Array, shape: tuple[int, int], workers: Workers) -> SparseRows:
-    """Sorted rows, whose codes are places in `rows` and `columns`."""
-    places = np.arange(len(rows), dtype=np.uint32)
-    by_column = SparseRows.from_cells(columns, rows.astype(np.uint32), places, shape[::-1], workers)
-    return by_column.transposed(workers).without_repeats()
 
 
 def _check_units(old_times: Array, new_times: Array) -> None:

@@ -9,6 +9,7 @@ from fastmc._typing import Array
 from fastmc.data.array_ops import recoded
 from fastmc.data.coding import Coded
 from fastmc.data.ids import IdMap
+from fastmc.data.sorting import last_of_each_pair
 from fastmc.data.rows import SparseRows
 from fastmc.errors import InputError
 from fastmc.factors.id_matching import mismatch
@@ -38,8 +39,8 @@ class ExcludedPairs:
         is_known = item_rows < n_items
         user_rows = recoded(users.codes, rows_of_distinct)[is_known]
         no_codes = np.zeros(len(user_rows), np.uint8)
-        by_item = SparseRows.from_cells(item_rows[is_known], user_rows, no_codes, (n_items, len(user_ids)), workers)
-        return cls(user_ids, by_item.transposed(workers).without_repeats())
+        shape = len(user_ids), n_items
+        return cls(user_ids, last_of_each_pair(user_rows, item_rows[is_known], no_codes, shape, workers))
 
     def items_of(self, user_ids: Array) -> ItemsByQuery:
         rows = np.full(len(user_ids), -1) if len(self.users) == 0 else self.users.rows_of(user_ids)
