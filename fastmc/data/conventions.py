@@ -36,7 +36,9 @@ class Conventions:
     def request(self, roles: tuple[str, ...] = TRIPLE) -> Request:
         """How to find and read these columns of a later table."""
         meaning = replace(self._meaning_of_labels(), missing=self.missing or None)
-        hints: dict[str, Hashable] = {role: name for role, name in self.column_names.items() if role in PAIR or "rating" in roles}
+        hints: dict[str, Hashable] = {
+            role: name for role, name in self.column_names.items() if role in PAIR or "rating" in roles
+        }
         return Request(roles, {}, meaning, hints)
 
     def _meaning_of_labels(self) -> Meaning:

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastmc._typing import Array
 from fastmc.data.ratings import Ratings
-from fastmc.data.rows import ReadableRows, SparseRows
+from fastmc.data.rows import ReadableRows
 from fastmc.data.sorting import last_of_each_pair
 from fastmc.errors import InputError
 from fastmc.io.store.stored_rows import StoredRows

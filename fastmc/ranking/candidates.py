@@ -9,8 +9,8 @@ from fastmc._typing import Array
 from fastmc.data.array_ops import recoded
 from fastmc.data.coding import Coded
 from fastmc.data.ids import IdMap
-from fastmc.data.sorting import last_of_each_pair
 from fastmc.data.rows import SparseRows
+from fastmc.data.sorting import last_of_each_pair
 from fastmc.errors import InputError
 from fastmc.factors.id_matching import mismatch
 from fastmc.factors.model import locate
