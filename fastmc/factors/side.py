@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fastmc._typing import Array, Kind
-from fastmc.kernels.arrays import aligned_copy, aligned_empty, aligned_zeros, padded_width
+from fastmc.kernels.arrays import aligned_copy, aligned_empty, aligned_zeros, padded_width, read_only
 from fastmc.kernels.factors.logits import pair_logits
 from fastmc.kernels.factors.prior_passes import FACTOR, FREE, PRECISION
 from fastmc.runtime.workers import spans
