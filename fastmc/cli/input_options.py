@@ -70,11 +70,16 @@ class RatingOptions(PairOptions):
 
     rating: Annotated[str | None, READING.option("The rating column.", metavar="COLUMN")] = None
     time: Annotated[str | None, READING.option("The time column.", metavar="COLUMN")] = None
+    time_format: Annotated[
+        str | None,
+        READING.option("How dates are written, such as %d/%m/%Y; by default it is found.", metavar="FORMAT"),
+    ] = None
     layout: Annotated[
         Literal["long", "wide"],
         READING.option("long: a row for each rating. wide: a row for each user, and a column for each item."),
     ] = "long"
     skip: Annotated[str | None, READING.option("Columns to leave out, such as age,city.", metavar="COLUMNS")] = None
+    skip_rows: Annotated[int, READING.option("How many rows to leave out below the header.", metavar="N")] = 0
     likes: Annotated[str | None, READING.option("The codes that are likes, such as 1,2,3.", metavar="CODES")] = None
     dislikes: Annotated[str | None, READING.option("The codes that are dislikes.", metavar="CODES")] = None
     missing: Annotated[str | None, READING.option("The codes that are no rating.", metavar="CODES")] = None

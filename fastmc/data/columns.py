@@ -50,6 +50,7 @@ class Request:
     named: Mapping[str, Hashable | None] = field(default_factory=dict)  # the caller's column for a role
     meaning: Meaning = field(default_factory=Meaning)
     hints: dict[str, Hashable] = field(default_factory=dict)  # names for the other roles, if the table has them
+    time_format: str | None = None  # the caller's, for times in text
 
     @property
     def given(self) -> dict[str, Hashable]:

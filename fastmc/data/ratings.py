@@ -58,6 +58,7 @@ class Ratings:
         item: Hashable | None = None,
         rating: Hashable | None = None,
         time: Hashable | None = None,
+        time_format: str | None = None,
         likes: Iterable[Any] | None = None,
         dislikes: Iterable[Any] | None = None,
         missing: Iterable[Any] | None = None,
@@ -71,6 +72,8 @@ class Ratings:
             The ratings.
         user, item, rating, time : str or int, optional
             A column's name, or its position from 0. By default, the columns are found by their names.
+        time_format : str, optional
+            How times in text are written, in the codes of `strptime`, such as "%d/%m/%Y". By default, it is found.
         likes, dislikes, missing : scalar or list, optional
             The codes that stand for a like, for a dislike, and for no rating.
         n_jobs : int, optional
@@ -81,7 +84,7 @@ class Ratings:
         Ratings
         """
         named = {"user": user, "item": item, "rating": rating, "time": time}
-        request = Request(TRIPLE, named, Meaning(likes, dislikes, missing))
+        request = Request(TRIPLE, named, Meaning(likes, dislikes, missing), time_format=time_format)
         with Workers(n_jobs) as workers:
             return cls(cells_of_table(as_table(frame), request, workers), workers)
 

@@ -71,5 +71,7 @@ def _from_memory(source: Any, reading: ReadingOptions, workers: Workers) -> Rati
     if isinstance(source, Ratings):
         reading.allow_only("model", reason="These ratings have been read already")
     else:
-        reading.allow_only(*ROLES, "likes", "dislikes", "missing", "model", reason="This table is not a file")
+        reading.allow_only(
+            *ROLES, "time_format", "likes", "dislikes", "missing", "model", reason="This table is not a file"
+        )
     return as_ratings(source, None, reading.request, workers)

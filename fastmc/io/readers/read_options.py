@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from fastmc.data.columns import ROLES, TRIPLE, Request
 from fastmc.data.meaning import Meaning
-from fastmc.errors import ArgumentError, InputError, shown
+from fastmc.errors import ArgumentError, InputError, check_whole, shown
 from fastmc.io.readers.source import Dialect
 
 
@@ -19,7 +19,9 @@ class ReadingOptions:
     item: Hashable | None = None
     rating: Hashable | None = None
     time: Hashable | None = None
+    time_format: str | None = None
     skip: Any = None
+    skip_rows: int = 0
     likes: Iterable[Any] | None = None
     dislikes: Iterable[Any] | None = None
     missing: Iterable[Any] | None = None
@@ -32,6 +34,7 @@ class ReadingOptions:
     def __post_init__(self) -> None:
         if not isinstance(self.header, bool | None):  # in pandas, 0 means that there is a header
             raise ArgumentError("header", f"must be True or False, not {shown(self.header)}.")
+        check_whole("skip_rows", self.skip_rows, 0)
         if self.model is not None and not hasattr(type(self.model), "model_"):
             raise ArgumentError(
                 "model", f"must be a fitted model, not {shown(self.model)}. Open a file with fastmc.load."
@@ -44,11 +47,11 @@ class ReadingOptions:
         if self.likes is None and self.dislikes is None:
             meaning = replace(request.meaning, missing=meaning.missing or request.meaning.missing)
         named = {role: getattr(self, role) for role in ROLES}
-        return replace(request, named=named, meaning=meaning)
+        return replace(request, named=named, time_format=self.time_format, meaning=meaning)
 
     @property
     def dialect(self) -> Dialect:
-        return Dialect(self.sep, self.encoding, self.header, self.sheet, self.layout, self.skip)
+        return Dialect(self.sep, self.encoding, self.header, self.sheet, self.layout, self.skip, self.skip_rows)
 
     def allow_only(self, *names: str, reason: str) -> None:
         """Refuse the other options, which would be ignored."""
@@ -56,4 +59,5 @@ class ReadingOptions:
             value = getattr(self, option.name)
             is_set = value is not None if option.default is None else value != option.default
             if is_set and option.name not in names:
-                raise InputError(f"{reason}, so {option.name}= (--{option.name}) does not apply. Leave it out.")
+                flag = option.name.replace("_", "-")
+                raise InputError(f"{reason}, so {option.name}= (--{flag}) does not apply. Leave it out.")

@@ -24,7 +24,9 @@ def read_ratings(
     item: Hashable | None = None,
     rating: Hashable | None = None,
     time: Hashable | None = None,
+    time_format: str | None = None,
     skip: Any = None,
+    skip_rows: int = 0,
     likes: Iterable[Any] | None = None,
     dislikes: Iterable[Any] | None = None,
     missing: Iterable[Any] | None = None,
@@ -49,8 +51,12 @@ def read_ratings(
         "long" has one row for each rating. "wide" has one row for each user and one column for each item.
     user, item, rating, time : str or int, optional
         A column's name, or its position from 0. In a wide table, `user` is the column of ids.
+    time_format : str, optional
+        How times in text are written, in the codes of `strptime`, such as "%d/%m/%Y". By default, it is found.
     skip : str, int or list, optional
         Columns to leave out.
+    skip_rows : int, default=0
+        The number of rows to leave out directly below the header, in text or a workbook.
     likes, dislikes, missing : scalar or list, optional
         The codes that stand for a like, for a dislike, and for no rating.
     sheet : str or int, optional
@@ -73,7 +79,22 @@ def read_ratings(
     if isinstance(path, Iterator):
         path = list(path)
     options = ReadingOptions(
-        layout, user, item, rating, time, skip, likes, dislikes, missing, sheet, sep, encoding, header, model
+        layout=layout,
+        user=user,
+        item=item,
+        rating=rating,
+        time=time,
+        time_format=time_format,
+        skip=skip,
+        skip_rows=skip_rows,
+        likes=likes,
+        dislikes=dislikes,
+        missing=missing,
+        sheet=sheet,
+        sep=sep,
+        encoding=encoding,
+        header=header,
+        model=model,
     )
     with Workers(n_jobs) as workers:
         stored = stored_ratings(path, options)

@@ -22,6 +22,7 @@ class Dialect:
     sheet: str | int | None = None
     layout: Literal["long", "wide"] = "long"
     skip: Any = None  # a column, or several
+    skip_rows: int = 0  # below the header
     is_shared: bool = False  # whether it also serves other files, which may have another format
 
 

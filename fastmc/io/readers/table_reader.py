@@ -73,7 +73,7 @@ class TableReader:
         if "rating" in roles:
             self._check_ratings(columns, table)
         named = {role: name for role, name in self.names.items() if role in roles or OTHER_TIME not in self.names}
-        return table, Request(roles, named, self._request.meaning)
+        return table, replace(self._request, named=named, hints={})
 
     def _open(self, file: InputFile) -> FileTable:
         request = self._request
