@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from fastmc.data.tables import Table
     from fastmc.io.pair_files import PairFiles
 
-_LIST_OPTIONS = "skip", "likes", "dislikes", "missing"
+_LIST_OPTIONS = "skip", "likes", "dislikes", "missing", "levels"
 
 
 @dataclass
@@ -83,6 +83,9 @@ class RatingOptions(PairOptions):
     likes: Annotated[str | None, READING.option("The codes that are likes, such as 1,2,3.", metavar="CODES")] = None
     dislikes: Annotated[str | None, READING.option("The codes that are dislikes.", metavar="CODES")] = None
     missing: Annotated[str | None, READING.option("The codes that are no rating.", metavar="CODES")] = None
+    levels: Annotated[
+        str | None, READING.option("The words of a scale, from worst to best, such as no,abstain,yes.", metavar="WORDS")
+    ] = None
 
     def reader_arguments(self) -> dict[str, Any]:
         """The options as `read_ratings` and `prepare` take them."""

@@ -32,11 +32,12 @@ class Meaning:
     likes: Iterable[Any] | None = None
     dislikes: Iterable[Any] | None = None
     missing: Iterable[Any] | None = None
+    levels: Iterable[Any] | None = None  # the words of a scale, from worst to best
     synonyms: Mapping[str, float] = field(default_factory=dict)  # words that a model already knows
     needs_numbers: bool = False  # a model's scale is not 0 to 1, so a like must not be read as 1
 
     def __post_init__(self) -> None:
-        for name in "likes", "dislikes", "missing":
+        for name in "likes", "dislikes", "missing", "levels":
             codes = getattr(self, name)
             if codes is not None:
                 object.__setattr__(self, name, as_list(codes))

@@ -62,6 +62,7 @@ class Ratings:
         likes: Iterable[Any] | None = None,
         dislikes: Iterable[Any] | None = None,
         missing: Iterable[Any] | None = None,
+        levels: Iterable[Any] | None = None,
         n_jobs: int | None = None,
     ) -> "Ratings":
         """Make ratings from a table with one row for each rating.
@@ -76,6 +77,8 @@ class Ratings:
             How times in text are written, in the codes of `strptime`, such as "%d/%m/%Y". By default, it is found.
         likes, dislikes, missing : scalar or list, optional
             The codes that stand for a like, for a dislike, and for no rating.
+        levels : list, optional
+            The words of a scale, from worst to best. They are read as 1, 2, 3 and so on.
         n_jobs : int, optional
             The number of threads. By default, one for each core.
 
@@ -84,7 +87,7 @@ class Ratings:
         Ratings
         """
         named = {"user": user, "item": item, "rating": rating, "time": time}
-        request = Request(TRIPLE, named, Meaning(likes, dislikes, missing), time_format=time_format)
+        request = Request(TRIPLE, named, Meaning(likes, dislikes, missing, levels), time_format=time_format)
         with Workers(n_jobs) as workers:
             return cls(cells_of_table(as_table(frame), request, workers), workers)
 
@@ -96,6 +99,7 @@ class Ratings:
         likes: Iterable[Any] | None = None,
         dislikes: Iterable[Any] | None = None,
         missing: Iterable[Any] | None = None,
+        levels: Iterable[Any] | None = None,
         n_jobs: int | None = None,
     ) -> "Ratings":
         """Make ratings from a matrix with one row for each user and one column for each item.
@@ -106,6 +110,8 @@ class Ratings:
             In a frame or array, NaN means no rating. In a sparse matrix, every stored entry is a rating, even a 0.
         likes, dislikes, missing : scalar or list, optional
             The codes that stand for a like, for a dislike, and for no rating.
+        levels : list, optional
+            The words of a scale, from worst to best. They are read as 1, 2, 3 and so on.
         n_jobs : int, optional
             The number of threads. By default, one for each core.
 
@@ -114,7 +120,7 @@ class Ratings:
         Ratings
         """
         table = table_of_sparse(matrix) if scipy.sparse.issparse(matrix) else table_of_dense(matrix)
-        return cls.from_frame(table, likes=likes, dislikes=dislikes, missing=missing, n_jobs=n_jobs)
+        return cls.from_frame(table, likes=likes, dislikes=dislikes, missing=missing, levels=levels, n_jobs=n_jobs)
 
     @property
     def users(self) -> IdMap:

@@ -72,6 +72,6 @@ def _from_memory(source: Any, reading: ReadingOptions, workers: Workers) -> Rati
         reading.allow_only("model", reason="These ratings have been read already")
     else:
         reading.allow_only(
-            *ROLES, "time_format", "likes", "dislikes", "missing", "model", reason="This table is not a file"
+            *ROLES, "time_format", "likes", "dislikes", "missing", "levels", "model", reason="This table is not a file"
         )
     return as_ratings(source, None, reading.request, workers)

@@ -25,6 +25,7 @@ class ReadingOptions:
     likes: Iterable[Any] | None = None
     dislikes: Iterable[Any] | None = None
     missing: Iterable[Any] | None = None
+    levels: Iterable[Any] | None = None
     sheet: str | int | None = None
     sep: str | None = None
     encoding: str = "utf-8"
@@ -43,8 +44,8 @@ class ReadingOptions:
     @property
     def request(self) -> Request:
         request = Request(TRIPLE) if self.model is None else self.model.model_.conventions.request()
-        meaning = Meaning(self.likes, self.dislikes, self.missing)
-        if self.likes is None and self.dislikes is None:
+        meaning = Meaning(self.likes, self.dislikes, self.missing, self.levels)
+        if self.likes is None and self.dislikes is None and self.levels is None:
             meaning = replace(request.meaning, missing=meaning.missing or request.meaning.missing)
         named = {role: getattr(self, role) for role in ROLES}
         return replace(request, named=named, time_format=self.time_format, meaning=meaning)

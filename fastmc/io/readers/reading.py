@@ -30,6 +30,7 @@ def read_ratings(
     likes: Iterable[Any] | None = None,
     dislikes: Iterable[Any] | None = None,
     missing: Iterable[Any] | None = None,
+    levels: Iterable[Any] | None = None,
     sheet: str | int | None = None,
     sep: str | None = None,
     encoding: str = "utf-8",
@@ -59,6 +60,8 @@ def read_ratings(
         The number of rows to leave out directly below the header, in text or a workbook.
     likes, dislikes, missing : scalar or list, optional
         The codes that stand for a like, for a dislike, and for no rating.
+    levels : list, optional
+        The words of a scale, from worst to best. They are read as 1, 2, 3 and so on.
     sheet : str or int, optional
         A workbook's sheet, by name or by position from 0.
     sep : str, optional
@@ -90,6 +93,7 @@ def read_ratings(
         likes=likes,
         dislikes=dislikes,
         missing=missing,
+        levels=levels,
         sheet=sheet,
         sep=sep,
         encoding=encoding,
