@@ -14,6 +14,7 @@ from fastmc.data.coding import encode
 from fastmc.data.columns import holds_ids
 from fastmc.data.ids import IdMap, checked_ids
 from fastmc.data.rows import SparseRows
+from fastmc.data.streams import in_memory
 from fastmc.data.tables import as_column, row_place
 from fastmc.errors import ArgumentError, InputError, shown
 from fastmc.kernels.arrays import aligned_zeros, padded_width
@@ -158,7 +159,7 @@ def _split_off_ids(source: Any, kind: str, name: str) -> tuple[Any, pd.DataFrame
         return as_column(list(source)), table
     if isinstance(source, pd.Series):
         return as_column(source.index), source.to_frame("value")
-    frame = nw.from_native(source, eager_only=True, pass_through=True)
+    frame = nw.from_native(in_memory(source), eager_only=True, pass_through=True)
     if not isinstance(frame, nw.DataFrame):
         raise InputError(f"{name} must be a mapping, a Series or a frame, by id; not {type(source).__name__}.")
 

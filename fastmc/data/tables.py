@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fastmc.data.columns import TRIPLE, Request, role_of
+from fastmc.data.streams import in_memory
 from fastmc.errors import InputError, shown
 
 
@@ -54,7 +55,7 @@ def as_table(data: Any) -> Table:
             )
         array = data if np.ma.is_masked(data) else np.asarray(data)
         return Table(range(array.shape[1]), list(array.T))
-    frame = nw.from_native(data, pass_through=True)
+    frame = nw.from_native(in_memory(data), pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         frame = frame.collect()
     if not isinstance(frame, nw.DataFrame):
@@ -98,7 +99,7 @@ def table_of_dense(matrix: Any) -> Table:
 
     The user ids are in a first column that is named for them, or else in the index.
     """
-    native = nw.from_native(matrix, eager_only=True, pass_through=True)
+    native = nw.from_native(in_memory(matrix), eager_only=True, pass_through=True)
     if isinstance(native, nw.DataFrame):
         frame = native.to_pandas()
     else:

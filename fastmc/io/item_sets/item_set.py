@@ -13,6 +13,7 @@ from fastmc.data.columns import PAIR, role_of
 from fastmc.data.conventions import Conventions
 from fastmc.data.ids import IdMap, id_list
 from fastmc.data.ratings import Ratings
+from fastmc.data.streams import is_stream
 from fastmc.data.tables import Table, as_column, as_table
 from fastmc.errors import InputError, shown
 from fastmc.io.item_sets.item_files import read_item_files
@@ -63,7 +64,7 @@ def _table_or_ids(given: Any, name: str, conventions: Conventions) -> Any:
         return _series_as_table_or_ids(given, name, conventions)
     if isinstance(given, np.ndarray) and given.shape[1:] == (1,):
         return given.ravel()
-    if hasattr(given, "columns") or getattr(given, "ndim", 1) == 2:
+    if is_stream(given) or hasattr(given, "columns") or getattr(given, "ndim", 1) == 2:
         return as_table(given)
     is_one_id = isinstance(given, str | bytes) or not isinstance(given, Iterable)
     is_typed_array = hasattr(given, "__array__") and getattr(given, "dtype", None) is not np.dtype(object)

@@ -1,0 +1,53 @@
+"""Arrow datasets and streams, and Polars LazyFrames, go wherever a table goes."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.dataset
+import pytest
+from numpy.testing import assert_array_equal
+
+import fastmc
+from tests.helpers import triples
+
+
+class OnlyAStream:
+    def __init__(self, table):
+        self.table = table
+
+    def __arrow_c_stream__(self, requested_schema=None):
+        return self.table.__arrow_c_stream__(requested_schema)
+
+
+STREAMS = {
+    "dataset": pyarrow.dataset.dataset,
+    "scanner": lambda table: pyarrow.dataset.dataset(table).scanner(),
+    "reader": lambda table: table.to_reader(max_chunksize=70),
+    "batch": lambda table: table.to_batches()[0],
+    "protocol": OnlyAStream,
+    "lazy": lambda table: pl.from_arrow(table).lazy(),
+}
+USERS, ITEMS = np.divmod(np.random.default_rng(0).permutation(600), 20)
+TABLE = pd.DataFrame({"user": [f"u{user}" for user in USERS], "item": ITEMS, "rating": 1 + (USERS * ITEMS) % 5})
+FEATURES = pd.DataFrame({"item": range(20), "price": np.arange(20) % 7 / 2})
+
+
+@pytest.fixture(params=STREAMS)
+def streamed(request):
+    return lambda frame: STREAMS[request.param](pa.Table.from_pandas(frame, preserve_index=False))
+
+
+def test_a_stream_gives_what_its_frame_gives(streamed):
+    train = TABLE[:500]
+    test = TABLE[500:]
+    pairs = test[["user", "item"]]
+    assert triples(fastmc.Ratings.from_frame(streamed(train))) == triples(fastmc.Ratings.from_frame(train))
+    expected = fastmc.GS1MC(max_iter=2).fit(train, item_features=FEATURES)
+    model = fastmc.GS1MC(max_iter=2).fit(streamed(train), item_features=streamed(FEATURES))
+    assert_array_equal(model.predict_proba(streamed(pairs)), expected.predict_proba(pairs))
+    assert_array_equal(model.predict(streamed(pairs)), expected.predict(pairs))
+    assert model.score(streamed(test)) == expected.score(test)
+    assert fastmc.evaluate(model, streamed(test))["log_loss"] == fastmc.evaluate(expected, test)["log_loss"]
+    assert model.recommend(n=2, exclude=streamed(pairs)).equals(expected.recommend(n=2, exclude=pairs))
+    assert model.fold_in(streamed(test)).score(test) == expected.fold_in(test).score(test)
