@@ -13,8 +13,9 @@ from fastmc.data.columns import OTHER_TIME, TRIPLE, Request, ambiguous_columns
 from fastmc.data.ids import IdMap, checked_ids
 from fastmc.data.shape import check_long
 from fastmc.data.sorting import UnsortedRatings, sort_ratings
+from fastmc.data.spreadsheet_dates import UnclearTimeError
 from fastmc.data.tables import Table
-from fastmc.data.times import UnclearTimeError, read_times, time_numbers, time_unit
+from fastmc.data.times import TimeReader, read_times, time_numbers, time_unit
 from fastmc.data.values import read_values
 from fastmc.errors import InputError
 from fastmc.runtime.memory import check_memory
@@ -39,7 +40,7 @@ def cells_of_table(table: Table, request: Request, workers: Workers) -> RatingCe
     if not len(codes):
         raise no_ratings_error(table)
 
-    times, time_error = _read_time_column(table, positions, is_rated)
+    times, time_error, day_first = _read_time_column(table, request, positions, is_rated)
     users, user_rows = _number_ids(table, positions, "user", is_rated, workers)
     items, item_rows = _number_ids(table, positions, "item", is_rated, workers)
     unit = None if times is None else time_unit(times.dtype)
@@ -56,6 +57,7 @@ def cells_of_table(table: Table, request: Request, workers: Workers) -> RatingCe
         time_column=result.times,
         time_unit=unit,
         time_error=time_error,
+        day_first=day_first,
         n_repeated=result.n_repeated,
         n_empty=len(table) - len(codes),
     )
@@ -80,6 +82,13 @@ def no_ratings_error(table: Table) -> InputError:
 
 def two_time_columns_message(table: Table, positions: Mapping[str, int]) -> str:
     return ambiguous_columns(table.source, "time", [table.names[positions[role]] for role in ("time", OTHER_TIME)])
+
+
+def unclear_time_message(error: UnclearTimeError, table: Table, request: Request) -> str:
+    """It waits until the times are needed. But a caller who gives their format is told at once."""
+    if request.time_format is not None:
+        raise InputError(error.message(table.where))
+    return error.message(table.where)
 
 
 def with_origin(cells: RatingCells, table: Table, request: Request, positions: Mapping[str, int]) -> RatingCells:
@@ -119,14 +128,17 @@ def _number_ids(
     return ids, recoded(column.codes, rows)
 
 
-def _read_time_column(table: Table, positions: Mapping[str, int], is_rated: Array | None) -> tuple[Array | None, str]:
-    """The time of each rating, or else the reason why a time column cannot be used."""
+def _read_time_column(
+    table: Table, request: Request, positions: Mapping[str, int], is_rated: Array | None
+) -> tuple[Array | None, str, bool | None]:
+    """The time of each rating, or else the reason why a time column cannot be used, and the order of its dates."""
     if "time" not in positions:
-        return None, ""
+        return None, "", None
     if OTHER_TIME in positions:
-        return None, two_time_columns_message(table, positions)
+        return None, two_time_columns_message(table, positions), None
+    reader = TimeReader(request.time_format, request.day_first)
     try:
-        times = read_times(table.columns[positions["time"]])
+        times = read_times(table.columns[positions["time"]], reader)
     except UnclearTimeError as error:
-        return None, error.message(table.where)
-    return times if is_rated is None else times[is_rated], ""
+        return None, unclear_time_message(error, table, request), None
+    return times if is_rated is None else times[is_rated], "", reader.day_first

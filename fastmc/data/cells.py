@@ -29,6 +29,7 @@ class RatingCells:
     time_column: Sliceable | None = None  # a time for each cell
     time_unit: str | None = None  # if the times were dates, what they count since 1970 in UTC: "s", "ns", ...
     time_error: str = ""  # why a time column could not be read; the message may name a file
+    day_first: bool | None = None  # whether dates such as 01/02/2024 began with the day, if there were such
     names: tuple[Hashable, Hashable] = PAIR  # of the id columns
     other_names: dict[str, str] = field(default_factory=dict)  # of the rating and time columns, by role
     n_repeated: int = 0

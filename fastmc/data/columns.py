@@ -51,6 +51,7 @@ class Request:
     meaning: Meaning = field(default_factory=Meaning)
     hints: dict[str, Hashable] = field(default_factory=dict)  # names for the other roles, if the table has them
     time_format: str | None = None  # the caller's, for times in text
+    day_first: bool | None = None  # how a model's training table wrote dates such as 01/02/2024
 
     @property
     def given(self) -> dict[str, Hashable]:

@@ -18,6 +18,7 @@ class Conventions:
     labels: Array | None  # the caller's dislike and like, if there were just two
     missing: list[float | str]  # the caller's codes for no rating
     column_names: Mapping[str, str]  # by role
+    day_first: bool | None = None  # whether its dates began with the day, or with the month
 
     @classmethod
     def of(cls, ratings: Ratings, scale: Scale, older: "Conventions | None") -> "Conventions":
@@ -31,6 +32,7 @@ class Conventions:
             labels=cells.labels if older is None else older.labels,
             missing=_missing_codes(cells.meaning),
             column_names=column_names | cells.other_names,
+            day_first=older.day_first if older is not None and cells.day_first is None else cells.day_first,
         )
 
     def request(self, roles: tuple[str, ...] = TRIPLE) -> Request:
@@ -39,7 +41,7 @@ class Conventions:
         hints: dict[str, Hashable] = {
             role: name for role, name in self.column_names.items() if role in PAIR or "rating" in roles
         }
-        return Request(roles, {}, meaning, hints)
+        return Request(roles, {}, meaning, hints, day_first=self.day_first)
 
     def _meaning_of_labels(self) -> Meaning:
         ends = [self.scale.low, self.scale.high]

@@ -1,8 +1,8 @@
 """What the cells of a time column say."""
 
 import contextlib
-from collections.abc import Callable
-from typing import Any
+import re
+from typing import Any, Literal
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -10,33 +10,102 @@ import pandas as pd
 import pyarrow as pa
 
 from fastmc._typing import Array
-from fastmc.errors import shown
+from fastmc.data.spreadsheet_dates import SpreadsheetDates, UnclearTimeError, is_day_first, parsed_times
+from fastmc.errors import ArgumentError, shown
 
-SAMPLE_SIZE = 100  # the first cells of a text column decide whether it holds numbers or dates
-
-
-class UnclearTimeError(ValueError):
-    """A time cannot be read. The caller decides whether that matters, and knows where the row stands in its file."""
-
-    def __init__(self, row: int, problem: str) -> None:
-        super().__init__(row, problem)
-        self.row = row
-        self.problem = problem
-
-    def message(self, where: Callable[[int], str]) -> str:
-        return f"{where(self.row)}: {self.problem}"
+_CLOCK_CODE = re.compile("%[HIXc]")
 
 
-def read_times(column: Any) -> Array:
-    """A column of times as numbers, or as dates in UTC."""
-    cells = _as_series(column)
-    if cells.dtype.kind not in "iufM":
-        cells = _parse_text(cells)
-    if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "iu":
-        return cells.to_numpy()
-    if cells.dtype.kind in "iuf":
-        return cells.to_numpy(np.float64, na_value=-np.inf)
-    return np.asarray(pd.to_datetime(cells, utc=True).dt.tz_localize(None).to_numpy())
+class TimeReader:
+    """Reads one column of times, whole or in pieces. The first filled cell tells how all are written.
+
+    Call `read` with each piece, then `settle`, and then `final` with what `read` gave.
+    `day_first` decides only where day and month could be swapped throughout.
+    """
+
+    def __init__(self, time_format: str | None = None, day_first: bool | None = None) -> None:
+        if time_format is not None:
+            _check_format(time_format)
+        self._format = time_format
+        self._spelling: Literal["numbers", "ISO 8601", "given", "spreadsheet"] | None = None
+        self._dates = SpreadsheetDates(time_format)
+        self._n_rows = 0
+        self.day_first = day_first  # once settled, what this column has shown, if anything
+
+    def read(self, column: Any) -> Array:
+        """The next piece as numbers, or as dates in UTC."""
+        cells = _as_series(column, may_be_numbers=self._format is None)
+        is_typed = cells.dtype.kind == "M" or (cells.dtype.kind in "iuf" and self._format is None)
+        spelling: Literal["numbers", "ISO 8601"] = "ISO 8601" if cells.dtype.kind == "M" else "numbers"
+        if is_typed and self._spelling in (None, spelling):
+            self._spelling = spelling if cells.notna().any() else self._spelling
+        else:
+            cells = self._parse_text(cells)
+        self._n_rows += len(cells)
+        if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "iu":
+            return cells.to_numpy()
+        if cells.dtype.kind in "iuf":
+            return cells.to_numpy(np.float64, na_value=-np.inf)
+        return np.asarray(pd.to_datetime(cells, utc=True).dt.tz_localize(None).to_numpy())
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether all cells so far were empty."""
+        return self._spelling is None
+
+    def settle(self) -> None:
+        formats = [self._format] if self._format else []
+        if self._spelling == "spreadsheet":
+            formats = self._dates.settle(self.day_first)
+        orders = set(map(is_day_first, formats))
+        self.day_first = orders.pop() if len(orders) == 1 else None
+
+    def final(self, times: Array) -> Array:
+        return self._dates.final(times) if self._spelling == "spreadsheet" else times
+
+    def _parse_text(self, cells: "pd.Series[Any]") -> "pd.Series[Any]":
+        if cells.dtype.kind == "f":
+            cells = cells.convert_dtypes()  # so that 20240131.0 loses its ending
+        texts = cells.astype("string").str.strip().replace("", None)
+        is_filled = texts.notna()
+        if self._spelling is None and is_filled.any():
+            self._spelling = self._spelling_of(texts[int(is_filled.argmax())])
+        parsed: pd.Series[Any]
+        if self._spelling == "numbers":
+            parsed = pd.to_numeric(texts, errors="coerce")
+        elif self._spelling == "spreadsheet":
+            parsed = pd.Series(self._dates.read(texts, self._n_rows))
+        else:
+            pattern = self._format if self._spelling == "given" else "ISO8601"
+            parsed = pd.to_datetime(texts, format=pattern, errors="coerce", utc=True)
+        is_unclear = parsed.isna() & is_filled
+        if is_unclear.any():
+            row = int(is_unclear.argmax())
+            raise UnclearTimeError(self._n_rows + row, self._problem_with(texts[row]))
+        return parsed
+
+    def _spelling_of(self, text: str) -> Literal["numbers", "ISO 8601", "given", "spreadsheet"]:
+        if self._format is not None:  # the format of a date alone allows any time of day after it
+            return "given" if _CLOCK_CODE.search(self._format) else "spreadsheet"
+        if pd.notna(pd.to_numeric(text, errors="coerce")):
+            return "numbers"
+        return "spreadsheet" if np.isnat(parsed_times([text], "ISO8601")[0]) else "ISO 8601"
+
+    def _problem_with(self, text: str) -> str:
+        if self._format is not None:
+            return f"the time {shown(text)} does not fit the time_format= (--time-format) {shown(self._format)}."
+        return (
+            f"the time {shown(text)} is not clear. Write all times in one way. "
+            "If that is an unusual way, give it with time_format= (--time-format), in the codes of strptime."
+        )
+
+
+def read_times(column: Any, reader: TimeReader | None = None) -> Array:
+    """A whole column of times as numbers, or as dates in UTC."""
+    reader = reader or TimeReader()
+    times = reader.read(column)
+    reader.settle()
+    return reader.final(times)
 
 
 def time_numbers(times: Array) -> Array:
@@ -49,11 +118,11 @@ def time_unit(dtype: np.dtype) -> str | None:
     return np.datetime_data(dtype)[0] if dtype.kind == "M" else None
 
 
-def _as_series(column: Any) -> "pd.Series[Any]":
+def _as_series(column: Any, may_be_numbers: bool) -> "pd.Series[Any]":
     if isinstance(column, nw.Series):
         column = column.to_arrow()
     if isinstance(column, pa.Array | pa.ChunkedArray):
-        if pa.types.is_string(column.type):
+        if may_be_numbers and pa.types.is_string(column.type):
             with contextlib.suppress(pa.ArrowInvalid):  # the usual case, and many times faster than pandas
                 column = column.cast(pa.int64())
         column = column.to_pandas()
@@ -61,20 +130,9 @@ def _as_series(column: Any) -> "pd.Series[Any]":
     return series
 
 
-def _parse_text(cells: "pd.Series[Any]") -> "pd.Series[Any]":
-    texts = cells.astype("string").str.strip().replace("", None)
-    sample = pd.to_numeric(texts.head(SAMPLE_SIZE).dropna(), errors="coerce")
-    parsed: pd.Series[Any]
-    if len(sample) and sample.notna().all():
-        parsed = pd.to_numeric(texts, errors="coerce")
-    else:
-        parsed = pd.to_datetime(texts, format="ISO8601", errors="coerce", utc=True)
-    is_unclear = parsed.isna() & texts.notna()
-    if is_unclear.any():
-        row = int(is_unclear.argmax())
-        raise UnclearTimeError(
-            row,
-            f"the time {shown(texts[row])} is not clear. "
-            "Write all times as numbers, or all in ISO 8601 (2024-01-31 09:30).",
-        )
-    return parsed
+def _check_format(time_format: object) -> None:
+    with contextlib.suppress(ValueError, re.error):
+        if isinstance(time_format, str) and "%" in time_format:
+            parsed_times(["1"], time_format)
+            return
+    raise ArgumentError("time_format", f'must hold codes of strptime, such as "%d/%m/%Y", not {shown(time_format)}.')

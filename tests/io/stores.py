@@ -15,8 +15,6 @@ def small_steps(size=3, block_bytes=24):
     with (
         mock.patch("fastmc.io.preparation.spill.RUN_SIZE", size),
         mock.patch("fastmc.io.preparation.spill._TIMES_AT_ONCE", size // 2 + 1),
-        mock.patch("fastmc.io.preparation.spill.SAMPLE_SIZE", 1),
-        mock.patch("fastmc.data.times.SAMPLE_SIZE", 1),
         mock.patch("fastmc.io.preparation.external_sort.BUCKET_SIZE", size),
         mock.patch("fastmc.io.readers.input_file.BLOCK_BYTES", block_bytes),
     ):

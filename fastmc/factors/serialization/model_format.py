@@ -57,6 +57,7 @@ SCHEMA: rules.Schema = {
     "missing?": rules.list_of(rules.is_scalar),
     "id_columns": rules.pair(rules.is_text, rules.is_text),
     "other_columns?": are_other_names,
+    "day_first?": rules.either(rules.is_null, rules.is_flag),
     "history": rules.is_flag,
     "store?": {"folder": rules.is_text, "fingerprint": rules.is_text},
     "times?": {"unit": rules.either(rules.is_null, rules.one_of(*SECONDS_IN))},
@@ -140,6 +141,7 @@ def _packed_conventions(conventions: Conventions) -> dict[str, Any]:
         "missing": conventions.missing,
         "id_columns": [conventions.column_names.get(kind, kind) for kind in KINDS],
         "other_columns": {role: name for role, name in conventions.column_names.items() if role not in KINDS},
+        "day_first": conventions.day_first,
     }
 
 
@@ -149,6 +151,7 @@ def _unpacked_conventions(document: Mapping[str, Any]) -> Conventions:
         labels=document["labels"] and label_array(document["labels"]),
         missing=list(document.get("missing", ())),
         column_names=dict(zip(KINDS, document["id_columns"], strict=True)) | document.get("other_columns", {}),
+        day_first=document.get("day_first"),
     )
 
 

@@ -37,7 +37,9 @@ def write_store_from_files(paths: Paths, options: ReadingOptions, folder: Path, 
     spool = scratch / "spool"
     spool.mkdir(parents=True)
     reader = TableReader(paths, options.request, options.dialect, workers, spool)
-    cells, user_buckets, item_buckets = _fill_buckets(spill_table(reader, spool, workers), scratch, workers)
+    cells, user_buckets, item_buckets = _fill_buckets(
+        spill_table(reader, options.request, spool, workers), scratch, workers
+    )
     shutil.rmtree(spool)
     with StoreWriter(folder, len(cells.values)) as writer:
         n_repeated = _write_by_user(cells, user_buckets, item_buckets, writer, workers)
@@ -124,6 +126,7 @@ def _fill_buckets(spilled: SpilledTable, scratch: Path, workers: Workers) -> tup
         labels=labels,
         time_unit=None if times is None else time_unit(times.dtype),
         time_error=time_error,
+        day_first=None if times is None else times.reader.day_first,
         n_empty=len(table) - int(users.counts.sum()),
     )
     return with_origin(cells, table, request, positions), user_buckets, item_buckets

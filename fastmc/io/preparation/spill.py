@@ -11,11 +11,12 @@ import pyarrow.compute as pc
 
 from fastmc._typing import Array
 from fastmc.data.array_ops import recoded
-from fastmc.data.building import two_time_columns_message
+from fastmc.data.building import two_time_columns_message, unclear_time_message
 from fastmc.data.coding import Coded, dictionary_of, encode
 from fastmc.data.columns import OTHER_TIME, TRIPLE, Request
+from fastmc.data.spreadsheet_dates import UnclearTimeError
 from fastmc.data.tables import Table
-from fastmc.data.times import SAMPLE_SIZE, UnclearTimeError, read_times
+from fastmc.data.times import TimeReader
 from fastmc.io.readers.arrow_columns import Columns, concatenate, map_columns, whole_columns
 from fastmc.io.readers.table_reader import TableReader
 from fastmc.runtime.memory import check_memory
@@ -69,20 +70,34 @@ class SpilledColumn:
 
 
 class SpilledTimes:
-    """Each piece is read together with the first cells of the column, which tell numbers from dates."""
+    """A column of times in a scratch file. Append all of it, and call `settle`, before it is sliced."""
 
-    def __init__(self, file: Path) -> None:
+    def __init__(self, file: Path, reader: TimeReader) -> None:
         self._file = file
-        self._sample = pa.chunked_array([], pa.int64())  # the first cells
         self._starts = [0]  # each piece's first row, and then the number of rows
-        self._dtypes: list[np.dtype] = []  # of each piece; all have 8 bytes
-        self.dtype = np.dtype(np.int64)  # the type that holds all pieces
+        self._dtypes: list[np.dtype | None] = []  # of each piece, with 8 bytes; None for empty pieces at the start
+        self.reader = reader
+        self.dtype = np.dtype("M8[s]")  # the type that holds all pieces
         self.error: UnclearTimeError | None = None
 
     def append(self, column: Any) -> None:
-        for span in spans(len(column), _TIMES_AT_ONCE):
+        try:
+            for span in spans(len(column), _TIMES_AT_ONCE):
+                if self.error is None:
+                    self._append_piece(column[span])
+        except UnclearTimeError as error:
+            self.error = error
+
+    def settle(self) -> None:
+        dtypes = [dtype for dtype in self._dtypes if dtype is not None]
+        self.dtype = np.result_type(*dtypes) if dtypes else self.dtype
+        if self.dtype.kind != "M" and len(dtypes) < len(self._dtypes):
+            self.dtype = np.dtype(np.float64)  # an empty time among numbers is minus infinity
+        try:
             if self.error is None:
-                self._append_piece(column[span])
+                self.reader.settle()
+        except UnclearTimeError as error:
+            self.error = error
 
     def __getitem__(self, rows: slice) -> Array:
         first_piece = bisect.bisect_right(self._starts, rows.start) - 1
@@ -90,32 +105,20 @@ class SpilledTimes:
         for piece in range(first_piece, bisect.bisect_left(self._starts, rows.stop)):
             start = max(rows.start, self._starts[piece])
             stop = min(rows.stop, self._starts[piece + 1])
-            parts.append(np.fromfile(self._file, self._dtypes[piece], stop - start, offset=8 * start))
-        return np.concatenate(parts, dtype=self.dtype)
+            dtype = self._dtypes[piece]
+            if dtype is None:
+                parts.append(np.full(stop - start, "NaT" if self.dtype.kind == "M" else -np.inf, self.dtype))
+            else:
+                parts.append(np.fromfile(self._file, dtype, stop - start, offset=8 * start))
+        return self.reader.final(np.concatenate(parts, dtype=self.dtype))
 
     def _append_piece(self, column: Any) -> None:
-        n_sample = len(self._sample)
-        n_rows = self._starts[-1]
-        cells = concatenate([*self._sample.chunks, *column.chunks])
-        try:
-            times = read_times(cells)[n_sample:]
-        except UnclearTimeError as error:
-            row = error.row if error.row < n_sample else n_rows + error.row - n_sample
-            self.error = UnclearTimeError(row, error.problem)
-            return
-        if n_rows and (times.dtype.kind == "M") != (self.dtype.kind == "M"):
-            self.error = UnclearTimeError(
-                n_rows, "the times turn from numbers to dates, or back. Write all in one way."
-            )
-            return
+        times = self.reader.read(column)
         if times.itemsize < 8:
             times = times.astype(np.int64)
         append_to(self._file, times)
-        self._starts.append(n_rows + len(times))
-        self._dtypes.append(times.dtype)
-        self.dtype = np.result_type(self.dtype, times.dtype) if n_rows else times.dtype
-        if n_sample < SAMPLE_SIZE:
-            self._sample = cells.take(np.arange(min(len(cells), SAMPLE_SIZE)))  # a slice would keep the whole run
+        self._starts.append(self._starts[-1] + len(times))
+        self._dtypes.append(None if self.reader.is_blank else times.dtype)
 
 
 class SpilledTable(NamedTuple):
@@ -125,10 +128,10 @@ class SpilledTable(NamedTuple):
     time_error: str  # why a time column cannot be used
 
 
-def spill_table(reader: TableReader, folder: Path, workers: Workers) -> SpilledTable:
+def spill_table(reader: TableReader, request: Request, folder: Path, workers: Workers) -> SpilledTable:
     """Read all files into scratch files in `folder`."""
     columns = [SpilledColumn(folder / role) for role in TRIPLE]
-    times = SpilledTimes(folder / "time")
+    times = SpilledTimes(folder / "time", TimeReader(request.time_format, request.day_first))
 
     def spill(run: Columns) -> None:
         map_columns(lambda position, threads: columns[position].append(run[position], threads), run[:2], workers)
@@ -144,8 +147,9 @@ def spill_table(reader: TableReader, folder: Path, workers: Workers) -> SpilledT
     table, request = reader.table([*coded, *[None] * n_time_columns])
     if OTHER_TIME in reader.names:
         return SpilledTable(table, request, None, two_time_columns_message(table, table.find(request)))
+    times.settle()
     if times.error is not None:
-        return SpilledTable(table, request, None, times.error.message(table.where))
+        return SpilledTable(table, request, None, unclear_time_message(times.error, table, request))
     return SpilledTable(table, request, times if n_time_columns else None, "")
 
 
