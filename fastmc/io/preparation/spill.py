@@ -77,7 +77,7 @@ class SpilledTimes:
         self._starts = [0]  # each piece's first row, and then the number of rows
         self._dtypes: list[np.dtype | None] = []  # of each piece, with 8 bytes; None for empty pieces at the start
         self.reader = reader
-        self.dtype = np.dtype("M8[s]")  # the type that holds all pieces
+        self.dtype: np.dtype = np.dtype(np.int64)  # the type that holds all pieces, once settled
         self.error: UnclearTimeError | None = None
 
     def append(self, column: Any) -> None:
@@ -118,6 +118,7 @@ class SpilledTimes:
             times = times.astype(np.int64)
         append_to(self._file, times)
         self._starts.append(self._starts[-1] + len(times))
+        self.dtype = times.dtype
         self._dtypes.append(None if self.reader.is_blank else times.dtype)
 
 
