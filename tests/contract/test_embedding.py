@@ -66,7 +66,8 @@ def test_a_read_only_install_with_no_home_folder(install, train, tmp_path):
     work = tmp_path / "work"
     work.mkdir()
     train[:2000].to_csv(work / "ratings.csv", index=False)
-    commands = [f"{case.command} ratings.csv {case.flags}" for case in ESTIMATORS.values()]
+    # The jobs write tables of different kinds to one file, which needs --force.
+    commands = [f"{case.command} ratings.csv {case.flags} --force" for case in ESTIMATORS.values()]
     code = """
         import sys, fastmc
         from fastmc.cli import app
