@@ -47,7 +47,7 @@ def write_store_from_files(paths: Paths, options: ReadingOptions, folder: Path, 
 
 
 @dataclass(frozen=True)
-class _RatedIds(Coded):
+class _RatedIdColumn(Coded):
     """A column of ids in which only the rows with a rating count."""
 
     rating_codes: Array  # the codes of the rating column
@@ -73,7 +73,7 @@ class _Numbering(NamedTuple):
     row_of_code: Array  # for each code of the spilled column
 
 
-def _number_ids(column: _RatedIds, kind: str, table: Table) -> _Numbering:
+def _number_ids(column: _RatedIdColumn, kind: str, table: Table) -> _Numbering:
     counts = column.counts()
     if not counts.any():
         raise no_ratings_error(table)
@@ -95,7 +95,7 @@ def _fill_buckets(spilled: SpilledTable, scratch: Path, workers: Workers) -> tup
     is_rating = value_codes < len(values)
 
     def number(kind: str) -> _Numbering:
-        column = _RatedIds(columns[kind].distinct, columns[kind].codes, columns["rating"].codes, is_rating)
+        column = _RatedIdColumn(columns[kind].distinct, columns[kind].codes, columns["rating"].codes, is_rating)
         return _number_ids(column, kind, table)
 
     users, items = map(number, PAIR)
