@@ -11,7 +11,7 @@ from fastmc.factors.history import Merge
 from fastmc.factors.model import FoldState, Model, RatedRows
 from fastmc.runtime.workers import Workers
 
-# Refitting an item reads all its ratings. So it waits until this share of them has changed, which bounds the work.
+# Refitting an item reads all its ratings. To bound the work, it waits until the changes are this share of the others.
 _NOTABLE_SHARE = 0.1
 # It also goes ahead once their surprise passes this many times the root of its count: half a standard error.
 _NOTABLE_SURPRISE = 0.25
@@ -38,7 +38,7 @@ def due_items(model: Model, merge: Merge, required: Array, at_milestone: bool, w
     _add_to_backlog(model, merge, workers)
     waiting = np.flatnonzero(state.pending)
     counts = model.items.counts[waiting]
-    has_many_changes = state.pending[waiting] > _NOTABLE_SHARE * counts
+    has_many_changes = state.pending[waiting] > _NOTABLE_SHARE * (counts - state.pending[waiting])
     is_surprising = np.abs(state.surprise[waiting]) > np.maximum(_MIN_SURPRISE, _NOTABLE_SURPRISE * np.sqrt(counts))
 
     is_due = np.zeros(len(model.items), bool)
@@ -47,7 +47,7 @@ def due_items(model: Model, merge: Merge, required: Array, at_milestone: bool, w
     if at_milestone:
         all_counts = model.items.counts[:-1]
         n_folded_in = all_counts - counts_at(state.basis.item_counts, np.arange(len(all_counts)))
-        is_due |= n_folded_in > _NOTABLE_SHARE * all_counts
+        is_due |= n_folded_in > _NOTABLE_SHARE * (all_counts - n_folded_in)
     state.pending[is_due] = 0
     state.surprise[is_due] = 0
     return is_due
