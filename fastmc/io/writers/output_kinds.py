@@ -55,8 +55,11 @@ def _is_store_file(file: Path) -> bool:
 
 
 def _table(name: str, *layouts: str) -> OutputKind:
-    """A table is known by its columns. With one more, such as somebody's notes, fastmc must not replace it."""
-    known = [layout.split() for layout in layouts]
+    """A table is known by its columns. With one more, such as somebody's notes, fastmc must not replace it.
+
+    A layout is a regular expression for the columns' names, with spaces between them.
+    """
+    known = re.compile("|".join(layouts))
     return OutputKind(f"a table of {name} that fastmc wrote", lambda file: _has_columns(file, known), is_table=True)
 
 
@@ -64,19 +67,23 @@ def _is_part(file: Path) -> bool:
     return bool(_PART.fullmatch(file.name)) and (PREDICTIONS.recognises(file) or LISTS.recognises(file))
 
 
-def _has_columns(file: Path, layouts: list[list[str]]) -> bool:
-    """Whether the columns are one of these lists. In text, any line could add a column, so all lines are read."""
+def _has_columns(file: Path, layouts: re.Pattern[str]) -> bool:
+    """Whether the columns have one of these layouts. In text, any line could add a column, so all lines are read."""
+
+    def is_known(names: list[str]) -> bool:
+        return bool(layouts.fullmatch(" ".join(names)))
+
     start = _start(file)
     try:
         if start.startswith(b"PAR1"):
-            return pyarrow.parquet.read_schema(file).names in layouts
+            return is_known(pyarrow.parquet.read_schema(file).names)
         first_line = start.partition(b"\n")[0].decode()
         if first_line.startswith("{"):
             keys = list(json.loads(first_line))
-            return keys in layouts and _has_only_keys(file, set(keys))
+            return is_known(keys) and _has_only_keys(file, set(keys))
         separator = "\t" if "\t" in first_line else ","
         names = first_line.split(separator)
-        return names in layouts and _has_even_rows(file, separator, names[0])
+        return is_known(names) and _has_even_rows(file, separator, names[0])
     except (ValueError, RecursionError, pa.ArrowException):
         return False
 
@@ -131,8 +138,7 @@ USER_CLUSTERS = _table("users' clusters", "user cluster probability")
 ITEM_CLUSTERS = _table("items' clusters", "item cluster probability")
 SUSPECT_USERS = _table(
     "suspect users",
-    "user score judged flagged reason n_ratings kind coherence choice_evidence taste_evidence target_evidence "
-    "edit_evidence ring_probability burst_probability",
+    r"user score judged flagged reason n_ratings kind coherence( \w+_evidence)+( \w+_probability)+",  # of any signals
     "user score judged flagged reason n_ratings n_suspect",
 )
 SUSPECT_RATINGS = _table("suspect ratings", "user item rating expected direction score")
