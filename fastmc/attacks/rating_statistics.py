@@ -76,7 +76,7 @@ class ItemMeans:
 def centre_and_range(ratings: Ratings, like_at: Any, bounds: Any) -> tuple[float, float]:
     """The point between the dislikes and the likes, and the length of the scale."""
     values = ratings.values
-    scale = Scale.of(values, ratings.value_counts, like_at, bounds)
+    scale = Scale.of_ratings(ratings, like_at, bounds)
     scale = scale.for_training(values, ratings.value_counts, graded=False)
     highest_dislike = values[~scale.liked(values)][-1]
     centre = scale.like_at if scale.strictly_above else (scale.like_at + highest_dislike) / 2

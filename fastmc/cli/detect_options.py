@@ -33,7 +33,7 @@ class DetectOptions:
         """Fit with a progress bar, and show the summary."""
         from fastmc.data.scale import Scale
 
-        scale = Scale.of(ratings.values, ratings.value_counts, parse_like_at(self.like_at), self.scale)
+        scale = Scale.of_ratings(ratings, parse_like_at(self.like_at), self.scale)
         output.note(f"scale: {scale}")
         estimator_class = fastmc.AttackDetector if self.method == "detector" else fastmc.UMA
         with output.progress("Looking for fakes"):

@@ -8,6 +8,7 @@ import numpy as np
 from fastmc._typing import Array
 from fastmc.data.array_ops import recoded
 from fastmc.data.cells import RatingCells
+from fastmc.data.checks.chosen_columns import CHECKED_ROWS, ColumnChecks
 from fastmc.data.coding import Coded, encode
 from fastmc.data.columns import OTHER_TIME, TRIPLE, Request, ambiguous_columns
 from fastmc.data.ids import IdMap, checked_ids
@@ -30,7 +31,7 @@ def cells_of_table(table: Table, request: Request, workers: Workers) -> RatingCe
     """Check and sort a table of ratings."""
     positions = find_rating_columns(table, request, workers)
     check_memory(_SORT_BYTES_PER_RATING * len(table), f"Sorting {len(table):,} ratings", USE_A_STORE)
-    values, codes, labels = read_values(
+    values, codes, labels, words, meaning = read_values(
         encode(table.columns[positions["rating"]], workers), request.meaning, table.where
     )
     is_rated = None  # all rows are
@@ -43,10 +44,14 @@ def cells_of_table(table: Table, request: Request, workers: Workers) -> RatingCe
     times, time_error, day_first = _read_time_column(table, request, positions, is_rated)
     users, user_rows = _number_ids(table, positions, "user", is_rated, workers)
     items, item_rows = _number_ids(table, positions, "item", is_rated, workers)
+    checks = ColumnChecks.of(table, positions, request)
+    first = slice(CHECKED_ROWS if is_rated is None else np.count_nonzero(is_rated[:CHECKED_ROWS]))
+    checks.check_ratings(values, user_rows[first], item_rows[first], codes[first])
     unit = None if times is None else time_unit(times.dtype)
     unsorted = UnsortedRatings(user_rows, item_rows, codes, None if times is None else time_numbers(times))
     del user_rows, item_rows, times  # so that the sort can free them
     result = sort_ratings(unsorted, (len(users), len(items)), time_error, workers)
+    checks.check_repeats(len(codes), result.n_repeated, result.has_conflicts)
 
     cells = RatingCells(
         users=IdMap(users.ids[result.by_user.counts > 0]),
@@ -54,6 +59,8 @@ def cells_of_table(table: Table, request: Request, workers: Workers) -> RatingCe
         by_user=result.by_user.without_empty_rows(),
         values=values,
         labels=labels,
+        words=words,
+        meaning=meaning,
         time_column=result.times,
         time_unit=unit,
         time_error=time_error,
@@ -61,7 +68,7 @@ def cells_of_table(table: Table, request: Request, workers: Workers) -> RatingCe
         n_repeated=result.n_repeated,
         n_empty=len(table) - len(codes),
     )
-    return with_origin(cells, table, request, positions)
+    return with_origin(cells, checks, request)
 
 
 def find_rating_columns(table: Table, request: Request, workers: Workers) -> dict[str, int]:
@@ -91,17 +98,20 @@ def unclear_time_message(error: UnclearTimeError, table: Table, request: Request
     return error.message(table.where)
 
 
-def with_origin(cells: RatingCells, table: Table, request: Request, positions: Mapping[str, int]) -> RatingCells:
-    """The cells, with a record of the file, columns and codes that they were read from."""
+def with_origin(cells: RatingCells, checks: ColumnChecks, request: Request) -> RatingCells:
+    """The cells, with a record of the file and columns that they were read from."""
+    table = checks.table
+    positions = checks.positions
     origin = table.origin
-    if not origin and any(table.names[position] != role for role, position in positions.items()):
+    left_out = checks.choice.describe()
+    if not origin and (left_out or any(table.names[position] != role for role, position in positions.items())):
         origin = f"{table.source}: {request.describe(table.names, positions)}"
     names = table.names[positions["user"]], table.names[positions["item"]]
     other_names = {role: table.names[positions[role]] for role in ("rating", "time") if role in positions}
     if OTHER_TIME in positions:  # the time column is not settled
         del other_names["time"]
     text_names = {role: name for role, name in other_names.items() if isinstance(name, str)}
-    return replace(cells, names=names, other_names=text_names, origin=origin, meaning=request.meaning)
+    return replace(cells, names=names, other_names=text_names, origin=origin + left_out)
 
 
 def id_column(

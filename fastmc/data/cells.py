@@ -26,6 +26,7 @@ class RatingCells:
     by_user: ReadableRows
     values: Array  # ascending; a cell's code is an index into it
     labels: Array | None = None  # the caller's dislike and like, if there were just two values
+    words: list[str] | None = None  # a word for each value, if the input held words of a scale
     time_column: Sliceable | None = None  # a time for each cell
     time_unit: str | None = None  # if the times were dates, what they count since 1970 in UTC: "s", "ns", ...
     time_error: str = ""  # why a time column could not be read; the message may name a file
@@ -36,6 +37,13 @@ class RatingCells:
     n_empty: int = 0
     origin: str = ""  # the file, sheet and columns, only to be shown
     meaning: Meaning = field(default_factory=Meaning)  # the codes by which the input became `values`
+
+    @property
+    def ends(self) -> tuple[float, float] | None:
+        """The ends of a scale of words. They hold even if some of the words are absent."""
+        if self.meaning.levels is not None:
+            return 1, len(list(self.meaning.levels))
+        return (0, 1) if self.words and not self.meaning.synonyms else None
 
     @property
     def has_times(self) -> bool:

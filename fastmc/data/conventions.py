@@ -7,7 +7,7 @@ import numpy as np
 
 from fastmc._typing import Array
 from fastmc.data.columns import PAIR, TRIPLE, Request
-from fastmc.data.meaning import Meaning, cell_key
+from fastmc.data.meaning import Meaning, cell_key, code_key
 from fastmc.data.ratings import Ratings
 from fastmc.data.scale import Scale
 
@@ -19,6 +19,7 @@ class Conventions:
     missing: list[float | str]  # the caller's codes for no rating
     column_names: Mapping[str, str]  # by role
     day_first: bool | None = None  # whether its dates began with the day, or with the month
+    levels: list[float | str] | None = None  # the words of the scale, from worst to best
 
     @classmethod
     def of(cls, ratings: Ratings, scale: Scale, older: "Conventions | None") -> "Conventions":
@@ -33,17 +34,20 @@ class Conventions:
             missing=_missing_codes(cells.meaning),
             column_names=column_names | cells.other_names,
             day_first=older.day_first if older is not None and cells.day_first is None else cells.day_first,
+            levels=_level_codes(cells.meaning) if older is None else older.levels,
         )
 
     def request(self, roles: tuple[str, ...] = TRIPLE) -> Request:
         """How to find and read these columns of a later table."""
-        meaning = replace(self._meaning_of_labels(), missing=self.missing or None)
+        meaning = replace(self._meaning_of_labels(), missing=self.missing or None, is_from_model=True)
         hints: dict[str, Hashable] = {
             role: name for role, name in self.column_names.items() if role in PAIR or "rating" in roles
         }
         return Request(roles, {}, meaning, hints, day_first=self.day_first)
 
     def _meaning_of_labels(self) -> Meaning:
+        if self.levels is not None:
+            return Meaning(levels=self.levels)
         ends = [self.scale.low, self.scale.high]
         labels = self.labels
         if labels is not None and labels.dtype == object:
@@ -53,6 +57,12 @@ class Conventions:
         if labels is not None and labels.tolist() != ends:  # codes, such as 6 for a dislike and 1 for a like
             return Meaning(likes=labels[1:], dislikes=labels[:1])
         return Meaning()
+
+
+def _level_codes(meaning: Meaning) -> list[float | str] | None:
+    if meaning.levels is None:
+        return None
+    return ["" if key is None else key for key in map(code_key, meaning.levels)]
 
 
 def _missing_codes(meaning: Meaning) -> list[float | str]:

@@ -21,7 +21,7 @@ from fastmc.data.meaning import Meaning
 from fastmc.data.rows import ReadableRows
 from fastmc.data.splits import latest_share, pairs_between
 from fastmc.data.tables import as_table, table_of_dense, table_of_sparse
-from fastmc.data.values import describe_counts, not_on_scale_error, read_distinct_values
+from fastmc.data.values import describe_counts, read_distinct_values, spellings_to_reread
 from fastmc.errors import ArgumentError, InputError, check_choice, check_flag, check_seed, check_whole, shown
 from fastmc.runtime.workers import Workers
 
@@ -280,20 +280,16 @@ class Ratings:
 
     def with_meaning(self, meaning: Meaning) -> "Ratings":
         """These ratings under a model's codes for likes and dislikes, unless they were read under some already."""
-        labels = self.cells.labels
-        are_answers = self.cells.meaning.likes is not None or (labels is not None and labels.dtype.kind in "bO")
-        if meaning.needs_numbers and are_answers:
-            raise not_on_scale_error("These ratings are likes and dislikes")
-        if self.cells.meaning.likes is not None or self.cells.meaning.synonyms:
+        spellings = spellings_to_reread(self.cells, meaning)
+        if spellings is None:
             return self
-        has_words = labels is not None and labels.dtype == object
-        if meaning.likes is None and not (has_words and meaning.synonyms):
-            return self
-        column = Coded(self.values if labels is None else labels, np.flatnonzero(self.value_counts))
-        values, new_codes, labels = read_distinct_values(column, meaning, lambda _: "The ratings, by the model's codes")
+        column = Coded(spellings, np.flatnonzero(self.value_counts))
+        values, new_codes, labels, words, _ = read_distinct_values(
+            column, meaning, lambda _: "The ratings, by the model's codes"
+        )
         by_user = self.by_user.recoded(new_codes)
         result = copy.copy(self)
-        result.cells = replace(self.cells, by_user=by_user, values=values, labels=labels, meaning=meaning)
+        result.cells = replace(self.cells, by_user=by_user, values=values, labels=labels, words=words, meaning=meaning)
         result.by_item = self.by_item.recoded(new_codes)
         result.value_counts = np.bincount(new_codes, self.value_counts, len(values))[: len(values)].astype(np.int64)
         return result

@@ -8,15 +8,14 @@ from typing import Any
 import numpy as np
 
 from fastmc._typing import Array
+from fastmc.data.checks.like_rule import check_rule_for_likes
 from fastmc.data.meaning import MAX_STEPS
+from fastmc.data.ratings import Ratings
 from fastmc.data.values import describe_counts
 from fastmc.errors import ArgumentError, InputError, shown
 
 _MAX_GRADES_PER_SIDE = 6  # among the likes, and among the dislikes
-_MIN_RATINGS_TO_JUDGE = 100  # among fewer ratings, any value of the scale may be absent by chance
-_RARE_COUNT = 10  # between two values with fewer ratings, a third may be absent by chance
 _STEP_TOLERANCE = 0.01  # in steps: how far a rating may lie from a step
-_GAP_TOLERANCE = 0.05  # in steps: how much the gaps of an even scale may differ
 _CONTINUOUS_MARGIN = 0.25  # of the range: a continuous scale's ends are only the extremes seen so far
 
 
@@ -40,18 +39,22 @@ class Scale:
             raise InputError(
                 f"Every rating is {shown(values[counts.argmax()])}. The method needs dislikes as well as likes."
             )
-        if like_at is None and bounds is None and not _is_scale(values, counts):
-            raise InputError(
-                f"The ratings look like codes, not like a scale: {describe_counts(values, counts)}. Say what they "
-                "mean with likes=, dislikes= and missing= when you read them (--likes, --dislikes, --missing), "
-                "or where likes begin with like_at= (--like-at)."
-            )
         low, high = (float(values[0]), float(values[-1])) if bounds is None else _checked_bounds(bounds, values)
         # Two values alone are a dislike and a like. A stated scale also has the steps between them.
         is_binary = bounds is None and len(values) == 2
         step = high - low if is_binary else _step(np.union1d(values, [low, high]))
         threshold, strictly_above = _threshold(like_at, low, high, values, counts)
         return cls(low, high, step, threshold, strictly_above)
+
+    @classmethod
+    def of_ratings(cls, ratings: Ratings, like_at: Any, bounds: Any) -> "Scale":
+        """As `of`, but a rule for likes that nobody has stated must pass the checks."""
+        cells = ratings.cells
+        if bounds is None:
+            bounds = cells.ends
+        if like_at is None and bounds is None:
+            check_rule_for_likes(cells, ratings.value_counts)
+        return cls.of(ratings.values, ratings.value_counts, like_at, bounds)
 
     def check_agrees(self, values: Array, counts: Array, like_at: Any, bounds: Any) -> None:
         """Refuse arguments that ask for another scale or rule than this one, which a warm start carries over."""
@@ -148,32 +151,6 @@ def _checked_bounds(bounds: Any, values: Array) -> tuple[float, float]:
     if not -math.inf < low <= values[0] <= values[-1] <= high < math.inf:
         raise InputError(f"The ratings run from {shown(values[0])} to {shown(values[-1])}, off scale={shown(bounds)}.")
     return low, high
-
-
-def _is_scale(values: Array, counts: Array) -> bool:
-    """Whether the midpoint of the values means anything."""
-    if len(values) == 2:
-        return True
-    gaps = np.diff(values)
-    extent = values[-1] - values[0]
-    outer_gap = max(gaps[0], gaps[-1])
-    if len(values) > 3 and outer_gap > 2 * (extent - outer_gap):
-        return False  # such as 99 for "unrated", in a table of any size
-    if len(values) > MAX_STEPS:
-        return bool(outer_gap < extent / 2)
-    return bool(counts.sum() < _MIN_RATINGS_TO_JUDGE) or _is_evenly_spaced(gaps, counts)
-
-
-def _is_evenly_spaced(gaps: Array, counts: Array) -> bool:
-    """Whether the gaps are equal, apart from a missing neutral value or values that may be absent by chance."""
-    steps = gaps / gaps.min()
-    is_single = np.abs(steps - 1) < _GAP_TOLERANCE
-    is_double = np.abs(steps - 2) < _GAP_TOLERANCE
-    middle = len(gaps) // 2
-    if len(gaps) % 2 and is_double[middle] and np.delete(is_single, middle).all():
-        return True  # no neutral answer: -2, -1, 1, 2
-    is_between_rare = np.maximum(counts[:-1], counts[1:]) < _RARE_COUNT
-    return bool((is_single | (is_double & is_between_rare)).all())
 
 
 def _step(values: Array) -> float:

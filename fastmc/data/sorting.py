@@ -30,6 +30,7 @@ class SortedRatings(NamedTuple):
     rated_items: Array  # the item of each column
     times: Array | None
     n_repeated: int  # the ratings that a later one of the same pair replaced
+    has_conflicts: bool  # whether any of those had another value
 
 
 def sort_ratings(ratings: UnsortedRatings, shape: tuple[int, int], time_error: str, workers: Workers) -> SortedRatings:
@@ -55,18 +56,19 @@ def sort_ratings(ratings: UnsortedRatings, shape: tuple[int, int], time_error: s
         rows = rows.recoded(ratings.codes)
 
     repeats = rows.repeats()
+    has_conflicts = bool((rows.codes[repeats] != rows.codes[repeats + 1]).any())
     if len(repeats):
-        if time_error and (rows.codes[repeats] != rows.codes[repeats + 1]).any():
+        if time_error and has_conflicts:
             raise InputError(f"{time_error} The times decide which of a pair's ratings counts.")
         keep = _latest_of_each_pair(repeats, rows.n_cells, times)
         rows = rows.select(keep)
         times = None if times is None else times[keep]
-    return SortedRatings(rows, rated_items, times, len(repeats))
+    return SortedRatings(rows, rated_items, times, len(repeats), has_conflicts)
 
 
 def last_of_each_pair(users: Array, items: Array, codes: Array, shape: tuple[int, int], workers: Workers) -> SparseRows:
     """Sorted rows of this shape. Of a repeated pair, the last in the input stays."""
-    by_user, rated_items, _, _ = sort_ratings(UnsortedRatings(users, items, codes), shape, "", workers)
+    by_user, rated_items, *_ = sort_ratings(UnsortedRatings(users, items, codes), shape, "", workers)
     return SparseRows(by_user.indptr, recoded(by_user.columns, rated_items), by_user.codes, shape[1])
 
 

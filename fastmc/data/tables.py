@@ -8,6 +8,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
+from fastmc.data.column_choice import SAMPLE_ROWS, ColumnChoice, python_cells
 from fastmc.data.columns import TRIPLE, Request, role_of
 from fastmc.data.streams import in_memory
 from fastmc.errors import InputError, shown
@@ -27,6 +28,7 @@ class Table:
     source: str = "the table"
     place: Callable[[int], str] = field(default=row_place)
     origin: str = ""  # the file, sheet and columns, for the summary
+    choice: ColumnChoice | None = None  # if these columns were already chosen from others
 
     def __len__(self) -> int:
         return len(self.columns[0]) if self.columns else 0
@@ -37,6 +39,11 @@ class Table:
     def find(self, request: Request) -> dict[str, int]:
         """The position of each role's column."""
         return request.find(self.names, self.source)
+
+    def first_cells(self, position: int) -> list[Any]:
+        column = self.columns[position]
+        cells = column.head(SAMPLE_ROWS) if isinstance(column, pd.Series) else column[:SAMPLE_ROWS]
+        return python_cells(cells)
 
 
 def as_table(data: Any) -> Table:

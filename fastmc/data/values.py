@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from fastmc._typing import Array
 from fastmc.data.array_ops import recoded
+from fastmc.data.cells import RatingCells
 from fastmc.data.coding import Coded
-from fastmc.data.meaning import WORDS, CellKey, Meaning, cell_key
+from fastmc.data.meaning import AGREEMENT, AGREEMENT_ONLY, WORDS, CellKey, Meaning, cell_key, code_key, numbers_among
 from fastmc.errors import InputError, shown
 
 _MAX_LISTED = 21  # values in a summary
@@ -22,21 +24,25 @@ class RatingColumn(NamedTuple):
     values: Array  # ascending
     codes: Array
     labels: Array | None  # the caller's dislike and like, if the column holds just these two
+    words: list[str] | None  # a word for each value, if the column holds words of a scale
+    meaning: Meaning  # with the levels that were recognised
 
 
 def read_values(column: Coded, meaning: Meaning, where: Callable[[int], str]) -> RatingColumn:
     """The numbers that a column of ratings stands for."""
-    values, codes, labels = read_distinct_values(column, meaning, where)
-    return RatingColumn(values, recoded(column.codes, codes), labels)
+    result = read_distinct_values(column, meaning, where)
+    return result._replace(codes=recoded(column.codes, result.codes))
 
 
 def read_distinct_values(column: Coded, meaning: Meaning, where: Callable[[int], str]) -> RatingColumn:
     """As `read_values`, but with one code for each distinct cell, not for each row."""
     if meaning.needs_numbers:
         _check_numbers(column, meaning, where)
-    if column.distinct.dtype.kind in "biuf" and meaning.likes is None:
+    is_numeric = column.distinct.dtype.kind in "biuf" and meaning.likes is None and meaning.levels is None
+    if is_numeric:
         numbers = _numeric_cells_as_numbers(column.distinct, meaning)
     else:
+        meaning = _with_agreement(column.distinct, meaning)
         numbers = _any_cells_as_numbers(column, meaning, where)
     row = column.first_row(np.isinf(numbers))
     if row is not None:
@@ -46,7 +52,28 @@ def read_distinct_values(column: Coded, meaning: Meaning, where: Callable[[int],
     values = np.unique(numbers[is_rating])
     codes = np.where(is_rating, values.searchsorted(numbers), len(values))
     labels = _labels(column.distinct, codes, meaning) if len(values) == 2 else None
-    return RatingColumn(_integers_if_whole(values), codes.astype(np.min_scalar_type(len(values))), labels)
+    words = None if is_numeric else _words(column.distinct, codes, len(values), meaning)
+    codes = codes.astype(np.min_scalar_type(len(values)))
+    return RatingColumn(_integers_if_whole(values), codes, labels, words, meaning)
+
+
+def spellings_to_reread(cells: RatingCells, meaning: Meaning) -> Array | None:
+    """How the input spelled each value, if a model's `meaning` could give it another number."""
+    own = cells.meaning
+    labels = cells.labels
+    if own.levels is not None and (meaning.needs_numbers or not meaning.is_from_model):
+        return None
+    if cells.words and (meaning.levels is not None or own.levels is not None):
+        return np.array(cells.words, object)
+    are_answers = own.likes is not None or cells.words or (labels is not None and labels.dtype.kind in "bO")
+    if are_answers and (meaning.needs_numbers or meaning.levels is not None):
+        raise not_on_scale_error("These ratings are likes and dislikes")
+    if own.likes is not None or own.levels is not None or own.synonyms:
+        return None
+    has_words = labels is not None and labels.dtype == object
+    if meaning.likes is None and meaning.levels is None and not (has_words and meaning.synonyms):
+        return None
+    return cells.values if labels is None else labels
 
 
 def describe_counts(values: Array, counts: Array) -> str:
@@ -83,34 +110,75 @@ def _numeric_cells_as_numbers(cells: Array, meaning: Meaning) -> Array:
     return numbers
 
 
+def _with_agreement(cells: Array, meaning: Meaning) -> Meaning:
+    """The five levels of agreement, if nothing else is said and a cell such as "strongly agree" calls for them."""
+    if meaning.likes is not None or meaning.levels is not None or meaning.is_from_model:
+        return meaning
+    keys = {cell_key(cell) for cell in cells.tolist() if isinstance(cell, str)} - meaning.table().keys()
+    return replace(meaning, levels=AGREEMENT) if keys & AGREEMENT_ONLY else meaning
+
+
 def _any_cells_as_numbers(column: Coded, meaning: Meaning, where: Callable[[int], str]) -> Array:
     """The number for each distinct cell, which may be a word or a named code. NaN means no rating."""
     named = meaning.table()
-    keys = [cell_key(cell) for cell in column.distinct.tolist()]
-    numbers: dict[CellKey, float] = {None: math.nan}
-    if meaning.likes is None:
-        numbers |= {key: key for key in keys if isinstance(key, float)}
-        has_numeric_ratings = bool(numbers.keys() - named.keys() - {None})
-        if not has_numeric_ratings:  # among stars, a "yes" has no place on the scale
-            numbers.update(WORDS.items())
-    numbers |= named
-
+    keys = [_key(cell, named) for cell in column.distinct.tolist()]
+    numbers = _unnamed_numbers(set(keys) - {None}, named, meaning) | {None: math.nan} | named
     row = column.first_row(np.array([key not in numbers for key in keys], bool))
     if row is None:
         return np.array([numbers.get(key, math.nan) for key in keys], np.float64)
-    rating = shown(column.distinct[column.codes[row]])
+    rating = f"{where(row)}: the rating {shown(column.distinct[column.codes[row]])}"
     if meaning.likes is not None:
-        raise InputError(f"{where(row)}: the rating {rating} is in none of likes, dislikes and missing. Add it.")
+        raise InputError(
+            f"{rating} is in none of likes, dislikes and missing. "
+            "Add it to likes=, dislikes= or missing= (--likes, --dislikes, --missing)."
+        )
+    if meaning.levels is not None:
+        raise InputError(
+            f"{rating} is none of the levels {', '.join(map(shown, meaning.levels))}. "
+            "Name it in missing= (--missing), or give all the words in order with levels= (--levels)."
+        )
     raise InputError(
-        f"{where(row)}: the rating {rating} is not a number. Fix it, name another column with rating= "
-        "(--rating), or say what it means with likes=, dislikes= and missing=."
+        f"{rating} is not a number. Fix it, name another column with rating= (--rating), give the words from worst "
+        "to best with levels= (--levels), or say what it means with likes=, dislikes= and missing= "
+        "(--likes, --dislikes, --missing)."
     )
+
+
+def _key(cell: object, named: dict[CellKey, float]) -> CellKey:
+    key = code_key(cell)
+    return key if isinstance(key, float) or key in named else cell_key(cell)
+
+
+def _unnamed_numbers(keys: set[CellKey], named: dict[CellKey, float], meaning: Meaning) -> dict[CellKey, float]:
+    """What the cells mean that the caller has not named."""
+    numbers: dict[CellKey, float] = {key: key for key in keys if isinstance(key, float)}
+    if meaning.likes is not None:
+        return {}
+    if meaning.levels is not None:
+        # A model also takes its words as the numbers that `to_frame` gives.
+        takes_numbers = meaning.is_from_model and not numbers_among(meaning.levels)
+        return numbers if takes_numbers and numbers.keys() == keys else {}
+    if not numbers.keys() - named.keys():  # among stars, a "yes" has no place on the scale
+        numbers.update(WORDS.items())
+    return numbers
+
+
+def _words(cells: Array, codes: Array, n_values: int, meaning: Meaning) -> list[str] | None:
+    """One spelling of each value, if all are levels or known words."""
+    if meaning.likes is not None or not n_values:
+        return None
+    is_rating = codes < n_values
+    spellings = dict(zip(codes[is_rating].tolist(), cells[is_rating].tolist(), strict=True))
+    known = WORDS if meaning.levels is None else meaning.table()
+    if not all(code_key(cell) in known for cell in spellings.values()):
+        return None
+    return [str(code_key(spellings[code])) for code in range(n_values)]
 
 
 def _labels(cells: Array, codes: Array, meaning: Meaning) -> Array | None:
     """How the caller spells the two values. None if several of its codes stand for one of them."""
     if meaning.likes is not None:
-        keys = {cell_key(cell) for cell in cells[codes < 2].tolist()}
+        keys = {code_key(cell) for cell in cells[codes < 2].tolist()}
         if len(keys) != 2:
             return None
     spellings = [min(cells[codes == code].tolist(), key=str) for code in (0, 1)]

@@ -233,7 +233,7 @@ class GS1MC(PredictMixin, RecommendMixin):
         values = ratings.values
         counts = ratings.value_counts
         if older is None:
-            scale = Scale.of(values, counts, self.like_at, self.scale)
+            scale = Scale.of_ratings(ratings, self.like_at, self.scale)
         else:
             scale = older.scale
             scale.check_agrees(values, counts, self.like_at, self.scale)

@@ -99,7 +99,7 @@ def _show_ratings(ratings: "fastmc.Ratings", like_at: Any, ends: tuple[float, fl
         facts[f"per_{kind}"] = {"least": least, "median": median, "most": most}
         output.show(f"ratings for each {kind}: {least:,} to {most:,}, median {median:,}")
     try:
-        scale = Scale.of(ratings.values, ratings.value_counts, like_at, ends)
+        scale = Scale.of_ratings(ratings, like_at, ends)
     except fastmc.InputError as error:  # not a failure: the description helps the user to choose the options
         output.show(f"scale: unclear. {error}")
         facts |= {"scale": None, "like_share": None}

@@ -55,6 +55,7 @@ SCHEMA: rules.Schema = {
     "grades": rules.pair(rules.ascending(rules.number()), rules.ascending(rules.number())),
     "labels": rules.either(rules.is_null, are_labels),
     "missing?": rules.list_of(rules.is_scalar),
+    "levels?": rules.either(rules.is_null, rules.list_of(rules.is_scalar)),
     "id_columns": rules.pair(rules.is_text, rules.is_text),
     "other_columns?": are_other_names,
     "day_first?": rules.either(rules.is_null, rules.is_flag),
@@ -139,6 +140,7 @@ def _packed_conventions(conventions: Conventions) -> dict[str, Any]:
         "grades": [scale.dislike_grades, scale.like_grades],
         "labels": None if conventions.labels is None else conventions.labels.tolist(),
         "missing": conventions.missing,
+        "levels": conventions.levels,
         "id_columns": [conventions.column_names.get(kind, kind) for kind in KINDS],
         "other_columns": {role: name for role, name in conventions.column_names.items() if role not in KINDS},
         "day_first": conventions.day_first,
@@ -150,6 +152,7 @@ def _unpacked_conventions(document: Mapping[str, Any]) -> Conventions:
         scale=_unpacked_scale(document),
         labels=document["labels"] and label_array(document["labels"]),
         missing=list(document.get("missing", ())),
+        levels=document.get("levels"),
         column_names=dict(zip(KINDS, document["id_columns"], strict=True)) | document.get("other_columns", {}),
         day_first=document.get("day_first"),
     )

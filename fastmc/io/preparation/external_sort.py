@@ -93,7 +93,7 @@ def _fill_buckets(spilled: SpilledTable, scratch: Path, workers: Workers) -> tup
     table, request, times, time_error = spilled
     positions = find_rating_columns(table, request, workers)
     columns = {role: table.columns[positions[role]] for role in TRIPLE}
-    values, value_codes, labels = read_distinct_values(columns["rating"], request.meaning, table.where)
+    values, value_codes, labels, words, meaning = read_distinct_values(columns["rating"], request.meaning, table.where)
     is_rating = value_codes < len(values)
 
     def number(kind: str) -> _Numbering:
@@ -124,6 +124,8 @@ def _fill_buckets(spilled: SpilledTable, scratch: Path, workers: Workers) -> tup
         by_user=SparseRows.empty(len(users.ids), len(items.ids)),
         values=values,
         labels=labels,
+        words=words,
+        meaning=meaning,
         time_unit=None if times is None else time_unit(times.dtype),
         time_error=time_error,
         day_first=None if times is None else times.reader.day_first,

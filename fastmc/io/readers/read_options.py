@@ -44,7 +44,7 @@ class ReadingOptions:
     @property
     def request(self) -> Request:
         request = Request(TRIPLE) if self.model is None else self.model.model_.conventions.request()
-        meaning = Meaning(self.likes, self.dislikes, self.missing, self.levels)
+        meaning = Meaning(self.likes, self.dislikes, self.missing, self.levels, is_from_model=self.model is not None)
         if self.likes is None and self.dislikes is None and self.levels is None:
             meaning = replace(request.meaning, missing=meaning.missing or request.meaning.missing)
         named = {role: getattr(self, role) for role in ROLES}

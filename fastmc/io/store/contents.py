@@ -33,6 +33,8 @@ _DOCUMENT: rules.Schema = {
     "names": rules.pair(_NAME, _NAME),
     "other_names?": are_other_names,
     "meaning": dict.fromkeys(_MEANING_KEYS, rules.either(rules.is_null, rules.list_of(is_code))),
+    "levels?": rules.either(rules.is_null, rules.list_of(is_code)),
+    "words?": rules.either(rules.is_null, rules.list_of(rules.is_text)),
     "synonyms": rules.list_of(rules.pair(is_code, rules.number())),
     "time_unit": rules.either(rules.is_null, rules.one_of("s", "ms", "us", "ns")),
     "day_first?": rules.either(rules.is_null, rules.is_flag),
@@ -83,6 +85,8 @@ def write_contents(folder: Path, cells: RatingCells, value_counts: Array) -> Non
         "names": [name if isinstance(name, str | int) else str(name) for name in cells.names],
         "other_names": cells.other_names,
         "meaning": {name: _json_codes(getattr(cells.meaning, name)) for name in _MEANING_KEYS},
+        "levels": _json_codes(cells.meaning.levels),
+        "words": cells.words,
         "synonyms": [(_json_code(word), number) for word, number in cells.meaning.synonyms.items()],
     }
     arrays = {"values": cells.values, "value_counts": value_counts}
@@ -104,12 +108,15 @@ def _checked_cells(index: Index, document: Mapping[str, Any], arrays: Mapping[st
     users = checked_id_map(entries["users"], "user")
     items = checked_id_map(entries["items"], "item")
     require(len(users) == rows.n_rows and len(items) == rows.n_columns, "the ids do not fit the index")
+    words = document.get("words")
+    require(words is None or len(words) == index.n_values, "the words do not fit the values")
     return RatingCells(
         users=users,
         items=items,
         by_user=rows,
         values=_checked_values(arrays, index.n_values),
         labels=_checked_labels(entries["labels"], index.n_values),
+        words=words,
         time_column=StoredTimes(rows) if "by_user.times" in index.files else None,
         time_unit=document["time_unit"],
         day_first=document.get("day_first"),
@@ -119,7 +126,7 @@ def _checked_cells(index: Index, document: Mapping[str, Any], arrays: Mapping[st
         n_repeated=document["n_repeated"],
         n_empty=document["n_empty"],
         origin=document["taken"],
-        meaning=Meaning(**document["meaning"], synonyms=dict(document["synonyms"])),
+        meaning=Meaning(**document["meaning"], levels=document.get("levels"), synonyms=dict(document["synonyms"])),
     )
 
 

@@ -1,0 +1,1 @@
+"""The checks on what was read. They look at the result, whatever the format."""
