@@ -6,6 +6,7 @@ from typing import Any
 import scipy.sparse
 
 from fastmc.data.building import cells_of_table
+from fastmc.data.column_choice import ColumnChoice
 from fastmc.data.columns import OTHER_TIME, PAIR, Request
 from fastmc.data.ratings import Ratings
 from fastmc.data.tables import Table, as_column, as_table, table_of_sparse
@@ -25,13 +26,15 @@ def rating_table(data: Any, y: Any, request: Request) -> Table:
     if isinstance(data, Ratings) or scipy.sparse.issparse(data):
         if y is not None:
             raise InputError("y goes with two columns of ids. Ratings and sparse matrices hold their own ratings.")
-        return as_table(data.to_frame()) if isinstance(data, Ratings) else table_of_sparse(data)
+        table = as_table(data.to_frame()) if isinstance(data, Ratings) else table_of_sparse(data)
+        return replace(table, choice=ColumnChoice())
     table = as_table(data)
     return table if y is None else _with_rating_column(table, as_column(y), request)
 
 
 def _with_rating_column(pairs: Table, ratings: Any, request: Request) -> Table:
-    positions = pairs.find(replace(request, roles=PAIR))
+    request = replace(request, roles=PAIR)
+    positions = pairs.find(request)
     if len(ratings) != len(pairs):
         raise InputError(f"There are {len(pairs):,} pairs but {len(ratings):,} ratings in y.")
     names = []
@@ -41,4 +44,5 @@ def _with_rating_column(pairs: Table, ratings: Any, request: Request) -> Table:
             name = pairs.names[positions[role]]
             names.append(name if isinstance(name, str) else role)
             columns.append(pairs.columns[positions[role]])
-    return Table([*names, "rating"], [*columns, ratings])
+    choice = ColumnChoice.of(pairs.names, positions, request, pairs.first_cells)
+    return Table([*names, "rating"], [*columns, ratings], choice=choice)

@@ -120,7 +120,9 @@ class Ratings:
         Ratings
         """
         table = table_of_sparse(matrix) if scipy.sparse.issparse(matrix) else table_of_dense(matrix)
-        return cls.from_frame(table, likes=likes, dislikes=dislikes, missing=missing, levels=levels, n_jobs=n_jobs)
+        return cls.from_frame(
+            table, rating="rating", likes=likes, dislikes=dislikes, missing=missing, levels=levels, n_jobs=n_jobs
+        )
 
     @property
     def users(self) -> IdMap:

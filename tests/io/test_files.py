@@ -214,7 +214,8 @@ def test_a_file_too_large_is_refused_while_it_is_read(saved, monkeypatch):
 def test_the_summary_says_what_was_taken(saved):
     path = saved("is_correct,note,problem_id,Student,date\ny,,1,ann,5\nn,,2,ann,6\n?,,3,ann,7\n")
     assert read_ratings(path, likes="y", dislikes="n", missing="?").summary().splitlines()[1:3] == [
-        f'read {path}: long; user = "Student", item = "problem_id", rating = "is_correct", time = "date"',
+        f'read {path}: long; user = "Student", item = "problem_id", rating = "is_correct", time = "date"; '
+        'left out "note"',
         "codes: likes = y; dislikes = n; missing = ?",
     ]
 

@@ -21,7 +21,9 @@ def inject(ratings: Ratings, forgery: Forgery, times: Array | None, workers: Wor
     """The real and the forged ratings together, and a frame of the attackers by id."""
     n_fakes = int((forgery.users >= len(ratings.users)).sum())
     user_ids = np.append(ratings.users.ids, _unused_ids(ratings.users.ids, n_fakes))
-    merged = cells_of_table(_merged_table(ratings, forgery, times, user_ids), Request(TRIPLE), workers)
+    merged = cells_of_table(
+        _merged_table(ratings, forgery, times, user_ids), Request(TRIPLE, {"rating": "rating"}), workers
+    )
 
     # All else, such as the column names and the unit of the times, stays as it was read.
     cells = replace(ratings.cells, users=merged.users, by_user=merged.by_user, time_column=merged.times)

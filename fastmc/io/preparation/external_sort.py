@@ -12,8 +12,9 @@ from fastmc._typing import Array
 from fastmc.data.array_ops import histogram, recoded
 from fastmc.data.building import find_rating_columns, no_ratings_error, with_origin
 from fastmc.data.cells import RatingCells
+from fastmc.data.checks.chosen_columns import CHECKED_ROWS, ColumnChecks
 from fastmc.data.coding import Coded
-from fastmc.data.columns import PAIR, TRIPLE
+from fastmc.data.columns import PAIR, ROLES, TRIPLE
 from fastmc.data.ids import IdMap, checked_distinct_ids
 from fastmc.data.rows import SparseRows
 from fastmc.data.sorting import UnsortedRatings, sort_ratings
@@ -37,12 +38,16 @@ def write_store_from_files(paths: Paths, options: ReadingOptions, folder: Path, 
     spool = scratch / "spool"
     spool.mkdir(parents=True)
     reader = TableReader(paths, options.request, options.dialect, workers, spool)
-    cells, user_buckets, item_buckets = _fill_buckets(
-        spill_table(reader, options.request, spool, workers), scratch, workers
-    )
-    shutil.rmtree(spool)
+    spilled = spill_table(reader, options.request, spool, workers)
+    cells, checks, user_buckets, item_buckets = _fill_buckets(spilled, scratch, workers)
+    del spilled
+    n_rows = len(checks.table)
+    checks = replace(checks, table=replace(checks.table, columns=[]))  # a mapped file holds its space on the disk
+    for role in ROLES:  # the copy of a pipe stays, since the checks may read it again
+        (spool / role).unlink(missing_ok=True)
     with StoreWriter(folder, len(cells.values)) as writer:
-        n_repeated = _write_by_user(cells, user_buckets, item_buckets, writer, workers)
+        n_repeated, has_conflicts = _write_by_user(cells, user_buckets, item_buckets, writer, workers)
+        checks.check_repeats(n_rows - cells.n_empty, n_repeated, has_conflicts)
         _write_by_item(cells, item_buckets, writer, workers)
         writer.finish(replace(cells, n_repeated=n_repeated))
     shutil.rmtree(scratch)
@@ -88,8 +93,10 @@ def _number_ids(column: _RatedIdColumn, kind: str, table: Table) -> _Numbering:
     return _Numbering(IdMap(ids.ids[is_rated]), counts[is_rated], rated_rows[rows])
 
 
-def _fill_buckets(spilled: SpilledTable, scratch: Path, workers: Workers) -> tuple[RatingCells, Buckets, Buckets]:
-    """Return the cells without their rows, the users' buckets with all ratings, and the items' empty buckets."""
+def _fill_buckets(
+    spilled: SpilledTable, scratch: Path, workers: Workers
+) -> tuple[RatingCells, ColumnChecks, Buckets, Buckets]:
+    """Return the cells without rows, the checks, the users' buckets with all ratings, and the items' empty buckets."""
     table, request, times, time_error = spilled
     positions = find_rating_columns(table, request, workers)
     columns = {role: table.columns[positions[role]] for role in TRIPLE}
@@ -113,6 +120,9 @@ def _fill_buckets(spilled: SpilledTable, scratch: Path, workers: Workers) -> tup
         is_rated = fields[2] < len(values)
         return [field[is_rated] for field in fields]
 
+    checks = ColumnChecks.of(table, positions, request)
+    checks.check_ratings(values, *read_fields(slice(0, min(len(table), CHECKED_ROWS)))[:3])
+
     bucket_size = max(BUCKET_SIZE, len(items.ids) // 4)  # each bucket's sort passes over all items
     user_buckets = Buckets(scratch / "users", users.counts, bucket_size, workers)
     item_buckets = Buckets(scratch / "items", items.counts, bucket_size, workers)
@@ -131,21 +141,28 @@ def _fill_buckets(spilled: SpilledTable, scratch: Path, workers: Workers) -> tup
         day_first=None if times is None else times.reader.day_first,
         n_empty=len(table) - int(users.counts.sum()),
     )
-    return with_origin(cells, table, request, positions), user_buckets, item_buckets
+    return with_origin(cells, checks, request), checks, user_buckets, item_buckets
 
 
 def _write_by_user(
     cells: RatingCells, user_buckets: Buckets, item_buckets: Buckets, writer: StoreWriter, workers: Workers
-) -> int:
-    """Sort and write each bucket of users, and pass its ratings on to the items' buckets. Count the repeats."""
+) -> tuple[int, bool]:
+    """Sort and write each bucket of users, and pass its ratings on to the items' buckets.
+
+    Return the number of repeats, and whether any changed a rating.
+    """
     total_repeated = 0
+    any_conflicts = False
     for bucket, users in enumerate(user_buckets.ranges):
         shape = users.stop - users.start, len(cells.items)
-        rows, times, n_repeated = _sort_bucket(user_buckets.drain(bucket), shape, cells.time_error, workers)
+        rows, times, n_repeated, has_conflicts = _sort_bucket(
+            user_buckets.drain(bucket), shape, cells.time_error, workers
+        )
         writer.append("by_user", rows, times)
         item_buckets.add([rows.columns, rows.row_numbers() + np.uint32(users.start), rows.codes])
         total_repeated += n_repeated
-    return total_repeated
+        any_conflicts |= has_conflicts
+    return total_repeated, any_conflicts
 
 
 def _write_by_item(cells: RatingCells, item_buckets: Buckets, writer: StoreWriter, workers: Workers) -> None:
@@ -158,8 +175,8 @@ def _write_by_item(cells: RatingCells, item_buckets: Buckets, writer: StoreWrite
 
 def _sort_bucket(
     pieces: Iterable[list[Array]], shape: tuple[int, int], time_error: str, workers: Workers
-) -> tuple[SparseRows, Array | None, int]:
-    """Return a bucket's sorted rows, their times, and the number of repeats that were dropped.
+) -> tuple[SparseRows, Array | None, int, bool]:
+    """Return a bucket's sorted rows, their times, the number of dropped repeats, and whether any differed.
 
     Only a single user with very many ratings comes in several pieces. Each piece joins what is kept of the
     earlier ones, so repeats never pile up.
@@ -167,6 +184,7 @@ def _sort_bucket(
     rows = SparseRows.empty(*shape)
     times: Array | None = None
     n_repeated = 0
+    has_conflicts = False
     for fields in pieces:
         ratings = UnsortedRatings(*fields)
         fields.clear()  # so that the sort can free them
@@ -177,7 +195,8 @@ def _sort_bucket(
         rows = SparseRows(result.by_user.indptr, items, result.by_user.codes, shape[1])
         times = result.times
         n_repeated += result.n_repeated
-    return rows, times, n_repeated
+        has_conflicts |= result.has_conflicts
+    return rows, times, n_repeated, has_conflicts
 
 
 def _joined(rows: SparseRows, times: Array | None, later: UnsortedRatings) -> UnsortedRatings:

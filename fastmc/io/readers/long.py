@@ -1,15 +1,20 @@
 """A table with one row for each rating, or pair."""
 
+import functools
+import itertools
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastmc._typing import Array
+from fastmc.data.column_choice import SAMPLE_ROWS, ColumnChoice, python_cells
 from fastmc.data.columns import OTHER_TIME, Request, skipped_columns
 from fastmc.io.readers.arrow_columns import Columns, compacted, is_blank
 from fastmc.io.readers.source import Dialect, FileTable, Source, locate
+from fastmc.io.readers.text import TextSource
 from fastmc.runtime.workers import Workers
 
 
@@ -50,7 +55,20 @@ def read_long(source: Source, request: Request, dialect: Dialect, workers: Worke
         return source.place(_row_in_file(row, batch_sizes, dropped_rows))
 
     names = {role: source.names[positions[role]] for role in roles}
-    return FileTable(source, names, batches(), batch_sizes, place, f"long; {request.describe(source.names, positions)}")
+    description = f"long; {request.describe(source.names, positions)}"
+    first_cells = functools.partial(_first_cells, source)
+    choice = ColumnChoice.of(source.names, positions, request, first_cells, frozenset(skipped))
+    return FileTable(source, names, batches(), batch_sizes, place, description, choice=choice)
+
+
+def _first_cells(source: Source, position: int) -> list[Any]:
+    if isinstance(source, TextSource):  # a whole block of text is slow to parse
+        records = itertools.islice(source.layout.records(), SAMPLE_ROWS)
+        return [cells[position] for _, cells in records if position < len(cells)]
+    with Workers(1) as workers:
+        for (column,) in source.read([position], lambda columns: columns, workers):
+            return python_cells(column[:SAMPLE_ROWS])
+    return []
 
 
 def _row_in_file(row: int, batch_sizes: list[int], dropped_rows: list[Array]) -> int:

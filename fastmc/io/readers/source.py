@@ -1,11 +1,12 @@
 """What every format offers: named columns, a batch of rows at a time."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 import numpy as np
 
+from fastmc.data.column_choice import ColumnChoice
 from fastmc.io.readers.arrow_columns import Columns
 from fastmc.runtime.workers import Workers
 
@@ -59,6 +60,7 @@ class FileTable:
     place: Callable[[int], str]
     description: str  # for the summary
     n_numbered: int = 0  # the rows of a wide table whose row numbers serve as ids
+    choice: ColumnChoice = field(default_factory=ColumnChoice)
 
     def __len__(self) -> int:
         return sum(self.batch_sizes)

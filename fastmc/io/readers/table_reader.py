@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from fastmc.data.coding import encode
+from fastmc.data.column_choice import ColumnChoice
 from fastmc.data.columns import OTHER_TIME, Request, listed
 from fastmc.data.shape import check_long
 from fastmc.data.tables import Table
@@ -67,7 +68,9 @@ class TableReader:
         first = self._tables[0]
         source = first.source.name if len(self._tables) == 1 else f"{len(self._tables):,} files"
         # The table holds this same list, so each encoded column frees the one that it replaces.
-        table = Table(list(self.names.values()), columns, source, self._place, f"{source}: {first.description}")
+        table = Table(
+            list(self.names.values()), columns, source, self._place, f"{source}: {first.description}", first.choice
+        )
         self._encode_ids(columns, table)
         roles = self._request.roles
         if "rating" in roles:
@@ -83,7 +86,7 @@ class TableReader:
         source = open_source(file, request, self._dialect)
         if isinstance(source, MatrixSource):
             table = read_long(source, request, self._dialect, self._workers)
-            return replace(table, description="a matrix; user = the row, item = the column")
+            return replace(table, description="a matrix; user = the row, item = the column", choice=ColumnChoice())
         if self._dialect.layout == "wide":
             first_number = sum(table.n_numbered for table in self._tables)
             return read_wide(source, request, self._dialect, first_number, self._workers)
