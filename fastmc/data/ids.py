@@ -22,7 +22,8 @@ from fastmc.errors import InputError, shown
 from fastmc.runtime.workers import Workers
 
 MAX_IDS = 2**31 - 1
-INTEGER_SPELLING = r"(0|-?[1-9][0-9]{0,19})(\.0+)?"
+PLAIN_INTEGER = "0|-?[1-9][0-9]{0,19}"
+INTEGER_SPELLING = rf"({PLAIN_INTEGER})(\.0+)?"
 _MAX_DIGITS = 20
 _MAX_SLOTS_PER_ID = 8  # up to here, a lookup table is smaller than a hash map
 _INTEGER = re.compile(INTEGER_SPELLING)
@@ -146,7 +147,7 @@ def checked_distinct_ids(column: Coded, kind: str, where: Callable[[int], str]) 
     same_codes = np.arange(len(ids), dtype=np.uint32)
     if ids.dtype.kind in "iu":
         return _narrowed(ids), same_codes
-    if ids.dtype.kind == "f" and ((ids == np.rint(ids)) & (np.abs(ids) < _exact_below(ids.dtype))).all():
+    if ids.dtype.kind == "f" and ((ids == np.rint(ids)) & (np.abs(ids) < exact_below(ids.dtype))).all():
         return ids.astype(np.int64), same_codes
     types = set(map(type, ids)) if ids.dtype == object else None
     if types == {int}:
@@ -209,11 +210,11 @@ def _as_id(value: object) -> int | str | None:
     if isinstance(value, Decimal) and value.is_finite() and value.adjusted() < _MAX_DIGITS and value % 1 == 0:
         return int(value)
     if isinstance(value, float | np.floating) and float(value).is_integer():
-        return int(value) if abs(float(value)) < _exact_below(np.dtype(type(value))) else None
+        return int(value) if abs(float(value)) < exact_below(np.dtype(type(value))) else None
     return None
 
 
-def _exact_below(dtype: np.dtype) -> float:
+def exact_below(dtype: np.dtype) -> float:
     """From here up a float stands for several integers, so distinct ids may have merged."""
     return 2.0 ** (np.finfo(dtype).nmant + 1)
 

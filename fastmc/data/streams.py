@@ -1,7 +1,9 @@
 """Tables whose rows are not in memory yet: Arrow datasets and streams, and Polars LazyFrames."""
 
 import contextlib
+import itertools
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -9,7 +11,10 @@ import pyarrow as pa
 import pyarrow.dataset
 from narwhals.dependencies import is_polars_lazyframe
 
+from fastmc.data.arrow_types import with_usual_type
 from fastmc.errors import InputError
+
+HEAD_ROWS = 1000  # enough to show what a column holds
 
 
 def is_stream(data: Any) -> bool:
@@ -29,7 +34,10 @@ def in_memory(data: Any) -> Any:
 
 
 class BatchStream:
-    """The batches of anything that `is_stream`, in order. Only a dataset or a LazyFrame can be read twice."""
+    """The batches of anything that `is_stream`, in order.
+
+    Only a dataset or a LazyFrame can be read twice. Of another stream, the first batch can.
+    """
 
     def __init__(self, data: Any) -> None:
         if isinstance(data, pyarrow.dataset.Scanner):
@@ -45,17 +53,33 @@ class BatchStream:
             return self._data.to_table() if isinstance(self._data, pyarrow.dataset.Dataset) else self._data.read_all()
 
     def batches(self, names: Sequence[str]) -> Iterator[Any]:
-        """Record batches of these columns."""
+        """Record batches of these columns, in the usual types."""
         with _naming_errors():
-            if isinstance(self._data, pyarrow.dataset.Dataset):
-                # Reading ahead would take memory for each row that waits.
-                yield from self._data.to_batches(columns=list(names), batch_readahead=1, fragment_readahead=1)
-            elif is_polars_lazyframe(self._data):
-                for frame in self._data.select(names).collect_batches():
-                    yield from frame.to_arrow().to_batches()
-            else:
-                for batch in self._data:
-                    yield batch.select(names)
+            for batch in self._given_batches(list(names)):
+                yield pa.record_batch(list(map(with_usual_type, batch.columns)), names=list(names))
+
+    def _given_batches(self, names: list[str]) -> Iterator[Any]:
+        if isinstance(self._data, pyarrow.dataset.Dataset):
+            # Reading ahead would take memory for each row that waits.
+            yield from self._data.to_batches(columns=names, batch_readahead=1, fragment_readahead=1)
+        elif is_polars_lazyframe(self._data):
+            for frame in self._data.select(names).collect_batches():
+                yield from frame.to_arrow().to_batches()
+        else:
+            for batch in itertools.chain(self._head, self._data):
+                yield batch.select(names)
+
+    @cached_property
+    def _head(self) -> list[Any]:
+        """The first rows of a reader as one batch, if it has any."""
+        batches = []
+        n_rows = 0
+        for batch in self._data:
+            batches.append(batch)
+            n_rows += len(batch)
+            if n_rows >= HEAD_ROWS:
+                break
+        return list(pa.Table.from_batches(batches, self._data.schema).combine_chunks().to_batches())
 
 
 @contextlib.contextmanager

@@ -18,7 +18,7 @@ from fastmc.estimators.predictions import prediction_frame
 from fastmc.factors.model import Model
 from fastmc.io.pair_files import PairFiles
 from fastmc.io.queries import read_pairs
-from fastmc.io.readers.input_paths import STANDARD_INPUT, are_paths, expanded, named_store
+from fastmc.io.readers.input_paths import STANDARD_INPUT, Part, are_paths, named_store, table_parts
 from fastmc.io.store.contents import open_store
 from fastmc.io.writers.output_kinds import PART_NAME, PARTS
 from fastmc.io.writers.outputs import output_folder
@@ -51,12 +51,12 @@ def write_predictions(
     if are_paths(pairs) and pairs not in ([], ()):  # an empty list is a table without rows
         store = named_store(pairs)
         pairs = PairFiles(pairs) if store is None else open_store(store)
-    input_paths = _absolute_paths(pairs) if isinstance(pairs, PairFiles) else []
+    inputs = _absolute_parts(pairs) if isinstance(pairs, PairFiles) else []
 
-    with output_folder(folder, PARTS, overwrite, input_paths) as scratch:
+    with output_folder(folder, PARTS, overwrite, list(map(Path, inputs))) as scratch:
         if isinstance(pairs, PairFiles):
-            dialect = replace(pairs.dialect, is_shared=len(input_paths) > 1)
-            files = [replace(pairs, paths=path, dialect=dialect) for path in input_paths]
+            dialect = replace(pairs.dialect, is_shared=len(inputs) > 1)
+            files = [replace(pairs, paths=part, dialect=dialect) for part in inputs]
             return _write_parts(predictor.of_file, files, scratch, workers)
         if isinstance(pairs, Ratings) and pairs.by_user.is_stored:
             blocks = [(block, pairs.users.ids[block]) for block in pairs.by_user.blocks]
@@ -102,12 +102,12 @@ def _lists_of_batch(recommender: Recommender, n: int, batch: tuple[Array, Array]
     return recommender.frame(user_ids, user_rows, n, workers)
 
 
-def _absolute_paths(files: PairFiles) -> list[Path]:
+def _absolute_parts(files: PairFiles) -> list[Part]:
     """Each file, under a name that a cluster's worker can find."""
-    names = expanded(files.paths)
-    if STANDARD_INPUT in names:
+    parts = table_parts(files.paths)
+    if any(part.name == STANDARD_INPUT for part in parts):
         raise InputError("A folder of predictions has a part for each input file. Name files, not standard input.")
-    return [Path(name).resolve() for name in names]
+    return [replace(part, name=str(Path(part).resolve())) for part in parts]
 
 
 def _part_of(column: Coded, rows: slice) -> Coded:

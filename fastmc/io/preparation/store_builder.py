@@ -4,9 +4,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import pyarrow.dataset
+
 from fastmc.data.columns import ROLES
 from fastmc.data.conversion import as_ratings
 from fastmc.data.ratings import Ratings
+from fastmc.data.streams import is_stream
 from fastmc.io.preparation.external_sort import write_store_from_files
 from fastmc.io.readers.input_paths import are_paths, input_files
 from fastmc.io.readers.read_options import ReadingOptions
@@ -31,7 +34,7 @@ def prepare(
     Parameters
     ----------
     source : path, list of paths, Ratings, frame or sparse matrix
-        The ratings. Files may be larger than memory.
+        The ratings. Files, Arrow datasets and streams, and Polars LazyFrames may be larger than memory.
     folder : path
         Where to write the store.
     overwrite : bool, default=False
@@ -47,10 +50,10 @@ def prepare(
         The ratings in the new store.
     """
     reading = ReadingOptions(**options)
-    if isinstance(source, Iterator | set):
+    if isinstance(source, Iterator | set) and not is_stream(source):
         source = list(source)
     are_files = are_paths(source)
-    inputs = input_files(source) if are_files else _store_files(source)
+    inputs = input_files(source) if are_files else _files_behind(source)
     with output_folder(folder, STORE, overwrite, inputs) as scratch, Workers(n_jobs) as workers:
         ratings = stored_ratings(source, reading) if are_files else _from_memory(source, reading, workers)
         if ratings is None:
@@ -60,18 +63,21 @@ def prepare(
     return open_store(folder)
 
 
-def _store_files(source: Any) -> list[Path]:
-    """The files behind ratings that lie in a store. It may have been deleted since it was opened."""
+def _files_behind(source: Any) -> list[Path]:
+    """The files behind an Arrow dataset, or behind a store, which may have been deleted since it was opened."""
+    if isinstance(source, pyarrow.dataset.FileSystemDataset):
+        return [Path(name) for name in source.files if Path(name).is_file()]
     if isinstance(source, Ratings) and isinstance(source.by_user, StoredRows):
         return folder_entries(Path(source.by_user.address.folder))
     return []
 
 
-def _from_memory(source: Any, reading: ReadingOptions, workers: Workers) -> Ratings:
+def _from_memory(source: Any, reading: ReadingOptions, workers: Workers) -> Ratings | None:
+    """None for a stream, whose rows are not in memory."""
     if isinstance(source, Ratings):
         reading.allow_only("model", reason="These ratings have been read already")
     else:
         reading.allow_only(
             *ROLES, "time_format", "likes", "dislikes", "missing", "levels", "model", reason="This table is not a file"
         )
-    return as_ratings(source, None, reading.request, workers)
+    return None if is_stream(source) else as_ratings(source, None, reading.request, workers)

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from fastmc.data.columns import Request
 from fastmc.errors import InputError
+from fastmc.io.readers.folders import is_parquet_name
 from fastmc.io.readers.input_file import BYTE_ORDER_MARK, InputFile
 from fastmc.io.readers.json_lines import JsonLinesSource, array_as_lines
 from fastmc.io.readers.layout import find_layout
@@ -25,14 +26,20 @@ _XZ = b"\xfd7zXZ"
 _PARQUET = b"PAR1\x15"
 
 
-def open_source(file: InputFile, request: Request, dialect: Dialect) -> Source:
-    source = _open_by_format(file, request, dialect)
-    if not source.names:
+def open_source(file: InputFile, request: Request, dialect: Dialect, first_number: int = 0) -> Source:
+    """`first_number` is the number of rows of a wide table that earlier files have numbered."""
+    source = _open_by_format(file, request, dialect, first_number)
+    if not source.names and not has_no_rows(source):
         raise InputError(f"{file.name} holds no table: it has no columns.")
     return source
 
 
-def _open_by_format(file: InputFile, request: Request, dialect: Dialect) -> Source:
+def has_no_rows(source: Source) -> bool:
+    """Whether a file says so itself. The columns of such a part are often missing, or of other types."""
+    return isinstance(source, ParquetSource) and not source.n_rows
+
+
+def _open_by_format(file: InputFile, request: Request, dialect: Dialect, first_number: int) -> Source:
     start = file.first_bytes()
     members = _zip_members(file) if start.startswith(_ZIP) else []
     if start.startswith(_OLD_EXCEL) or any(name.startswith("xl/") or name == "content.xml" for name in members):
@@ -47,8 +54,8 @@ def _open_by_format(file: InputFile, request: Request, dialect: Dialect) -> Sour
         return MatrixSource(file, is_market=not members)
     if members or start.startswith(_XZ) or _ARCHIVE_NAME.search(file.name):
         raise InputError(f"{file.name} is an archive that is not read. Unpack it, and name the file inside.")
-    if start.startswith(_PARQUET) or file.name.lower().endswith((".parquet", ".pq")):
-        return ParquetSource(file)
+    if start.startswith(_PARQUET) or is_parquet_name(file.name):
+        return ParquetSource(file, first_number)
     opening = start.decode(file.encoding, "ignore").lstrip(BYTE_ORDER_MARK + " \t\r\n")
     if re.match(r"\[\s*\{", opening):
         return JsonLinesSource(array_as_lines(file))

@@ -1,13 +1,23 @@
-"""The files behind a path, a pattern or a list of them."""
+"""The files behind a path, a folder, a pattern or a list of them."""
 
 import glob
+import itertools
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from fastmc.errors import InputError, shown
+from fastmc.errors import InputError
+from fastmc.io.readers.folders import (
+    check_not_versioned,
+    folder_parts,
+    is_parquet_name,
+    is_passed_over,
+    is_writers_file,
+    partition_keys,
+)
 from fastmc.io.store.index import is_store
 from fastmc.runtime.atomic import folder_entries
 from fastmc.runtime.locations import FilePath, check_local
@@ -15,6 +25,18 @@ from fastmc.runtime.locations import FilePath, check_local
 Paths = FilePath | Iterable[FilePath]
 
 STANDARD_INPUT = "-"
+
+
+@dataclass(frozen=True)
+class Part:
+    """One file of a table. It serves as a path too, and is then read as it would be among the others."""
+
+    name: str
+    keys: Mapping[str, str | None] = field(default_factory=dict)  # of the partition folders above it
+    outer_keys: frozenset[str] = frozenset()  # those that do not divide this table, such as seed=1
+
+    def __fspath__(self) -> str:
+        return self.name
 
 
 def are_paths(source: Any) -> bool:
@@ -38,12 +60,34 @@ def named_store(path: Paths) -> Path | None:
 
 
 def expanded(path: Paths) -> list[str]:
-    """The names of the inputs, in the order of reading. A name is a pattern only if no file has that name."""
+    """The names of the inputs, in the order of reading."""
+    return [part.name for part in table_parts(path)]
+
+
+def table_parts(path: Paths) -> list[Part]:
+    """The inputs, in the order of reading. A name is a pattern only if no file has that name."""
+    if isinstance(path, Part):
+        return [path]
+    given = [os.path.expanduser(name) for name in _as_path_list(path)]  # noqa: PTH111 (Path would turn "./-" into "-")
+    if len(given) > 1:  # a shell may have expanded a pattern
+        base = os.path.dirname(os.path.commonprefix(given))  # noqa: PTH120
+        given = [name for name in given if not is_writers_file(name, base)] or given
     names: dict[str, str] = {}
-    for part in _as_path_list(path):
-        for name in _matching_files(os.path.expanduser(part)):  # noqa: PTH111 (Path would turn "./-" into "-")
+    inner_keys: set[str] = set()
+    for entry in given:
+        matches = sorted(_matching_files(entry), key=_natural_order)
+        for name in matches:
             names.setdefault(os.path.realpath(name), name)
-    return list(names.values())
+        inner_keys |= partition_keys(matches[0]).keys() - partition_keys(str(Path(_base_of(entry), "file"))).keys()
+    keys = {name: {} if name == STANDARD_INPUT else partition_keys(name) for name in names.values()}
+    inner_keys |= _dividing_keys(list(keys.values()))
+    return [Part(name, file_keys, frozenset(file_keys.keys() - inner_keys)) for name, file_keys in keys.items()]
+
+
+def _dividing_keys(keys_by_file: list[dict[str, str | None]]) -> set[str]:
+    """The keys that all files have, with more than one value."""
+    shared = set.intersection(*map(set, keys_by_file))
+    return {key for key in shared if len({keys[key] for keys in keys_by_file}) > 1}
 
 
 def _as_path_list(path: Paths) -> list[FilePath]:
@@ -65,14 +109,25 @@ def _matching_files(name: str) -> list[str]:
     if os.path.isdir(name):  # noqa: PTH112
         if is_store(Path(name)):
             raise InputError(f"{name} is a store, which can stand only for ratings, and only by itself. Name files.")
-        raise InputError(f"{name} is a folder. Name a file, or a pattern such as {shown(str(Path(name, '*.csv')))}.")
+        return folder_parts(name)
     if name == STANDARD_INPUT or os.path.exists(name):  # noqa: PTH110
         return [name]
-    matches = [match for match in glob.glob(name, recursive=True) if Path(match).is_file()]  # noqa: PTH207
+    base = _base_of(name)
+    matches = [match for match in glob.glob(name, recursive=True) if not is_passed_over(match, base)]  # noqa: PTH207
     if not matches:
         is_pattern = glob.escape(name) != name
         raise InputError(f"{name}: {'no file matches' if is_pattern else 'there is no such file'}.")
-    return sorted(matches, key=_natural_order)
+    files = [match for match in matches if Path(match).is_file()]
+    if any(map(is_parquet_name, files)):
+        check_not_versioned(Path(base))
+    return files or [file for folder in matches for file in folder_parts(folder)]
+
+
+def _base_of(name: str) -> str:
+    """The folder that a name spells out: itself, a file's folder, or what stands before a pattern's first wildcard."""
+    if os.path.exists(name):  # noqa: PTH110
+        return name if Path(name).is_dir() else str(Path(name).parent)
+    return str(Path(*itertools.takewhile(lambda folder: glob.escape(folder) == folder, Path(name).parent.parts)))
 
 
 def _natural_order(name: str) -> tuple[str, str]:

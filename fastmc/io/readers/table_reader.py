@@ -1,4 +1,4 @@
-"""Several files as one table, a batch of rows at a time."""
+"""Several files, or a stream, as one table, a batch of rows at a time."""
 
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import replace
@@ -7,18 +7,22 @@ from typing import Any
 
 from fastmc.data.coding import encode
 from fastmc.data.column_choice import ColumnChoice
-from fastmc.data.columns import OTHER_TIME, Request, listed
+from fastmc.data.columns import OTHER_TIME, Request, listed, role_of
 from fastmc.data.shape import check_long
+from fastmc.data.streams import is_stream
 from fastmc.data.tables import Table
 from fastmc.errors import InputError, check_choice
 from fastmc.io.readers.arrow_columns import Columns, map_columns
-from fastmc.io.readers.formats import open_source
+from fastmc.io.readers.formats import has_no_rows, open_source
 from fastmc.io.readers.input_file import InputFile
-from fastmc.io.readers.input_paths import Paths, expanded
+from fastmc.io.readers.input_paths import Part, table_parts
 from fastmc.io.readers.long import read_long
 from fastmc.io.readers.matrices import MatrixSource
-from fastmc.io.readers.source import Dialect, FileTable, locate
-from fastmc.io.readers.spelled_ids import spelled_ids
+from fastmc.io.readers.parquet import ParquetSource
+from fastmc.io.readers.partitions import with_partition_keys
+from fastmc.io.readers.source import Dialect, FileTable, Source, locate
+from fastmc.io.readers.spelled_ids import plainly_spelled, spelled_ids
+from fastmc.io.readers.stream_source import StreamSource
 from fastmc.io.readers.totals import ends_in_a_sum, is_total, total_row_error
 from fastmc.io.readers.wide import read_wide
 from fastmc.runtime.workers import Workers
@@ -27,14 +31,18 @@ from fastmc.runtime.workers import Workers
 class TableReader:
     """Iterate over it once, keep the columns in memory or on disk, and then pass them to `table`.
 
+    `path` names files, or is a table that `is_stream`.
     With a `spool` folder, an input that can be read only once is copied there, and no file is too long.
     """
 
     def __init__(
-        self, path: Paths, request: Request, dialect: Dialect, workers: Workers, spool: Path | None = None
+        self, path: Any, request: Request, dialect: Dialect, workers: Workers, spool: Path | None = None
     ) -> None:
         check_choice("layout", dialect.layout, ("long", "wide"))
-        self._file_names = expanded(path)
+        self._stream = StreamSource(path) if is_stream(path) else None
+        self._parts = table_parts(path) if self._stream is None else []
+        # Respelling a whole column is faster, but would also change the ids of files that are not text.
+        self._respells_batches = len({Path(part).suffix for part in self._parts}) > 1
         self._request = request
         self._dialect = dialect
         self._workers = workers
@@ -48,20 +56,17 @@ class TableReader:
 
     def __iter__(self) -> Iterator[Columns]:
         """Yield the batches of all files. Among several files, an empty one is skipped."""
-        for name in self._file_names:
-            is_last = name == self._file_names[-1]
-            file = InputFile.from_name(name, self._dialect.encoding, self._spool)
+        if self._stream is not None:
+            yield from self._batches(read_long(self._stream, self._request, self._dialect, self._workers))
+        for part in self._parts:
+            is_last = part is self._parts[-1]
+            file = InputFile.from_name(part.name, self._dialect.encoding, self._spool)
             with file.naming_errors():
-                if not file.first_bytes() and (self._tables or not is_last):
-                    continue
-                table = self._open(file)
-                self._tables.append(table)
-                if is_last:
-                    _check_text_options(self._dialect, self._tables)
-                for batch in table.batches:
-                    if len(batch[0]):
-                        _check_alike(self._tables[0], table)
-                        yield batch
+                table = self._open(file, part, may_skip=bool(self._tables) or not is_last)
+                if table is not None:
+                    if is_last:
+                        _check_text_options(self._dialect, [*self._tables, table])
+                    yield from self._batches(table)
 
     def table(self, columns: list[Any]) -> tuple[Table, Request]:
         """The table of the whole columns, with the ids as their files mean them, and the request for that table."""
@@ -78,19 +83,35 @@ class TableReader:
         named = {role: name for role, name in self.names.items() if role in roles or OTHER_TIME not in self.names}
         return table, replace(self._request, named=named, hints={})
 
-    def _open(self, file: InputFile) -> FileTable:
+    def _batches(self, table: FileTable) -> Iterator[Columns]:
+        self._tables.append(table)
+        for batch in table.batches:
+            if len(batch[0]):
+                _check_alike(self._tables[0], table)
+                if self._respells_batches:
+                    for position in self._spelled_positions(table.source.is_text):
+                        batch[position] = plainly_spelled(batch[position])
+                yield batch
+
+    def _open(self, file: InputFile, part: Part, may_skip: bool) -> FileTable | None:
+        """None for an empty file that may be skipped."""
+        if may_skip and not file.first_bytes():
+            return None
         request = self._request
         if self._tables and all(isinstance(name, str) for name in self.names.values()):
             # Later files use the first one's columns, in whatever order they have them.
             request = replace(request, hints=request.hints | {role: self.names[role] for role in request.roles})
-        source = open_source(file, request, self._dialect)
+        first_number = sum(table.n_numbered for table in self._tables) if self._dialect.layout == "wide" else 0
+        source = open_source(file, request, self._dialect, first_number)
+        if may_skip and has_no_rows(source):
+            return None
         if isinstance(source, MatrixSource):
             table = read_long(source, request, self._dialect, self._workers)
             return replace(table, description="a matrix; user = the row, item = the column", choice=ColumnChoice())
+        keyed = with_partition_keys(source, part, request, self._dialect)
         if self._dialect.layout == "wide":
-            first_number = sum(table.n_numbered for table in self._tables)
-            return read_wide(source, request, self._dialect, first_number, self._workers)
-        return read_long(source, request, self._dialect, self._workers)
+            return read_wide(keyed, _with_index_as_users(request, source), self._dialect, first_number, self._workers)
+        return read_long(keyed, request, self._dialect, self._workers)
 
     def _place(self, row: int) -> str:
         number, row_in_file = locate(row, [len(table) for table in self._tables])
@@ -103,10 +124,15 @@ class TableReader:
             lambda position, threads: encode(columns[position], threads), columns[:2], self._workers
         )
         has_text_file = any(file_table.source.is_text for file_table in self._tables)
-        for position, kind in enumerate(self._request.roles[:2]):
-            is_from_header = kind == "item" and self._dialect.layout == "wide"
-            if has_text_file or is_from_header:
-                columns[position] = spelled_ids(columns[position], kind, table.where)
+        for position in self._spelled_positions(has_text_file):
+            kind = self._request.roles[position]
+            columns[position] = spelled_ids(columns[position], kind, table.where, self._respells_batches)
+
+    def _spelled_positions(self, is_text: bool) -> list[int]:
+        """The columns of ids that had no types in their file. A wide table's items come from its header."""
+        is_wide = self._dialect.layout == "wide"
+        kinds = self._request.roles[:2]
+        return [position for position, kind in enumerate(kinds) if is_text or (is_wide and kind == "item")]
 
     def _check_ratings(self, columns: list[Any], table: Table) -> None:
         """Refuse a wide table that was read as a long one, and a last row of totals."""
@@ -117,6 +143,14 @@ class TableReader:
             last_user = columns[0].distinct[columns[0].codes[-1]]
             if is_total(last_user) and ends_in_a_sum(encode(columns[2], self._workers)):
                 raise total_row_error(table.where(len(table) - 1), last_user)
+
+
+def _with_index_as_users(request: Request, source: Source) -> Request:
+    """The named index of a wide frame holds the users, unless a column is named for them."""
+    index_names = source.index_names if isinstance(source, ParquetSource) else []
+    if len(index_names) != 1 or "user" in request.given or any(role_of(name) == "user" for name in source.names):
+        return request
+    return replace(request, named={**request.named, "user": index_names[0]})
 
 
 def _check_text_options(dialect: Dialect, tables: list[FileTable]) -> None:

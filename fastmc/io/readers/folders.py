@@ -1,0 +1,75 @@
+"""Folders as Spark, Hive and pandas write them: which files are parts, and what the folders' names say."""
+
+import glob
+import os
+import re
+from pathlib import Path
+from urllib.parse import unquote
+
+from fastmc.errors import InputError, shown
+
+_PARQUET_SUFFIXES = ".parquet", ".pq", ".parq"
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_HIDDEN = re.compile(r"\..*|_[^=]*")
+_WRITER_FILES = re.compile(r"_(temporary|SUCCESS|(common_|spark_)?metadata|(started|committed)_\w+)|\..*\.crc")
+_PART = re.compile(r"part-\d.*|\d{6}_\d+|.*_\$folder\$")  # of Spark and Hive; the last is an empty marker
+_TABLE_LOGS = "_delta_log", ".hoodie"
+
+
+def folder_parts(folder: str) -> list[str]:
+    """The files of a table that was written as a folder. Any other folder is refused."""
+    root = glob.escape(folder)
+    found = glob.glob(str(Path(root, "**", "*")), recursive=True)  # noqa: PTH207
+    files = [name for name in found if Path(name).is_file() and not _is_hidden(_below(name, folder))]
+    check_not_versioned(Path(folder))
+    others = [name for name in files if not is_parquet_name(name) and not _PART.fullmatch(Path(name).name)]
+    if others or not files:
+        ending = "**/*.parquet" if any(name.endswith(".parquet") for name in files) else "*.csv"
+        content = f"that holds {shown(os.path.relpath(min(others), folder))}" if others else "without parts"
+        raise InputError(
+            f"{folder} is a folder {content}. Name a file, or a pattern such as {shown(str(Path(root, ending)))}."
+        )
+    return files
+
+
+def is_passed_over(name: str, base: str) -> bool:
+    """Whether a match of a pattern is no part. `base` is the folder that the pattern spells out."""
+    return is_writers_file(name, base) or (is_parquet_name(name) and _is_hidden(_below(name, base)))
+
+
+def is_writers_file(name: str, base: str) -> bool:
+    """Whether it is, or lies in, something below `base` that a writer keeps for itself, such as _temporary."""
+    return any(map(_WRITER_FILES.fullmatch, _below(name, base).parts))
+
+
+def check_not_versioned(folder: Path) -> None:
+    """Delta Lake and Hudi keep the parts that they have replaced, and only their logs tell which those are."""
+    for log in _TABLE_LOGS:
+        if (folder / log).is_dir():
+            raise InputError(
+                f"{folder} is a versioned table (it has {log}), so its files may hold deleted rows. "
+                "Export it as plain Parquet, or pass it as an Arrow dataset or a Polars LazyFrame."
+            )
+
+
+def partition_keys(name: str) -> dict[str, str | None]:
+    """The keys and values of the folders such as item=7 that stand directly above a file, outermost first."""
+    keys: list[tuple[str, str | None]] = []
+    for folder in reversed(Path(os.path.abspath(name)).parent.parts):  # noqa: PTH100 (resolve would follow links)
+        key, equals, value = folder.partition("=")
+        if not key or not equals:
+            break
+        keys.insert(0, (unquote(key), None if value == _NULL_PARTITION else unquote(value)))
+    return dict(keys)
+
+
+def is_parquet_name(name: str) -> bool:
+    return name.lower().endswith(_PARQUET_SUFFIXES)
+
+
+def _below(name: str, base: str) -> Path:
+    return Path(os.path.relpath(name or os.curdir, base or os.curdir))
+
+
+def _is_hidden(path: Path) -> bool:
+    return any(_HIDDEN.fullmatch(part) for part in path.parts if part != os.pardir)
