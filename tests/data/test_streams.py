@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 
 import fastmc
 from tests.helpers import triples
+from tests.io.stores import small_steps
 
 
 class OnlyAStream:
@@ -51,3 +52,25 @@ def test_a_stream_gives_what_its_frame_gives(streamed):
     assert fastmc.evaluate(model, streamed(test))["log_loss"] == fastmc.evaluate(expected, test)["log_loss"]
     assert model.recommend(n=2, exclude=streamed(pairs)).equals(expected.recommend(n=2, exclude=pairs))
     assert model.fold_in(streamed(test)).score(test) == expected.fold_in(test).score(test)
+
+
+def test_prepare_takes_a_stream(streamed, tmp_path):
+    with small_steps(100):
+        stored = fastmc.prepare(streamed(TABLE.rename(columns={"item": "what"})), tmp_path / "store", item="what")
+    assert triples(stored) == triples(fastmc.Ratings.from_frame(TABLE))
+    with pytest.raises(fastmc.InputError, match="no ratings in the table"):
+        fastmc.prepare(pa.Table.from_pandas(TABLE[:0]).to_reader(), tmp_path / "empty")
+
+
+def test_prepare_spills_a_stream_while_it_reads(tmp_path):
+    table = pa.Table.from_pandas(TABLE)
+    spilled_sizes = []
+
+    def batches():
+        for batch in table.to_batches(100):
+            spilled_sizes.append(sum(file.stat().st_size for file in tmp_path.rglob("rating")))
+            yield batch
+
+    with small_steps(100):
+        fastmc.prepare(pa.RecordBatchReader.from_batches(table.schema, batches()), tmp_path / "store")
+    assert spilled_sizes == [0, 400, 800, 1200, 1600, 2000]

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
@@ -47,6 +48,17 @@ CASES = [
     # Values and words
     # Text and wide files
     # Parquet and Arrow
+    Case(
+        "partitioned",
+        lambda path: (
+            pd.DataFrame(TWO, columns=["user", "shop", "rating"])
+            .assign(land="de")
+            .to_parquet(path, partition_cols=["shop"])
+        ),
+        'no item column among .*"shop"',
+        {"item": "shop"},
+        TWO,
+    ),
     # Matrices
 ]
 

@@ -143,11 +143,13 @@ def test_files_that_cannot_be_read(saved, tmp_path):
             read_ratings(path)
 
 
-def test_numbers_that_programs_have_formatted_are_ids_all_the_same(saved):
-    for first, second, expected in ("1e+05", "7", 100_000), ('"1,204"', "7", 1204), ("1.204", "7", 1204):
-        ratings = read_ratings(saved(f"user,item,rating\n{first},1,1\n{second},1,0\n"))
-        assert ratings.users.ids.tolist() == [7, expected]
-    assert read_ratings(saved("user,item,rating\n7.000,1,1\n7,2,0\n")).users.ids.tolist() == [7]
+@pytest.mark.parametrize("neighbour", ["8", "2.310", "x", "008", "8.0", '"1,500"'])
+def test_an_id_does_not_depend_on_its_neighbours(saved, neighbour):
+    meanings = {"1e+05": "100000", "7.0": "7", "7.000e+00": "7", " 7 ": "7", '"1,204"': "1,204"}
+    meanings |= {cell: cell for cell in ("1.204", "1.000", "1 204", "007", "1.5e+00")}
+    for cell, expected in meanings.items():
+        rows = triples(read_ratings(saved(f"user,item,rating\n{cell},1,1\n{neighbour},1,0\n")))
+        assert [str(user) for user, _, rating in rows if rating == 1] == [expected]
 
 
 cells = st.sampled_from(["7", "0", "12345678901", "9" * 19, "007", "-3", "ann", "é", "a,b", 'a"b', "a\nb", "0x1F"])

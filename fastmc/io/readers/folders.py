@@ -10,9 +10,11 @@ from fastmc.errors import InputError, shown
 
 _PARQUET_SUFFIXES = ".parquet", ".pq", ".parq"
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
-_HIDDEN = re.compile(r"\..*|_[^=]*")
-_WRITER_FILES = re.compile(r"_(temporary|SUCCESS|(common_|spark_)?metadata|(started|committed)_\w+)|\..*\.crc")
-_PART = re.compile(r"part-\d.*|\d{6}_\d+|.*_\$folder\$")  # of Spark and Hive; the last is an empty marker
+_HIDDEN = re.compile(r"\..*|_[^=]*|.*_\$folder\$")
+_WRITER_FILES = re.compile(
+    r"_(temporary|SUCCESS|(common_|spark_)?metadata|(started|committed)_\w+)|\..*\.crc|.*_\$folder\$"
+)
+_PART = re.compile(r"part-\d.*|\d{6}_\d+")  # as Spark and Hive name them, in any format
 _TABLE_LOGS = "_delta_log", ".hoodie"
 
 

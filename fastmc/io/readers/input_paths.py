@@ -70,7 +70,7 @@ def table_parts(path: Paths) -> list[Part]:
         return [path]
     given = [os.path.expanduser(name) for name in _as_path_list(path)]  # noqa: PTH111 (Path would turn "./-" into "-")
     if len(given) > 1:  # a shell may have expanded a pattern
-        base = os.path.dirname(os.path.commonprefix(given))  # noqa: PTH120
+        base = os.path.commonpath([Path(name).absolute().parent for name in given])
         given = [name for name in given if not is_writers_file(name, base)] or given
     names: dict[str, str] = {}
     inner_keys: set[str] = set()

@@ -1,13 +1,15 @@
 """Hive partitions: a folder such as item=7 holds a column that the files in it leave out."""
 
+import re
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
 
 from fastmc.data.columns import Request, role_of
+from fastmc.data.ids import PLAIN_INTEGER
 from fastmc.data.meaning import as_list
-from fastmc.io.readers.arrow_columns import Columns, compacted
+from fastmc.io.readers.arrow_columns import Columns
 from fastmc.io.readers.input_paths import Part
 from fastmc.io.readers.source import Convert, Dialect, Source
 from fastmc.io.readers.spelled_ids import plainly_spelled
@@ -42,7 +44,11 @@ class PartitionSource:
     def _cell(self, key: int) -> Any:
         """Each value has its own type. One type for all folders would turn "007" into 7."""
         text = pa.array([self._values[key]], pa.string())
-        return (text if self.is_text else compacted(plainly_spelled(text), may_encode=False))[0]
+        if self.is_text:
+            return text[0]
+        plain = plainly_spelled(text)[0]
+        is_integer = plain.is_valid and re.fullmatch(PLAIN_INTEGER, plain.as_py()) and abs(int(plain.as_py())) < 2**63
+        return plain.cast(pa.int64()) if is_integer else plain
 
 
 def with_partition_keys(source: Source, part: Part, request: Request, dialect: Dialect) -> Source:
