@@ -25,7 +25,7 @@ STREAMS = {
     "dataset": pyarrow.dataset.dataset,
     "scanner": lambda table: pyarrow.dataset.dataset(table).scanner(),
     "reader": lambda table: table.to_reader(max_chunksize=70),
-    "batch": lambda table: table.to_batches()[0],
+    "batch": lambda table: table.combine_chunks().to_batches()[0],
     "protocol": OnlyAStream,
     "lazy": lambda table: pl.from_arrow(table).lazy(),
 }
@@ -62,7 +62,14 @@ def test_prepare_takes_a_stream(streamed, tmp_path):
         fastmc.prepare(pa.Table.from_pandas(TABLE[:0]).to_reader(), tmp_path / "empty")
 
 
-def test_prepare_spills_a_stream_while_it_reads(tmp_path):
+def test_the_other_columns_of_a_stream_are_checked_too(streamed, tmp_path):
+    table = pd.concat([TABLE[:1].assign(rating=2, seen="2024-03-01"), TABLE.assign(seen="2023-01-01")])
+    with pytest.raises(fastmc.InputError, match="time="):
+        fastmc.prepare(streamed(table), tmp_path / "store")
+
+
+def test_prepare_spills_a_stream_while_it_reads(tmp_path, monkeypatch):
+    monkeypatch.setattr("fastmc.data.streams.HEAD_ROWS", 100)
     table = pa.Table.from_pandas(TABLE)
     spilled_sizes = []
 
