@@ -6,9 +6,11 @@ import fastmc
 from fastmc.cli.output import Output
 
 if TYPE_CHECKING:
+    from fastmc.data.encoding import FeatureUse
     from fastmc.data.scale import Scale
 
 _MAX_LISTED_VALUES = 101  # enough for a scale from 0 to 100; a continuous scale would flood the JSON
+_MAX_LISTED_NUMBERS = 20
 
 
 def note_ratings(ratings: "fastmc.Ratings", output: Output) -> None:
@@ -53,7 +55,17 @@ def model_facts(model: "fastmc.GS1MC") -> dict[str, Any]:
         "rank": model.rank_,
         "n_sweeps": model.n_iter_,
         "converged": model.converged_,
+        "features": [use._asdict() for use in fitted.feature_uses()],
     }
+
+
+def describe_features(uses: "list[FeatureUse]") -> list[str]:
+    """A line for each feature. Of very many, such as the columns of an embedding, the plain numbers are counted."""
+    numbers = [use for use in uses if use.kind == "number" and use.dropped is None]
+    if len(numbers) <= _MAX_LISTED_NUMBERS:
+        return list(map(str, uses))
+    counted = set(numbers)
+    return [f"{len(numbers):,} features: number", *(str(use) for use in uses if use not in counted)]
 
 
 def describe_fit(model: "fastmc.GS1MC") -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import fastmc
-from fastmc.cli.descriptions import describe_fit, model_facts
+from fastmc.cli.descriptions import describe_features, describe_fit, model_facts
 from fastmc.cli.options import LikeAt, ScaleEnds, Scheduler, Seed, parse_like_at
 from fastmc.cli.output import FileOutput, Output
 from fastmc.cli.panels import FITTING, LARGE_JOBS
@@ -53,16 +53,16 @@ class FitOptions:
         parameters["solver"] = self.solver  # the estimator checks the name
         return fastmc.GS1MC(**parameters)
 
-    def read_attributes(self, encoding: str, threads: int | None) -> dict[str, Any]:
+    def read_attributes(self, ratings: "fastmc.Ratings", encoding: str, threads: int | None) -> dict[str, Any]:
         """The groups and features, as `fit` takes them."""
         from fastmc.io.readers.by_id import read_attributes
 
         attributes = {}
-        for kind, names in ATTRIBUTE_NAMES.items():
+        for (kind, names), id_name in zip(ATTRIBUTE_NAMES.items(), ratings.cells.names, strict=True):
             for name in names:
                 path = getattr(self, name)
                 if path is not None:
-                    attributes[name] = read_attributes(path, kind, encoding, threads)
+                    attributes[name] = read_attributes(path, kind, encoding, threads, id_name)
         return attributes
 
 
@@ -86,6 +86,8 @@ def fit_model(model: "fastmc.GS1MC", ratings: "fastmc.Ratings", output: Output, 
         model.fit(ratings, progress=progress, **fit_arguments)
     seconds = time.perf_counter() - started
     output.note(f"scale: {model.scale_}")
+    for line in describe_features(model.model_.feature_uses()):
+        output.note(line)
     output.note(f"{describe_fit(model)}, {seconds:.2f} s")
     output.record(model=model_facts(model))
 

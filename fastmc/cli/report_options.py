@@ -53,10 +53,16 @@ class LabelOptions(ReportOptions):
     """For a command whose findings name items and users."""
 
     titles: Annotated[Path | None, REPORT.file("A file of item ids and their titles.")] = None
+    titles_column: Annotated[str | None, REPORT.option("The column of --titles to show.", metavar="COLUMN")] = None
     names: Annotated[
         FileAndColumn | None,
         REPORT.option("A file of users, and its column of names.", metavar="FILE COLUMN"),
     ] = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.titles_column is not None and self.titles is None:
+            raise fastmc.InputError("--titles-column is for a file of titles. Name one with --titles.")
 
     def check_labels_are_used(self, output: Output) -> None:
         if output.as_json and self.report is None and (self.titles or self.names):
@@ -72,7 +78,8 @@ class LabelOptions(ReportOptions):
 
         labels = {}
         if self.titles:
-            labels["titles"] = Labels(read_titles(self.titles, encoding, threads), "item", ratings.items.ids)
+            titles = read_titles(self.titles, encoding, threads, ratings.cells.names[1], self.titles_column)
+            labels["titles"] = Labels(titles, "item", ratings.items.ids)
         if self.names:
             labels["names"] = _read_label_column(self.names, "user", ratings, encoding, threads)
         return labels
@@ -131,10 +138,7 @@ def _read_label_column(
     from fastmc.io.readers.by_id import read_attributes
 
     path, column_name = source
-    table = read_attributes(path, kind, encoding, threads)
-    id_column = ratings.cells.names[0 if kind == "user" else 1]
-    if id_column in table.columns:
-        table = table.dropna(subset=[id_column]).set_index(id_column)
+    table = read_attributes(path, kind, encoding, threads, ratings.cells.names[0 if kind == "user" else 1])
     column = table[_find_column(table, column_name, path)]
     if column_name.isdecimal():  # a position, in a file without a header
         column = column.rename(f"column {column_name}")

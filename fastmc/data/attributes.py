@@ -1,31 +1,24 @@
 """What the caller knows of users or items: groups, and features that are numbers, categories or tags."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from fastmc._typing import Array
-from fastmc.data.array_ops import offsets
 from fastmc.data.coding import encode
 from fastmc.data.columns import holds_ids
+from fastmc.data.frame_index import may_be_row_numbers
 from fastmc.data.ids import IdMap, checked_ids
-from fastmc.data.rows import SparseRows
-from fastmc.data.streams import in_memory
-from fastmc.data.tables import as_column, row_place
+from fastmc.data.tables import as_column, as_pandas, row_place
 from fastmc.errors import ArgumentError, InputError, shown
-from fastmc.kernels.arrays import aligned_zeros, padded_width
 from fastmc.runtime.workers import Workers
 
 GROUPS = "groups"
-NUMBERS = "numbers"
-MAX_NUMBERS = 2048
-_PLAIN_KINDS = "string", "integer", "floating", "boolean", "categorical"
-_MAX_MAGNITUDE = 1e150  # the square of much more would overflow
-_MAX_DEVIATIONS = 5.0  # standard deviations; beyond them, a linear effect cannot be trusted
+FEATURE = "feature "  # and then its name
 
 
 @dataclass(frozen=True)
@@ -35,29 +28,73 @@ class Attributes:
     kind: str
     ids: Array
     table: pd.DataFrame
+    may_be_row_numbers: bool = False  # whether nothing says that the ids are ids
 
     @classmethod
-    def of(cls, kind: str, groups: Any, features: Any, workers: Workers) -> "list[Attributes]":
-        """The tables among `groups` and `features` that were given."""
+    def of(
+        cls,
+        kind: str,
+        groups: Any,
+        features: Any,
+        workers: Workers,
+        id_name: str | None = None,
+        fitted: Collection[str] = (),
+    ) -> "list[Attributes]":
+        """The tables among `groups` and `features` that were given.
+
+        `id_name` is what the ratings call these ids, and `fitted` names the columns that a model already has.
+        """
         tables = []
         if groups is not None:
-            ids, table = _by_id(groups, kind, f"{kind}_groups", workers)
+            table = _indexed(groups, kind, f"{kind}_groups", id_name, ())
+            ids = _checked_index(table, kind, f"{kind}_groups", workers)
             if table.shape[1] != 1:
                 raise ArgumentError(
                     f"{kind}_groups", f"must give one group per id, but it has {table.shape[1]} columns."
                 )
-            tables.append(cls(kind, ids, table.astype(object).set_axis([GROUPS], axis=1)))
+            tables.append(cls(kind, ids, _plain(table).astype(object).set_axis([GROUPS], axis=1)))
         if features is not None:
-            ids, table = _by_id(features, kind, f"{kind}_features", workers)
-            table.columns = pd.Index([f"feature {name}" for name in table.columns])
+            table = _indexed(features, kind, f"{kind}_features", id_name, fitted)
+            ids = _checked_index(table, kind, f"{kind}_features", workers)
+            table = table.set_axis([f"{FEATURE}{name}" for name in table.columns], axis=1)
             if table.columns.has_duplicates:
                 raise InputError(f"{kind}_features has the {table.columns[table.columns.duplicated()][0]} twice.")
-            tables.append(cls(kind, ids, table))
+            tables.append(cls(kind, ids, _plain(table), may_be_row_numbers(table.index)))
         return tables
 
     @property
     def name(self) -> str:
         return f"{self.kind}_{'groups' if GROUPS in self.table else 'features'}"
+
+    def check_no_column_holds(self, known: IdMap) -> None:
+        """Refuse to take row numbers for ids, if a column could hold the ids just as well."""
+        if not self.may_be_row_numbers or self.table.shape[1] < 2:
+            return
+        n_needed = np.count_nonzero(known.rows_of(self.ids) >= 0)
+        if self.ids[0] in (0, 1) and (np.diff(self.ids) == 1).all():  # a plain count matches small ids by chance
+            n_needed = min(n_needed, min(len(self.ids), len(known)) // 2)
+        for name, column in self.table.items():
+            cells = _possible_ids(column)
+            if cells is None or np.array_equal(cells, self.ids):
+                continue
+            if np.count_nonzero(known.rows_of(cells) >= 0) >= max(n_needed, 1):
+                raise InputError(
+                    f"{self.name} does not say where its ids are: its column {shown(str(name).removeprefix(FEATURE))} "
+                    f'could hold them, and so could the numbers of its rows. Call the right column "{self.kind}". '
+                    f'If a frame has them in its index, name that with rename_axis("{self.kind}").'
+                )
+
+
+def find_id_column(names: Sequence[Hashable], kind: str, id_name: Hashable | None) -> int | None:
+    """The column with the name that the ids have in the ratings, or else the one that is best named for them."""
+    folded = [str(name).strip().casefold() for name in names]
+    if isinstance(id_name, str) and id_name != kind and id_name.casefold() in folded:
+        return folded.index(id_name.casefold())
+    named = [position for position, name in enumerate(names) if holds_ids(name, kind)]
+    # "movieId" comes before "movie", which may hold a title.
+    return min(
+        named, key=lambda position: folded[position] != kind and not folded[position].endswith("id"), default=None
+    )
 
 
 def aligned(tables: list[Attributes], ids: IdMap, rows: Array) -> pd.DataFrame:
@@ -71,141 +108,73 @@ def aligned(tables: list[Attributes], ids: IdMap, rows: Array) -> pd.DataFrame:
     return pd.concat(parts, axis=1) if parts else pd.DataFrame(index=range(len(rows)))
 
 
-@dataclass(frozen=True)
-class Encoding:
-    """How attributes become covariates: labels as memberships, and numbers on a common scale."""
+def _indexed(source: Any, kind: str, name: str, id_name: str | None, fitted: Collection[str]) -> pd.DataFrame:
+    """A mapping, Series or frame as a frame whose index holds the ids."""
+    if isinstance(source, Mapping):
+        values = list(source.values())
+        are_records = bool(values) and all(isinstance(value, Mapping) for value in values)
+        table = pd.DataFrame(values) if are_records else pd.Series(values).to_frame("value")
+        return table.set_axis(pd.Index(as_column(list(source)), object, name=kind))
+    if isinstance(source, pd.Series):
+        return source.to_frame("value")
+    frame = as_pandas(source)
+    if frame is None:
+        raise InputError(f"{name} must be a mapping, a Series or a frame, by id; not {type(source).__name__}.")
+    if frame.index.nlevels > 1:
+        frame = frame.reset_index(allow_duplicates=True)
 
-    labels: dict[str, list[str]]
-    numbers: dict[str, tuple[float, float]]  # centre and spread
-
-    @classmethod
-    def learned_from(cls, table: pd.DataFrame) -> "Encoding":
-        labels = {}
-        numbers = {}
-        for name, column in table.items():
-            if pd.api.types.is_numeric_dtype(column) or column.dtype.kind in "mM":
-                numbers[str(name)] = _centre_and_spread(_as_numbers(column, str(name)))
-            else:
-                _, codes, texts = _as_labels(column)
-                counts = np.bincount(codes, minlength=len(texts))
-                min_count = 1 if name == GROUPS else 2  # a label that one row has says nothing of any other row
-                labels[str(name)] = sorted(texts[counts >= min_count])
-        if len(numbers) > MAX_NUMBERS:
-            raise InputError(f"There are {len(numbers):,} numeric features; the limit is {MAX_NUMBERS:,}.")
-        return cls(labels, numbers)
-
-    @property
-    def names(self) -> set[str]:
-        return {*self.labels, *self.numbers}
-
-    @property
-    def width(self) -> int:
-        """The number of columns that hold the numbers, with padding."""
-        return padded_width(len(self.numbers))
-
-    def covariates(self, table: pd.DataFrame) -> dict[str, SparseRows | Array]:
-        """An empty number counts as the mean, and an empty or new label as none."""
-        covariates: dict[str, SparseRows | Array] = {}
-        for name, known in self.labels.items():
-            covariates[name] = _memberships(table[name], known)
-        if self.numbers:
-            numbers = aligned_zeros(len(table), self.width)
-            for column, (name, (centre, spread)) in enumerate(self.numbers.items()):
-                scaled = (_as_numbers(table[name], name) - centre) / spread
-                numbers[:, column] = np.nan_to_num(scaled).clip(-_MAX_DEVIATIONS, _MAX_DEVIATIONS)
-            covariates[NUMBERS] = numbers
-        return covariates
+    position = _id_position(frame, kind, id_name)
+    if position is None:
+        if may_be_row_numbers(frame.index) and not isinstance(source, pd.DataFrame):
+            raise InputError(f'{name} has no column of ids. Call that column "{kind}".')
+        return frame
+    is_feature = f"{FEATURE}{frame.columns[position]}" in fitted  # 0.3.0 did not know the ids by every name
+    kept = [column for column in range(frame.shape[1]) if column != position or is_feature]
+    return frame.iloc[:, kept].set_axis(pd.Index(frame.iloc[:, position], name=kind))
 
 
-def _centre_and_spread(values: Array) -> tuple[float, float]:
-    values = values[~np.isnan(values)]
-    if not len(values):
-        values = np.zeros(1)
-    if np.isin(values, (0, 1)).all():  # dividing by its deviation would make a rare flag huge
-        return float(values.mean()), 0.5
-    return float(values.mean()), float(values.std()) or 1.0
+def _id_position(frame: pd.DataFrame, kind: str, id_name: str | None) -> int | None:
+    """The column of ids. None if they are in the index."""
+    names = list(frame.columns)
+    index_name = frame.index.name
+    position = find_id_column(names, kind, id_name)
+    if position is None or may_be_row_numbers(frame.index) or names[position] == index_name:
+        return position
+    is_index_named_for_ids = index_name is None or holds_ids(index_name, kind)
+    return position if names[position] == id_name and not is_index_named_for_ids else None
 
 
-def _memberships(column: "pd.Series[Any]", known: list[str]) -> SparseRows:
-    """For each row, which of the known labels it has."""
-    rows, codes, texts = _as_labels(column)
-    labels = pd.Index(known, dtype=object).get_indexer(pd.Index(texts, dtype=object))[codes]
-    is_known = labels >= 0
-    indptr = offsets(np.bincount(rows[is_known], minlength=len(column)))
-    return SparseRows(indptr, labels[is_known].astype(np.uint32), np.zeros(indptr[-1], np.uint8), len(known))
-
-
-def _by_id(source: Any, kind: str, name: str, workers: Workers) -> tuple[Array, pd.DataFrame]:
-    """The checked ids of a mapping, Series or frame, and its other columns."""
-    id_cells, table = _split_off_ids(source, kind, name)
+def _checked_index(table: pd.DataFrame, kind: str, name: str, workers: Workers) -> Array:
     if table.empty:
         raise InputError(f"{name} is empty.")
-    column = checked_ids(encode(id_cells, workers), kind, lambda row: f"{name}, {row_place(row)}")
-    ids = column.distinct[column.codes]
+    column = checked_ids(encode(as_column(table.index), workers), kind, lambda row: f"{name}, {row_place(row)}")
+    ids: Array = column.distinct[column.codes]
     _, rows = IdMap.of(ids)
     is_repeat = pd.Index(rows).duplicated()
     if is_repeat.any():
         raise InputError(
             f"{name} has the {kind} {shown(ids[is_repeat][0])} twice. Keep one row for each id; tags go in a list."
         )
-    return ids, table.reset_index(drop=True).infer_objects()
+    return ids
 
 
-def _split_off_ids(source: Any, kind: str, name: str) -> tuple[Any, pd.DataFrame]:
-    if isinstance(source, Mapping):
-        values = list(source.values())
-        are_records = bool(values) and all(isinstance(value, Mapping) for value in values)
-        table = pd.DataFrame(values) if are_records else pd.Series(values).to_frame("value")
-        return as_column(list(source)), table
-    if isinstance(source, pd.Series):
-        return as_column(source.index), source.to_frame("value")
-    frame = nw.from_native(in_memory(source), eager_only=True, pass_through=True)
-    if not isinstance(frame, nw.DataFrame):
-        raise InputError(f"{name} must be a mapping, a Series or a frame, by id; not {type(source).__name__}.")
-
-    table = frame.to_pandas()
-    id_columns = [column for column in table if holds_ids(column, kind)]
-    has_own_index = table.index.name is not None or not pd.api.types.is_integer_dtype(table.index)
-    if id_columns and (not has_own_index or table.index.name in id_columns):
-        return as_column(table[id_columns[0]]), table.drop(columns=id_columns[0])
-    if isinstance(source, pd.DataFrame):
-        return as_column(table.index), table
-    raise InputError(f'{name} has no column of ids. Call that column "{kind}".')
+def _plain(table: pd.DataFrame) -> pd.DataFrame:
+    """The columns, in pandas's usual types and without the ids."""
+    table = table.reset_index(drop=True).infer_objects()
+    for name, dtype in table.dtypes.items():
+        if isinstance(dtype, pd.ArrowDtype):
+            table[name] = pa.array(table[name]).to_pandas()
+        elif isinstance(dtype, pd.SparseDtype):
+            table[name] = np.asarray(table[name])
+    return table
 
 
-def _as_numbers(column: "pd.Series[Any]", name: str) -> Array:
-    if column.dtype.kind == "M":
-        column = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")
-    if column.dtype.kind == "m":
-        column = column.dt.total_seconds()
-    try:
-        values = column.astype("Float64").to_numpy(np.float64, na_value=np.nan)
-    except (TypeError, ValueError):
-        raise InputError(f"The {name} held numbers when the model was fitted, and now holds other values.") from None
-    if (np.abs(values) > _MAX_MAGNITUDE).any():
-        raise InputError(f"The {name} has an infinite value. Fix it, or leave it empty.")
-    return values
-
-
-def _as_labels(column: "pd.Series[Any]") -> tuple[Array, Array, Array]:
-    """Each label's row and code, and the text of each code. Each tag of a list is a label."""
-    labels = column.dropna()
-    if _is_mixed(labels):
-        cell_types = set(map(type, labels.to_numpy()))
-        if any(issubclass(cell_type, set | frozenset) for cell_type in cell_types):  # a set has no fixed order
-            labels = labels.map(lambda cell: sorted(cell, key=str) if isinstance(cell, set | frozenset) else cell)
-        labels = labels.explode().dropna()
-    if _is_mixed(labels):  # hashing would take True for 1, and refuse a list
-        labels = labels.astype(object).map(_as_text)
-    codes, distinct = pd.factorize(labels)
-    text_codes, texts = pd.factorize(np.fromiter(map(_as_text, distinct.astype(object)), object))
-    return labels.index.to_numpy(np.int64), text_codes[codes], texts
-
-
-def _is_mixed(cells: "pd.Series[Any]") -> bool:
-    """Whether they are anything but plain values of one kind."""
-    return cells.dtype.kind == "O" and pd.api.types.infer_dtype(cells) not in _PLAIN_KINDS
-
-
-def _as_text(label: object) -> str:
-    return str(int(label) if isinstance(label, float) and label.is_integer() else label)
+def _possible_ids(column: "pd.Series[Any]") -> Array | None:
+    """The cells, if they all differ and are whole numbers or text."""
+    cells = np.asarray(column.dropna())
+    kind = pd.api.types.infer_dtype(cells)
+    if kind == "floating" and (np.abs(cells) < 2**53).all() and not (cells % 1).any():
+        cells = cells.astype(np.int64)
+    elif kind not in ("integer", "string"):
+        return None
+    return cells if len(cells) > 1 and pd.Index(cells).is_unique else None

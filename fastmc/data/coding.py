@@ -58,11 +58,12 @@ def encode(column: Any, workers: Workers, with_gaps: bool = False) -> Coded:
         column = column.to_numpy() if column.dtype == nw.Object else column.to_arrow()
     if isinstance(column, pa.Array | pa.ChunkedArray):
         if column.null_count or not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
-            return _encode_arrow(column)
+            coded = _encode_arrow(column)
+            return _without_unused(coded) if pa.types.is_dictionary(column.type) else coded
         column = column.to_numpy()
     if isinstance(column, pd.Series):
         if isinstance(column.dtype, pd.CategoricalDtype):
-            return _from_categories(np.asarray(column.cat.categories), column.cat.codes.to_numpy())
+            return _without_unused(_from_categories(np.asarray(column.cat.categories), column.cat.codes.to_numpy()))
         column = column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
     if isinstance(column, np.ndarray) and column.dtype.kind in "biu":
         coded = _encode_close_integers(column, with_gaps, workers)
@@ -73,6 +74,8 @@ def encode(column: Any, workers: Workers, with_gaps: bool = False) -> Coded:
 
 def dictionary_of(column: Any) -> tuple[Any, Array]:
     """An Arrow column's distinct values, still in Arrow, and each row's index into them: -1 for an empty cell."""
+    if pa.types.is_string_view(column.type):  # few of Arrow's functions take it
+        column = column.cast(pa.large_string())
     try:
         coded = column.dictionary_encode()
         if isinstance(coded, pa.ChunkedArray):
@@ -166,6 +169,16 @@ def _from_categories(distinct: Array, indices: Array) -> Coded:
         codes[is_empty] = len(distinct)
         distinct = np.append(distinct.astype(object), np.array([None]))
     return Coded(distinct, codes)
+
+
+def _without_unused(column: Coded) -> Coded:
+    """A categorical type lists what a column may hold. A category that no row holds is no rating."""
+    is_used = np.zeros(len(column.distinct), np.uint8)
+    counting_sort.mark_present(column.codes, is_used)
+    if is_used.all():
+        return column
+    new_codes = np.cumsum(is_used, dtype=np.uint32) - is_used
+    return Coded(column.distinct[is_used.view(bool)], new_codes[column.codes])
 
 
 def _encode_arrow(column: Any) -> Coded:

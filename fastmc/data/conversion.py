@@ -8,8 +8,9 @@ import scipy.sparse
 from fastmc.data.building import cells_of_table
 from fastmc.data.column_choice import ColumnChoice
 from fastmc.data.columns import OTHER_TIME, PAIR, Request
+from fastmc.data.matrix_tables import table_of_matrix
 from fastmc.data.ratings import Ratings
-from fastmc.data.tables import Table, as_column, as_table, table_of_sparse
+from fastmc.data.tables import Table, as_column, as_table
 from fastmc.errors import InputError
 from fastmc.runtime.workers import Workers
 
@@ -26,10 +27,11 @@ def rating_table(data: Any, y: Any, request: Request) -> Table:
     if isinstance(data, Ratings) or scipy.sparse.issparse(data):
         if y is not None:
             raise InputError("y goes with two columns of ids. Ratings and sparse matrices hold their own ratings.")
-        table = as_table(data.to_frame()) if isinstance(data, Ratings) else table_of_sparse(data)
+        table = as_table(data.to_frame()) if isinstance(data, Ratings) else table_of_matrix(data)
         return replace(table, choice=ColumnChoice())
-    table = as_table(data)
-    return table if y is None else _with_rating_column(table, as_column(y), request)
+    if y is None:
+        return as_table(data, request)
+    return _with_rating_column(as_table(data, replace(request, roles=PAIR)), as_column(y), request)
 
 
 def _with_rating_column(pairs: Table, ratings: Any, request: Request) -> Table:

@@ -8,7 +8,6 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-import scipy.sparse
 
 from fastmc._typing import Array
 from fastmc.data.array_ops import histogram, recoded
@@ -17,10 +16,11 @@ from fastmc.data.cells import RatingCells
 from fastmc.data.coding import Coded
 from fastmc.data.columns import TRIPLE, Request
 from fastmc.data.ids import IdMap, mask_without
+from fastmc.data.matrix_tables import table_of_matrix
 from fastmc.data.meaning import Meaning
 from fastmc.data.rows import ReadableRows
 from fastmc.data.splits import latest_share, pairs_between
-from fastmc.data.tables import as_table, table_of_dense, table_of_sparse
+from fastmc.data.tables import as_table
 from fastmc.data.values import describe_counts, read_distinct_values, spellings_to_reread
 from fastmc.errors import ArgumentError, InputError, check_choice, check_flag, check_seed, check_whole, shown
 from fastmc.runtime.workers import Workers
@@ -70,7 +70,7 @@ class Ratings:
         Parameters
         ----------
         frame : pandas, Polars or Arrow table
-            The ratings.
+            The ratings. A pandas frame or Series may hold ids in its index.
         user, item, rating, time : str or int, optional
             A column's name, or its position from 0. By default, the columns are found by their names.
         time_format : str, optional
@@ -89,7 +89,7 @@ class Ratings:
         named = {"user": user, "item": item, "rating": rating, "time": time}
         request = Request(TRIPLE, named, Meaning(likes, dislikes, missing, levels), time_format=time_format)
         with Workers(n_jobs) as workers:
-            return cls(cells_of_table(as_table(frame), request, workers), workers)
+            return cls(cells_of_table(as_table(frame, request), request, workers), workers)
 
     @classmethod
     def from_matrix(
@@ -108,6 +108,7 @@ class Ratings:
         ----------
         matrix : frame, array or SciPy sparse matrix
             In a frame or array, NaN means no rating. In a sparse matrix, every stored entry is a rating, even a 0.
+            A fill value is none, and nor is a 0 in the formats BSR and DIA, which pad with zeros.
         likes, dislikes, missing : scalar or list, optional
             The codes that stand for a like, for a dislike, and for no rating.
         levels : list, optional
@@ -119,7 +120,7 @@ class Ratings:
         -------
         Ratings
         """
-        table = table_of_sparse(matrix) if scipy.sparse.issparse(matrix) else table_of_dense(matrix)
+        table = table_of_matrix(matrix)
         return cls.from_frame(
             table, rating="rating", likes=likes, dislikes=dislikes, missing=missing, levels=levels, n_jobs=n_jobs
         )

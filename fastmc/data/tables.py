@@ -1,4 +1,4 @@
-"""Any frame, array or matrix as a table of named columns."""
+"""Any frame or array as a table of named columns."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -9,9 +9,12 @@ import numpy as np
 import pandas as pd
 
 from fastmc.data.column_choice import SAMPLE_ROWS, ColumnChoice, python_cells
-from fastmc.data.columns import TRIPLE, Request, role_of
+from fastmc.data.columns import Request
+from fastmc.data.frame_index import with_index_columns
 from fastmc.data.streams import in_memory
-from fastmc.errors import InputError, shown
+from fastmc.errors import InputError
+
+_LONG_INTEGERS = nw.Int128, nw.UInt128  # neither Arrow nor NumPy has them
 
 
 def row_place(row: int) -> str:
@@ -46,13 +49,21 @@ class Table:
         return python_cells(cells)
 
 
-def as_table(data: Any) -> Table:
-    """A pandas, Polars or Arrow table, an array with one column for each role, or a list of rows."""
+def as_table(data: Any, request: Request | None = None) -> Table:
+    """A pandas, Polars or Arrow table, an array with one column for each role, or a list of rows.
+
+    With a `request`, the ids may be in the index of a pandas frame or Series.
+    """
     if isinstance(data, Table):
         return data
     if isinstance(data, list | tuple):
         data = np.array(data, dtype=object) if data else np.empty((0, 2), object)
+    if isinstance(data, pd.Series) and data.index.nlevels > 1:
+        data = data.to_frame(data.name if isinstance(data.name, str) else "rating")
+    if isinstance(data, np.ndarray) and data.dtype.names and data.ndim == 1:
+        data = pd.DataFrame(data)
     if isinstance(data, pd.DataFrame):
+        data = data if request is None else with_index_columns(data, request)
         return Table(list(data.columns), [column for _, column in data.items()])
     if isinstance(data, np.ndarray):
         if data.ndim != 2 or not 2 <= data.shape[1] <= 4:
@@ -62,15 +73,13 @@ def as_table(data: Any) -> Table:
             )
         array = data if np.ma.is_masked(data) else np.asarray(data)
         return Table(range(array.shape[1]), list(array.T))
-    frame = nw.from_native(in_memory(data), pass_through=True)
-    if isinstance(frame, nw.LazyFrame):
-        frame = frame.collect()
-    if not isinstance(frame, nw.DataFrame):
+    frame = _eager_frame(data)
+    if frame is None:
         raise InputError(
             f"Expected a pandas, Polars or Arrow table, or an array, not {type(data).__name__}. "
             "For a file, use fastmc.read_ratings."
         )
-    return Table(frame.columns, list(frame.iter_columns()))
+    return Table(frame.columns, list(map(_plain_series, frame.iter_columns())))
 
 
 def as_column(values: Any) -> Any:
@@ -82,7 +91,7 @@ def as_column(values: Any) -> Any:
     if not isinstance(values, np.ndarray | list):
         values = nw.from_native(values, series_only=True, pass_through=True)
         if isinstance(values, nw.Series):
-            return values
+            return _plain_series(values)
     if not isinstance(values, np.ndarray):
         values = np.array(values if hasattr(values, "__array__") else list(values), object)
     if values.ndim != 1 and values.shape[1:] != (1,):
@@ -90,40 +99,24 @@ def as_column(values: Any) -> Any:
     return values.reshape(-1)
 
 
-def table_of_sparse(matrix: Any) -> Table:
-    """Every stored entry of a SciPy matrix, zeros included."""
-    _check_is_matrix(matrix.shape)
-    entries = matrix.tocoo(copy=False)
-
-    def place(entry: int) -> str:
-        return f"cell ({entries.row[entry]}, {entries.col[entry]})"
-
-    return Table(TRIPLE, [entries.row, entries.col, entries.data], "the matrix", place)
-
-
-def table_of_dense(matrix: Any) -> Table:
-    """The filled cells of a users-by-items frame or array.
-
-    The user ids are in a first column that is named for them, or else in the index.
-    """
-    native = nw.from_native(in_memory(matrix), eager_only=True, pass_through=True)
-    if isinstance(native, nw.DataFrame):
-        frame = native.to_pandas()
-    else:
-        _check_is_matrix(np.shape(matrix))
-        frame = pd.DataFrame(matrix)
-    if frame.shape[1] and role_of(frame.columns[0]) == "user":
-        frame = frame.set_index(frame.columns[0])
-    rows, columns = np.nonzero(frame.notna().to_numpy())
-
-    def place(cell: int) -> str:
-        return f"row {shown(frame.index[rows[cell]])}, column {shown(frame.columns[columns[cell]])}"
-
-    users = pd.Series(frame.index[rows])
-    items = pd.Series(frame.columns[columns])
-    return Table(TRIPLE, [users, items, frame.to_numpy()[rows, columns]], "the matrix", place)
+def as_pandas(data: Any) -> pd.DataFrame | None:
+    """A table of any library as a pandas frame. None if this is no table."""
+    frame = _eager_frame(data)
+    if frame is None:
+        return None
+    if frame.implementation.is_pandas():
+        return frame.to_pandas()
+    long_integers = {name: frame[name].to_list() for name, dtype in frame.schema.items() if dtype in _LONG_INTEGERS}
+    table = frame.with_columns(nw.col(name).cast(nw.String) for name in long_integers).to_pandas()
+    return table.assign(**{name: pd.Series(cells, dtype=object) for name, cells in long_integers.items()})
 
 
-def _check_is_matrix(shape: tuple[int, ...]) -> None:
-    if len(shape) != 2:
-        raise InputError(f"Expected a users-by-items matrix, but the shape is {shape}.")
+def _eager_frame(data: Any) -> "nw.DataFrame[Any] | None":
+    frame = nw.from_native(in_memory(data), pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        frame = frame.collect()
+    return frame if isinstance(frame, nw.DataFrame) else None
+
+
+def _plain_series(series: "nw.Series[Any]") -> Any:
+    return np.array(series.to_list(), object) if series.dtype in _LONG_INTEGERS else series

@@ -4,6 +4,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
+from fastmc.data.encoding import FeatureUse
 from fastmc.data.scale import Scale
 from fastmc.errors import check_flag
 from fastmc.factors.model import Model
@@ -70,6 +71,11 @@ class FactorEstimator(BaseEstimator):  # type: ignore[misc]
     def item_factors_(self) -> pd.DataFrame:
         """Each item's bias and mean factors, group offsets included."""
         return self.sound_model_.items.factor_frame()
+
+    @property
+    def features_(self) -> pd.DataFrame:
+        """How the fit took each feature: its side, name, kind and size, and the reason if it was dropped."""
+        return pd.DataFrame(self.model_.feature_uses(), columns=list(FeatureUse._fields))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from typing_extensions import Self
 
-from fastmc._typing import Kind
+from fastmc._typing import KINDS, Kind
 from fastmc.data.attributes import Attributes
 from fastmc.data.columns import TRIPLE, Request
 from fastmc.data.conventions import Conventions
@@ -128,8 +128,8 @@ class GS1MC(PredictMixin, RecommendMixin):
         user_groups, item_groups
             A mapping or a Series from each id to its group.
         user_features, item_features
-            A frame by id, of numbers, categories or lists of tags. An id that has features and no ratings is
-            predicted from them.
+            A frame by id, of numbers, dates, embeddings, categories or lists of tags. An id that has features and
+            no ratings is predicted from them. `features_` then says how each was taken.
         init
             An older model to start from. Its scale and its rule for likes carry over.
         progress
@@ -157,8 +157,9 @@ class GS1MC(PredictMixin, RecommendMixin):
 
         with workers_for(client, self.n_jobs) as workers:
             ratings = as_ratings(X, y, Request(TRIPLE) if older is None else older.conventions.request(), workers)
-            attributes = _attributes(user_groups, item_groups, user_features, item_features, workers)
             conventions = self._conventions_of(ratings, older, plan.settings)
+            given = {"user": (user_groups, user_features), "item": (item_groups, item_features)}
+            attributes = _attributes(given, conventions, None, workers)
             if older is not None:
                 check_overlap(older, ratings, plan.settings.allow_unknown, allow_shrink)
             job = Job(ratings, conventions, attributes, plan.settings, older, progress, checkpoint)
@@ -184,7 +185,7 @@ class GS1MC(PredictMixin, RecommendMixin):
         X, y
             New ratings, in any form that `fit` takes. Of two ratings of one pair, the later counts.
         user_groups, item_groups, user_features, item_features
-            With the columns that `fit` had. They may come without ratings.
+            With the columns that `fit` had, each read as it was then. They may come without ratings.
         allow_unknown
             Accept ratings in which the model knows no user and no item.
 
@@ -200,7 +201,8 @@ class GS1MC(PredictMixin, RecommendMixin):
         folded = copy.copy(self)
         with Workers(self.n_jobs) as workers:
             ratings = None if X is None else as_ratings(X, y, model.conventions.request(), workers)
-            attributes = _attributes(user_groups, item_groups, user_features, item_features, workers)
+            given = {"user": (user_groups, user_features), "item": (item_groups, item_features)}
+            attributes = _attributes(given, model.conventions, model, workers)
             folded.model_ = fold_in(model, ratings, attributes, allow_unknown, workers)
         return folded
 
@@ -277,9 +279,12 @@ def _older_model(init: Any) -> Model | None:
 
 
 def _attributes(
-    user_groups: Any, item_groups: Any, user_features: Any, item_features: Any, workers: Workers
+    given: dict[str, tuple[Any, Any]], conventions: Conventions, fitted: Model | None, workers: Workers
 ) -> dict[Kind, list[Attributes]]:
-    return {
-        "user": Attributes.of("user", user_groups, user_features, workers),
-        "item": Attributes.of("item", item_groups, item_features, workers),
-    }
+    """From each side's groups and features."""
+    attributes = {}
+    for kind in KINDS:
+        groups, features = given[kind]
+        columns = set() if fitted is None else fitted.population(kind).encoding.names
+        attributes[kind] = Attributes.of(kind, groups, features, workers, conventions.column_names.get(kind), columns)
+    return attributes

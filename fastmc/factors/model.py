@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from typing_extensions import Self
 
-from fastmc._typing import Array, Kind
+from fastmc._typing import KINDS, Array, Kind
 from fastmc.data.array_ops import histogram, recoded
 from fastmc.data.coding import Coded
 from fastmc.data.conventions import Conventions
+from fastmc.data.encoding import FeatureUse
 from fastmc.data.rows import ReadableRows
 from fastmc.data.scale import Scale
 from fastmc.factors.fitted_basis import FittedBasis
@@ -81,6 +82,9 @@ class Model:
     @property
     def has_variances(self) -> bool:
         return bool(self.users.side.variances[-1].any())
+
+    def feature_uses(self) -> list[FeatureUse]:
+        return [use for kind in KINDS for use in self.population(kind).encoding.feature_uses(kind)]
 
     def population(self, kind: Kind) -> Population:
         return self.users if kind == "user" else self.items

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from fastmc._typing import Array
-from fastmc.data.attributes import Attributes, Encoding, aligned
+from fastmc.data.attributes import Attributes, aligned
+from fastmc.data.encoding import Encoding
 from fastmc.data.ids import IdMap
 from fastmc.errors import InputError
 from fastmc.factors.id_matching import mismatch
@@ -111,6 +112,7 @@ class RatedIds:
         if not tables:
             return cls(ids, counts, count_edges(counts))
         for table in tables:
+            table.check_no_column_holds(ids)
             if not allow_unknown and (ids.rows_of(table.ids) < 0).all():
                 raise mismatch(table.name, table.kind, table.ids, ids.ids)
         attributes = aligned(tables, ids, np.arange(len(ids)))

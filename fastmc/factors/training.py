@@ -79,6 +79,8 @@ def train(job: Job, workers: Workers) -> Model:
     problem = job.problem()
     users = RatedIds.of(ratings.users, problem.by_user.counts, job.attributes["user"], settings.allow_unknown)
     items = RatedIds.of(ratings.items, problem.by_item.counts, job.attributes["item"], settings.allow_unknown)
+    for use in [*users.encoding.feature_uses("user"), *items.encoding.feature_uses("item")]:
+        logger.info("%s", use)
     fitted, sweeps = _solve(job, problem, users, items, workers)
     logger.info(
         "fitted %d ratings (%s) at rank %d in %d sweeps", len(ratings), job.scale, fitted.users.rank, len(sweeps)

@@ -77,8 +77,8 @@ def cluster(
 
     model = clustering.make_estimator(fitting, threads)
     old_model = None if init is None else fastmc.load(init)
-    attributes = fitting.read_attributes(reading.encoding, threads)
     ratings = reading.read_ratings(files, threads, output, old_model)
+    attributes = fitting.read_attributes(ratings, reading.encoding, threads)
     output.check_no_formulas([ratings.users.ids, *_attribute_ids(attributes, "user")], [out])
     output.check_no_formulas([ratings.items.ids, *_attribute_ids(attributes, "item")], [items_out])
     labels = page.read_labels(ratings, reading.encoding, threads)

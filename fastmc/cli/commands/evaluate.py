@@ -55,8 +55,8 @@ def evaluate(
 
     estimator = fitting.make_estimator(threads) if model is None else fastmc.load(model, store=store)
     estimator.set_params(n_jobs=threads, allow_unknown=allow_unknown or estimator.allow_unknown)
-    attributes = fitting.read_attributes(reading.encoding, threads)
     ratings = reading.read_ratings(files, threads, output, None if model is None else estimator)
+    attributes = fitting.read_attributes(ratings, reading.encoding, threads)
 
     if folds is not None:
         with output.progress("Cross-validating") as progress:

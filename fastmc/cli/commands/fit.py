@@ -33,8 +33,8 @@ def fit(
     """Fit a model to ratings, and save it."""
     model = fitting.make_estimator(threads)
     old_model = None if init is None else fastmc.load(init)
-    attributes = fitting.read_attributes(reading.encoding, threads)
     ratings = reading.read_ratings(files, threads, output, old_model)
+    attributes = fitting.read_attributes(ratings, reading.encoding, threads)
     arguments = {"init": old_model, "allow_shrink": allow_shrink, "allow_unknown": allow_unknown}
     fit_model(model, ratings, output, **arguments, **large_fit.fit_arguments(), **attributes)
     save_model(model, out, history, output)

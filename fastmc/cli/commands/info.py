@@ -8,7 +8,7 @@ from typing import Annotated, Any, cast
 import typer
 
 import fastmc
-from fastmc.cli.descriptions import describe_fit, model_facts, ratings_facts, scale_facts
+from fastmc.cli.descriptions import describe_features, describe_fit, model_facts, ratings_facts, scale_facts
 from fastmc.cli.input_options import RatingOptions
 from fastmc.cli.options import LikeAt, ScaleEnds, Threads, parse_like_at, refuse_options
 from fastmc.cli.output import Output
@@ -64,6 +64,8 @@ def _show_model(model: "fastmc.GS1MC", output: Output) -> None:
     output.show(f"parameters: {model!r}")
     output.show(f"scale: {model.scale_}")
     output.show(describe_fit(model))
+    for line in describe_features(model.model_.feature_uses()):
+        output.show(line)
     if has_diverged:
         from fastmc.factors.serialization.diverged import spoiled_error
 

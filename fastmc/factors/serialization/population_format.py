@@ -1,12 +1,13 @@
 """A model's users, or its items, as a JSON document and named arrays."""
 
 from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from fastmc._typing import Array, Kind
-from fastmc.data.attributes import NUMBERS, Encoding
+from fastmc.data.encoding import FEATURE_KINDS, LABEL_KINDS, MAX_NUMBERS, NUMBERS, REASONS_TO_DROP, Encoding, Reading
 from fastmc.data.ids import MAX_IDS
 from fastmc.data.validation import checked_id_map
 from fastmc.factors.pattern import PATTERN_RANK, WHO_RATED_WHAT
@@ -27,8 +28,15 @@ POPULATION_SCHEMA: rules.Schema = {
     "count_edges": rules.ascending(rules.whole()),
     "labels": rules.mapping_to(rules.distinct(rules.is_text)),
     "numbers": rules.mapping_to(rules.pair(rules.number(-1e151, 1e151), rules.number(1e-200))),  # centre, spread
+    "readings?": rules.mapping_to(lambda reading: isinstance(reading, dict)),
     "effects": rules.distinct(rules.is_text),
     "cold_effects": rules.distinct(rules.is_text),
+}
+_READING_SCHEMA: rules.Schema = {
+    "kind": rules.one_of(*FEATURE_KINDS),
+    "size": rules.whole(),
+    "dropped": rules.either(rules.is_null, rules.one_of(*REASONS_TO_DROP)),
+    "decimal_comma": rules.is_flag,
 }
 
 
@@ -41,6 +49,7 @@ def packed_population(population: Population) -> tuple[dict[str, Any], dict[str,
         "count_edges": population.count_edges.tolist(),
         "labels": population.encoding.labels,
         "numbers": population.encoding.numbers,
+        "readings": {name: asdict(reading) for name, reading in population.encoding.recorded.items()},
         "effects": list(side.effects),
         "cold_effects": list(population.cold_effects),
     }
@@ -56,8 +65,7 @@ def unpacked_population(kind: Kind, document: Mapping[str, Any], arrays: Mapping
     ids = checked_id_map(arrays[f"{kind}_ids"] if document["ids"] is None else document["ids"], kind)
     n_rows = len(ids) + 1
     edges = np.array(document["count_edges"], np.int64)
-    numbers = {name: (centre, spread) for name, (centre, spread) in document["numbers"].items()}
-    encoding = Encoding(document["labels"], numbers)
+    encoding = _unpacked_encoding(document)
 
     sizes = {ACTIVITY: len(edges) + 1, WHO_RATED_WHAT: PATTERN_RANK, NUMBERS: encoding.width}
     sizes |= {name: len(labels) for name, labels in encoding.labels.items()}
@@ -68,6 +76,21 @@ def unpacked_population(kind: Kind, document: Mapping[str, Any], arrays: Mapping
     counts = checked_array(arrays, f"{kind}_counts", np.int64, n_rows, within=(0, MAX_IDS))
     parts = aligned_floats(arrays, f"{kind}_attribute_parts", n_rows, side.width) if encoding.names else None
     return Population(ids, counts, side, edges, encoding, parts, cold_effects)
+
+
+def _unpacked_encoding(document: Mapping[str, Any]) -> Encoding:
+    labels = document["labels"]
+    numbers = {name: (centre, spread) for name, (centre, spread) in document["numbers"].items()}
+    readings = {}
+    for name, entries in document.get("readings", {}).items():
+        rules.check_document(entries, _READING_SCHEMA, name)
+        readings[name] = Reading(**{key: entries[key] for key in _READING_SCHEMA})
+        require(entries["kind"] in LABEL_KINDS or entries["size"] <= MAX_NUMBERS, f"the {name} has too many numbers")
+    if readings:
+        label_names = {name for name, reading in readings.items() if reading.kind in LABEL_KINDS}
+        number_names = {number for name, reading in readings.items() for number in reading.number_names(name)}
+        require(label_names == labels.keys() and number_names == numbers.keys(), "the features do not fit together")
+    return Encoding(labels, numbers, readings)
 
 
 def check_counts(population: Population, n_partners: int) -> None:

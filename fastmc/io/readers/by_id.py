@@ -1,19 +1,19 @@
 """Files with one row for each user, or item: groups, features, titles and lists of ids."""
 
-import re
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastmc._typing import Array
+from fastmc.data import feature_cells
+from fastmc.data.attributes import find_id_column
 from fastmc.data.building import id_column
 from fastmc.data.coding import dictionary_of, encode
-from fastmc.data.columns import Request, check_distinct_names, holds_ids, is_unnamed
-from fastmc.data.meaning import cell_key
+from fastmc.data.columns import Request, check_distinct_names, find_column, is_unnamed, listed
 from fastmc.data.tables import Table
 from fastmc.errors import InputError
 from fastmc.io.readers.arrow_columns import Columns, compacted, is_blank, load_batches, whole_columns
@@ -25,8 +25,10 @@ from fastmc.io.readers.spelled_ids import spelled_ids
 from fastmc.runtime.locations import FilePath
 from fastmc.runtime.workers import Workers
 
-_FAILED_FORMULA = re.compile(r"#(DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!)")  # a spreadsheet's cell without a value
-_PLAIN_NUMBER = r"^-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?$"
+_MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
+_DATE_IN_WORDS = rf"^(?:\w+,? )?(?:\d+[ -]{_MONTH}|{_MONTH}(?: \d+)?),?[ -]\d+$"
+_TIME = rf"\d:\d\d:\d\d|\d[T ]\d\d?:\d\d|{_DATE_IN_WORDS}"
+_TEXT_NAMES = ("title",), ("name",), ("body", "text", "statement", "question", "label", "description")  # best first
 
 
 class _TableById(NamedTuple):
@@ -35,13 +37,15 @@ class _TableById(NamedTuple):
     is_text: bool  # whether the cells have no types of their own
 
 
-def read_attributes(path: FilePath, kind: str, encoding: str = "utf-8", n_jobs: int | None = None) -> pd.DataFrame:
+def read_attributes(
+    path: FilePath, kind: str, encoding: str = "utf-8", n_jobs: int | None = None, id_name: Hashable | None = None
+) -> pd.DataFrame:
     """A file with one row for each user, or item, as a frame by id.
 
-    The ids are in the column that is named for them, or else in the first. In text, a column of numbers is
-    numeric, and "Action|Comedy" is a list of tags.
+    The ids are in the column `id_name`, or in one that is named for them, or else in the first. In text, a column
+    of numbers is numeric, and "Action|Comedy" is a list of tags.
     """
-    ids, table, is_text = _read_by_id(path, kind, encoding, n_jobs)
+    ids, table, is_text = _read_by_id(path, kind, encoding, n_jobs, id_name)
     check_distinct_names(table.names, table.source)
     features = {
         str(name): _parse_feature(column) if is_text else column.to_pandas()
@@ -50,13 +54,19 @@ def read_attributes(path: FilePath, kind: str, encoding: str = "utf-8", n_jobs: 
     return pd.DataFrame(features, pd.RangeIndex(len(ids))).set_axis(ids)
 
 
-def read_titles(path: FilePath, encoding: str = "utf-8", n_jobs: int | None = None) -> "pd.Series[str]":
-    """The items' titles, by id. They are in the column that is named for them, or else in the first beside the ids."""
-    ids, table, _ = _read_by_id(path, "item", encoding, n_jobs)
+def read_titles(
+    path: FilePath,
+    encoding: str = "utf-8",
+    n_jobs: int | None = None,
+    id_name: Hashable | None = None,
+    column: str | None = None,
+) -> "pd.Series[str]":
+    """The items' titles, by id. They are in `column`, or in one that is named for them, or in the first with words."""
+    ids, table, _ = _read_by_id(path, "item", encoding, n_jobs, id_name)
     if not table.names:
         raise InputError(f"{table.source} has only ids. Give a column of titles beside them.")
-    named = (position for position, name in enumerate(table.names) if str(name).casefold().endswith(("title", "name")))
-    cells = table.columns[next(named, 0)].to_pandas().set_axis(ids)
+    position = _find_titles(table) if column is None else _find_named_titles(table, column)
+    cells = table.columns[position].to_pandas().set_axis(ids)
     titles: pd.Series[str] = cells.dropna().astype(str).str.strip()
     return titles[titles != ""].rename("title")
 
@@ -71,14 +81,50 @@ def read_ids(path: FilePath, encoding: str = "utf-8") -> list[str]:
     return [id_ for id_ in ids if id_]
 
 
-def _read_by_id(path: FilePath, kind: str, encoding: str, n_jobs: int | None) -> _TableById:
+def _find_named_titles(table: Table, column: str) -> int:
+    """Without a header, a column's name is its position in the file."""
+    names = list(map(str, table.names))
+    if column.isdecimal() and column not in names:
+        raise InputError(f"{table.source}: no column of titles is called {column}. Choose from {listed(table.names)}.")
+    return find_column(names, "title", column, table.source)
+
+
+def _find_titles(table: Table) -> int:
+    names = [str(name).strip().casefold() for name in table.names]
+    if "title" in names:
+        return names.index("title")
+    with_words = [position for position, column in enumerate(table.columns) if _has_words(column.to_pandas())]
+    for endings in _TEXT_NAMES:
+        named = [position for position in with_words if names[position].endswith(endings)]
+        if named:
+            return min(named, key=lambda position: names[position] not in endings)
+    if not with_words:
+        raise InputError(
+            f"{table.source}: found no titles in {listed(table.names)}, only numbers and times. "
+            "Name the column with --titles-column."
+        )
+    return with_words[0]
+
+
+def _has_words(column: "pd.Series[Any]") -> bool:
+    """Whether most filled cells are text that is no number, date or time."""
+    cells = column.dropna().astype(object)
+    if feature_cells.cell_kind(cells) != "string":
+        return False
+    texts = cells[cells.str.strip() != ""]
+    are_words = texts.str.contains(r"[^\W\d_]") & ~texts.str.contains(_TIME)
+    return bool(2 * are_words.sum() >= max(len(texts), 1))
+
+
+def _read_by_id(path: FilePath, kind: str, encoding: str, n_jobs: int | None, id_name: Hashable | None) -> _TableById:
     file_name, *others = expanded(path)
     if others:
         raise InputError(f"{path} matches {len(others) + 1:,} files. Give the {kind}s in one.")
     file = InputFile.from_name(file_name, encoding)
     with file.naming_errors(), Workers(n_jobs) as workers:
         source = open_source(file, Request((kind,)), Dialect(encoding=encoding))
-        id_position = next((position for position, name in enumerate(source.names) if holds_ids(name, kind)), 0)
+        named_position = find_id_column(source.names, kind, id_name)
+        id_position = named_position or 0
         columns = _read_columns(source, id_position, workers)
         is_filled = ~np.all([is_blank(column).to_numpy() for column in columns], axis=0)
         id_table = Table([kind], [encode(columns[id_position], workers)], source.name, source.place)
@@ -88,7 +134,8 @@ def _read_by_id(path: FilePath, kind: str, encoding: str, n_jobs: int | None) ->
     kept = [position for position, name in enumerate(source.names) if position != id_position and not is_unnamed(name)]
     names = [source.names[position] for position in kept]
     table = Table(names, [columns[position].filter(is_filled) for position in kept], source.name)
-    return _TableById(pd.Index(ids.distinct[ids.codes], name=kind), table, source.is_text)
+    index_name = None if named_position is None else kind  # a first column may only number the rows
+    return _TableById(pd.Index(ids.distinct[ids.codes], name=index_name), table, source.is_text)
 
 
 def _read_columns(source: Source, id_position: int, workers: Workers) -> Columns:
@@ -106,28 +153,11 @@ def _parse_feature(column: Any) -> Array:
     """A column of text as numbers, or else as labels and lists of tags."""
     distinct, codes = dictionary_of(column)
     texts = pc.utf8_trim_whitespace(distinct)
-    numbers = _parse_numbers(texts)
-    if numbers is not None:
+    numbers = feature_cells.spelled_numbers(texts, feature_cells.has_decimal_commas(texts))
+    if numbers is not None and not feature_cells.has_leading_zeros(texts):
         return numbers[codes]
     labels = pc.if_else(pc.equal(texts, ""), None, texts).to_numpy(zero_copy_only=False)
     are_tags = pc.match_substring(texts, "|")
     tags = pc.split_pattern(texts.filter(are_tags), "|").to_pylist()
     labels[are_tags.to_numpy(zero_copy_only=False)] = np.fromiter(tags, object)
     return np.asarray(labels[codes])
-
-
-def _parse_numbers(texts: Any) -> Array | None:
-    """None if one of the texts is a word, or a code with a leading zero, such as a postcode."""
-    is_plain = pc.match_substring_regex(texts, _PLAIN_NUMBER)
-    others = []  # empty cells, decimal commas and the like
-    for cell in texts.filter(pc.invert(is_plain)):
-        text = cell.as_py() or ""
-        key = None if _FAILED_FORMULA.fullmatch(text) else cell_key(text)
-        if isinstance(key, str):
-            return None
-        others.append(key)
-    if pc.match_substring_regex(texts, "^0[0-9]").true_count:
-        return None
-    plain = pc.if_else(is_plain, texts, None).cast(pa.float64())
-    numbers = pc.replace_with_mask(plain, pc.invert(is_plain), pa.array(others, pa.float64()))
-    return np.asarray(numbers.to_numpy(zero_copy_only=False))

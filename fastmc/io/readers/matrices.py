@@ -11,6 +11,7 @@ import pyarrow as pa
 import scipy.sparse
 
 from fastmc.data.columns import TRIPLE
+from fastmc.data.matrix_tables import stored_entries
 from fastmc.errors import InputError
 from fastmc.io.readers.arrow_columns import Columns
 from fastmc.io.readers.input_file import InputFile
@@ -77,6 +78,4 @@ def _npz_entries(content: bytes) -> Columns:
     matrix: Any = scipy.sparse.load_npz(io.BytesIO(content))
     if hasattr(matrix, "check_format"):  # SciPy's own loops trust the offsets
         matrix.check_format(full_check=True)
-    cells = matrix.tocoo()
-    rows, columns = cells.coords
-    return [pa.array(column) for column in (rows, columns, cells.data)]
+    return [pa.array(column) for column in stored_entries(matrix)]
