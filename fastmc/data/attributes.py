@@ -70,7 +70,7 @@ class Attributes:
         """Refuse to take row numbers for ids, if a column could hold the ids just as well."""
         if not self.may_be_row_numbers or self.table.shape[1] < 2:
             return
-        n_needed = np.count_nonzero(known.rows_of(self.ids) >= 0)
+        n_needed = int(np.count_nonzero(known.rows_of(self.ids) >= 0))
         if self.ids[0] in (0, 1) and (np.diff(self.ids) == 1).all():  # a plain count matches small ids by chance
             n_needed = min(n_needed, min(len(self.ids), len(known)) // 2)
         for name, column in self.table.items():
@@ -114,7 +114,7 @@ def _indexed(source: Any, kind: str, name: str, id_name: str | None, fitted: Col
         values = list(source.values())
         are_records = bool(values) and all(isinstance(value, Mapping) for value in values)
         table = pd.DataFrame(values) if are_records else pd.Series(values).to_frame("value")
-        return table.set_axis(pd.Index(as_column(list(source)), object, name=kind))
+        return table.set_axis(pd.Index(as_column(list(source)), dtype=object, name=kind))
     if isinstance(source, pd.Series):
         return source.to_frame("value")
     frame = as_pandas(source)

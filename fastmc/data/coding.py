@@ -58,8 +58,8 @@ def encode(column: Any, workers: Workers, with_gaps: bool = False) -> Coded:
         column = column.to_numpy() if column.dtype == nw.Object else column.to_arrow()
     if isinstance(column, pa.Array | pa.ChunkedArray):
         if column.null_count or not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
-            coded = _encode_arrow(column)
-            return _without_unused(coded) if pa.types.is_dictionary(column.type) else coded
+            encoded = _encode_arrow(column)
+            return _without_unused(encoded) if pa.types.is_dictionary(column.type) else encoded
         column = column.to_numpy()
     if isinstance(column, pd.Series):
         if isinstance(column.dtype, pd.CategoricalDtype):

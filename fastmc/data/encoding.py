@@ -11,6 +11,7 @@ from fastmc.data import feature_cells
 from fastmc.data.array_ops import offsets
 from fastmc.data.attributes import FEATURE, GROUPS
 from fastmc.data.rows import SparseRows
+from fastmc.data.times import TimeReader
 from fastmc.errors import InputError, shown
 from fastmc.kernels.arrays import aligned_zeros, padded_width
 
@@ -31,6 +32,7 @@ class Reading:
     size: int = 1  # the number of labels, or the length of an embedding
     dropped: str | None = None  # one of REASONS_TO_DROP, if the column tells the rated ids nothing
     decimal_comma: bool = False
+    day_first: bool | None = None  # for dates such as 13/01/2024
 
     def number_names(self, name: str) -> list[str]:
         if self.kind == "embedding":
@@ -144,9 +146,10 @@ class Encoding:
             if values is None or values.shape[1] not in (0, reading.size):
                 raise _other_values_error(name, f"lists of {reading.size:,} numbers")
             return _checked(values, name)
-        values = feature_cells.date_seconds(column) if reading.kind == "date" else _any_numbers(column, reading)
-        if values is None and not self.recorded:  # 0.3.0 kept dates among the numbers
-            values = feature_cells.date_seconds(column)
+        values = _any_numbers(column, reading) if reading.kind == "number" else None
+        may_be_dates = reading.kind == "date" or not self.recorded  # 0.3.0 kept dates among the numbers
+        if values is None and may_be_dates:
+            values = feature_cells.date_seconds(column, TimeReader(day_first=reading.day_first))
         if values is None:
             raise _other_values_error(name, f"{reading.kind}s")
         return _checked(values, name)
@@ -164,8 +167,9 @@ def _first_reading(column: "pd.Series[Any]", name: str) -> tuple[Reading, Array 
         numbers = feature_cells.spelled_numbers(texts, decimal_comma)
         if numbers is not None and not feature_cells.has_leading_zeros(texts) and not _are_codes(column):
             return Reading("number", decimal_comma=decimal_comma), numbers
-    if (seconds := feature_cells.date_seconds(column)) is not None:
-        return Reading("date"), seconds
+    time_reader = TimeReader()
+    if (seconds := feature_cells.date_seconds(column, time_reader)) is not None:
+        return Reading("date", day_first=time_reader.day_first), seconds
     if (vectors := feature_cells.vectors(column, name)) is not None:
         return Reading("embedding", vectors.shape[1]), vectors
     return Reading("category"), None

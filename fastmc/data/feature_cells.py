@@ -13,7 +13,8 @@ import pyarrow.compute as pc
 
 from fastmc._typing import Array
 from fastmc.data.meaning import cell_key
-from fastmc.data.times import UnclearTimeError, read_times
+from fastmc.data.spreadsheet_dates import UnclearTimeError
+from fastmc.data.times import TimeReader, read_times
 from fastmc.errors import InputError
 
 _PLAIN_KINDS = "string", "integer", "floating", "boolean", "categorical"
@@ -83,7 +84,7 @@ def has_leading_zeros(texts: Any) -> bool:
     return bool(pc.match_substring_regex(texts, "^0[0-9]").true_count)
 
 
-def date_seconds(column: "pd.Series[Any]") -> Array | None:
+def date_seconds(column: "pd.Series[Any]", reader: TimeReader) -> Array | None:
     """The seconds since 1970, from dates of any type or from text."""
     kind = cell_kind(column)
     if kind == "period":
@@ -97,8 +98,10 @@ def date_seconds(column: "pd.Series[Any]") -> Array | None:
     if column.isna().all():
         return np.full(len(column), np.nan)
     try:
-        times = read_times(column)
+        times = read_times(column, reader)
     except UnclearTimeError:
+        return None
+    if times.dtype.kind != "M":
         return None
     return np.asarray((times - np.datetime64(0, "s")) / np.timedelta64(1, "s"))
 
@@ -129,7 +132,7 @@ def vectors(column: "pd.Series[Any]", name: str, are_expected: bool = False) -> 
         )
     matrix = np.full((len(column), max(sizes, default=0)), np.nan)
     if rows:
-        matrix[list(rows)] = list(rows.values())
+        matrix[np.array(list(rows))] = list(rows.values())
     return matrix
 
 

@@ -79,7 +79,7 @@ def as_table(data: Any, request: Request | None = None) -> Table:
             f"Expected a pandas, Polars or Arrow table, or an array, not {type(data).__name__}. "
             "For a file, use fastmc.read_ratings."
         )
-    return Table(frame.columns, list(map(_plain_series, frame.iter_columns())))
+    return Table(frame.columns, [_plain_series(frame[name]) for name in frame.columns])
 
 
 def as_column(values: Any) -> Any:

@@ -36,6 +36,7 @@ SPELLINGS = {
     "date": ("date", DAYS),
     "ISO date": ("date", list(map(str, DAYS))),
     "ISO time": ("date", [f"{day}T09:30:00+02:00" for day in DAYS]),
+    "day first": ("date", [f"{day:%d/%m/%Y}" for day in DAYS]),
     "list": ("embedding", VECTORS),
 }
 

@@ -37,6 +37,7 @@ _READING_SCHEMA: rules.Schema = {
     "size": rules.whole(),
     "dropped": rules.either(rules.is_null, rules.one_of(*REASONS_TO_DROP)),
     "decimal_comma": rules.is_flag,
+    "day_first": rules.either(rules.is_null, rules.is_flag),
 }
 
 

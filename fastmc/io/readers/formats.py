@@ -58,9 +58,9 @@ def _open_by_format(file: InputFile, request: Request, dialect: Dialect, first_n
         return ParquetSource(file, first_number)
     opening = start.decode(file.encoding, "ignore").lstrip(BYTE_ORDER_MARK + " \t\r\n")
     if re.match(r"\[\s*\{", opening):
-        return JsonLinesSource(array_as_lines(file))
+        return JsonLinesSource(array_as_lines(file), allows_lists=len(request.roles) == 1)
     if re.match(r'\{\s*"', opening) or (opening and _JSON_NAME.search(file.name)):
-        return JsonLinesSource(file)
+        return JsonLinesSource(file, allows_lists=len(request.roles) == 1)
     return TextSource(find_layout(file, request, dialect))
 
 

@@ -25,20 +25,23 @@ class JsonLinesSource:
 
     is_text = False
 
-    def __init__(self, file: InputFile) -> None:
+    def __init__(self, file: InputFile, allows_lists: bool = False) -> None:
         self.file = file
         self.name = file.name
         self._value_types: dict[str, set[type]] = {}
+        self._lists: dict[str, list[Any]] = {}  # by key, the elements of the first lists
         for _, record in self._records(_filled_lines(file.head())):
             for key, value in record.items():
                 types = self._value_types.setdefault(key, set())
                 if value is not None:
                     types.add(type(value))
+                if allows_lists and isinstance(value, list):
+                    self._lists.setdefault(key, []).extend(value)
         self.names = list(self._value_types)
 
     def read(self, positions: Sequence[int], convert: Convert, workers: Workers) -> Iterator[Columns]:
         keys = [self.names[position] for position in positions]
-        schema = pa.schema([(key, _arrow_type(self._value_types[key])) for key in keys])
+        schema = pa.schema([(key, self._type_of(key)) for key in keys])
 
         def parse(block: memoryview) -> tuple[int, Columns] | None:
             columns = _parse_typed(block, schema) or _parse_as_text(block, keys)
@@ -55,6 +58,11 @@ class JsonLinesSource:
     def place(self, row: int) -> str:
         line, _ = next(itertools.islice(_filled_lines(self.file.lines()), row, None))
         return f"{self.file.unit} {line:,}"
+
+    def _type_of(self, key: str) -> Any:
+        if key in self._lists:  # tags, or an embedding
+            return pa.list_(_arrow_type(set(map(type, self._lists[key])) - {type(None)}))
+        return _arrow_type(self._value_types[key])
 
     def _find_error(self, keys: Sequence[str], n_good_rows: int) -> InputError:
         lines = itertools.islice(_filled_lines(self.file.lines()), n_good_rows, None)
