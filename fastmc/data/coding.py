@@ -58,12 +58,11 @@ def encode(column: Any, workers: Workers, with_gaps: bool = False) -> Coded:
         column = column.to_numpy() if column.dtype == nw.Object else column.to_arrow()
     if isinstance(column, pa.Array | pa.ChunkedArray):
         if column.null_count or not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
-            encoded = _encode_arrow(column)
-            return _without_unused(encoded) if pa.types.is_dictionary(column.type) else encoded
+            return _encode_arrow(column)
         column = column.to_numpy()
     if isinstance(column, pd.Series):
         if isinstance(column.dtype, pd.CategoricalDtype):
-            return _without_unused(_from_categories(np.asarray(column.cat.categories), column.cat.codes.to_numpy()))
+            return _from_categories(*_without_unused(np.asarray(column.cat.categories), column.cat.codes.to_numpy()))
         column = column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
     if isinstance(column, np.ndarray) and column.dtype.kind in "biu":
         coded = _encode_close_integers(column, with_gaps, workers)
@@ -74,15 +73,20 @@ def encode(column: Any, workers: Workers, with_gaps: bool = False) -> Coded:
 
 def dictionary_of(column: Any) -> tuple[Any, Array]:
     """An Arrow column's distinct values, still in Arrow, and each row's index into them: -1 for an empty cell."""
-    if pa.types.is_string_view(column.type):  # few of Arrow's functions take it
-        column = column.cast(pa.large_string())
+    is_dictionary = pa.types.is_dictionary(column.type)
+    value_type = column.type.value_type if is_dictionary else column.type
+    if pa.types.is_string_view(value_type):  # few of Arrow's functions take it
+        column = column.cast(pa.dictionary(pa.int32(), pa.large_string()) if is_dictionary else pa.large_string())
     try:
         coded = column.dictionary_encode()
         if isinstance(coded, pa.ChunkedArray):
             coded = coded.combine_chunks()
     except pa.ArrowNotImplementedError as error:
         raise unusable_column_error(column.type) from error
-    return coded.dictionary, coded.indices.cast(pa.int32()).fill_null(-1).to_numpy()
+    indices = coded.indices.cast(pa.int32()).fill_null(-1).to_numpy()
+    if is_dictionary:
+        return _without_unused(coded.dictionary, indices)
+    return coded.dictionary, indices
 
 
 def unusable_column_error(detail: object) -> InputError:
@@ -171,14 +175,16 @@ def _from_categories(distinct: Array, indices: Array) -> Coded:
     return Coded(distinct, codes)
 
 
-def _without_unused(column: Coded) -> Coded:
-    """A categorical type lists what a column may hold. A category that no row holds is no rating."""
-    is_used = np.zeros(len(column.distinct), np.uint8)
-    counting_sort.mark_present(column.codes, is_used)
-    if is_used.all():
-        return column
-    new_codes = np.cumsum(is_used, dtype=np.uint32) - is_used
-    return Coded(column.distinct[is_used.view(bool)], new_codes[column.codes])
+def _without_unused(categories: Any, indices: Array) -> tuple[Any, Array]:
+    """A categorical type lists what a column may hold. A category that no row holds is no rating, and no id."""
+    is_used = np.zeros(len(categories) + 1, bool)  # the last is for the index -1, of an empty cell
+    is_used[indices] = True
+    used = np.flatnonzero(is_used[:-1])
+    if len(used) == len(categories):
+        return categories, indices
+    new_indices = np.full(len(is_used), -1, np.int32)
+    new_indices[used] = np.arange(len(used))
+    return categories.take(used), new_indices[indices]
 
 
 def _encode_arrow(column: Any) -> Coded:
