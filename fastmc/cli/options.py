@@ -13,7 +13,7 @@ from fastmc.cli.paths import flag_of
 
 RatingsFiles = Annotated[
     list[Path],
-    typer.Argument(metavar="RATINGS...", help="Files of ratings, patterns, - for standard input, or a store."),
+    typer.Argument(metavar="RATINGS...", help="Files, Parquet folders, patterns, - for standard input, or a store."),
 ]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model that `fit` wrote.")]
 

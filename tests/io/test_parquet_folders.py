@@ -112,6 +112,15 @@ def test_partitioned_pairs():
         assert predicted.p_like.tolist() == model.predict_frame(pairs).p_like.tolist()
 
 
+def test_pairs_to_exclude_may_be_partitioned_by_user():
+    model = fastmc.GS1MC(max_iter=1).fit(TABLE)
+    model.save("model.fastmc")
+    pd.DataFrame({"user": [2], "item": [10]}).to_parquet("seen", partition_cols=["user"])
+    command = ["recommend", "model.fastmc", "--exclude", "seen", "--out", "lists.parquet"]
+    assert CliRunner().invoke(app, command).exit_code == 0
+    assert pd.read_parquet("lists.parquet").query("item == 10").user.tolist() == [1]
+
+
 BIG = 12345678901
 TYPED_IDS = {
     "floats": (pa.array([float(BIG), 7.0]), [7, BIG]),

@@ -16,7 +16,8 @@ from fastmc.io.readers.arrow_columns import whole_columns
 from fastmc.io.readers.by_id import read_ids
 from fastmc.io.readers.formats import open_source
 from fastmc.io.readers.input_file import InputFile
-from fastmc.io.readers.input_paths import expanded
+from fastmc.io.readers.input_paths import Part, table_parts
+from fastmc.io.readers.partitions import with_partition_keys
 from fastmc.io.readers.reading import read_table
 from fastmc.runtime.workers import Workers
 
@@ -28,14 +29,16 @@ def read_item_files(files: PairFiles, conventions: Conventions, users: IdMap, it
     request = files.request(conventions)
     if "user" in request.given:
         return files.table(conventions, workers)
-    names = expanded(files.paths)
+    parts = table_parts(files.paths)
+    names = [part.name for part in parts]
     if not Path(names[0]).is_file():  # a pipe can be read only once, so its two columns are judged afterwards
         return read_table(files.paths, request, files.dialect, workers)[0]
 
     first_file = InputFile.from_name(names[0], files.dialect.encoding)
-    if _has_an_id_on_each_line(first_file, items):
+    is_divided = bool(parts[0].keys.keys() - parts[0].outer_keys)  # the folders' names may hold the users
+    if not is_divided and _has_an_id_on_each_line(first_file, items):
         return _table_of_lines(names, files.dialect.encoding)
-    positions = id_positions(_first_rows(first_file, request, files, workers), request, users, workers)
+    positions = id_positions(_first_rows(first_file, parts[0], request, files, workers), request, users, workers)
     if "user" in positions:
         return files.table(conventions, workers)
     item_request = Request(("item",), {"item": request.given.get("item", positions["item"])})
@@ -61,10 +64,10 @@ def _table_of_lines(names: list[str], encoding: str) -> Table:
     return Table(["item"], [as_column(ids)], names[0])
 
 
-def _first_rows(file: InputFile, request: Request, files: PairFiles, workers: Workers) -> Table:
+def _first_rows(file: InputFile, part: Part, request: Request, files: PairFiles, workers: Workers) -> Table:
     """The first batch of rows. Its cells are left out if a column is named for the users, which settles the matter."""
     with file.naming_errors():
-        source = open_source(file, request, files.dialect)
+        source = with_partition_keys(open_source(file, request, files.dialect), part, request, files.dialect)
         table = Table(source.names, [], source.name)
         if "user" in table.find(replace(request, roles=())):
             return table

@@ -50,7 +50,7 @@ def check_not_versioned(folder: Path) -> None:
         if (folder / log).is_dir():
             raise InputError(
                 f"{folder} is a versioned table (it has {log}), so its files may hold deleted rows. "
-                "Export it as plain Parquet, or pass it as an Arrow dataset or a Polars LazyFrame."
+                "Export it as plain Parquet, or pass the dataset or LazyFrame that its own library opens."
             )
 
 

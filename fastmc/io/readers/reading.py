@@ -46,8 +46,8 @@ def read_ratings(
     Parameters
     ----------
     path : path or list of paths
-        A file, a pattern such as "logs/*.csv", a list of those, or "-" for standard input. The folder of a store is
-        opened, as by `open_store`.
+        A file, a pattern such as "logs/*.csv", a folder of Parquet parts, a list of those, or "-" for standard input.
+        The folder of a store is opened, as by `open_store`.
     layout : {"long", "wide"}, default="long"
         "long" has one row for each rating. "wide" has one row for each user and one column for each item.
     user, item, rating, time : str or int, optional
