@@ -38,6 +38,7 @@ _ROLES_AND_RANKS = {
     for rank, line in enumerate(lines.split("\n"))
     for name in line.split()
 }
+_TYPE_SUFFIX = re.compile(r":(token|float)(_seq)?$")  # RecBole writes user_id:token
 _UNNAMED = re.compile(r"\s*|Unnamed: \d+|__index_level_\d+__")
 _ITEMS_ONLY_WITH_ID = "content", "comment", "post"  # without "id", these columns hold a review's text
 
@@ -147,7 +148,9 @@ def find_column(names: Sequence[Hashable], role: str, name: Hashable, source: st
     matches = [column for column, other in enumerate(names) if other == name]
     if not matches:
         folded = str(name).casefold()
-        matches = [column for column, other in enumerate(names) if str(other).strip().casefold() == folded]
+        matches = [
+            column for column, other in enumerate(names) if folded in (str(other).strip().casefold(), _untyped(other))
+        ]
     if len(matches) == 1:
         return matches[0]
     if not matches and str(name).isdecimal() and int(str(name)) < len(names):
@@ -204,14 +207,19 @@ def _role_and_rank(name: Hashable) -> tuple[str | None, int]:
     if not isinstance(name, str):
         return None, 0
     stem = _stem(name)
-    if stem in _ITEMS_ONLY_WITH_ID and name.strip().casefold().endswith("id"):
+    if stem in _ITEMS_ONLY_WITH_ID and _untyped(name).endswith("id"):
         return "item", 3
     if stem in _ROLES_AND_RANKS:
         return _ROLES_AND_RANKS[stem]
     return ("rating", 2) if stem.endswith("rating") else (None, 0)
 
 
+def _untyped(name: Hashable) -> str:
+    """A name in lower case, without a type after it or the sign of a comment before it."""
+    return _TYPE_SUFFIX.sub("", str(name).strip().casefold()).lstrip("#%")
+
+
 def _stem(name: Hashable) -> str:
     """A name without its case, punctuation and "id". So User-ID, userId and user are the same."""
-    letters = re.sub(r"[\W_]", "", str(name).casefold())
+    letters = re.sub(r"[\W_]", "", _untyped(name))
     return letters if len(letters) <= 3 else re.sub(r"^id|(id|idx|index|key)$", "", letters)

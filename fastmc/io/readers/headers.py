@@ -76,7 +76,7 @@ def _start_of_long(rows: TextRows, width: int, request: Request, header: bool | 
     first = next((row for row in range(first_full) if all(map(is_number, filter(None, rows[row])))), first_full)
     cells = rows[first]
     below = _full_rows(rows[first + 1 :], width)
-    is_data = _recurs(cells, below) or any(map(request.meaning.recognises, cells))
+    is_data = _recurs(cells, below) or _holds_a_value(cells, below, request.meaning)
     if not has_ratings and below and not is_data:  # among text ids alone, nothing sets a header apart
         is_data = not any(map(_has_number, below)) and not any(map(role_of, cells))
     return TableStart(first, not is_data)
@@ -88,6 +88,10 @@ def _row_that_names_roles(rows: TextRows, width: int, request: Request) -> int |
     if named_row is None:
         return None
     n_roles = len(request.roles)
+    names = rows[named_row]
+    below = _full_rows(rows[named_row + 1 :], width)
+    if not names_roles(names, request, 3) and _holds_a_value(names, below, request.meaning):
+        return None  # such as student,book,yes
     above = [cells for cells in _full_rows(rows[:named_row], width) if n_filled(cells) >= n_roles]
     last_cells = [cell for cells in above for cell in cells[n_roles - 1 :]]
     are_titles = len(above) <= _MAX_TITLE_ROWS and not any(map(request.meaning.recognises, last_cells))
@@ -182,6 +186,30 @@ def _first_full_row(rows: TextRows, width: int) -> int:
 
 def _has_number(cells: list[str]) -> bool:
     return any(map(is_number, cells))
+
+
+def _holds_a_value(cells: list[str], below: TextRows, meaning: Meaning) -> bool:
+    """Whether a row has a number, or a word for a rating that is not the name of its column."""
+    for column, cell in enumerate(cells):
+        if is_number(cell):
+            return True
+        if meaning.recognises(cell) and not _names_column(cell, [row[column] for row in below if column < len(row)]):
+            return True
+    return False
+
+
+def _names_column(word: str, below: list[str]) -> bool:
+    """A word such as "liked" or "correct" is a name if the ratings below it are spelled in another way."""
+    own_key = cell_key(word)
+    keys = [key for key in map(cell_key, below) if key is not None]
+    if not keys or own_key in keys:
+        return False
+    if all(isinstance(key, float) for key in keys):
+        return True
+    synonyms = [key for key in keys if key in WORDS and WORDS[str(key)] == WORDS.get(str(own_key))]
+    if role_of(word) == "rating":  # without a synonym, it may be the only like among dislikes
+        return bool(synonyms) or not any(str(key).endswith(str(own_key)) for key in keys)
+    return len(synonyms) > 1 and len(set(synonyms)) == 1
 
 
 def _recurs(cells: list[str], below: TextRows) -> bool:

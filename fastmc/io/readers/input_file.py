@@ -28,6 +28,7 @@ BLOCK_BYTES = 1 << 23  # about a tenth of a second's work; Ctrl-C waits for a bl
 _MAX_LINE_LENGTH = 1 << 24
 _BLOCKS_PER_ROUND = 32  # that are parsed before any is handed on; more keep the threads busier, and take more memory
 _HEAD_LINES = 200  # from which the layout is found
+_MAX_HEAD_LINES = 2000  # with the comments
 _HEAD_CHARACTERS = 1 << 21  # long lines end the head early,
 _MIN_HEAD_LINES = 9  # but not before this many
 _COMPRESSIONS = {
@@ -122,7 +123,8 @@ class InputFile:
         """The first lines, from which the layout is read."""
         lines = []
         n_characters = 0
-        for line in itertools.islice(self.lines(), _HEAD_LINES):
+        n_marked = 0  # comments may be many, so they do not count
+        for line in itertools.islice(self.lines(), _MAX_HEAD_LINES):
             if "\0" in line:
                 raise InputError(
                     f"{self.name} holds NUL bytes: it is not {self.encoding} text. "
@@ -130,7 +132,9 @@ class InputFile:
                 )
             lines.append(line)
             n_characters += len(line)
-            if n_characters > _HEAD_CHARACTERS and len(lines) >= _MIN_HEAD_LINES:
+            n_marked += line.startswith(("#", "%"))
+            is_long = n_characters > _HEAD_CHARACTERS and len(lines) >= _MIN_HEAD_LINES
+            if is_long or len(lines) - n_marked == _HEAD_LINES:
                 break
         return lines
 

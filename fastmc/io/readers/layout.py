@@ -7,8 +7,11 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from fastmc.data.columns import Request
+from fastmc.data.columns import Request, holds_ids
+from fastmc.data.meaning import is_number
 from fastmc.errors import ArgumentError, InputError, shown
+from fastmc.io.readers.comments import MARKS, Comments, looks_like_comment, names_in_comment
+from fastmc.io.readers.extra_rows import check_no_blocks, check_one_header_row
 from fastmc.io.readers.headers import TextRows, find_header, n_filled, names_roles, usual_width
 from fastmc.io.readers.input_file import BYTE_ORDER_MARK, InputFile
 from fastmc.io.readers.source import Dialect
@@ -28,6 +31,10 @@ class Layout:
     names: Sequence[Hashable]  # positions, where there is no header
     lines_above: int
     bytes_above: int  # in UTF-8
+    comments: Comments
+
+    def is_comment(self, line: str) -> bool:
+        return line.startswith(MARKS) and any(self.comments.holds(row.cells) for row in _split([line], self.separator))
 
     def after(self, n_bytes: int) -> "Layout":
         """The layout of the rest of the table, below its first blocks."""
@@ -36,7 +43,7 @@ class Layout:
         return replace(self, lines_above=self.lines_above + n_lines, bytes_above=start)
 
     def records(self) -> Iterator[tuple[int, list[str]]]:
-        """Each row's line number and cells."""
+        """Each row's line number and cells, without the comments."""
         lines, copies = itertools.tee(self.file.lines(self.bytes_above, self.lines_above))
         reader = _csv_reader(lines, self.separator)
         n_lines_read = 0
@@ -46,7 +53,8 @@ class Layout:
                 row_lines = list(itertools.islice(copies, reader.line_num - n_lines_read))
                 if len(row_lines) > 1 or (cells and cells[-1].endswith("\n")):
                     self._check_quotes(row_lines, line)
-                yield line, cells
+                if not self.is_comment(row_lines[0]):
+                    yield line, cells
                 n_lines_read = reader.line_num
         except csv.Error as error:  # the limit on a cell's length belongs to the whole process, so it stays
             where = self.file.where(self.lines_above + n_lines_read + 1)
@@ -73,25 +81,81 @@ def delimiter_of(separator: str) -> str:
 def find_layout(file: InputFile, request: Request, dialect: Dialect) -> Layout:
     """Read the layout off the first lines. Titles, comments and empty rows may stand above the table."""
     lines = file.head()
-    separator = _best_separator(lines, request) if dialect.sep is None else _checked_separator(dialect.sep)
-    all_rows = _split(lines, separator)
-    rows = [row for row in all_rows if _could_be_in_table(row.cells, request, dialect)]
     if not any(map(str.strip, lines)):
         raise InputError(f"{file.name} is empty.")
+    plain_lines = [line for line in lines if not looks_like_comment(line.removeprefix(BYTE_ORDER_MARK))] or lines
+    separator = _best_separator(plain_lines, request) if dialect.sep is None else _checked_separator(dialect.sep)
+    plain_rows = [row.cells for row in _split(plain_lines, separator) if n_filled(row.cells) > 1]
+    if not plain_rows:
+        raise _no_table_error(file)
+    comments = Comments.of(plain_rows, separator in (" ", ALIGNED), request.meaning)
+    all_rows = _split(lines, separator)
+    rows = _table_rows(all_rows, comments, request, dialect)
     if not any(n_filled(row.cells) > 1 for row in rows):
-        raise InputError(f"{file.name} holds no table: no row has two cells. Name the separator with sep= (--sep).")
+        raise _no_table_error(file)
 
     start, names = find_header([row.cells for row in rows], request, dialect, file.name)
     lines_above = rows[start.row].last_line
     if not start.is_header:
         lines_above = max((row.last_line for row in all_rows if row.last_line < lines_above), default=0)
+        check_no_blocks(lines[:lines_above], file.name)
+    below = [
+        row for row in all_rows if row.last_line > lines_above and any(row.cells) and not comments.holds(row.cells)
+    ]
+    if dialect.skip_rows > len(below):
+        raise ArgumentError("skip_rows", f"must be at most {len(below)} for {file.name}, not {dialect.skip_rows}.")
+    if dialect.skip_rows:
+        lines_above = below[dialect.skip_rows - 1].last_line
+    if start.is_header and "rating" in request.roles:
+        check_one_header_row([row.cells for row in below[dialect.skip_rows :]], dialect.skip_rows, comments, file.name)
     bytes_above = len("".join(lines[:lines_above]).encode())
-    return Layout(file, separator, names, lines_above, bytes_above)
+    return Layout(file, separator, names, lines_above, bytes_above, comments)
+
+
+def _no_table_error(file: InputFile) -> InputError:
+    return InputError(f"{file.name} holds no table: no row has two cells. Name the separator with sep= (--sep).")
+
+
+def _table_rows(all_rows: list[_HeadRow], comments: Comments, request: Request, dialect: Dialect) -> list[_HeadRow]:
+    """The rows without the comments, but with a header that stands in a comment."""
+    rows = [
+        row for row in all_rows if _could_be_in_table(row.cells, request, dialect) and not comments.holds(row.cells)
+    ]
+    rows = _without_leading_comments(rows, comments, request)
+    if not rows or dialect.header is False:
+        return rows
+    first = rows[0]
+    is_header = names_roles(first.cells, request) or holds_ids(first.cells[0], request.roles[0])
+    if is_header or not comments.fits(first.cells):
+        return rows
+    for row in reversed(all_rows):
+        if row.last_line < first.last_line and row.cells and row.cells[0].startswith(MARKS):
+            takes_any_names = dialect.layout == "wide" or bool(dialect.header)
+            if names := names_in_comment(row.cells, comments, request, takes_any_names):
+                return [_HeadRow(row.last_line, names), *rows]
+    return rows
+
+
+def _without_leading_comments(rows: list[_HeadRow], comments: Comments, request: Request) -> list[_HeadRow]:
+    """A comment may fit the table by chance. It shows if it stands above the header, or is unlike the ids below."""
+    n_marked = next((number for number, row in enumerate(rows) if not row.cells[0].startswith(MARKS)), 0)
+    if not n_marked:
+        return rows
+    plain = rows[n_marked:]
+    if names_roles(plain[0].cells, request):
+        return plain
+    has_text_ids = not all(is_number(row.cells[0]) for row in plain)
+    second_cells = {row.cells[1] for row in plain}
+
+    def could_be_data(cells: list[str]) -> bool:
+        return has_text_ids and (bool(comments.value_columns) or cells[1] in second_cells)
+
+    return [row for row in rows[:n_marked] if not looks_like_comment(row.cells[0]) or could_be_data(row.cells)] + plain
 
 
 def _could_be_in_table(cells: list[str], request: Request, dialect: Dialect) -> bool:
-    """Not a comment, and not a lone cell, unless that is a rating in a wide table."""
-    if len(cells) < 2 or cells[0].startswith("# "):
+    """Not a lone cell, unless that is a rating in a wide table."""
+    if len(cells) < 2:
         return False
     return n_filled(cells) > 1 or (dialect.layout == "wide" and any(map(request.meaning.recognises, cells)))
 

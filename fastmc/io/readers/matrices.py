@@ -12,7 +12,7 @@ import scipy.sparse
 
 from fastmc.data.columns import TRIPLE
 from fastmc.data.matrix_tables import stored_entries
-from fastmc.errors import InputError
+from fastmc.errors import InputError, shown
 from fastmc.io.readers.arrow_columns import Columns
 from fastmc.io.readers.input_file import InputFile
 from fastmc.io.readers.source import Convert
@@ -20,6 +20,7 @@ from fastmc.runtime.memory import check_memory
 from fastmc.runtime.workers import Workers
 
 _BYTES_PER_ENTRY = 40
+_STRAY_TEXT = re.compile(rb"(?i)(?<![a-z])(?!nan\b|inf\b)[^\d\s.e+-]+|(?<=e)[a-z]+")
 
 
 class MatrixSource:
@@ -58,20 +59,37 @@ def _market_entries(content: bytes, name: str) -> Columns:
     import scipy.io  # here, or every command would wait for it
 
     _, _, n_entries, _, field, _ = scipy.io.mminfo(io.BytesIO(content))
-    # SciPy stops at the first character that is not part of a number, and would read 3,5 as 3.
-    body = re.sub(rb"\A(\s*%.*\n)*", b"", content)
-    if b"," in body or (field == "integer" and b"." in body):
-        raise ValueError(f"its {field} entries hold {'commas' if b',' in body else 'decimal points'}")
+    body = re.sub(rb"\A(\s*%.*\n)*", b"", content, count=1)
+    content = content[: len(content) - len(body)] + _plain_numbers(body)
+    if field == "integer":  # SciPy would read 1e1 as the integer 1
+        content = re.sub(rb"(?i)integer", b"real", content, count=1)
     if n_entries > 2 * len(content):
         raise ValueError(f"it claims {n_entries:,} entries, and is too short for them")
     check_memory(_BYTES_PER_ENTRY * n_entries, f"Reading {name}", "Use a larger machine.")
     if not content.endswith(b"\n"):
         content += b"\n"
     matrix: Any = scipy.io.mmread(io.BytesIO(content), spmatrix=False)
-    if not isinstance(matrix, np.ndarray):
-        return [pa.array(column) for column in (matrix.row + 1, matrix.col + 1, matrix.data)]
-    rows, columns = np.nonzero(~np.isnan(matrix))
-    return [pa.array(column) for column in (rows + 1, columns + 1, matrix[rows, columns])]
+    if isinstance(matrix, np.ndarray):
+        rows, columns = np.nonzero(~np.isnan(matrix))
+        values = matrix[rows, columns]
+    else:
+        rows, columns = matrix.coords
+        values = matrix.data
+    if field == "integer":
+        if (values % 1 != 0).any():
+            raise ValueError("its integer entries hold fractions")
+        values = values.astype(np.int64)
+    return [pa.array(column) for column in (rows + 1, columns + 1, values)]
+
+
+def _plain_numbers(body: bytes) -> bytes:
+    """The entries as SciPy reads them right. It stops where it knows no number, so 3,5 would be 3 and 0.5D+01 0.5."""
+    if b"%" in body:
+        body = re.sub(rb"%.*", b"", body)
+    body = body.translate(bytes.maketrans(b"Dd", b"ee"))
+    if body.translate(None, b"0123456789.eE+- \t\r\n") and (stray := _STRAY_TEXT.search(body)):
+        raise ValueError(f"an entry holds {shown(stray[0].decode(errors='replace'))}, and so is not a number")
+    return body
 
 
 def _npz_entries(content: bytes) -> Columns:

@@ -157,8 +157,12 @@ def _check_text_options(dialect: Dialect, tables: list[FileTable]) -> None:
     """Refuse options for text that no file uses. The files may differ in format."""
     if dialect.is_shared or any(table.source.is_text for table in tables):
         return
-    if dialect.sep is not None or dialect.header is False:
-        option = "header=False (--no-header)" if dialect.sep is None else "sep= (--sep)"
+    is_set = {
+        "sep= (--sep)": dialect.sep is not None,
+        "header=False (--no-header)": dialect.header is False,
+        "skip_rows= (--skip-rows)": dialect.skip_rows > 0,
+    }
+    for option in filter(is_set.get, is_set):
         raise InputError(f"{tables[0].source.name} is not delimited text, so {option} does not apply. Leave it out.")
 
 

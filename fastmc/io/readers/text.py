@@ -11,6 +11,7 @@ import pyarrow.csv
 
 from fastmc.errors import InputError
 from fastmc.io.readers.arrow_columns import Columns
+from fastmc.io.readers.comments import likely_comments
 from fastmc.io.readers.layout import ALIGNED, Layout, delimiter_of
 from fastmc.io.readers.source import Convert
 from fastmc.runtime.workers import Workers
@@ -59,18 +60,20 @@ class TextSource:
         """None if the block has a fault, or a row of several lines."""
         separator = self.layout.separator
         delimiter = delimiter_of(separator)
-        text = pa.py_buffer(block)
+        content = self._without_comments(block)
+        text = pa.py_buffer(content)
         if separator != delimiter:
-            text = pc.replace_substring(pa.array([block], pa.binary()), separator, delimiter)[0].as_buffer()
+            text = pc.replace_substring(pa.array([content], pa.binary()), separator, delimiter)[0].as_buffer()
         # An open quotation mark swallows the lines after it, which shows in their count. So one more is added.
-        has_quotes = (np.frombuffer(text, np.uint8) == ord('"')).any()
+        has_quotes = b'"' in content
         if has_quotes:
             text = pa.py_buffer(b"".join((text, b" \n")))
         skipped = []
 
         def skip_if_blank(row: Any) -> str:
             skipped.append(row.number)
-            return "error" if row.text.strip(f'{delimiter} \t"') else "skip"
+            is_blank = not row.text.strip(f'{delimiter} \t"')
+            return "skip" if is_blank or self.layout.is_comment(row.text.replace(delimiter, separator)) else "error"
 
         names = list(map(str, range(len(self.names))))
         wanted = list(map(str, positions))
@@ -88,6 +91,17 @@ class TextSource:
         if has_quotes and len(table) + len(skipped) != _count_filled_lines(text):
             return None
         return [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
+
+    def _without_comments(self, block: memoryview) -> bytes:
+        """A comment may have as many cells as a row, and then the parser would take it for one."""
+        content = bytes(block)
+        parts = []
+        start = 0
+        for line in likely_comments(content):
+            if self.layout.is_comment(content[line].decode(errors="replace")):
+                parts.append(content[start : line.start])
+                start = line.stop
+        return b"".join([*parts, content[start:]]) if parts else content
 
     def _read_row_by_row(self, first_row: int, positions: Sequence[int]) -> Iterator[Columns]:
         rows = self._rows_from(first_row)

@@ -12,8 +12,8 @@ from fastmc.data.columns import MAX_LISTED, TRIPLE, Request, column_name, is_unn
 from fastmc.errors import InputError
 from fastmc.io.readers.arrow_columns import Columns, concatenate, is_blank, load_batches
 from fastmc.io.readers.source import Dialect, FileTable, Source, locate
-from fastmc.io.readers.totals import is_total, total_row_error
-from fastmc.io.readers.wide_columns import FilledCells, find_id_column, find_item_columns
+from fastmc.io.readers.totals import is_total, sums_up, total_row_error
+from fastmc.io.readers.wide_columns import FilledCells, find_id_column, find_item_columns, item_name
 from fastmc.runtime.workers import Workers
 
 _MIN_WIDE_COLUMNS = 10  # among so many columns, "item" and "rating" may be the names of two items
@@ -36,7 +36,7 @@ def read_wide(source: Source, request: Request, dialect: Dialect, first_number: 
         raise InputError(f'{source.name} has a row a rating: its columns are {listed(names)}. Leave out layout="wide".')
     keeps_all = dialect.skip is not None and not skipped
     id_column = find_id_column(source, request, skipped, workers)
-    item_columns = find_item_columns(source, skipped | {id_column}, keeps_all)
+    item_columns = find_item_columns(source, skipped | {id_column}, keeps_all, request.meaning, workers)
     batches = _melt(source, id_column, item_columns, workers)
     if not keeps_all and any(len(batch.values) for batch in batches):
         items = concatenate([batch.items for batch in batches]).to_numpy()
@@ -50,7 +50,7 @@ def read_wide(source: Source, request: Request, dialect: Dialect, first_number: 
     row_counts = [len(batch.ids) for batch in batches]
     cell_counts = [len(batch.values) for batch in batches]
     if id_column is not None:
-        _check_last_row(source, batches)
+        _check_last_row(source, batches, workers)
 
     def place(cell: int) -> str:
         number, cell_in_batch = locate(cell, cell_counts)
@@ -60,7 +60,7 @@ def read_wide(source: Source, request: Request, dialect: Dialect, first_number: 
         column = item_columns[batch.items[cell_in_batch].as_py()]
         return f"{source.place(row)}, column {listed([names[column]])}"
 
-    item_ids = pa.array([str(names[column]) for column in item_columns])
+    item_ids = pa.array([item_name(names, column) for column in item_columns])
     return FileTable(
         source,
         names={role: role for role in TRIPLE},
@@ -89,11 +89,17 @@ def _melt(source: Source, id_column: int | None, item_columns: list[int], worker
     return [_MeltedBatch(*batch) for batch in load_batches(source.read(positions, melt, workers), source.name)]
 
 
-def _check_last_row(source: Source, batches: list[_MeltedBatch]) -> None:
-    id_chunks = [batch.ids for batch in batches if len(batch.ids)]
-    last_id = id_chunks[-1][-1].as_py() if id_chunks else None
-    if is_total(last_id):
-        last_row = sum(map(len, id_chunks)) - 1
+def _check_last_row(source: Source, batches: list[_MeltedBatch], workers: Workers) -> None:
+    batches = [batch for batch in batches if len(batch.ids)]
+    last_id = batches[-1].ids[-1].as_py() if batches else None
+    if not is_total(last_id) or not len(batches[-1].values):
+        return
+    items = concatenate([batch.items for batch in batches]).to_numpy()
+    values = encode(concatenate([batch.values for batch in batches]), workers)
+    is_last = np.zeros(len(items), bool)
+    is_last[-len(batches[-1].rows) :] = batches[-1].rows.to_numpy() == len(batches[-1].ids) - 1
+    if sums_up(last_id, items, values, is_last):
+        last_row = sum(len(batch.ids) for batch in batches) - 1
         raise total_row_error(f"{source.name}, {source.place(last_row)}", last_id)
 
 

@@ -1,7 +1,9 @@
 """Which column of a wide table holds the ids, and which columns are items."""
 
 import itertools
-from collections.abc import Container, Hashable, Iterable
+import re
+import shlex
+from collections.abc import Container, Hashable, Iterable, Sequence
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from fastmc.data.array_ops import pair_keys
 from fastmc.data.coding import Coded, encode
 from fastmc.data.columns import Request, check_distinct_names, find_column, holds_ids, is_unnamed, listed, role_of
 from fastmc.data.meaning import MAX_STEPS, Meaning, cell_key, is_number, numbers_among
+from fastmc.data.shape import plausible_range
 from fastmc.errors import InputError, shown
 from fastmc.io.readers.arrow_columns import concatenate
 from fastmc.io.readers.source import Source
@@ -17,10 +20,17 @@ from fastmc.io.readers.totals import is_total
 from fastmc.runtime.workers import Workers
 
 _POLIS_USER_COLUMNS = {"group-id", "n-comments", "n-votes", "n-agree", "n-disagree", "xid"}
-_OTHER_ID_NAMES = "name", "__index_level_0__"
+_QUALTRICS_ID = "responseid"
+_QUALTRICS_USER_COLUMNS = re.compile(
+    r"(start|end|recorded)date|status|ipaddress|progress|duration.*|finished|recipient.*|externalreference"
+    r"|location(lat|long)itude|distributionchannel|userlanguage"
+)
+_OTHER_ID_NAMES = _QUALTRICS_ID, "name", "__index_level_0__"
 _MIN_STRAY_VALUES = 5  # fewer distinct values far off the scale may be codes
 _MIN_REMARKS = 3  # fewer words in a column may be typing errors
 _MIN_CELLS_FOR_SCALE = 10  # fewer cells do not show the scale
+_N_SCALE_COLUMNS = 4  # that are read to see whether another column is like them
+_MIN_DISTINCT_SHARE = 0.9  # of a column of text, if it holds ids and not, say, parties
 _MAX_USUAL_RATING = 10  # a column of distinct whole numbers above it holds ids
 
 
@@ -36,8 +46,9 @@ def find_id_column(source: Source, request: Request, skipped: set[int], workers:
     named = [column for column in candidates if role_of(names[column]) == "user"]
     named += [column for column in candidates if holds_ids(names[column], "user")]
     named += [column for column in candidates if str(names[column]).casefold() in _OTHER_ID_NAMES]
-    if named:
-        return named[0]
+    for column in named:
+        if not _is_an_item(source, column, request.meaning, workers):
+            return column
     for column in candidates:
         cells = _count_filled_cells(source, column, workers)
         if not is_unnamed(names[column]):
@@ -47,17 +58,30 @@ def find_id_column(source: Source, request: Request, skipped: set[int], workers:
     return None
 
 
-def find_item_columns(source: Source, excluded: Container[int | None], keeps_all: bool) -> list[int]:
+def find_item_columns(
+    source: Source, excluded: Container[int | None], keeps_all: bool, meaning: Meaning, workers: Workers
+) -> list[int]:
     """The columns that remain, without those whose names show that they are not items."""
     names = source.names
-    columns = [column for column, name in enumerate(names) if column not in excluded and not is_unnamed(name)]
+    remaining = [column for column in range(len(names)) if column not in excluded]
+    unnamed_items = [
+        column for column in remaining if is_unnamed(names[column]) and _is_an_item(source, column, meaning, workers)
+    ]
+    columns = [column for column in remaining if not is_unnamed(names[column]) or column in unnamed_items]
     if not keeps_all:
-        columns = [column for column in columns if not _is_about_the_user(names[column])]
+        if unnamed_items:
+            raise _not_items_error(source, unnamed_items, "there seem to be ratings, but the header has no name, in")
+        user_columns = _columns_about_the_user(source, meaning, workers)
+        columns = [column for column in columns if column not in user_columns]
         _check_item_names(source, columns)
     if not columns:
         raise InputError(f"{source.name}: no column of {listed(names)} is left for the items.")
-    check_distinct_names((names[column] for column in columns), source.name)
+    check_distinct_names((item_name(names, column) for column in columns), source.name)
     return columns
+
+
+def item_name(names: Sequence[Hashable], column: int) -> str:
+    return f"column {column}" if is_unnamed(names[column]) else str(names[column])
 
 
 class FilledCells:
@@ -72,7 +96,8 @@ class FilledCells:
         named = meaning.table()
         keys = [None if key in named else key for key in map(cell_key, values.distinct.tolist())]
         self._numbers = np.array([key if isinstance(key, float) else np.nan for key in keys], float)
-        self._is_text = np.array([isinstance(key, str) for key in keys], bool)
+        self._is_rating = np.array([meaning.recognises(cell) for cell in values.distinct.tolist()], bool)
+        self._is_text = np.array([isinstance(key, str) for key in keys], bool) & ~self._is_rating
 
     def check_one_scale(self) -> None:
         """Refuse columns such as a count or an age. They stand at the sides, so the middle shows the scale."""
@@ -94,16 +119,16 @@ class FilledCells:
             raise _not_items_error(self._source, self._columns[is_stray], finding)
 
     def remark_columns(self, has_ids: bool) -> set[int]:
-        """The columns with only text, in a table of numbers. If no ids were found, they might be the ids."""
+        """The columns with only text, among ratings. If no ids were found, they might be the ids."""
         if not self._is_text.any():
             return set()
         n_texts = self._count_by_column(self._is_text)
-        n_numbers = self._count_by_column(np.isfinite(self._numbers))
-        remarks = self._columns[(n_texts >= _MIN_REMARKS) & (n_numbers == 0)]
-        if np.count_nonzero(n_numbers) <= len(remarks):
+        n_ratings = self._count_by_column(self._is_rating)
+        remarks = self._columns[(n_texts >= _MIN_REMARKS) & (n_ratings == 0)]
+        if np.count_nonzero(n_ratings) <= len(remarks):
             return set()
         if len(remarks) and not has_ids:
-            raise _not_items_error(self._source, remarks, "the ratings are numbers, and there is only text in")
+            raise _not_items_error(self._source, remarks, "there are no ratings, and only text in")
         return set(remarks.tolist())
 
     def _count_by_column(self, is_marked_value: Array) -> Array:
@@ -122,16 +147,45 @@ def _check_item_names(source: Source, columns: list[int]) -> None:
 
 
 def _not_items_error(source: Source, columns: Iterable[int], finding: str) -> InputError:
-    names = [source.names[column] for column in columns]
+    names = [int(column) if is_unnamed(source.names[column]) else source.names[column] for column in columns]
     noun = "columns" if len(names) > 1 else "column"
+    skip = ", ".join(map(shown, names))
+    flag = shlex.quote(",".join(map(str, names)))
     return InputError(
-        f"{source.name}: {finding} {noun} {listed(names)}. Name the ids with user= (--user), "
-        'and columns that are not items with skip= (--skip). If all are items, pass skip=[] (--skip "").'
+        f"{source.name}: {finding} {noun} {listed(names)}. Leave that out with skip=[{skip}] (--skip {flag}), "
+        'or name the ids with user= (--user). If all are items, pass skip=[] (--skip "").'
     )
 
 
-def _is_about_the_user(name: Hashable) -> bool:
-    return role_of(name) == "time" or str(name).casefold() in _POLIS_USER_COLUMNS
+def _columns_about_the_user(source: Source, meaning: Meaning, workers: Workers) -> set[int]:
+    """Times, and what Polis and Qualtrics add to each row."""
+    names = [str(name).casefold() for name in source.names]
+    is_qualtrics = _QUALTRICS_ID in names
+    return {
+        column
+        for column, name in enumerate(names)
+        if name in _POLIS_USER_COLUMNS
+        or (is_qualtrics and _QUALTRICS_USER_COLUMNS.fullmatch(name))
+        or (role_of(name) == "time" and not _is_an_item(source, column, meaning, workers))
+    }
+
+
+def _is_an_item(source: Source, column: int, meaning: Meaning, workers: Workers) -> bool:
+    """Whether a column holds ratings, though its name, such as "Judge" or "Time", or the lack of one, says not."""
+    name = str(source.names[column]).casefold()
+    if name.endswith("id") or name.startswith(("user", "__index")):
+        return False
+    cells = _count_filled_cells(source, column, workers)
+    n_filled = sum(count for _, count in cells)
+    if not cells or not all(meaning.recognises(cell) for cell, _ in cells):
+        return False
+    if len(cells) == n_filled and (column == 0 or _are_ids(cells, meaning)):
+        return False
+    others = [other for other, name in enumerate(source.names) if other != column and not is_unnamed(name)]
+    middle = others[len(others) // 2 :][:_N_SCALE_COLUMNS]
+    scale = {cell_key(cell) for other in middle for cell, _ in _count_filled_cells(source, other, workers)}
+    low, high = plausible_range(scale)
+    return all(low <= number <= high for number in numbers_among(cell for cell, _ in cells))
 
 
 def _count_filled_cells(source: Source, position: int, workers: Workers) -> list[tuple[str, int]]:
@@ -151,7 +205,7 @@ def _are_ids(cells: list[tuple[str, int]], meaning: Meaning) -> bool:
     n_rows = sum(count for _, count in cells)
     n_unknown_words = sum(count for cell, count in cells if not meaning.recognises(cell))
     if 2 * n_unknown_words > n_rows:
-        return 2 * len(cells) > n_rows
+        return len(cells) >= _MIN_DISTINCT_SHARE * n_rows
     integers = sorted(number for number in numbers_among(cell for cell, _ in cells) if number.is_integer())
     if not integers or len(integers) < n_rows:
         return False

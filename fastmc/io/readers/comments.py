@@ -1,0 +1,101 @@
+"""Comment lines, which begin with # or %. So may an id, and then the line fits the table."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastmc.data.columns import PAIR, Request, holds_ids, role_of
+from fastmc.data.meaning import Meaning, cell_key, is_number
+from fastmc.io.readers.headers import TextRows, usual_width
+
+MARKS = "#", "%"
+
+_SPACED_MARK = re.compile(r"[#%]+ |[#%]{2}")
+_MARK_AND_LABEL = re.compile(r"^[#%]+\s*(\w+:\s+)?")  # such as "# Columns: "
+_LINE = re.compile(rb"[^\r\n]*")
+
+
+@dataclass(frozen=True)
+class Comments:
+    """Tells a table's comments from its rows."""
+
+    width: int
+    value_columns: list[int]  # those after the first that hold only numbers, or words for ratings
+    is_spaced: bool  # whether spaces separate the cells
+    meaning: Meaning
+
+    @classmethod
+    def of(cls, rows: TextRows, is_spaced: bool, meaning: Meaning) -> "Comments":
+        """From a table's first rows. Only the later half shows the types, since titles and headers come first."""
+        width, _ = usual_width(rows)
+        full_rows = [cells for cells in rows if len(cells) == width]
+        value_columns = []
+        for column, cells in enumerate(zip(*full_rows[len(full_rows) // 2 :], strict=True)):
+            filled = {cell for cell in set(cells) if cell_key(cell) is not None}
+            if column and filled and all(map(meaning.recognises, filled)):
+                value_columns.append(column)
+        return cls(width, value_columns, is_spaced, meaning)
+
+    def holds(self, cells: list[str]) -> bool:
+        """Whether a row is a comment."""
+        if not cells or not cells[0].startswith(MARKS):
+            return False
+        is_bare_mark = not cells[0].strip("#%")
+        if len(cells) != self.width:
+            return is_bare_mark or looks_like_comment(cells[0]) or not any(map(is_number, cells[1:]))
+        if is_bare_mark and self.is_spaced:
+            return True
+        return looks_like_comment(cells[0]) and not (any(cells[1:]) and self.fits(cells))
+
+    def fits(self, cells: list[str]) -> bool:
+        """Whether a row could be one of data."""
+        if len(cells) != self.width:
+            return False
+        values = [cells[column] for column in self.value_columns]
+        return all(cell_key(cell) is None or self.meaning.recognises(cell) for cell in values)
+
+
+def looks_like_comment(text: str) -> bool:
+    """Whether a line begins as comments mostly do, and ids seldom."""
+    return bool(_SPACED_MARK.match(text))
+
+
+def likely_comments(block: bytes) -> Iterator[slice]:
+    """The lines of a block that `looks_like_comment`, found without a pass over all lines."""
+    if b"#" not in block and b"%" not in block:
+        return
+    characters = np.frombuffer(block, np.uint8)
+    starts = np.flatnonzero((characters == ord("#")) | (characters == ord("%")))
+    starts = starts[np.isin(characters[starts - 1], list(b"\r\n"))]  # a block also ends with a line break
+    for start in starts[np.isin(characters[starts + 1], list(b" \t#%"))].tolist():
+        if line := _LINE.match(block, start):
+            yield slice(*line.span())
+
+
+def names_in_comment(cells: list[str], comments: Comments, request: Request, takes_any: bool) -> list[str] | None:
+    """The names of the columns, if this comment is a header, as NumPy writes it.
+
+    Unless the caller `takes_any` names, they must say where the ids are.
+    """
+    text = _MARK_AND_LABEL.sub("", "\t".join(cells))
+    for names in text.split("\t"), re.split(r"[\s,;|]+", text.strip()):
+        if len(names) != comments.width or all(map(request.meaning.recognises, names)):
+            continue
+        if takes_any or _names_the_ids(names, request):
+            return names
+    return None
+
+
+def _names_the_ids(names: list[str], request: Request) -> bool:
+    """A sentence may mention users or ratings, so one word for a role is too little."""
+    kinds = [kind for kind in request.roles if kind in PAIR]
+    if any(str(name) in names for name in request.given.values() if not is_number(name)):
+        return True
+    if len(kinds) == 1:
+        return any(holds_ids(name, kinds[0]) for name in names)
+    hinted = {role for role, name in request.hints.items() if name in names}
+    roles = (hinted | set(map(role_of, names))) - {None}
+    has_id_name = any(role_of(name) and name.casefold().endswith("id") for name in names)
+    return roles >= set(kinds) or has_id_name
