@@ -135,7 +135,7 @@ def role_of(name: Hashable) -> str | None:
 
 def holds_ids(name: Hashable, kind: str) -> bool:
     """Whether a column of a table about users, or about items, is named for their ids."""
-    return role_of(name) == kind or str(name).casefold() == "id"
+    return role_of(name) == kind or _untyped(name).strip() == "id"
 
 
 def is_unnamed(name: Hashable) -> bool:

@@ -41,12 +41,31 @@ class Case:
 
 
 TWO = [("a", "x", 1), ("b", "y", 5)]
+WIDE = {"layout": "wide"}
 
 CASES = [
     # Columns
     Case("two_ratings.csv", "user,item,stars,score\na,x,1,7\nb,y,5,8\n", "could each be", {"rating": "stars"}, TWO),
     # Values and words
     # Text and wide files
+    Case(
+        "swappable_dates.csv",
+        "user,item,rating,date\na,x,1,01/02/2024\na,x,5,02/01/2024\nb,y,5,03/01/2024\n",
+        "could be 2024-02-01 or 2024-01-02",
+        {"time_format": "%d/%m/%Y"},
+        TWO,
+    ),
+    Case(
+        "odd_dates.csv",
+        "user,item,rating,date\na,x,1,2024 day 40\na,x,5,2024 day 9\nb,y,5,2024 day 9\n",
+        "is not clear",
+        {"time_format": "%Y day %j"},
+        TWO,
+    ),
+    Case("questions.csv", "id,x,y\nWho?,X?,Y?\na,1,\nb,,5\n", "text and no ratings", {"skip_rows": 1}, TWO, WIDE),
+    Case("side.csv", "side,x,y\nleft,y,n\nleft,n,y\nfar,y,y\n", "only text in", {"skip": ["side"]}, 6, WIDE),
+    Case("unnamed.csv", "id,x,y,\na,1,,2\nb,,5,2\n", "no name to the ratings", {"skip": [3]}, TWO, WIDE),
+    Case("unnamed_kept.csv", "id,x,,\na,1,2,\nb,5,2,\n", "no name to the ratings", {"skip": []}, 4, WIDE),
     # Parquet and Arrow
     Case(
         "partitioned",

@@ -23,6 +23,7 @@ class Comments:
 
     width: int
     value_columns: list[int]  # those after the first that hold only numbers, or words for ratings
+    has_numbered_ids: bool  # whether the first column holds only numbers
     is_spaced: bool  # whether spaces separate the cells
     meaning: Meaning
 
@@ -36,7 +37,8 @@ class Comments:
             filled = {cell for cell in set(cells) if cell_key(cell) is not None}
             if column and filled and all(map(meaning.recognises, filled)):
                 value_columns.append(column)
-        return cls(width, value_columns, is_spaced, meaning)
+        has_numbered_ids = all(is_number(cells[0]) for cells in full_rows[len(full_rows) // 2 :])
+        return cls(width, value_columns, has_numbered_ids, is_spaced, meaning)
 
     def holds(self, cells: list[str]) -> bool:
         """Whether a row is a comment."""
@@ -47,7 +49,10 @@ class Comments:
             return is_bare_mark or looks_like_comment(cells[0]) or not any(map(is_number, cells[1:]))
         if is_bare_mark and self.is_spaced:
             return True
-        return looks_like_comment(cells[0]) and not (any(cells[1:]) and self.fits(cells))
+        if not looks_like_comment(cells[0]):
+            return False
+        is_disabled_row = self.has_numbered_ids and is_number(cells[0].lstrip("#%"))
+        return is_disabled_row or not any(cells[1:]) or not self.fits(cells)
 
     def fits(self, cells: list[str]) -> bool:
         """Whether a row could be one of data."""

@@ -131,6 +131,8 @@ def _start_of_wide(rows: TextRows, width: int, request: Request, header: bool | 
 def _is_title(cells: list[str], width: int, meaning: Meaning) -> bool:
     if len(cells) < width - 1:
         return True
+    if holds_ids(cells[0], "user") and cells[1] and not is_number(cells[1]):  # such as id,question,,,
+        return False
     is_mostly_empty = n_filled(cells) <= 2 and not all(cells[1:])
     return is_mostly_empty and not meaning.recognises(next(filter(None, cells)))
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from fastmc.data.columns import Request, holds_ids
-from fastmc.data.meaning import is_number
 from fastmc.errors import ArgumentError, InputError, shown
 from fastmc.io.readers.comments import MARKS, Comments, looks_like_comment, names_in_comment
 from fastmc.io.readers.extra_rows import check_no_blocks, check_one_header_row
@@ -137,20 +136,18 @@ def _table_rows(all_rows: list[_HeadRow], comments: Comments, request: Request, 
 
 
 def _without_leading_comments(rows: list[_HeadRow], comments: Comments, request: Request) -> list[_HeadRow]:
-    """A comment may fit the table by chance. It shows if it stands above the header, or is unlike the ids below."""
+    """A comment may fit the table by chance. Above the header, it is a comment all the same."""
     n_marked = next((number for number, row in enumerate(rows) if not row.cells[0].startswith(MARKS)), 0)
     if not n_marked:
         return rows
     plain = rows[n_marked:]
     if names_roles(plain[0].cells, request):
         return plain
-    has_text_ids = not all(is_number(row.cells[0]) for row in plain)
-    second_cells = {row.cells[1] for row in plain}
-
-    def could_be_data(cells: list[str]) -> bool:
-        return has_text_ids and (bool(comments.value_columns) or cells[1] in second_cells)
-
-    return [row for row in rows[:n_marked] if not looks_like_comment(row.cells[0]) or could_be_data(row.cells)] + plain
+    if comments.value_columns:
+        return rows
+    # Among text ids alone, any sentence with a separator fits.
+    known_ids = {row.cells[1] for row in plain}
+    return [row for row in rows[:n_marked] if not looks_like_comment(row.cells[0]) or row.cells[1] in known_ids] + plain
 
 
 def _could_be_in_table(cells: list[str], request: Request, dialect: Dialect) -> bool:

@@ -13,7 +13,7 @@ from fastmc.errors import InputError
 from fastmc.io.readers.arrow_columns import Columns, concatenate, is_blank, load_batches
 from fastmc.io.readers.source import Dialect, FileTable, Source, locate
 from fastmc.io.readers.totals import is_total, sums_up, total_row_error
-from fastmc.io.readers.wide_columns import FilledCells, find_id_column, find_item_columns, item_name
+from fastmc.io.readers.wide_columns import FilledCells, find_id_column, find_item_columns, is_an_item, item_name
 from fastmc.runtime.workers import Workers
 
 _MIN_WIDE_COLUMNS = 10  # among so many columns, "item" and "rating" may be the names of two items
@@ -32,11 +32,13 @@ def read_wide(source: Source, request: Request, dialect: Dialect, first_number: 
     """The filled cells as a long table. Without an id column, the rows are numbered from `first_number`."""
     names = source.names
     skipped = skipped_columns(names, dialect.skip, source.name)
-    if {"item", "rating"} <= set(map(role_of, names)) and len(names) < _MIN_WIDE_COLUMNS:
-        raise InputError(f'{source.name} has a row a rating: its columns are {listed(names)}. Leave out layout="wide".')
+    _check_not_long(source, request, workers)
     keeps_all = dialect.skip is not None and not skipped
     id_column = find_id_column(source, request, skipped, workers)
-    item_columns = find_item_columns(source, skipped | {id_column}, keeps_all, request.meaning, workers)
+    filled = _filled_columns(source, id_column, workers)
+    item_columns = find_item_columns(
+        source, [column for column in filled if column not in skipped], keeps_all, request.meaning, workers
+    )
     batches = _melt(source, id_column, item_columns, workers)
     if not keeps_all and any(len(batch.values) for batch in batches):
         items = concatenate([batch.items for batch in batches]).to_numpy()
@@ -67,9 +69,32 @@ def read_wide(source: Source, request: Request, dialect: Dialect, first_number: 
         batches=iter(_as_long(batches, item_ids, first_number if id_column is None else None)),
         batch_sizes=cell_counts,
         place=place,
-        description=_describe(source, id_column, item_columns),
+        description=_describe(source, id_column, item_columns, filled),
         n_numbered=sum(row_counts) if id_column is None else 0,
     )
+
+
+def _check_not_long(source: Source, request: Request, workers: Workers) -> None:
+    roles = list(map(role_of, source.names))
+    if len(roles) >= _MIN_WIDE_COLUMNS or not {"item", "rating"} <= set(roles):
+        return
+    if not is_an_item(source, roles.index("item"), request.meaning, workers):
+        raise InputError(
+            f'{source.name} has a row a rating: its columns are {listed(source.names)}. Leave out layout="wide".'
+        )
+
+
+def _filled_columns(source: Source, id_column: int | None, workers: Workers) -> list[int]:
+    """The columns that have a name or a filled cell, except that of the ids. Spreadsheets save many others."""
+    others = [column for column in range(len(source.names)) if column != id_column]
+    unnamed = [column for column in others if is_unnamed(source.names[column])]
+    if not unnamed:
+        return others
+    batches = source.read(
+        unnamed, lambda columns: [pc.all(is_blank(column), min_count=0) for column in columns], workers
+    )
+    empty = {column for column, *flags in zip(unnamed, *batches, strict=True) if all(flag.as_py() for flag in flags)}
+    return [column for column in others if column not in empty]
 
 
 def _melt(source: Source, id_column: int | None, item_columns: list[int], workers: Workers) -> list[_MeltedBatch]:
@@ -116,14 +141,13 @@ def _as_long(batches: list[_MeltedBatch], item_ids: Any, next_number: int | None
     return long_batches
 
 
-def _describe(source: Source, id_column: int | None, item_columns: Sequence[int]) -> str:
+def _describe(source: Source, id_column: int | None, item_columns: Sequence[int], filled: Sequence[int]) -> str:
     names = source.names
     users = "the row number from 0" if id_column is None else column_name(names, id_column)
     first_item = column_name(names, item_columns[0])
     last_item = column_name(names, item_columns[-1])
     description = f"wide; user = {users}, {len(item_columns):,} items from {first_item} to {last_item}"
-    used = {id_column, *item_columns}
-    others = [column for column, name in enumerate(names) if column not in used and not is_unnamed(name)]
+    others = sorted(set(filled) - set(item_columns))
     if others:
         description += "; left out " + ", ".join(column_name(names, column) for column in others[:MAX_LISTED])
     return description + (", ..." if len(others) > MAX_LISTED else "")

@@ -3,7 +3,7 @@
 import itertools
 import re
 import shlex
-from collections.abc import Container, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 
@@ -25,6 +25,7 @@ _QUALTRICS_USER_COLUMNS = re.compile(
     r"(start|end|recorded)date|status|ipaddress|progress|duration.*|finished|recipient.*|externalreference"
     r"|location(lat|long)itude|distributionchannel|userlanguage"
 )
+_NEVER_AN_ITEM = re.compile(r".*id|item|(user|participant|respondent|timestamp|__index).*")
 _OTHER_ID_NAMES = _QUALTRICS_ID, "name", "__index_level_0__"
 _MIN_STRAY_VALUES = 5  # fewer distinct values far off the scale may be codes
 _MIN_REMARKS = 3  # fewer words in a column may be typing errors
@@ -47,10 +48,10 @@ def find_id_column(source: Source, request: Request, skipped: set[int], workers:
     named += [column for column in candidates if holds_ids(names[column], "user")]
     named += [column for column in candidates if str(names[column]).casefold() in _OTHER_ID_NAMES]
     for column in named:
-        if not _is_an_item(source, column, request.meaning, workers):
+        if not is_an_item(source, column, request.meaning, workers):
             return column
     for column in candidates:
-        cells = _count_filled_cells(source, column, workers)
+        [cells] = _count_filled_cells(source, [column], workers)
         if not is_unnamed(names[column]):
             return column if _are_ids(cells, request.meaning) else None
         if cells:  # a saved index; without cells, it is an empty column to the left of the table
@@ -59,18 +60,17 @@ def find_id_column(source: Source, request: Request, skipped: set[int], workers:
 
 
 def find_item_columns(
-    source: Source, excluded: Container[int | None], keeps_all: bool, meaning: Meaning, workers: Workers
+    source: Source, remaining: list[int], keeps_all: bool, meaning: Meaning, workers: Workers
 ) -> list[int]:
-    """The columns that remain, without those whose names show that they are not items."""
+    """The `remaining` columns, without those whose names show that they are not items."""
     names = source.names
-    remaining = [column for column in range(len(names)) if column not in excluded]
     unnamed_items = [
-        column for column in remaining if is_unnamed(names[column]) and _is_an_item(source, column, meaning, workers)
+        column for column in remaining if is_unnamed(names[column]) and is_an_item(source, column, meaning, workers)
     ]
     columns = [column for column in remaining if not is_unnamed(names[column]) or column in unnamed_items]
     if not keeps_all:
         if unnamed_items:
-            raise _not_items_error(source, unnamed_items, "there seem to be ratings, but the header has no name, in")
+            raise _not_items_error(source, unnamed_items, "the header gives no name to the ratings in")
         user_columns = _columns_about_the_user(source, meaning, workers)
         columns = [column for column in columns if column not in user_columns]
         _check_item_names(source, columns)
@@ -166,38 +166,40 @@ def _columns_about_the_user(source: Source, meaning: Meaning, workers: Workers) 
         for column, name in enumerate(names)
         if name in _POLIS_USER_COLUMNS
         or (is_qualtrics and _QUALTRICS_USER_COLUMNS.fullmatch(name))
-        or (role_of(name) == "time" and not _is_an_item(source, column, meaning, workers))
+        or (role_of(name) == "time" and not is_an_item(source, column, meaning, workers))
     }
 
 
-def _is_an_item(source: Source, column: int, meaning: Meaning, workers: Workers) -> bool:
+def is_an_item(source: Source, column: int, meaning: Meaning, workers: Workers) -> bool:
     """Whether a column holds ratings, though its name, such as "Judge" or "Time", or the lack of one, says not."""
-    name = str(source.names[column]).casefold()
-    if name.endswith("id") or name.startswith(("user", "__index")):
-        return False
-    cells = _count_filled_cells(source, column, workers)
-    n_filled = sum(count for _, count in cells)
-    if not cells or not all(meaning.recognises(cell) for cell, _ in cells):
-        return False
-    if len(cells) == n_filled and (column == 0 or _are_ids(cells, meaning)):
+    if _NEVER_AN_ITEM.fullmatch(str(source.names[column]).casefold()):
         return False
     others = [other for other, name in enumerate(source.names) if other != column and not is_unnamed(name)]
     middle = others[len(others) // 2 :][:_N_SCALE_COLUMNS]
-    scale = {cell_key(cell) for other in middle for cell, _ in _count_filled_cells(source, other, workers)}
+    cells, *other_cells = _count_filled_cells(source, [column, *middle], workers)
+    n_filled = sum(count for _, count in cells)
+    if len(cells) == n_filled and (column == 0 or _are_ids(cells, meaning)):
+        return False
+    scale = {cell_key(cell) for cell, _ in itertools.chain(*other_cells)}
     low, high = plausible_range(scale)
-    return all(low <= number <= high for number in numbers_among(cell for cell, _ in cells))
+
+    def is_on_scale(cell: str) -> bool:
+        key = cell_key(cell)
+        return key in scale or (low <= key <= high if isinstance(key, float) else meaning.recognises(cell))
+
+    return 2 * sum(count for cell, count in cells if is_on_scale(cell)) > n_filled
 
 
-def _count_filled_cells(source: Source, position: int, workers: Workers) -> list[tuple[str, int]]:
-    """Each distinct filled cell of a column, and how often it occurs."""
-    chunks = [batch[0] for batch in source.read([position], list, workers)]
-    column = encode(concatenate(chunks), workers)
-    counts = np.bincount(column.codes, minlength=len(column.distinct))
-    return [
-        (str(cell), count)
-        for cell, count in zip(column.distinct, counts, strict=True)
-        if count and cell_key(cell) is not None
-    ]
+def _count_filled_cells(source: Source, positions: list[int], workers: Workers) -> list[list[tuple[str, int]]]:
+    """For each of these columns, each distinct filled cell and how often it occurs."""
+    batches = list(source.read(positions, list, workers))
+    counted = []
+    for number in range(len(positions)):
+        column = encode(concatenate([batch[number] for batch in batches]), workers)
+        counts = np.bincount(column.codes, minlength=len(column.distinct))
+        cells = zip(column.distinct, counts, strict=True)
+        counted.append([(str(cell), count) for cell, count in cells if count and cell_key(cell) is not None])
+    return counted
 
 
 def _are_ids(cells: list[tuple[str, int]], meaning: Meaning) -> bool:
