@@ -120,7 +120,7 @@ class Request:
             roles = list(ROLES[: len(free)])
         if roles and len(free) != len(roles):
             lacking = roles[len(free)] if len(free) < len(roles) else roles[0]
-            options = ", ".join(f"{role}= (--{role})" for role in roles)
+            options = options_for(roles)
             hint = WIDE_HINT if len(names) > 3 and "rating" in roles else ""
             raise InputError(
                 f"{source}: found no {lacking} column among {listed(names)}. Name the columns with {options}.{hint}"
@@ -156,7 +156,11 @@ def find_column(names: Sequence[Hashable], role: str, name: Hashable, source: st
     if not matches and str(name).isdecimal() and int(str(name)) < len(names):
         return int(str(name))
     problem = "several columns are" if matches else "no column is"
-    raise InputError(f"{source}: {problem} called {shown(name)}. Choose the {role} column from {listed(names)}.")
+    option = "skip" if role == "skipped" else role
+    raise InputError(
+        f"{source}: {problem} called {shown(name)}. Choose the {role} column from {listed(names)}, "
+        f"by name or by position from 0, with {option}= (--{option})."
+    )
 
 
 def skipped_columns(names: Sequence[Hashable], skip: Any, source: str) -> set[int]:
@@ -176,6 +180,11 @@ def ambiguous_columns(source: str, role: str, names: Sequence[Hashable]) -> str:
     """The message for several columns that fit one role equally well."""
     hint = WIDE_HINT if role == "rating" else ""
     return f"{source}: {listed(names)} could each be the {role} column. Name one with {role}= (--{role}).{hint}"
+
+
+def options_for(roles: Iterable[str]) -> str:
+    """The options that name these roles' columns, for a message."""
+    return ", ".join(f"{role}= (--{role})" for role in roles)
 
 
 def column_name(names: Sequence[Hashable], position: int) -> str:

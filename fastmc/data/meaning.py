@@ -55,7 +55,10 @@ class Meaning:
     def table(self) -> dict[CellKey, float]:
         """The number that each named code stands for. NaN means no rating."""
         if (self.likes is None) != (self.dislikes is None):
-            raise InputError("Give likes and dislikes together: each rating must be one, the other, or missing.")
+            raise InputError(
+                "Give likes and dislikes together, with likes= and dislikes= (--likes, --dislikes): "
+                "each rating must be one, the other, or missing."
+            )
         table: dict[CellKey, float] = {}
         for codes, number in (self.likes, 1.0), (self.dislikes, 0.0), (self.missing, math.nan):
             for code in codes or ():

@@ -43,10 +43,112 @@ class Case:
 TWO = [("a", "x", 1), ("b", "y", 5)]
 WIDE = {"layout": "wide"}
 
+STARS = [1, 2, 3, 4, 5] * 400
+HEADER = "user,item,rating\n"
+
+
+def csv_of(ratings, header=HEADER):
+    """Each rating is of another pair."""
+    return header + "".join(f"u{row // 7},i{row % 7},{rating}\n" for row, rating in enumerate(ratings))
+
+
 CASES = [
     # Columns
     Case("two_ratings.csv", "user,item,stars,score\na,x,1,7\nb,y,5,8\n", "could each be", {"rating": "stars"}, TWO),
+    Case(
+        "no_names.csv",
+        "p,q,r,s\na,x,7,1\nb,y,8,5\n",
+        "found no user",
+        {"user": "p", "item": "q", "rating": "s"},
+        TWO,
+        {"header": True},
+    ),
+    Case("long_or_wide.csv", "user,p,q,r\na,1,2,3\nb,5,4,3\n", "found no item", {"layout": "wide"}, 6),
+    Case("looks_wide.csv", "user,p,q\na,1,2\nb,5,4\nc,3,3\n", "looks wide", {"layout": "wide"}, 6),
+    Case("looks_wide_is_long.csv", "user,p,q\na,1,2\nb,5,4\nc,3,3\n", "looks wide", {"item": "p"}, 3),
+    Case("misspelled.csv", HEADER + "a,x,1\nb,y,5\n", "no column is called", {"item": "item"}, TWO, {"item": "itme"}),
+    Case(
+        "misspelled_skip.csv",
+        "user,item,rating,z\na,x,1,0\nb,y,5,0\n",
+        "no column is",
+        {"skip": "z"},
+        TWO,
+        {"skip": "y"},
+    ),
+    Case("same_name.csv", "user,item,r,r\na,x,1,7\nb,y,5,8\n", "several columns", {"rating": 2}, TWO, {"rating": "r"}),
+    Case(
+        "times.csv",
+        "a,x,1700000000123,1\nb,y,1700000005000,5\n",
+        "looks like times",
+        {"user": 0, "item": 1, "rating": 3},
+        TWO,
+    ),
+    Case("only_times.csv", "a,x,1700000000\nb,y,1700000500\n", "looks like times", {"rating": 2}, 2),
+    Case(
+        "mean_of_item.csv",
+        "user,item,rating,my_rating\na,x,2.5,1\nb,x,2.5,4\na,y,3.5,2\nb,y,3.5,5\n",
+        'one value for each item, and "my_rating"',
+        {"rating": "my_rating"},
+        [("a", "x", 1), ("a", "y", 2), ("b", "x", 4), ("b", "y", 5)],
+    ),
+    Case("mean_of_user.csv", csv_of(row // 7 % 5 for row in range(140)), "each user", {"rating": "rating"}, 140),
+    Case(
+        "unnamed.csv",
+        "user,item,score,\na,x,1,5\nb,x,5,1\na,y,5,5\nb,y,1,1\n",
+        "column 3 has no name",
+        {"rating": 3},
+        4,
+    ),
+    Case(
+        "other_order.csv",
+        "".join(f"u{row % 2},{row % 3},{5000 + row}\n" for row in range(30)),
+        "24 of 30 rows repeat",
+        {"user": 0, "item": 2, "rating": 1},
+        30,
+    ),
+    Case(
+        "other_time.csv",
+        "user,item,rating,seen\na,x,1,2024-05-01\na,x,3,2024-01-01\nb,y,5,2024-01-01\n",
+        '"seen" looks like times',
+        {"time": "seen"},
+        TWO,
+    ),
+    Case(
+        "two_times.csv",
+        "user,item,rating,date,time\na,x,1,9,1\na,x,3,8,2\nb,y,5,7,3\n",
+        "could each be the time",
+        {"time": "date"},
+        TWO,
+    ),
     # Values and words
+    Case("stray.csv", csv_of([*STARS, 0]), r"slips: 0 \(1\)", {"missing": 0}, 2000, fits=True),
+    Case("rare_end.csv", csv_of([*STARS, 0]), r"slips: 0 \(1\)", {"like_at": 3}, 2001, fits=True),
+    Case("codes.csv", csv_of([1, 2, 3, 5, 98, 99]), r"98 \(1\), 99", {"missing": [98, 99]}, 4, fits=True),
+    Case("uneven.csv", csv_of([1, 6, 9] * 40), "like codes", {"likes": 1, "dislikes": 6, "missing": 9}, 80, fits=True),
+    Case("plays.csv", csv_of(3000 // n for n in range(20, 3000)), "long tail", {"like_at": 3}, 2980, fits=True),
+    Case(
+        "words.csv",
+        HEADER + "a,x,bad\nb,y,good\n",
+        "not a number",
+        {"levels": ["bad", "good"]},
+        [("a", "x", 1), ("b", "y", 2)],
+    ),
+    Case("two_words.csv", HEADER + "a,x,bad\nb,y,good\n", "not a number", {"likes": "good", "dislikes": "bad"}, 2),
+    Case(
+        "no_level.csv", csv_of(["strongly agree", "disagree", "unsure"]), "none of the levels", {"missing": "unsure"}, 2
+    ),
+    Case("no_code.csv", csv_of([1, 6, 9]), "in none of", {"missing": 9}, 2, {"likes": 1, "dislikes": 6}),
+    Case("likes_alone.csv", csv_of([1, 6]), "together", {"dislikes": 6}, 2, {"likes": 1}),
+    Case(
+        "wide_words.csv",
+        "user,p,q\na,low,top\nb,mid,low\n",
+        "not a number",
+        {"levels": ["low", "mid", "top"]},
+        4,
+        {"layout": "wide"},
+    ),
+    Case("latin.csv", (HEADER + "é,x,1\nb,y,5\n").encode("latin-1"), "not utf-8", {"encoding": "latin-1"}, 2),
+    Case("tilde.csv", "user~item~rating\na~x~1\nb~y~5\n", "no row has two cells", {"sep": "~"}, TWO),
     # Text and wide files
     Case(
         "swappable_dates.csv",

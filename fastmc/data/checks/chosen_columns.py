@@ -10,7 +10,7 @@ import numpy as np
 from fastmc._typing import Array
 from fastmc.data.array_ops import pair_keys
 from fastmc.data.column_choice import ColumnChoice
-from fastmc.data.columns import PAIR, Request, column_name, is_unnamed, role_of
+from fastmc.data.columns import PAIR, Request, column_name, is_unnamed, options_for, role_of
 from fastmc.data.meaning import WORDS, cell_key
 from fastmc.data.tables import Table
 from fastmc.errors import InputError, shown
@@ -61,10 +61,9 @@ class ColumnChecks:
         roles = self.choice.by_position
         if roles and n_repeated > max(n_ratings / 2, _MIN_REPEATS):  # as when the ratings were taken for the items
             taken = ", ".join(f"{role} = {self._name(role)}" for role in roles)
-            options = ", ".join(f"{role}= (--{role})" for role in roles)
             raise InputError(
                 f"{self.table.source}: by position, {taken}. But then {n_repeated:,} of {n_ratings:,} rows "
-                f"repeat a pair of user and item. Name the columns with {options}."
+                f"repeat a pair of user and item. Name the columns with {options_for(roles)}."
             )
         if has_conflicts and "time" not in self.positions:
             self._check_no_times_left_out()
@@ -98,9 +97,11 @@ class ColumnChecks:
         return f"column {name}" if isinstance(name, int) else column_name(self.table.names, self.positions[role])
 
     def _rating_error(self, problem: str) -> InputError:
+        others = [role for role in self.choice.by_position if role != "rating"]
+        also = f" Name the other columns too, with {options_for(others)}." if others else ""
         return InputError(
             f"{self.table.source}: the rating column, {self._name('rating')}, {problem}. Name the column of ratings "
-            "with rating= (--rating) when you read the table, even if it is this one."
+            f"with rating= (--rating) when you read the table, even if it is this one.{also}"
         )
 
 

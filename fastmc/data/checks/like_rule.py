@@ -28,7 +28,7 @@ _STRAY_GAP = 0.2  # of a continuous scale's range; the thin tail of a bell curve
 _MAX_FLIPPED = 0.01  # the share of a continuous scale's ratings whose meaning may rest on rare values
 _MAX_WHOLE_VALUES = 201  # as from -100 to 100
 _MAX_RATING = 1000
-_MIN_TAIL_VALUES = 7  # a scale of up to this many values may be skewed
+_SHORT_SCALE = 7  # values; such a scale may be skewed, and all its steps are in use
 _MIN_UPPER_SHARE = 0.05  # long-tailed counts have fewer above their midpoint
 
 
@@ -49,7 +49,8 @@ def check_rule_for_likes(cells: RatingCells, counts: Array) -> None:
         is_stray = _deciding_rare_values(values, counts)
     if is_stray.any():
         raise _stray_error(values, counts, is_stray)
-    if len(values) <= MAX_STEPS and counts.sum() >= _MIN_RATINGS_TO_JUDGE and not _is_evenly_spaced(values, counts):
+    can_judge_gaps = len(values) <= MAX_STEPS and counts.sum() >= _MIN_RATINGS_TO_JUDGE
+    if can_judge_gaps and not (_is_evenly_spaced(values, counts) or _is_ordinary_with_gaps(values)):
         raise InputError(
             f"The ratings look like codes, not like a scale: {describe_counts(values, counts)}. Say what they "
             "mean with likes=, dislikes= and missing= when you read them (--likes, --dislikes, --missing), "
@@ -59,9 +60,9 @@ def check_rule_for_likes(cells: RatingCells, counts: Array) -> None:
 
 def _no_scale_error(cells: RatingCells, counts: Array, kind: str) -> InputError:
     name = cells.other_names.get("rating")
-    place = f"the column {shown(name)}" if name else cells.origin or "the table"
+    column = f"The column {shown(name)}" if name else "The rating column"
     return InputError(
-        f"The ratings in {place} look like {kind}, not like a scale: {describe_counts(cells.values, counts)}. "
+        f"{column} looks like {kind}, not like a scale: {describe_counts(cells.values, counts)}. "
         "Say where likes begin with like_at= (--like-at), or read another column with rating= (--rating)."
     )
 
@@ -110,7 +111,7 @@ def _stands_apart(values: Array, window: slice, n_ratings: int) -> bool:
 
 def _is_long_tailed(values: Array, counts: Array) -> bool:
     """Whether most ratings are near the lowest, and hardly any is above the midpoint."""
-    if len(values) <= _MIN_TAIL_VALUES or values[0] < 0:
+    if len(values) <= _SHORT_SCALE or values[0] < 0:
         return False
     places = (values - values[0]) / (values[-1] - values[0])
     shares = counts / max(counts.sum(), 1)
@@ -140,6 +141,15 @@ def _is_ordinary(values: Array, counts: Array) -> bool:
     if (values[0], values[-1], step) not in _ORDINARY_SCALES or common.stop < len(values) - 1:
         return False
     return bool((gaps[common.start :] == step).all() and (gaps <= 2 * step).all())
+
+
+def _is_ordinary_with_gaps(values: Array) -> bool:
+    """Whether this is a well-known long scale, of which a small table lacks some unpopular steps."""
+    gaps = np.diff(values)
+    step = gaps.min()
+    may_end_in_a_code = values[0] >= 0 and gaps[-1] > 2 * step
+    is_ordinary = (values[0], values[-1], step) in _ORDINARY_SCALES and not (gaps % step).any()
+    return bool(is_ordinary and len(values) >= _SHORT_SCALE and not may_end_in_a_code)
 
 
 def _deciding_rare_values(values: Array, counts: Array) -> Array:
