@@ -30,9 +30,10 @@ _SORT_BYTES_PER_RATING = 16
 def cells_of_table(table: Table, request: Request, workers: Workers) -> RatingCells:
     """Check and sort a table of ratings."""
     positions = find_rating_columns(table, request, workers)
+    checks = ColumnChecks.of(table, positions, request)
     check_memory(_SORT_BYTES_PER_RATING * len(table), f"Sorting {len(table):,} ratings", USE_A_STORE)
     values, codes, labels, words, meaning = read_values(
-        encode(table.columns[positions["rating"]], workers), request.meaning, table.where
+        encode(table.columns[positions["rating"]], workers), request.meaning, table.where, checks.choice.rating_hint
     )
     is_rated = None  # all rows are
     if codes.max() == len(values):
@@ -44,7 +45,6 @@ def cells_of_table(table: Table, request: Request, workers: Workers) -> RatingCe
     times, time_error, day_first = _read_time_column(table, request, positions, is_rated)
     users, user_rows = _number_ids(table, positions, "user", is_rated, workers)
     items, item_rows = _number_ids(table, positions, "item", is_rated, workers)
-    checks = ColumnChecks.of(table, positions, request)
     first = slice(CHECKED_ROWS if is_rated is None else np.count_nonzero(is_rated[:CHECKED_ROWS]))
     checks.check_ratings(values, user_rows[first], item_rows[first], codes[first])
     unit = None if times is None else time_unit(times.dtype)

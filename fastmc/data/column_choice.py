@@ -39,6 +39,12 @@ class ColumnChoice:
         left_out = {position: name for position, name in enumerate(names) if position not in taken}
         return cls(inferred, by_position, left_out, first_cells)
 
+    @property
+    def rating_hint(self) -> str:
+        """Advice on another column of ratings. A matrix has none to offer."""
+        has_options = "rating" in self.inferred or self.left_out
+        return " If the ratings are in another column, name it with rating= (--rating)." if has_options else ""
+
     def filled_cells(self, position: int) -> list[Any]:
         """The first cells of a column, without the empty ones. A file is read again for them."""
         return [cell for cell in self.first_cells(position) if cell_key(cell) is not None and cell is not pd.NaT]

@@ -28,13 +28,13 @@ class RatingColumn(NamedTuple):
     meaning: Meaning  # with the levels that were recognised
 
 
-def read_values(column: Coded, meaning: Meaning, where: Callable[[int], str]) -> RatingColumn:
-    """The numbers that a column of ratings stands for."""
-    result = read_distinct_values(column, meaning, where)
+def read_values(column: Coded, meaning: Meaning, where: Callable[[int], str], hint: str = "") -> RatingColumn:
+    """The numbers that a column of ratings stands for. `hint` ends the message about an unknown word."""
+    result = read_distinct_values(column, meaning, where, hint)
     return result._replace(codes=recoded(column.codes, result.codes))
 
 
-def read_distinct_values(column: Coded, meaning: Meaning, where: Callable[[int], str]) -> RatingColumn:
+def read_distinct_values(column: Coded, meaning: Meaning, where: Callable[[int], str], hint: str = "") -> RatingColumn:
     """As `read_values`, but with one code for each distinct cell, not for each row."""
     if meaning.needs_numbers:
         _check_numbers(column, meaning, where)
@@ -43,7 +43,7 @@ def read_distinct_values(column: Coded, meaning: Meaning, where: Callable[[int],
         numbers = _numeric_cells_as_numbers(column.distinct, meaning)
     else:
         meaning = _with_agreement(column.distinct, meaning)
-        numbers = _any_cells_as_numbers(column, meaning, where)
+        numbers = _any_cells_as_numbers(column, meaning, where, hint)
     row = column.first_row(np.isinf(numbers))
     if row is not None:
         raise InputError(f"{where(row)}: the rating is infinite. Fix it, or leave it empty.")
@@ -118,7 +118,7 @@ def _with_agreement(cells: Array, meaning: Meaning) -> Meaning:
     return replace(meaning, levels=AGREEMENT) if keys & AGREEMENT_ONLY else meaning
 
 
-def _any_cells_as_numbers(column: Coded, meaning: Meaning, where: Callable[[int], str]) -> Array:
+def _any_cells_as_numbers(column: Coded, meaning: Meaning, where: Callable[[int], str], hint: str) -> Array:
     """The number for each distinct cell, which may be a word or a named code. NaN means no rating."""
     named = meaning.table()
     keys = [_key(cell, named) for cell in column.distinct.tolist()]
@@ -138,9 +138,8 @@ def _any_cells_as_numbers(column: Coded, meaning: Meaning, where: Callable[[int]
             "Name it in missing= (--missing), or give all the words in order with levels= (--levels)."
         )
     raise InputError(
-        f"{rating} is not a number. Fix it, name another column with rating= (--rating), give the words from worst "
-        "to best with levels= (--levels), or say what it means with likes=, dislikes= and missing= "
-        "(--likes, --dislikes, --missing)."
+        f"{rating} is not a number. Fix it, give the words from worst to best with levels= (--levels), or say what "
+        f"it means with likes=, dislikes= and missing= (--likes, --dislikes, --missing).{hint}"
     )
 
 

@@ -79,7 +79,7 @@ CASES = [
     Case(
         "times.csv",
         "a,x,1700000000123,1\nb,y,1700000005000,5\n",
-        "looks like times",
+        "holds no times",
         {"user": 0, "item": 1, "rating": 3},
         TWO,
     ),
@@ -120,6 +120,17 @@ CASES = [
         {"time": "date"},
         TWO,
     ),
+    Case(
+        "nested.jsonl",
+        "".join(
+            f'{{"user": "a", "item": "x", "rating": {rating}, "tags": [1, 2], "seen": {time}}}\n'
+            for rating, time in ((1, 1_700_000_900), (3, 1_700_000_000))
+        ),
+        '"seen" looks like times',
+        {"time": "seen"},
+        TWO[:1],
+    ),
+    Case("text_rating.csv", "user,item,vote,n\na,x,meh,1\nb,y,wow,5\n", "not a number", {"rating": "n"}, TWO),
     # Values and words
     Case("stray.csv", csv_of([*STARS, 0]), r"slips: 0 \(1\)", {"missing": 0}, 2000, fits=True),
     Case("rare_end.csv", csv_of([*STARS, 0]), r"slips: 0 \(1\)", {"like_at": 3}, 2001, fits=True),

@@ -18,7 +18,8 @@ from fastmc.errors import InputError, shown
 CHECKED_ROWS = 20_000  # the first rows of a table; a store's checks see the same ones
 
 _UNIX_SECONDS = 3e8, 4.2e9  # 1979 to 2103
-_TIME_RANGES = (19_700_101, 21_000_101), *(np.multiply(_UNIX_SECONDS, 1000**power) for power in range(4))
+_DATE_NUMBERS = 19_700_101, 21_000_101
+_TIME_RANGES = _DATE_NUMBERS, *(np.multiply(_UNIX_SECONDS, 1000**power) for power in range(4))
 _DATE = re.compile(
     r"\d{1,4}([-/.])\w{1,9}\1\d{2}|(\d{1,2} [a-z]{3,9}|[a-z]{3,9}\.? \d{1,2}),? (\d\d:[\d:]+ \S+ )?\d{4}"
 )
@@ -47,11 +48,12 @@ class ColumnChecks:
         """Check the rating column, given its distinct values and the ratings among the first `CHECKED_ROWS` rows."""
         if "rating" not in self.choice.inferred or not len(codes):
             return
-        if _are_times(values[codes]):
+        if values[-1] >= _DATE_NUMBERS[0] and _are_times(values[codes]):
             raise self._rating_error(f"looks like times, such as {shown(values[codes[0]])}")
-        _, first_of_pair = np.unique(pair_keys(users, items), return_index=True)
         for kind, ids in zip(PAIR, (users, items), strict=True):
-            self._check_varies(kind, ids[first_of_pair], codes[first_of_pair])
+            if _has_one_value_each(ids, codes):
+                _, first_of_pair = np.unique(pair_keys(users, items), return_index=True)
+                self._check_is_chance(kind, ids[first_of_pair], codes[first_of_pair])
         for position, name in self.choice.left_out.items():
             if is_unnamed(name) and _are_among(self.choice.filled_cells(position), values):
                 raise self._rating_error(f"has a rival: column {position} has no name, and holds the same values")
@@ -77,11 +79,9 @@ class ColumnChecks:
                     "which counts. Name it with time= (--time) when you read the table, or drop that column."
                 )
 
-    def _check_varies(self, kind: str, ids: Array, codes: Array) -> None:
-        """Refuse one value for each id, such as an item's mean rating."""
+    def _check_is_chance(self, kind: str, ids: Array, codes: Array) -> None:
+        """Refuse one value for each id, such as an item's mean rating, unless chance explains it."""
         n_ids = len(np.unique(ids))
-        if len(np.unique(pair_keys(ids, codes))) > n_ids:
-            return
         shares = np.bincount(codes) / len(codes)
         evidence = (len(ids) - n_ids) * (1 - shares @ shares)
         problem = f"has only one value for each {kind}"
@@ -103,6 +103,12 @@ class ColumnChecks:
             f"{self.table.source}: the rating column, {self._name('rating')}, {problem}. Name the column of ratings "
             f"with rating= (--rating) when you read the table, even if it is this one.{also}"
         )
+
+
+def _has_one_value_each(ids: Array, codes: Array) -> bool:
+    code_of_id = np.empty(int(ids.max()) + 1, codes.dtype)
+    code_of_id[ids] = codes
+    return bool((code_of_id[ids] == codes).all())
 
 
 def _are_times(numbers: Array) -> bool:

@@ -63,7 +63,8 @@ def _no_scale_error(cells: RatingCells, counts: Array, kind: str) -> InputError:
     column = f"The column {shown(name)}" if name else "The rating column"
     return InputError(
         f"{column} looks like {kind}, not like a scale: {describe_counts(cells.values, counts)}. "
-        "Say where likes begin with like_at= (--like-at), or read another column with rating= (--rating)."
+        "Say where likes begin with like_at= (--like-at). "
+        "If the ratings are in another column, name it with rating= (--rating)."
     )
 
 

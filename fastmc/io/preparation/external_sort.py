@@ -99,8 +99,11 @@ def _fill_buckets(
     """Return the cells without rows, the checks, the users' buckets with all ratings, and the items' empty buckets."""
     table, request, times, time_error = spilled
     positions = find_rating_columns(table, request, workers)
+    checks = ColumnChecks.of(table, positions, request)
     columns = {role: table.columns[positions[role]] for role in TRIPLE}
-    values, value_codes, labels, words, meaning = read_distinct_values(columns["rating"], request.meaning, table.where)
+    values, value_codes, labels, words, meaning = read_distinct_values(
+        columns["rating"], request.meaning, table.where, checks.choice.rating_hint
+    )
     is_rating = value_codes < len(values)
 
     def number(kind: str) -> _Numbering:
@@ -120,7 +123,6 @@ def _fill_buckets(
         is_rated = fields[2] < len(values)
         return [field[is_rated] for field in fields]
 
-    checks = ColumnChecks.of(table, positions, request)
     checks.check_ratings(values, *read_fields(slice(0, min(len(table), CHECKED_ROWS)))[:3])
 
     bucket_size = max(BUCKET_SIZE, len(items.ids) // 4)  # each bucket's sort passes over all items

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
-from fastmc.data.columns import WIDE_HINT, Request, holds_ids, listed, role_of
+from fastmc.data.columns import WIDE_HINT, Request, holds_ids, listed, options_for, role_of
 from fastmc.data.meaning import MAX_STEPS, WORDS, Meaning, cell_key, is_number, numbers_among
 from fastmc.data.shape import plausible_range
 from fastmc.errors import InputError
@@ -234,7 +234,7 @@ def _names_without_header(rows: TextRows, request: Request, dialect: Dialect, so
     if n_used == 4 and not request.given and dialect.skip is None and _are_ratings([cells[3] for cells in rows]):
         raise InputError(
             f"{source} has no header, and its fourth column holds no times. Name the columns by their positions "
-            f"from 0, with {', '.join(f'{role}=' for role in request.roles)} (--user, ...).{WIDE_HINT}"
+            f"from 0, with {options_for(request.roles)}.{WIDE_HINT}"
         )
     return [*range(n_used), *[""] * (len(rows[0]) - n_used)]
 

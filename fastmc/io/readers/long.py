@@ -1,5 +1,6 @@
 """A table with one row for each rating, or pair."""
 
+import contextlib
 import functools
 import itertools
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ import pyarrow.compute as pc
 from fastmc._typing import Array
 from fastmc.data.column_choice import SAMPLE_ROWS, ColumnChoice, python_cells
 from fastmc.data.columns import OTHER_TIME, Request, skipped_columns
+from fastmc.errors import InputError
 from fastmc.io.readers.arrow_columns import Columns, compacted, is_blank
 from fastmc.io.readers.source import Dialect, FileTable, Source, locate
 from fastmc.io.readers.text import TextSource
@@ -65,7 +67,8 @@ def _first_cells(source: Source, position: int) -> list[Any]:
     if isinstance(source, TextSource):  # a whole block of text is slow to parse
         records = itertools.islice(source.layout.records(), SAMPLE_ROWS)
         return [cells[position] for _, cells in records if position < len(cells)]
-    with Workers(1) as workers:
+    # A column that cannot be read, such as one of lists, holds neither ratings nor times.
+    with Workers(1) as workers, contextlib.suppress(InputError):
         for (column,) in source.read([position], lambda columns: columns, workers):
             return python_cells(column[:SAMPLE_ROWS])
     return []
