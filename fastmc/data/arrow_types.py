@@ -14,6 +14,8 @@ _UUID_DASHES = [8, 12, 16, 20]  # before which hexadecimal digits they stand
 
 def with_usual_type(column: Any) -> Any:
     """An array with the same values. UUIDs and bytes become text, and whole decimals become integers."""
+    if isinstance(column, pa.ChunkedArray):
+        return _with_usual_chunks(column)
     if isinstance(column, pa.ExtensionArray) and column.type.extension_name == "arrow.uuid":
         column = column.storage
     if pa.types.is_dictionary(column.type):
@@ -21,9 +23,7 @@ def with_usual_type(column: Any) -> Any:
     if column.type == pa.binary(_UUID_BYTES):
         return _uuids_as_text(column.dictionary_encode())
     if pa.types.is_decimal(column.type) and column.type.scale == 0:
-        with contextlib.suppress(pa.ArrowInvalid):  # too long
-            return column.cast(pa.int64())
-        return column.cast(pa.string())
+        return integers_or_text(column)
     if pa.types.is_string_view(column.type):
         return column.cast(pa.large_string())
     if column.type in (pa.binary(), pa.large_binary(), pa.binary_view()):  # Hive and Impala write text so
@@ -33,8 +33,22 @@ def with_usual_type(column: Any) -> Any:
     return column
 
 
+def integers_or_text(column: Any) -> Any:
+    """Long whole numbers, or their digits, as 64-bit integers if all fit."""
+    with contextlib.suppress(pa.ArrowInvalid):
+        return column.cast(pa.int64())
+    return column.cast(pa.string())
+
+
 def is_text(arrow_type: Any) -> bool:
     return bool(pa.types.is_string(arrow_type) or pa.types.is_large_string(arrow_type))
+
+
+def _with_usual_chunks(column: Any) -> Any:
+    chunks = list(map(with_usual_type, column.chunks or [column.combine_chunks()]))
+    if len({chunk.type for chunk in chunks}) > 1:  # such as decimals of which only some fit an integer
+        chunks = [chunk.cast(pa.large_string()) for chunk in chunks]
+    return pa.chunked_array(chunks)
 
 
 def _with_usual_dictionary(column: Any) -> Any:

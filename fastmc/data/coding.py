@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from fastmc._typing import Array
+from fastmc.data.arrow_types import with_usual_type
 from fastmc.errors import InputError
 from fastmc.kernels import counting_sort
 from fastmc.kernels.arrays import read_only
@@ -73,18 +74,15 @@ def encode(column: Any, workers: Workers, with_gaps: bool = False) -> Coded:
 
 def dictionary_of(column: Any) -> tuple[Any, Array]:
     """An Arrow column's distinct values, still in Arrow, and each row's index into them: -1 for an empty cell."""
-    is_dictionary = pa.types.is_dictionary(column.type)
-    value_type = column.type.value_type if is_dictionary else column.type
-    if pa.types.is_string_view(value_type):  # few of Arrow's functions take it
-        column = column.cast(pa.dictionary(pa.int32(), pa.large_string()) if is_dictionary else pa.large_string())
     try:
+        column = with_usual_type(column)
         coded = column.dictionary_encode()
         if isinstance(coded, pa.ChunkedArray):
             coded = coded.combine_chunks()
-    except pa.ArrowNotImplementedError as error:
+    except (pa.ArrowNotImplementedError, pa.ArrowInvalid) as error:
         raise unusable_column_error(column.type) from error
     indices = coded.indices.cast(pa.int32()).fill_null(-1).to_numpy()
-    if is_dictionary:
+    if pa.types.is_dictionary(column.type):
         return _without_unused(coded.dictionary, indices)
     return coded.dictionary, indices
 

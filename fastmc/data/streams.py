@@ -11,9 +11,10 @@ import pyarrow as pa
 import pyarrow.dataset
 from narwhals.dependencies import is_polars_lazyframe
 
-from fastmc.data.arrow_types import with_usual_type
+from fastmc.data.arrow_types import integers_or_text, with_usual_type
 from fastmc.errors import InputError
 
+LONG_INTEGERS = nw.Int128, nw.UInt128  # neither Arrow nor NumPy has them
 HEAD_ROWS = 1000  # enough to show what a column holds
 
 
@@ -64,7 +65,7 @@ class BatchStream:
             yield from self._data.to_batches(columns=names, batch_readahead=1, fragment_readahead=1)
         elif is_polars_lazyframe(self._data):
             for frame in self._data.select(names).collect_batches():
-                yield from frame.to_arrow().to_batches()
+                yield from pa.table(list(map(_polars_to_arrow, frame)), names=names).to_batches()
         else:
             for batch in itertools.chain(self._head, self._data):
                 yield batch.select(names)
@@ -80,6 +81,12 @@ class BatchStream:
             if n_rows >= HEAD_ROWS:
                 break
         return list(pa.Table.from_batches(batches, self._data.schema).combine_chunks().to_batches())
+
+
+def _polars_to_arrow(series: Any) -> Any:
+    if nw.from_native(series, series_only=True).dtype in LONG_INTEGERS:
+        return integers_or_text(series.cast(str).to_arrow())
+    return series.to_arrow()
 
 
 @contextlib.contextmanager

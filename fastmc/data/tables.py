@@ -11,10 +11,8 @@ import pandas as pd
 from fastmc.data.column_choice import SAMPLE_ROWS, ColumnChoice, python_cells
 from fastmc.data.columns import Request
 from fastmc.data.frame_index import with_index_columns
-from fastmc.data.streams import in_memory
+from fastmc.data.streams import LONG_INTEGERS, in_memory
 from fastmc.errors import InputError
-
-_LONG_INTEGERS = nw.Int128, nw.UInt128  # neither Arrow nor NumPy has them
 
 
 def row_place(row: int) -> str:
@@ -106,7 +104,7 @@ def as_pandas(data: Any) -> pd.DataFrame | None:
         return None
     if frame.implementation.is_pandas():
         return frame.to_pandas()
-    long_integers = {name: frame[name].to_list() for name, dtype in frame.schema.items() if dtype in _LONG_INTEGERS}
+    long_integers = {name: frame[name].to_list() for name, dtype in frame.schema.items() if dtype in LONG_INTEGERS}
     table = frame.with_columns(nw.col(name).cast(nw.String) for name in long_integers).to_pandas()
     return table.assign(**{name: pd.Series(cells, dtype=object) for name, cells in long_integers.items()})
 
@@ -119,4 +117,4 @@ def _eager_frame(data: Any) -> "nw.DataFrame[Any] | None":
 
 
 def _plain_series(series: "nw.Series[Any]") -> Any:
-    return np.array(series.to_list(), object) if series.dtype in _LONG_INTEGERS else series
+    return np.array(series.to_list(), object) if series.dtype in LONG_INTEGERS else series

@@ -1,5 +1,7 @@
 """Arrow datasets and streams, and Polars LazyFrames, go wherever a table goes."""
 
+import uuid
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -81,3 +83,26 @@ def test_prepare_spills_a_stream_while_it_reads(tmp_path, monkeypatch):
     with small_steps(100):
         fastmc.prepare(pa.RecordBatchReader.from_batches(table.schema, batches()), tmp_path / "store")
     assert spilled_sizes == [0, 400, 800, 1200, 1600, 2000]
+
+
+@pytest.mark.parametrize("ids", [[1, 2], [1, 2**100]])
+def test_prepare_takes_long_integers(tmp_path, ids):
+    lazy = pl.LazyFrame({"user": pl.Series(ids, dtype=pl.Int128), "item": 1, "rating": [1, 5]})
+    assert list(map(int, fastmc.prepare(lazy, tmp_path / "store").users.ids)) == ids
+
+
+def test_uuids_and_differing_dictionaries_in_memory():
+    user = uuid.UUID(int=7)
+    parts = [
+        pa.table(
+            {
+                "user": pa.array([user.bytes] * 100, pa.uuid()),
+                "item": pd.Categorical([f"{part}-{number}" for number in range(100)]),
+                "rating": [part] * 100,
+            }
+        )
+        for part in range(2)
+    ]
+    expected = sorted((str(user), f"{part}-{number}", part) for part in range(2) for number in range(100))
+    for table in pyarrow.dataset.dataset(parts), pa.concat_tables(parts):
+        assert triples(fastmc.Ratings.from_frame(table)) == expected

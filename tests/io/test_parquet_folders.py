@@ -14,6 +14,7 @@ from typer.testing import CliRunner
 
 import fastmc
 from fastmc.cli import app
+from fastmc.io.readers.by_id import read_attributes, read_titles
 from tests.helpers import frame, triples
 from tests.io.stores import check_as_read, small_steps
 
@@ -119,6 +120,17 @@ def test_pairs_to_exclude_may_be_partitioned_by_user():
     command = ["recommend", "model.fastmc", "--exclude", "seen", "--out", "lists.parquet"]
     assert CliRunner().invoke(app, command).exit_code == 0
     assert pd.read_parquet("lists.parquet").query("item == 10").user.tolist() == [1]
+
+
+def test_features_and_titles_in_a_folder(write):
+    items = pd.DataFrame({"item": [7, 8, 10], "title": ["a", "b", "c"], "year": [1995, 2001, 1995]})
+    items.to_parquet("items", partition_cols=["year"])
+    write("items/empty.parquet")
+    assert read_attributes("items", "item").year.to_dict() == {7: 1995, 8: 2001, 10: 1995}
+    assert read_titles("items").to_dict() == {7: "a", 8: "b", 10: "c"}
+    write("items/year=2002/0.parquet", item=[None], title=["d"])
+    with pytest.raises(fastmc.InputError, match=r"year=2002/0\.parquet, row 0 .* id is empty"):
+        read_titles("items")
 
 
 BIG = 12345678901

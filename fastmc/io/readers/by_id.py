@@ -13,13 +13,13 @@ from fastmc.data import feature_cells
 from fastmc.data.attributes import find_id_column
 from fastmc.data.building import id_column
 from fastmc.data.coding import dictionary_of, encode
-from fastmc.data.columns import Request, check_distinct_names, find_column, is_unnamed, listed
+from fastmc.data.columns import check_distinct_names, find_column, is_unnamed, listed
 from fastmc.data.tables import Table
 from fastmc.errors import InputError
 from fastmc.io.readers.arrow_columns import Columns, compacted, is_blank, load_batches, whole_columns
-from fastmc.io.readers.formats import open_source
 from fastmc.io.readers.input_file import BYTE_ORDER_MARK, InputFile
 from fastmc.io.readers.input_paths import expanded
+from fastmc.io.readers.joined_parts import JoinedParts
 from fastmc.io.readers.source import Dialect, Source
 from fastmc.io.readers.spelled_ids import spelled_ids
 from fastmc.runtime.locations import FilePath
@@ -117,12 +117,8 @@ def _has_words(column: "pd.Series[Any]") -> bool:
 
 
 def _read_by_id(path: FilePath, kind: str, encoding: str, n_jobs: int | None, id_name: Hashable | None) -> _TableById:
-    file_name, *others = expanded(path)
-    if others:
-        raise InputError(f"{path} matches {len(others) + 1:,} files. Give the {kind}s in one.")
-    file = InputFile.from_name(file_name, encoding)
-    with file.naming_errors(), Workers(n_jobs) as workers:
-        source = open_source(file, Request((kind,)), Dialect(encoding=encoding))
+    source = JoinedParts(path, kind, Dialect(encoding=encoding))
+    with Workers(n_jobs) as workers:
         named_position = find_id_column(source.names, kind, id_name)
         id_position = named_position or 0
         columns = _read_columns(source, id_position, workers)

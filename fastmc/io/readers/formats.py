@@ -29,9 +29,14 @@ _PARQUET = b"PAR1\x15"
 def open_source(file: InputFile, request: Request, dialect: Dialect, first_number: int = 0) -> Source:
     """`first_number` is the number of rows of a wide table that earlier files have numbered."""
     source = _open_by_format(file, request, dialect, first_number)
-    if not source.names and not has_no_rows(source):
-        raise InputError(f"{file.name} holds no table: it has no columns.")
+    if not has_no_rows(source):  # the caller may pass over such a part
+        check_has_columns(source)
     return source
+
+
+def check_has_columns(source: Source) -> None:
+    if not source.names:
+        raise InputError(f"{source.name} holds no table: it has no columns.")
 
 
 def has_no_rows(source: Source) -> bool:

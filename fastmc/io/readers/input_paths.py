@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from fastmc.data.streams import is_stream
 from fastmc.errors import InputError
 from fastmc.io.readers.folders import (
     check_not_versioned,
@@ -92,7 +93,7 @@ def _dividing_keys(keys_by_file: list[dict[str, str | None]]) -> set[str]:
 
 def _as_path_list(path: Paths) -> list[FilePath]:
     parts: list[Any] = [path]
-    if isinstance(path, Sequence | Iterator | set) and not isinstance(path, str):
+    if isinstance(path, Sequence | Iterator | set) and not isinstance(path, str) and not is_stream(path):
         parts = list(path)
     if not parts:
         raise InputError("The list of files is empty.")

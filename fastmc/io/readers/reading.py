@@ -6,6 +6,7 @@ from typing import Any, Literal
 from fastmc.data.building import cells_of_table
 from fastmc.data.columns import Request
 from fastmc.data.ratings import Ratings
+from fastmc.data.streams import is_stream
 from fastmc.data.tables import Table
 from fastmc.io.readers.arrow_columns import load_batches, whole_columns
 from fastmc.io.readers.input_paths import Paths, named_store
@@ -79,7 +80,7 @@ def read_ratings(
     -------
     Ratings
     """
-    if isinstance(path, Iterator):
+    if isinstance(path, Iterator) and not is_stream(path):
         path = list(path)
     options = ReadingOptions(
         layout=layout,

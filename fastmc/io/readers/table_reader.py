@@ -13,7 +13,7 @@ from fastmc.data.streams import is_stream
 from fastmc.data.tables import Table
 from fastmc.errors import InputError, check_choice
 from fastmc.io.readers.arrow_columns import Columns, map_columns
-from fastmc.io.readers.formats import has_no_rows, open_source
+from fastmc.io.readers.formats import check_has_columns, has_no_rows, open_source
 from fastmc.io.readers.input_file import InputFile
 from fastmc.io.readers.input_paths import Part, table_parts
 from fastmc.io.readers.long import read_long
@@ -105,6 +105,7 @@ class TableReader:
         source = open_source(file, request, self._dialect, first_number)
         if may_skip and has_no_rows(source):
             return None
+        check_has_columns(source)
         if isinstance(source, MatrixSource):
             table = read_long(source, request, self._dialect, self._workers)
             return replace(table, description="a matrix; user = the row, item = the column", choice=ColumnChoice())
