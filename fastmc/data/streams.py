@@ -61,8 +61,8 @@ class BatchStream:
 
     def _given_batches(self, names: list[str]) -> Iterator[Any]:
         if isinstance(self._data, pyarrow.dataset.Dataset):
-            # Reading ahead would take memory for each row that waits.
-            yield from self._data.to_batches(columns=names, batch_readahead=1, fragment_readahead=1)
+            # On its own threads, Arrow reads far ahead, which takes memory for each row that waits.
+            yield from self._data.to_batches(columns=names, batch_readahead=1, fragment_readahead=1, use_threads=False)
         elif is_polars_lazyframe(self._data):
             for frame in self._data.select(names).collect_batches():
                 yield from pa.table(list(map(_polars_to_arrow, frame)), names=names).to_batches()

@@ -117,4 +117,6 @@ def _eager_frame(data: Any) -> "nw.DataFrame[Any] | None":
 
 
 def _plain_series(series: "nw.Series[Any]") -> Any:
+    if series.implementation.is_pyarrow():  # Narwhals would join the chunks, which fails for some dictionaries
+        return series.to_native()
     return np.array(series.to_list(), object) if series.dtype in LONG_INTEGERS else series

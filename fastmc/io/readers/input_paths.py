@@ -5,7 +5,7 @@ import itertools
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -73,19 +73,18 @@ def table_parts(path: Paths) -> list[Part]:
     if len(given) > 1:  # a shell may have expanded a pattern
         base = os.path.commonpath([Path(name).absolute().parent for name in given])
         given = [name for name in given if not is_writers_file(name, base)] or given
-    names: dict[str, str] = {}
-    inner_keys: set[str] = set()
+    parts: dict[str, Part] = {}
     for entry in given:
         matches = sorted(_matching_files(entry), key=_natural_order)
+        outer_keys = frozenset(partition_keys(str(Path(_base_of(entry), "file"))))
         for name in matches:
-            names.setdefault(os.path.realpath(name), name)
-        inner_keys |= partition_keys(matches[0]).keys() - partition_keys(str(Path(_base_of(entry), "file"))).keys()
-    keys = {name: {} if name == STANDARD_INPUT else partition_keys(name) for name in names.values()}
-    inner_keys |= _dividing_keys(list(keys.values()))
-    return [Part(name, file_keys, frozenset(file_keys.keys() - inner_keys)) for name, file_keys in keys.items()]
+            part = Part(name) if name == STANDARD_INPUT else Part(name, partition_keys(name), outer_keys)
+            parts.setdefault(os.path.realpath(name), part)
+    dividing_keys = _dividing_keys([part.keys for part in parts.values()])
+    return [replace(part, outer_keys=part.outer_keys - dividing_keys) for part in parts.values()]
 
 
-def _dividing_keys(keys_by_file: list[dict[str, str | None]]) -> set[str]:
+def _dividing_keys(keys_by_file: list[Mapping[str, str | None]]) -> set[str]:
     """The keys that all files have, with more than one value."""
     shared = set.intersection(*map(set, keys_by_file))
     return {key for key in shared if len({keys[key] for keys in keys_by_file}) > 1}
