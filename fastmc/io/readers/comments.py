@@ -1,6 +1,7 @@
 """Comment lines, which begin with # or %. So may an id, and then the line fits the table."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ from fastmc.io.readers.headers import TextRows, usual_width
 
 MARKS = "#", "%"
 
+_MIN_VALUE_SHARE = 0.9  # of the cells in a column of values; the others may be faults
 _SPACED_MARK = re.compile(r"[#%]+ |[#%]{2}")
 _MARK_AND_LABEL = re.compile(r"^[#%]+\s*(\w+:\s+)?")  # such as "# Columns: "
 _LINE = re.compile(rb"[^\r\n]*")
@@ -22,7 +24,7 @@ class Comments:
     """Tells a table's comments from its rows."""
 
     width: int
-    value_columns: list[int]  # those after the first that hold only numbers, or words for ratings
+    value_columns: list[int]  # those after the first that hold numbers, or words for ratings
     has_numbered_ids: bool  # whether the first column holds only numbers
     is_spaced: bool  # whether spaces separate the cells
     meaning: Meaning
@@ -34,8 +36,9 @@ class Comments:
         full_rows = [cells for cells in rows if len(cells) == width]
         value_columns = []
         for column, cells in enumerate(zip(*full_rows[len(full_rows) // 2 :], strict=True)):
-            filled = {cell for cell in set(cells) if cell_key(cell) is not None}
-            if column and filled and all(map(meaning.recognises, filled)):
+            counts = {cell: count for cell, count in Counter(cells).items() if cell_key(cell) is not None}
+            n_values = sum(count for cell, count in counts.items() if meaning.recognises(cell))
+            if column and n_values > _MIN_VALUE_SHARE * sum(counts.values()):
                 value_columns.append(column)
         has_numbered_ids = all(is_number(cells[0]) for cells in full_rows[len(full_rows) // 2 :])
         return cls(width, value_columns, has_numbered_ids, is_spaced, meaning)
