@@ -177,6 +177,7 @@ CASES = [
     ),
     Case("questions.csv", "id,x,y\nWho?,X?,Y?\na,1,\nb,,5\n", "text and no ratings", {"skip_rows": 1}, TWO, WIDE),
     Case("side.csv", "side,x,y\nleft,y,n\nleft,n,y\nfar,y,y\n", "only text in", {"skip": ["side"]}, 6, WIDE),
+    Case("word.csv", "who,what,like\na,x,like\nb,y,dislike\n", "a header or a rating", {"header": True}, 2),
     Case("mixed.csv", "id,x,y,z\na,1,,2\nb,,5,?\n", "leave the column out", {"skip": ["z"]}, TWO, WIDE),
     Case("unnamed.csv", "id,x,y,\na,1,,2\nb,,5,2\n", "no name to the ratings", {"skip": [3]}, TWO, WIDE),
     Case("unnamed_kept.csv", "id,x,,\na,1,2,\nb,5,2,\n", "no name to the ratings", {"skip": []}, 4, WIDE),

@@ -17,6 +17,7 @@ COMMENTED = {
     "between and below": "1,7,4\n# left,out,here\n% 9,9,1\n1,8,2\n#short\n2,7,5\n# the end\n",
     "a sentence about roles": "# movie,ratings,data\n" + ROWS,
     "a header": "# movie_id,user_id,rating\n" + SWAPPED,
+    "a header with one id": "# movie,who,rating\n" + SWAPPED,
     "a header without a space": "#item,user,rating\n" + SWAPPED,
     "a header among comments": "% Made by hand\n% Columns: item user rating\n% ---\n" + SWAPPED,
     "a comment above the header": "# item,user,rating\nuser,item,rating\n" + ROWS,
@@ -57,9 +58,12 @@ def test_a_word_for_a_rating_may_name_its_column(saved, word, like, dislike):
     assert triples(ratings) == [("ann", "jam", 0), ("ann", "tea", 1), ("bo", "jam", 1)]
 
 
-@pytest.mark.parametrize("first", ["cy,rye,liked", "student,book,yes"])
-def test_a_first_row_with_the_only_like_is_data(saved, first):
-    assert len(read_ratings(saved(f"{first}\nann,tea,disliked\nbo,jam,disliked\n"))) == 3
+@pytest.mark.parametrize(
+    ("first", "n_ratings"),
+    [("cy,t3,wrong", 3), ("ann,t3,correct", 3), ("pupil,task,correct", 2), ("user,item,wrong", 2)],
+)
+def test_the_ids_tell_a_header_where_its_word_is_also_a_rating(saved, first, n_ratings):
+    assert len(read_ratings(saved(f"{first}\nann,t1,correct\nbo,t2,wrong\n"))) == n_ratings
 
 
 def test_blocks_by_item_are_refused_with_any_options(saved):

@@ -106,4 +106,5 @@ def _names_the_ids(names: list[str], request: Request) -> bool:
     hinted = {role for role, name in request.hints.items() if name in names}
     roles = (hinted | set(map(role_of, names))) - {None}
     has_id_name = any(role_of(name) and name.casefold().endswith("id") for name in names)
-    return roles >= set(kinds) or has_id_name
+    ends_in_rating = role_of(names[-1]) == "rating" and not names[-1].endswith("s")  # unlike "product review ratings"
+    return roles >= set(kinds) or has_id_name or (ends_in_rating and not roles.isdisjoint(kinds))

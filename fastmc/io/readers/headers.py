@@ -1,5 +1,6 @@
 """Which of a file's first rows is the header, if any is. Titles may stand above it."""
 
+import re
 import statistics
 from collections import Counter
 from collections.abc import Hashable, Sequence
@@ -15,6 +16,7 @@ TextRows = list[list[str]]
 
 _MAX_TITLE_ROWS = 5  # that are as full as a row of the table
 _MIN_TIME = 1e5  # in a fourth column without a header, a smaller number is more likely a rating
+_DIGIT = re.compile(r"\d")
 _SAY_WHICH = "Say which with header=True or False (--header, --no-header)."
 
 
@@ -76,7 +78,7 @@ def _start_of_long(rows: TextRows, width: int, request: Request, header: bool | 
     first = next((row for row in range(first_full) if all(map(is_number, filter(None, rows[row])))), first_full)
     cells = rows[first]
     below = _full_rows(rows[first + 1 :], width)
-    is_data = _recurs(cells, below) or _holds_a_value(cells, below, request.meaning)
+    is_data = _is_data(cells, below, request.meaning, source)
     if not has_ratings and below and not is_data:  # among text ids alone, nothing sets a header apart
         is_data = not any(map(_has_number, below)) and not any(map(role_of, cells))
     return TableStart(first, not is_data)
@@ -88,10 +90,6 @@ def _row_that_names_roles(rows: TextRows, width: int, request: Request) -> int |
     if named_row is None:
         return None
     n_roles = len(request.roles)
-    names = rows[named_row]
-    below = _full_rows(rows[named_row + 1 :], width)
-    if not names_roles(names, request, 3) and _holds_a_value(names, below, request.meaning):
-        return None  # such as student,book,yes
     above = [cells for cells in _full_rows(rows[:named_row], width) if n_filled(cells) >= n_roles]
     last_cells = [cell for cells in above for cell in cells[n_roles - 1 :]]
     are_titles = len(above) <= _MAX_TITLE_ROWS and not any(map(request.meaning.recognises, last_cells))
@@ -190,14 +188,28 @@ def _has_number(cells: list[str]) -> bool:
     return any(map(is_number, cells))
 
 
-def _holds_a_value(cells: list[str], below: TextRows, meaning: Meaning) -> bool:
-    """Whether a row has a number, or a word for a rating that is not the name of its column."""
-    for column, cell in enumerate(cells):
-        if is_number(cell):
-            return True
-        if meaning.recognises(cell) and not _names_column(cell, [row[column] for row in below if column < len(row)]):
-            return True
-    return False
+def _is_data(cells: list[str], below: TextRows, meaning: Meaning, source: str) -> bool:
+    """Whether a first row that names no two roles is data. A word such as "liked" could be a rating or a name."""
+    if _has_number(cells):
+        return True
+    columns = [[row[column] for row in below if column < len(row)] for column in range(len(cells))]
+    others = [(cell, column) for cell, column in zip(cells, columns, strict=True) if not meaning.recognises(cell)]
+    if any(cell and cell in column for cell, column in others):
+        return True
+    words = [
+        cell
+        for cell, column in zip(cells, columns, strict=True)
+        if meaning.recognises(cell) and not _names_column(cell, column)
+    ]
+    if not words or any(_is_name_above_numbers(cell, column) for cell, column in others):
+        return False
+    if below and all(map(role_of, words)) and not any(_DIGIT.search(cell) for cell in cells):
+        raise InputError(f"{source}: the row {listed(cells)} could be a header or a rating. {_SAY_WHICH}")
+    return True
+
+
+def _is_name_above_numbers(cell: str, below: list[str]) -> bool:
+    return bool(cell) and not _DIGIT.search(cell) and len(below) > 1 and all(map(_DIGIT.search, below))
 
 
 def _names_column(word: str, below: list[str]) -> bool:
@@ -209,8 +221,8 @@ def _names_column(word: str, below: list[str]) -> bool:
     if all(isinstance(key, float) for key in keys):
         return True
     synonyms = [key for key in keys if key in WORDS and WORDS[str(key)] == WORDS.get(str(own_key))]
-    if role_of(word) == "rating":  # without a synonym, it may be the only like among dislikes
-        return bool(synonyms) or not any(str(key).endswith(str(own_key)) for key in keys)
+    if role_of(word) == "rating":
+        return bool(synonyms) or WORDS.keys().isdisjoint(keys)
     return len(synonyms) > 1 and len(set(synonyms)) == 1
 
 
