@@ -21,6 +21,7 @@ class ColumnChoice:
     by_position: tuple[str, ...] = ()  # those of them that no name stood for
     left_out: Mapping[int, Hashable] = field(default_factory=dict)  # the names, by position
     first_cells: Callable[[int], list[Any]] = field(default=lambda _: [])  # of the column at a position
+    is_wide: bool = False  # whether a file had a column for each item
 
     @classmethod
     def of(
@@ -42,6 +43,8 @@ class ColumnChoice:
     @property
     def rating_hint(self) -> str:
         """Advice on another column of ratings. A matrix has none to offer."""
+        if self.is_wide:
+            return " If it is no item, leave the column out with skip= (--skip)."
         has_options = "rating" in self.inferred or self.left_out
         return " If the ratings are in another column, name it with rating= (--rating)." if has_options else ""
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastmc.data.coding import encode
+from fastmc.data.column_choice import ColumnChoice
 from fastmc.data.columns import MAX_LISTED, TRIPLE, Request, column_name, is_unnamed, listed, role_of, skipped_columns
 from fastmc.errors import InputError
 from fastmc.io.readers.arrow_columns import Columns, concatenate, is_blank, load_batches
@@ -71,6 +72,7 @@ def read_wide(source: Source, request: Request, dialect: Dialect, first_number: 
         place=place,
         description=_describe(source, id_column, item_columns, filled),
         n_numbered=sum(row_counts) if id_column is None else 0,
+        choice=ColumnChoice(is_wide=True),
     )
 
 
