@@ -92,6 +92,23 @@ def fit_model(model: "fastmc.GS1MC", ratings: "fastmc.Ratings", output: Output, 
     output.record(model=model_facts(model))
 
 
+def note_features(ratings: "fastmc.Ratings", attributes: dict[str, Any], threads: int | None, output: Output) -> None:
+    """Say how a fit to all of these ratings takes the features. This is for a command that keeps no model."""
+    from fastmc.data.attributes import Attributes
+    from fastmc.factors.population import RatedIds
+    from fastmc.runtime.workers import Workers
+
+    uses = []
+    for kind, ids, rows in ("user", ratings.users, ratings.by_user), ("item", ratings.items, ratings.by_item):
+        with Workers(threads) as workers:
+            tables = Attributes.of(kind, None, attributes.get(f"{kind}_features"), workers)
+        uses += RatedIds.of(ids, rows.counts, tables, allow_unknown=True).encoding.feature_uses(kind)
+    for line in describe_features(uses):
+        output.note(line)
+    if uses:
+        output.record(features=[use._asdict() for use in uses])
+
+
 def save_model(model: "fastmc.GS1MC", path: Path, history: bool, output: FileOutput) -> None:
     model.set_params(n_jobs=None)  # --threads applies to this run, so it is not saved
     model.save(path, history=history, overwrite=output.force)

@@ -87,9 +87,9 @@ class Attributes:
 
 def find_id_column(names: Sequence[Hashable], kind: str, id_name: Hashable | None) -> int | None:
     """The column with the name that the ids have in the ratings, or else the one that is best named for them."""
-    folded = [str(name).strip().casefold() for name in names]
-    if isinstance(id_name, str) and id_name != kind and id_name.casefold() in folded:
-        return folded.index(id_name.casefold())
+    folded = list(map(_folded, names))
+    if isinstance(id_name, str) and id_name != kind and _folded(id_name) in folded:
+        return folded.index(_folded(id_name))
     named = [position for position, name in enumerate(names) if holds_ids(name, kind)]
     # "movieId" comes before "movie", which may hold a title.
     return min(
@@ -106,6 +106,11 @@ def aligned(tables: list[Attributes], ids: IdMap, rows: Array) -> pd.DataFrame:
         by_row = attributes.table[is_known].set_axis(pd.Index(id_rows[is_known]))
         parts.append(by_row.reindex(rows).reset_index(drop=True))
     return pd.concat(parts, axis=1) if parts else pd.DataFrame(index=range(len(rows)))
+
+
+def _folded(name: Hashable) -> str:
+    """A name without its case, spaces and punctuation."""
+    return "".join(filter(str.isalnum, str(name).casefold()))
 
 
 def _indexed(source: Any, kind: str, name: str, id_name: str | None, fitted: Collection[str]) -> pd.DataFrame:

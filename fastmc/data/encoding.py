@@ -157,7 +157,7 @@ class Encoding:
 
 def _first_reading(column: "pd.Series[Any]", name: str) -> tuple[Reading, Array | None]:
     """What a column holds, and the numbers for it. They are None for labels."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
+    if isinstance(column.dtype, pd.CategoricalDtype) or feature_cells.are_words(column):
         return Reading("category"), None
     if (numbers := feature_cells.typed_numbers(column)) is not None:
         return Reading("number"), numbers
@@ -167,6 +167,11 @@ def _first_reading(column: "pd.Series[Any]", name: str) -> tuple[Reading, Array 
         numbers = feature_cells.spelled_numbers(texts, decimal_comma)
         if numbers is not None and not feature_cells.has_leading_zeros(texts) and not _are_codes(column):
             return Reading("number", decimal_comma=decimal_comma), numbers
+        if numbers is None and (word := feature_cells.stray_word(texts)) is not None:
+            raise InputError(
+                f"The {name} holds numbers, and also {shown(word)}. Fix that cell, or leave it empty. "
+                'If these are labels, cast the column to "category".'
+            )
     time_reader = TimeReader()
     if (seconds := feature_cells.date_seconds(column, time_reader)) is not None:
         return Reading("date", day_first=time_reader.day_first), seconds

@@ -17,13 +17,14 @@ from fastmc.data.spreadsheet_dates import UnclearTimeError
 from fastmc.data.times import TimeReader, read_times
 from fastmc.errors import InputError
 
+_MAX_STRAY_SHARE = 0.1  # of the distinct cells; with more words, a column holds labels
+_SAMPLE_SIZE = 100
 _PLAIN_KINDS = "string", "integer", "floating", "boolean", "categorical"
 _NUMBER_KINDS = "integer", "floating", "mixed-integer-float", "decimal", "empty"
 _NO_VALUE = re.compile(r"#(DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!)|[-–—?.]")  # a failed formula, or a dash
 _PLAIN_NUMBER = r"^-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?$"
-_SPACES = " \u00a0\u202f"
-_GROUP_MARKS = f"'\u2019{_SPACES}"  # beside the comma and the point
-_UNIT = f"^(-?)[$€£¥][{_SPACES}]?|[{_SPACES}]?[$€£¥%]$"
+_GROUP_MARKS = "'\u2019 "  # beside the comma and the point
+_UNIT = "^(-?)[$€£¥] ?| ?[$€£¥%]$"
 _GROUPED_WITH_POINT = rf"^[-+−]?[1-9][0-9]{{0,2}}(,[0-9]{{2}})*([,{_GROUP_MARKS}][0-9]{{3}})+(\.[0-9]+)?$"
 _WITH_DECIMAL_COMMA = rf"^[-+−]?([0-9]+|[1-9][0-9]{{0,2}}([.{_GROUP_MARKS}][0-9]{{3}})+)(,[0-9]+([eE][-+]?[0-9]+)?)?$"
 _DATE = r"\d{4}-\d\d$|.*(\d+[-/.]\d+[-/.]\d+|[A-Za-z]{3}.*\d{4}|\d-[A-Za-z]{3}-\d)"  # a bare number is no date
@@ -38,6 +39,14 @@ def as_texts(column: "pd.Series[Any]") -> Any:
 def cell_kind(column: "pd.Series[Any]") -> str:
     """What the filled cells hold, in the words of pandas's `infer_dtype`."""
     return pd.api.types.infer_dtype(column.dropna())
+
+
+def are_words(column: "pd.Series[Any]") -> bool:
+    """Whether the first distinct texts already rule out numbers, dates and vectors. That saves passes over all."""
+    if cell_kind(column) != "string":
+        return False
+    texts = pd.Series(column.unique()[:_SAMPLE_SIZE]).dropna().astype(object)
+    return len(texts) > 0 and not any(re.match(rf"\W*\d|{_DATE}", text) for text in texts)
 
 
 def typed_numbers(column: "pd.Series[Any]") -> Array | None:
@@ -55,7 +64,9 @@ def typed_numbers(column: "pd.Series[Any]") -> Array | None:
 
 def spelled_numbers(texts: Any, decimal_comma: bool = False) -> Array | None:
     """From Arrow text, such as 1,250.25 or $5. With `decimal_comma`, from text such as 1.250,25."""
-    texts = pc.replace_substring_regex(texts, _UNIT, r"\1")
+    if not decimal_comma and not pc.match_substring_regex(texts, f"{_PLAIN_NUMBER}|^$").false_count:
+        return np.array(pc.if_else(pc.equal(texts, ""), None, texts).cast(pa.float64()), np.float64)
+    texts = _without_units(texts)
     is_grouped = pc.match_substring_regex(texts, _WITH_DECIMAL_COMMA if decimal_comma else _GROUPED_WITH_POINT)
     ungrouped = pc.replace_substring_regex(texts, f"[{'.' if decimal_comma else ','}{_GROUP_MARKS}]", "")
     texts = pc.if_else(is_grouped, pc.replace_substring(ungrouped, ",", "."), texts)
@@ -74,9 +85,21 @@ def spelled_numbers(texts: Any, decimal_comma: bool = False) -> Array | None:
 
 def has_decimal_commas(texts: Any) -> bool:
     """Whether a cell such as 3,5 shows that the commas of this column do not group thousands."""
-    texts = pc.replace_substring_regex(texts, _UNIT, r"\1")
-    with_commas = texts.filter(pc.match_substring(texts, ","))
+    with_commas = _without_units(texts.filter(pc.match_substring(texts, ",")))
     return bool(pc.match_substring_regex(with_commas, _GROUPED_WITH_POINT).false_count)
+
+
+def stray_word(texts: Any) -> str | None:
+    """A word in a column that is otherwise plainly one of measurements: nearly all cells are numbers with fractions."""
+    distinct = texts.drop_null().unique()
+    is_number = pc.match_substring_regex(_without_units(distinct), r"^[-+]?[0-9][0-9,.]*$")
+    n_fractions = pc.match_substring_regex(distinct.filter(is_number), r"[.,][0-9]").true_count
+    if 2 * n_fractions <= len(distinct) or is_number.false_count > _MAX_STRAY_SHARE * len(distinct):
+        return None
+    if spelled_numbers(distinct.filter(is_number), has_decimal_commas(distinct.filter(is_number))) is None:
+        return None  # dates or versions, such as 1.2.3
+    others = distinct.filter(pc.invert(is_number)).to_pylist()
+    return next((text for text in others if isinstance(_key_of(text), str)), None)
 
 
 def has_leading_zeros(texts: Any) -> bool:
@@ -153,6 +176,11 @@ def labels_of(column: "pd.Series[Any]") -> tuple[Array, Array, Array]:
     codes, distinct = pd.factorize(labels)
     text_codes, texts = pd.factorize(np.fromiter(map(_as_text, distinct.astype(object)), object))
     return labels.index.to_numpy(np.int64), text_codes[codes], texts
+
+
+def _without_units(texts: Any) -> Any:
+    """Wide digits and special spaces also become plain ones."""
+    return pc.replace_substring_regex(pc.utf8_normalize(texts, "NFKC"), _UNIT, r"\1")
 
 
 def _key_of(text: str) -> float | str | None:

@@ -13,6 +13,8 @@ from fastmc.data.meaning import MAX_STEPS, WORDS, cell_key
 from fastmc.data.tables import Table, as_pandas
 from fastmc.errors import InputError, shown
 
+_MAX_USUAL_RATING = 10
+
 
 def stored_entries(matrix: Any) -> tuple[Array, Array, Array]:
     """The row, column and value of each entry of a SciPy matrix. A stored zero counts, unless it may be padding."""
@@ -57,24 +59,35 @@ def _table_of_frame(frame: pd.DataFrame) -> Table:
 
 def _with_ids_as_index(frame: pd.DataFrame) -> pd.DataFrame:
     """Where the index only numbers the rows, a column may hold the ids."""
-    names = frame.columns.get_level_values(0)  # `reset_index` puts the name of the ids there
-    if not len(names):
-        return frame
-    has_own_ids = not may_be_row_numbers(frame.index)
-    named = [column for column, name in enumerate(names) if holds_ids(name, "user")]
-    named = [column for column in named if frame.iloc[:, column].is_unique and not frame.iloc[:, column].hasnans]
-    if str(names[0]).casefold() == "user" or (role_of(names[0]) == "user" and str(names[0]).casefold().endswith("id")):
-        position = 0
-    elif has_own_ids:
-        return frame
-    elif named:
-        position = named[0]
-    elif isinstance(names[0], str) and _are_ids(frame.iloc[:, 0], names[0]):
-        position = 0
-    else:
+    names = list(frame.columns.get_level_values(0))  # `reset_index` puts the name of the ids there
+    position = _id_position(frame, names)
+    if position is None:
         return frame
     others = [column for column, name in enumerate(names) if column != position and not is_unnamed(name)]
     return frame.iloc[:, others].set_axis(pd.Index(frame.iloc[:, position], name=names[position]))
+
+
+def _id_position(frame: pd.DataFrame, names: list[Any]) -> int | None:
+    if not names:
+        return None
+    first = str(names[0]).casefold()
+    if first == "user" or (role_of(first) == "user" and first.endswith("id")):
+        return 0
+    if not may_be_row_numbers(frame.index):
+        return None
+    for position, name in enumerate(names):
+        if holds_ids(name, "user") and _may_be_ids(frame.iloc[:, position], name):
+            return position
+    return 0 if isinstance(names[0], str) and _are_ids(frame.iloc[:, 0], names[0]) else None
+
+
+def _may_be_ids(column: "pd.Series[Any]", name: str) -> bool:
+    """For a column that is named for users. An item may be called "Judge", and then holds small numbers in no order."""
+    if column.hasnans or not column.is_unique:
+        return False
+    if name.casefold() == "user" or name.casefold().endswith("id") or not pd.api.types.is_numeric_dtype(column):
+        return True
+    return bool(column.is_monotonic_increasing or column.max() > _MAX_USUAL_RATING)
 
 
 def _are_ids(column: "pd.Series[Any]", name: str) -> bool:

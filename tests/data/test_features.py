@@ -32,6 +32,8 @@ SPELLINGS = {
     "whole thousands": ("number", [f"{step:,}" for step in STEPS]),
     "decimal commas": ("number", [f"{price:,.2f}".translate(COMMA_FOR_POINT) for price in PRICES]),
     "dollars": ("number", [f"${price:,.2f}" for price in PRICES]),
+    "wide digits": ("number", [str(price).replace("1", "\uff11") for price in PRICES]),
+    "spaces": ("number", [f"{price:,.2f}".replace(",", "\u202f") for price in PRICES]),
     "digits": ("number", list(map(str, STEPS))),
     "date": ("date", DAYS),
     "ISO date": ("date", list(map(str, DAYS))),
@@ -125,6 +127,22 @@ def test_an_embedding_has_one_length():
         Encoding.learned_from(pd.DataFrame({"x": [[0.5], [0.5, 1.5]]}))
 
 
+def test_a_stray_word_does_not_turn_numbers_into_labels():
+    column = pd.Series([*map(str, PRICES), "about 5"])
+    with pytest.raises(InputError, match='holds numbers, and also "about 5"'):
+        Encoding.learned_from(column.to_frame("x"))
+    assert Encoding.learned_from(column.astype("category").to_frame("x")).readings["x"].kind == "category"
+
+
+def test_the_ids_of_a_file(tmp_path):
+    path = tmp_path / "items.csv"
+    path.write_text("price,Shelf Code\n3,7\n4,8\n")
+    assert read_attributes(path, "item", id_name="shelf_code").price.to_dict() == {7: 3, 8: 4}
+    path.write_text("item,price\n7,3\n8,4\nTotal,7\n")
+    with pytest.raises(InputError, match='line 4: "Total" sums up'):
+        read_attributes(path, "item")
+
+
 def test_an_older_model_keeps_its_columns(ratings):
     """0.3.0 took the ids under their own name for a number, and dates for labels. It recorded no readings."""
     frame = pd.DataFrame({"shelf_code": range(40), "day": DAYS[:2] * 20, "time": pd.to_datetime(DAYS)})
@@ -166,6 +184,8 @@ def test_the_report(ratings, caplog, tmp_path):
     assert 'item feature "aisle": category (2 labels)' in CliRunner().invoke(app, command).output
     facts = json.loads(CliRunner().invoke(app, [*command, "--json"]).stdout)
     assert [list(use.values()) for use in facts["model"]["features"]] == expected
+    folds = CliRunner().invoke(app, ["evaluate", *command[1:3], "--folds=2", "--json"])
+    assert json.loads(folds.stdout)["features"] == facts["model"]["features"]
 
 
 @pytest.mark.parametrize("time", ["1500282615559", "2017-07-17T16:10Z", "Mon Jul 17 16:10:15 WIB 2017", "7 Jul 2017"])

@@ -85,8 +85,8 @@ def test_wide_tables(matrix):
 
 
 def test_an_item_may_have_the_name_of_a_user_column():
-    wide = pd.DataFrame({"Judge": [4, 4], "Jury": [1, 2]})
-    assert triples(Ratings.from_matrix(wide)) == [(0, "Judge", 4), (0, "Jury", 1), (1, "Judge", 4), (1, "Jury", 2)]
+    wide = pd.DataFrame({"Judge": [4, 3], "Jury": [1, 2]})
+    assert triples(Ratings.from_matrix(wide)) == [(0, "Judge", 4), (0, "Jury", 1), (1, "Judge", 3), (1, "Jury", 2)]
 
 
 @pytest.mark.parametrize("name", ["All", "overall mean"])

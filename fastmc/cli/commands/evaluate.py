@@ -7,7 +7,7 @@ import typer
 
 import fastmc
 from fastmc.cli.descriptions import model_facts
-from fastmc.cli.fit_options import FitOptions, fit_model
+from fastmc.cli.fit_options import FitOptions, fit_model, note_features
 from fastmc.cli.input_options import RatingOptions
 from fastmc.cli.options import AllowUnknown, RatingsFiles, StoreFolder, Threads
 from fastmc.cli.output import FileOutput, Output, format_number
@@ -63,6 +63,7 @@ def evaluate(
             figures = fastmc.cross_validate(
                 estimator, ratings, folds, random_state=fitting.seed, top=top, progress=progress, **attributes
             )
+        note_features(ratings, attributes, threads, output)
         _show_folds(figures, top, output)
         return
 

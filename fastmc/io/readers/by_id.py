@@ -14,14 +14,16 @@ from fastmc.data.attributes import find_id_column
 from fastmc.data.building import id_column
 from fastmc.data.coding import dictionary_of, encode
 from fastmc.data.columns import check_distinct_names, find_column, is_unnamed, listed
+from fastmc.data.meaning import is_number
 from fastmc.data.tables import Table
-from fastmc.errors import InputError
+from fastmc.errors import InputError, shown
 from fastmc.io.readers.arrow_columns import Columns, compacted, is_blank, load_batches, whole_columns
 from fastmc.io.readers.input_file import BYTE_ORDER_MARK, InputFile
 from fastmc.io.readers.input_paths import expanded
 from fastmc.io.readers.joined_parts import JoinedParts
 from fastmc.io.readers.source import Dialect, Source
 from fastmc.io.readers.spelled_ids import spelled_ids
+from fastmc.io.readers.totals import is_total
 from fastmc.runtime.locations import FilePath
 from fastmc.runtime.workers import Workers
 
@@ -67,7 +69,7 @@ def read_titles(
         raise InputError(f"{table.source} has only ids. Give a column of titles beside them.")
     position = _find_titles(table) if column is None else _find_named_titles(table, column)
     cells = table.columns[position].to_pandas().set_axis(ids)
-    titles: pd.Series[str] = cells.dropna().astype(str).str.strip()
+    titles: pd.Series[str] = cells.dropna().astype(str).str.replace("[\u00a0\u202f]", " ", regex=True).str.strip()
     return titles[titles != ""].rename("title")
 
 
@@ -126,12 +128,22 @@ def _read_by_id(path: FilePath, kind: str, encoding: str, n_jobs: int | None, id
         id_table = Table([kind], [encode(columns[id_position], workers)], source.name, source.place)
         if source.is_text:
             id_table = replace(id_table, columns=[spelled_ids(id_table.columns[0], kind, id_table.where)])
+        _check_no_total(columns[id_position], is_filled, id_table)
         ids = id_column(id_table, {kind: 0}, kind, is_filled, workers)
     kept = [position for position, name in enumerate(source.names) if position != id_position and not is_unnamed(name)]
     names = [source.names[position] for position in kept]
     table = Table(names, [columns[position].filter(is_filled) for position in kept], source.name)
     index_name = None if named_position is None else kind  # a first column may only number the rows
     return _TableById(pd.Index(ids.distinct[ids.codes], name=index_name), table, source.is_text)
+
+
+def _check_no_total(ids: Any, is_filled: Array, table: Table) -> None:
+    """Where all other ids are numbers, a last one such as "Total" is no id."""
+    rows = np.flatnonzero(is_filled)
+    if len(rows) < 2 or not is_total(last := ids[rows[-1]].as_py()):
+        return
+    if all(map(is_number, ids.take(rows[:-1]).to_pylist())):
+        raise InputError(f"{table.where(rows[-1])}: {shown(last)} sums up the table. Remove that row.")
 
 
 def _read_columns(source: Source, id_position: int, workers: Workers) -> Columns:
