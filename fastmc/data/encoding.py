@@ -161,7 +161,7 @@ def _first_reading(column: "pd.Series[Any]", name: str) -> tuple[Reading, Array 
         return Reading("category"), None
     if (numbers := feature_cells.typed_numbers(column)) is not None:
         return Reading("number"), numbers
-    if feature_cells.cell_kind(column) != "boolean" and not feature_cells.has_lists(column):
+    if feature_cells.has_text(column):
         texts = feature_cells.as_texts(column)
         decimal_comma = feature_cells.has_decimal_commas(texts)
         numbers = feature_cells.spelled_numbers(texts, decimal_comma)
@@ -192,7 +192,7 @@ def _any_numbers(column: "pd.Series[Any]", reading: Reading) -> Array | None:
     if feature_cells.cell_kind(column) == "boolean":
         column = column.astype("boolean")
     numbers = feature_cells.typed_numbers(column)
-    if numbers is not None or feature_cells.has_lists(column):
+    if numbers is not None or not feature_cells.has_text(column):
         return numbers
     texts = feature_cells.as_texts(column)
     return feature_cells.spelled_numbers(texts, reading.decimal_comma or feature_cells.has_decimal_commas(texts))

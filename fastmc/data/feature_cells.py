@@ -4,6 +4,7 @@ A function that gives None says that the column holds something else.
 """
 
 import re
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,7 @@ def are_words(column: "pd.Series[Any]") -> bool:
     if cell_kind(column) != "string":
         return False
     texts = pd.Series(column.unique()[:_SAMPLE_SIZE]).dropna().astype(object)
-    return len(texts) > 0 and not any(re.match(rf"\W*\d|{_DATE}", text) for text in texts)
+    return any(texts) and not any(re.match(rf"\W*\d|{_DATE}", text) for text in texts)
 
 
 def typed_numbers(column: "pd.Series[Any]") -> Array | None:
@@ -157,6 +158,14 @@ def vectors(column: "pd.Series[Any]", name: str, are_expected: bool = False) -> 
     if rows:
         matrix[np.array(list(rows))] = list(rows.values())
     return matrix
+
+
+def has_text(column: "pd.Series[Any]") -> bool:
+    """Whether the cells are text, perhaps with numbers among it."""
+    kind = cell_kind(column)
+    if kind.startswith("mixed"):
+        return all(isinstance(cell, str | Number) for cell in column.dropna())
+    return kind == "string"
 
 
 def has_lists(column: "pd.Series[Any]") -> bool:

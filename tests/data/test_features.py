@@ -87,6 +87,8 @@ def test_every_spelling_gives_the_same_model(ratings, spelling, container, tmp_p
         (["01", "02", "03"], "category"),
         (["2020-01-01", "soon"], "category"),
         (pd.Categorical([0.5, 1.5]), "category"),
+        ([b"\xff", b"\xfe"], "category"),
+        ([1.5, "2.5"], "number"),
         ([[1, 2], [2, 3]], "tags"),
         ([["a"], []], "tags"),
         ([[0, 1, 0], [1, 1, 0]], "embedding"),
