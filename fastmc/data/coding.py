@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from fastmc._typing import Array
+from fastmc.data.array_ops import histogram
 from fastmc.data.arrow_types import with_usual_type
 from fastmc.errors import InputError
 from fastmc.kernels import counting_sort
@@ -175,12 +176,11 @@ def _from_categories(distinct: Array, indices: Array) -> Coded:
 
 def _without_unused(categories: Any, indices: Array) -> tuple[Any, Array]:
     """A categorical type lists what a column may hold. A category that no row holds is no rating, and no id."""
-    is_used = np.zeros(len(categories) + 1, bool)  # the last is for the index -1, of an empty cell
-    is_used[indices] = True
-    used = np.flatnonzero(is_used[:-1])
+    shifted = np.add(indices, 1, dtype=np.int32).view(np.uint32)  # an empty cell has the index -1
+    used = np.flatnonzero(histogram(shifted, len(categories) + 1)[1:])
     if len(used) == len(categories):
         return categories, indices
-    new_indices = np.full(len(is_used), -1, np.int32)
+    new_indices = np.full(len(categories) + 1, -1, np.int32)
     new_indices[used] = np.arange(len(used))
     return categories.take(used), new_indices[indices]
 
