@@ -83,6 +83,20 @@ CASES = [
         {"user": 0, "item": 1, "rating": 3},
         TWO,
     ),
+    Case(
+        "day_numbers.csv",
+        "user,item,clicked\na,x,45000.14\nb,y,45003.5\n",
+        "looks like times",
+        {"rating": "clicked"},
+        2,
+    ),
+    Case(
+        "by_hour",
+        lambda path: pd.DataFrame(TWO, columns=["user", "item", "hour"]).to_parquet(path, partition_cols=["hour"]),
+        'partition key "hour" would become the rating',
+        {"rating": "hour"},
+        TWO,
+    ),
     Case("only_times.csv", "a,x,1700000000\nb,y,1700000500\n", "looks like times", {"rating": 2}, 2),
     Case(
         "mean_of_item.csv",

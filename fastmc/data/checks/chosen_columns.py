@@ -19,7 +19,8 @@ CHECKED_ROWS = 20_000  # the first rows of a table; a store's checks see the sam
 
 _UNIX_SECONDS = 3e8, 4.2e9  # 1979 to 2103
 _DATE_NUMBERS = 19_700_101, 21_000_101
-_TIME_RANGES = _DATE_NUMBERS, *(np.multiply(_UNIX_SECONDS, 1000**power) for power in range(4))
+_SPREADSHEET_DAYS = 36_526, 49_675  # 2000 to 2035
+_TIME_RANGES = _SPREADSHEET_DAYS, _DATE_NUMBERS, *(np.multiply(_UNIX_SECONDS, 1000**power) for power in range(4))
 _DATE = re.compile(
     r"\d{1,4}([-/.])\w{1,9}\1\d{2}|(\d{1,2} [a-z]{3,9}|[a-z]{3,9}\.? \d{1,2}),? (\d\d:[\d:]+ \S+ )?\d{4}"
 )
@@ -48,7 +49,7 @@ class ColumnChecks:
         """Check the rating column, given its distinct values and the ratings among the first `CHECKED_ROWS` rows."""
         if "rating" not in self.choice.inferred or not len(codes):
             return
-        if values[-1] >= _DATE_NUMBERS[0] and _are_times(values[codes]):
+        if values[-1] >= _SPREADSHEET_DAYS[0] and _are_times(values[codes]):
             raise self._rating_error(f"looks like times, such as {shown(values[codes[0]])}")
         for kind, ids in zip(PAIR, (users, items), strict=True):
             if _has_one_value_each(ids, codes):
@@ -112,7 +113,7 @@ def _has_one_value_each(ids: Array, codes: Array) -> bool:
 
 
 def _are_times(numbers: Array) -> bool:
-    """Whether most are Unix times, in any unit from seconds to nanoseconds, or dates such as 20240131."""
+    """Whether most are Unix times, in any unit, a spreadsheet's day numbers, or dates such as 20240131."""
     return any(np.mean((low <= numbers) & (numbers <= high)) > _MOST for low, high in _TIME_RANGES)
 
 

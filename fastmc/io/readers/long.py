@@ -15,6 +15,7 @@ from fastmc.data.column_choice import SAMPLE_ROWS, ColumnChoice, python_cells
 from fastmc.data.columns import OTHER_TIME, Request, skipped_columns
 from fastmc.errors import InputError
 from fastmc.io.readers.arrow_columns import Columns, compacted, is_blank
+from fastmc.io.readers.partitions import check_no_key_by_position
 from fastmc.io.readers.source import Dialect, FileTable, Source, locate
 from fastmc.io.readers.text import TextSource
 from fastmc.runtime.workers import Workers
@@ -60,6 +61,7 @@ def read_long(source: Source, request: Request, dialect: Dialect, workers: Worke
     description = f"long; {request.describe(source.names, positions)}"
     first_cells = functools.partial(_first_cells, source)
     choice = ColumnChoice.of(source.names, positions, request, first_cells, frozenset(skipped))
+    check_no_key_by_position(source, names, choice.by_position)
     return FileTable(source, names, batches(), batch_sizes, place, description, choice=choice)
 
 

@@ -6,9 +6,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from fastmc.data.columns import Request, role_of
+from fastmc.data.columns import Request, options_for, role_of
 from fastmc.data.ids import PLAIN_INTEGER
 from fastmc.data.meaning import as_list
+from fastmc.errors import InputError, shown
 from fastmc.io.readers.arrow_columns import Columns
 from fastmc.io.readers.input_paths import Part
 from fastmc.io.readers.source import Convert, Dialect, Source
@@ -22,6 +23,7 @@ class PartitionSource:
     def __init__(self, source: Source, keys: Mapping[str, str | None]) -> None:
         self._source = source
         self._values = list(keys.values())
+        self.keys = list(keys)
         self.name = source.name
         self.names = [*source.names, *keys]
         self.is_text = source.is_text
@@ -55,6 +57,18 @@ def with_partition_keys(source: Source, part: Part, request: Request, dialect: D
     """The source, with those keys of its folders that belong to the table."""
     keys = {key: value for key, value in part.keys.items() if _is_column(key, source, part, request, dialect)}
     return PartitionSource(source, keys) if keys else source
+
+
+def check_no_key_by_position(source: Source, names: Mapping[str, Hashable], by_position: Sequence[str]) -> None:
+    """Keys come after a file's own columns, whatever their order was. So a key's position says nothing of its role."""
+    if not isinstance(source, PartitionSource):
+        return
+    for role in by_position:
+        if names[role] in source.keys:
+            raise InputError(
+                f"{source.name}: the partition key {shown(names[role])} would become the {role} column. "
+                f"If that is right, or to choose others, name the columns with {options_for(by_position)}."
+            )
 
 
 def _is_column(key: str, source: Source, part: Part, request: Request, dialect: Dialect) -> bool:
