@@ -8,7 +8,7 @@ import scipy.sparse
 from fastmc.data.building import cells_of_table
 from fastmc.data.column_choice import ColumnChoice
 from fastmc.data.columns import OTHER_TIME, PAIR, Request
-from fastmc.data.matrix_tables import table_of_matrix
+from fastmc.data.matrix_tables import table_of_sparse_matrix
 from fastmc.data.ratings import Ratings
 from fastmc.data.tables import Table, as_column, as_table
 from fastmc.errors import InputError
@@ -27,7 +27,7 @@ def rating_table(data: Any, y: Any, request: Request) -> Table:
     if isinstance(data, Ratings) or scipy.sparse.issparse(data):
         if y is not None:
             raise InputError("y goes with two columns of ids. Ratings and sparse matrices hold their own ratings.")
-        table = as_table(data.to_frame()) if isinstance(data, Ratings) else table_of_matrix(data)
+        table = as_table(data.to_frame()) if isinstance(data, Ratings) else table_of_sparse_matrix(data)
         return replace(table, choice=ColumnChoice())
     if y is None:
         return as_table(data, request)

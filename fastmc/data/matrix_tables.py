@@ -7,11 +7,14 @@ import pandas as pd
 import scipy.sparse
 
 from fastmc._typing import Array
+from fastmc.data.coding import encode
 from fastmc.data.columns import TRIPLE, holds_ids, is_unnamed, listed, role_of
 from fastmc.data.frame_index import may_be_row_numbers
-from fastmc.data.meaning import MAX_STEPS, WORDS, cell_key
+from fastmc.data.meaning import MAX_STEPS, WORDS, Meaning, cell_key
 from fastmc.data.tables import Table, as_pandas
+from fastmc.data.totals import N_LAST, are_margins, find_totals, named_as_totals
 from fastmc.errors import InputError, shown
+from fastmc.runtime.workers import Workers
 
 _MAX_USUAL_RATING = 10
 
@@ -24,37 +27,50 @@ def stored_entries(matrix: Any) -> tuple[Array, Array, Array]:
     return entries.row[keep], entries.col[keep], entries.data[keep]
 
 
-def table_of_matrix(matrix: Any) -> Table:
+def table_of_sparse_matrix(matrix: Any) -> Table:
+    rows, columns, values = stored_entries(matrix)
+    return Table(TRIPLE, [rows, columns, values], "the matrix", lambda k: f"cell ({rows[k]}, {columns[k]})")
+
+
+def table_of_matrix(matrix: Any, meaning: Meaning, workers: Workers) -> Table:
     """The filled cells of a frame, an array or a SciPy matrix."""
     if scipy.sparse.issparse(matrix):
-        rows, columns, values = stored_entries(matrix)
-        return Table(TRIPLE, [rows, columns, values], "the matrix", lambda k: f"cell ({rows[k]}, {columns[k]})")
+        return table_of_sparse_matrix(matrix)
     frame = as_pandas(matrix)
     if frame is None:
         _check_is_matrix(np.shape(matrix))
         frame = pd.DataFrame(matrix)
-    return _table_of_frame(frame)
+    return _table_of_frame(frame, meaning, workers)
 
 
-def _table_of_frame(frame: pd.DataFrame) -> Table:
+def has_items_as_rows(rows_name: Any, columns_name: Any) -> bool:
+    """Whether the names of a wide table's axes say that it is turned."""
+    return (role_of(rows_name), role_of(columns_name)) in (("item", "user"), ("item", None), (None, "user"))
+
+
+def _table_of_frame(frame: pd.DataFrame, meaning: Meaning, workers: Workers) -> Table:
     if set(map(role_of, frame.columns)) >= set(TRIPLE) and frame.shape[1] <= len(TRIPLE) + 1:
         raise InputError(
             f"The columns {listed(list(frame.columns))} are those of a table with one row for each rating. "
             "Use Ratings.from_frame."
         )
     frame = _with_ids_as_index(frame)
-    users = _one_level(frame.index, "rows")
-    items = _one_level(frame.columns, "columns")
+    users = one_level(frame.index, "rows")
+    items = one_level(frame.columns, "columns")
     _check_no_margins(users, items)
     rows, columns, values = _filled_cells(frame)
+    named = named_as_totals(users[-N_LAST:], len(users)), named_as_totals(items[-N_LAST:], len(items))
+    if any(named):
+        total_rows, total_columns = find_totals(named, (rows, columns), encode(values, workers), meaning)
+        _check_no_totals(list(frame.columns[total_columns]), "columns")
+        _check_no_totals(list(frame.index[total_rows]), "index")
 
     def place(cell: int) -> str:
         return f"row {shown(frame.index[rows[cell]])}, column {shown(frame.columns[columns[cell]])}"
 
     ids = [pd.Series(users[rows]), pd.Series(items[columns])]
-    axis_roles = role_of(users.name), role_of(items.name)
-    has_items_as_rows = axis_roles in (("item", "user"), ("item", None), (None, "user"))
-    return Table(TRIPLE, [*(ids[::-1] if has_items_as_rows else ids), values], "the matrix", place)
+    is_turned = has_items_as_rows(users.name, items.name)
+    return Table(TRIPLE, [*(ids[::-1] if is_turned else ids), values], "the matrix", place)
 
 
 def _with_ids_as_index(frame: pd.DataFrame) -> pd.DataFrame:
@@ -103,7 +119,7 @@ def _are_ids(column: "pd.Series[Any]", name: str) -> bool:
     return is_text and (len(keys) > MAX_STEPS or all(isinstance(key, str) and key not in WORDS for key in keys))
 
 
-def _one_level(labels: "pd.Index[Any]", axis: str) -> "pd.Index[Any]":
+def one_level(labels: "pd.Index[Any]", axis: str) -> "pd.Index[Any]":
     """The ids along one axis. `unstack` and `pivot_table` add levels that only say what the values are."""
     levels = [labels.get_level_values(level) for level in range(labels.nlevels)]
     varying = [level for level in levels if level.nunique() > 1] if len(levels) > 1 else []
@@ -118,14 +134,18 @@ def _one_level(labels: "pd.Index[Any]", axis: str) -> "pd.Index[Any]":
 
 
 def _check_no_margins(users: "pd.Index[Any]", items: "pd.Index[Any]") -> None:
-    """Margins are a last row and a last column of one name. Where users rate each other, other names recur too."""
-    if not len(users) or not len(items) or not isinstance(users[-1], str) or users[-1] != items[-1]:
-        return
-    shared = set(users[:-1]) & set(items[:-1])
-    if users[-1] in ("All", "Total") or not any(isinstance(label, str) for label in shared):
+    if len(users) and len(items) and are_margins(users, users[-1], items, items[-1]):
         raise InputError(
             f"The last row and column, {shown(users[-1])}, sum up the matrix. "
             "Leave out margins=True, or pass frame.iloc[:-1, :-1]."
+        )
+
+
+def _check_no_totals(labels: list[Any], axis: str) -> None:
+    if labels:
+        raise InputError(
+            f"The ratings seem to be summed up in {listed(labels)}. Pass frame.drop({axis}={labels!r}). "
+            "If those are ratings, give them another name."
         )
 
 

@@ -120,10 +120,10 @@ class Ratings:
         -------
         Ratings
         """
-        table = table_of_matrix(matrix)
-        return cls.from_frame(
-            table, rating="rating", likes=likes, dislikes=dislikes, missing=missing, levels=levels, n_jobs=n_jobs
-        )
+        request = Request(TRIPLE, {"rating": "rating"}, Meaning(likes, dislikes, missing, levels))
+        with Workers(n_jobs) as workers:
+            table = table_of_matrix(matrix, request.meaning, workers)
+            return cls(cells_of_table(table, request, workers), workers)
 
     @property
     def users(self) -> IdMap:

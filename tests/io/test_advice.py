@@ -194,6 +194,7 @@ CASES = [
     Case("word.csv", "who,what,like\na,x,like\nb,y,dislike\n", "a header or a rating", {"header": True}, 2),
     Case("mixed.csv", "id,x,y,z\na,1,,2\nb,,5,?\n", "leave the column out", {"skip": ["z"]}, TWO, WIDE),
     Case("unnamed.csv", "id,x,y,\na,1,,2\nb,,5,2\n", "no name to the ratings", {"skip": [3]}, TWO, WIDE),
+    Case("total.csv", "id,x,y,Total\na,1,,1\nb,,5,5\n", "summed up", {"skip": ["Total"]}, TWO, WIDE),
     Case("unnamed_kept.csv", "id,x,,\na,1,2,\nb,5,2,\n", "no name to the ratings", {"skip": []}, 4, WIDE),
     # Parquet and Arrow
     Case(

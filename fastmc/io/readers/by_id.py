@@ -16,6 +16,7 @@ from fastmc.data.coding import dictionary_of, encode
 from fastmc.data.columns import check_distinct_names, find_column, is_unnamed, listed
 from fastmc.data.meaning import is_number
 from fastmc.data.tables import Table
+from fastmc.data.totals import is_total
 from fastmc.errors import InputError, shown
 from fastmc.io.readers.arrow_columns import Columns, compacted, is_blank, load_batches, whole_columns
 from fastmc.io.readers.input_file import BYTE_ORDER_MARK, InputFile
@@ -23,7 +24,6 @@ from fastmc.io.readers.input_paths import expanded
 from fastmc.io.readers.joined_parts import JoinedParts
 from fastmc.io.readers.source import Dialect, Source
 from fastmc.io.readers.spelled_ids import spelled_ids
-from fastmc.io.readers.totals import is_total
 from fastmc.runtime.locations import FilePath
 from fastmc.runtime.workers import Workers
 

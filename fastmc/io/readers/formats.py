@@ -60,7 +60,7 @@ def _open_by_format(file: InputFile, request: Request, dialect: Dialect, first_n
     if members or start.startswith(_XZ) or _ARCHIVE_NAME.search(file.name):
         raise InputError(f"{file.name} is an archive that is not read. Unpack it, and name the file inside.")
     if start.startswith(_PARQUET) or is_parquet_name(file.name):
-        return ParquetSource(file, first_number)
+        return ParquetSource(file, first_number, is_wide=dialect.layout == "wide")
     opening = start.decode(file.encoding, "ignore").lstrip(BYTE_ORDER_MARK + " \t\r\n")
     if re.match(r"\[\s*\{", opening):
         return JsonLinesSource(array_as_lines(file), allows_lists=len(request.roles) == 1)

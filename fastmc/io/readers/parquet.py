@@ -10,6 +10,7 @@ import pyarrow.parquet
 from fastmc.data.arrow_types import with_usual_type
 from fastmc.data.building import USE_A_STORE
 from fastmc.data.columns import PAIR, check_distinct_names, is_unnamed, role_of
+from fastmc.data.matrix_tables import one_level
 from fastmc.data.tables import row_place
 from fastmc.errors import InputError, shown
 from fastmc.io.readers.arrow_columns import Columns
@@ -29,7 +30,7 @@ class ParquetSource:
 
     is_text = False
 
-    def __init__(self, file: InputFile, first_number: int = 0) -> None:
+    def __init__(self, file: InputFile, first_number: int = 0, is_wide: bool = False) -> None:
         """An unnamed index that only counts the rows, from 0 or from `first_number`, is no column."""
         self.file = file
         self.name = file.name
@@ -41,13 +42,17 @@ class ParquetSource:
         self._ranges = self._index_ranges(index, schema.names, first_number)
         names = [*schema.names, *self._ranges]
         self.index_names = [name for name in [*index, *self._ranges] if name in names and not is_unnamed(name)]
-        self.names = self.index_names + [name for name in names if name not in self.index_names]
+        self._stored_names = self.index_names + [name for name in names if name not in self.index_names]
+        levels = (schema.pandas_metadata or {}).get("column_indexes", [])
+        self.columns_name = levels[0]["name"] if len(levels) == 1 else None
+        labels = self._labels(schema, index) if is_wide and len(levels) > 1 else {}
+        self.names = [labels.get(name, name) for name in self._stored_names]
 
     def read(self, positions: Sequence[int], convert: Convert, workers: Workers) -> Iterator[Columns]:
-        names = [self.names[position] for position in positions]
+        names = [self._stored_names[position] for position in positions]
         wanted = set(names)
         # Parquet finds a column by its name alone.
-        check_distinct_names((name for name in self.names if name in wanted), self.name)
+        check_distinct_names((name for name in self._stored_names if name in wanted), self.name)
         if self.file.spool is None:
             bytes_per_row = 8 * min(len(names), 4) + 16  # for the columns, and to sort them
             check_memory(bytes_per_row * self.n_rows, f"Reading {self.n_rows:,} rows of {self.name}", USE_A_STORE)
@@ -59,6 +64,16 @@ class ParquetSource:
 
     def place(self, row: int) -> str:
         return row_place(row)
+
+    def _labels(self, schema: Any, index: list[Any]) -> dict[str, str]:
+        """The ids in a header of several levels, by the names under which pandas stored them: "('rating', '7')"."""
+        columns = schema.empty_table().to_pandas().columns
+        is_id = columns.get_level_values(-1) != ""  # `reset_index` fills only the first level
+        ids = one_level(columns[is_id], "columns")
+        self.columns_name = ids.name
+        labels = columns.get_level_values(0).to_numpy(object, copy=True)
+        labels[is_id] = ids
+        return dict(zip([name for name in schema.names if name not in index], map(str, labels), strict=True))
 
     def _batches(self, names: list[str], workers: Workers) -> Iterator[Any]:
         with self.file.seekable() as stream:

@@ -60,6 +60,7 @@ class FileTable:
     place: Callable[[int], str]
     description: str  # for the summary
     n_numbered: int = 0  # the rows of a wide table whose row numbers serve as ids
+    header_role: str | None = None  # whose ids stand in the header of a wide table
     choice: ColumnChoice = field(default_factory=ColumnChoice)
 
     def __len__(self) -> int:

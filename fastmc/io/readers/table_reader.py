@@ -7,10 +7,11 @@ from typing import Any
 
 from fastmc.data.coding import encode
 from fastmc.data.column_choice import ColumnChoice
-from fastmc.data.columns import OTHER_TIME, Request, listed, role_of
+from fastmc.data.columns import OTHER_TIME, Request, listed
 from fastmc.data.shape import check_long
 from fastmc.data.streams import is_stream
 from fastmc.data.tables import Table
+from fastmc.data.totals import ends_in_a_sum, is_total, total_row_error
 from fastmc.errors import InputError, check_choice
 from fastmc.io.readers.arrow_columns import Columns, map_columns
 from fastmc.io.readers.formats import check_has_columns, has_no_rows, open_source
@@ -23,8 +24,7 @@ from fastmc.io.readers.partitions import with_partition_keys
 from fastmc.io.readers.source import Dialect, FileTable, Source, locate
 from fastmc.io.readers.spelled_ids import plainly_spelled, spelled_ids
 from fastmc.io.readers.stream_source import StreamSource
-from fastmc.io.readers.totals import ends_in_a_sum, is_total, total_row_error
-from fastmc.io.readers.wide import read_wide
+from fastmc.io.readers.wide import AxisNames, read_wide
 from fastmc.runtime.workers import Workers
 
 
@@ -111,7 +111,7 @@ class TableReader:
             return replace(table, description="a matrix; user = the row, item = the column", choice=ColumnChoice())
         keyed = with_partition_keys(source, part, request, self._dialect)
         if self._dialect.layout == "wide":
-            return read_wide(keyed, _with_index_as_users(request, source), self._dialect, first_number, self._workers)
+            return read_wide(keyed, request, self._dialect, first_number, _axis_names(source), self._workers)
         return read_long(keyed, request, self._dialect, self._workers)
 
     def _place(self, row: int) -> str:
@@ -130,10 +130,10 @@ class TableReader:
             columns[position] = spelled_ids(columns[position], kind, table.where, self._respells_batches)
 
     def _spelled_positions(self, is_text: bool) -> list[int]:
-        """The columns of ids that had no types in their file. A wide table's items come from its header."""
-        is_wide = self._dialect.layout == "wide"
+        """The columns of ids that had no types in their file. Nor has the header of a wide table."""
+        in_header = {table.header_role for table in self._tables}
         kinds = self._request.roles[:2]
-        return [position for position, kind in enumerate(kinds) if is_text or (is_wide and kind == "item")]
+        return [position for position, kind in enumerate(kinds) if is_text or kind in in_header]
 
     def _check_ratings(self, columns: list[Any], table: Table) -> None:
         """Refuse a wide table that was read as a long one, and a last row of totals."""
@@ -146,12 +146,10 @@ class TableReader:
                 raise total_row_error(table.where(len(table) - 1), last_user)
 
 
-def _with_index_as_users(request: Request, source: Source) -> Request:
-    """The named index of a wide frame holds the users, unless a column is named for them."""
-    index_names = source.index_names if isinstance(source, ParquetSource) else []
-    if len(index_names) != 1 or "user" in request.given or any(role_of(name) == "user" for name in source.names):
-        return request
-    return replace(request, named={**request.named, "user": index_names[0]})
+def _axis_names(source: Source) -> AxisNames:
+    if not isinstance(source, ParquetSource):
+        return AxisNames()
+    return AxisNames(source.index_names[0] if len(source.index_names) == 1 else None, source.columns_name)
 
 
 def _check_text_options(dialect: Dialect, tables: list[FileTable]) -> None:

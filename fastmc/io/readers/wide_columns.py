@@ -16,7 +16,6 @@ from fastmc.data.shape import plausible_range
 from fastmc.errors import InputError, shown
 from fastmc.io.readers.arrow_columns import concatenate
 from fastmc.io.readers.source import Source
-from fastmc.io.readers.totals import is_total
 from fastmc.runtime.workers import Workers
 
 _POLIS_USER_COLUMNS = {"group-id", "n-comments", "n-votes", "n-agree", "n-disagree", "xid"}
@@ -45,6 +44,7 @@ def find_id_column(source: Source, request: Request, skipped: set[int], workers:
         return find_column(names, "user", request.given["user"], source.name)
     candidates = [column for column, name in enumerate(names) if column not in skipped and role_of(name) != "time"]
     named = [column for column in candidates if role_of(names[column]) == "user"]
+    named += [column for column in candidates[:1] if _names_item_ids(names[column])]
     named += [column for column in candidates if holds_ids(names[column], "user")]
     named += [column for column in candidates if str(names[column]).casefold() in _OTHER_ID_NAMES]
     for column in named:
@@ -59,6 +59,11 @@ def find_id_column(source: Source, request: Request, skipped: set[int], workers:
     return None
 
 
+def _names_item_ids(name: Hashable) -> bool:
+    """Such as "item" and "movieId". "Beer" may be an item itself."""
+    return role_of(name) == "item" and bool(_NEVER_AN_ITEM.fullmatch(str(name).casefold()))
+
+
 def find_item_columns(
     source: Source, remaining: list[int], keeps_all: bool, meaning: Meaning, workers: Workers
 ) -> list[int]:
@@ -70,7 +75,7 @@ def find_item_columns(
     columns = [column for column in remaining if not is_unnamed(names[column]) or column in unnamed_items]
     if not keeps_all:
         if unnamed_items:
-            raise _not_items_error(source, unnamed_items, "the header gives no name to the ratings in")
+            raise not_items_error(source, unnamed_items, "the header gives no name to the ratings in")
         user_columns = _columns_about_the_user(source, meaning, workers)
         columns = [column for column in columns if column not in user_columns]
         _check_item_names(source, columns)
@@ -116,7 +121,7 @@ class FilledCells:
         is_stray = np.bincount(far_pairs >> 32, minlength=width) >= _MIN_STRAY_VALUES
         if is_stray.any():
             finding = f"the ratings run from {shown(scale[0])} to {shown(scale[-1])}, and far beyond in"
-            raise _not_items_error(self._source, self._columns[is_stray], finding)
+            raise not_items_error(self._source, self._columns[is_stray], finding)
 
     def remark_columns(self, has_ids: bool) -> set[int]:
         """The columns with only text, among ratings. If no ids were found, they might be the ids."""
@@ -128,7 +133,7 @@ class FilledCells:
         if np.count_nonzero(n_ratings) <= len(remarks):
             return set()
         if len(remarks) and not has_ids:
-            raise _not_items_error(self._source, remarks, "there are no ratings, and only text in")
+            raise not_items_error(self._source, remarks, "there are no ratings, and only text in")
         return set(remarks.tolist())
 
     def _count_by_column(self, is_marked_value: Array) -> Array:
@@ -136,17 +141,15 @@ class FilledCells:
 
 
 def _check_item_names(source: Source, columns: list[int]) -> None:
-    """Refuse named columns in front of numbered items, and last columns that sum up the others."""
+    """Refuse named columns in front of numbered items."""
     names = source.names
     leading = list(itertools.takewhile(lambda column: not is_number(names[column]), columns))
     rest = columns[len(leading) :]
     if 0 < len(leading) < len(rest) and all(is_number(names[column]) for column in rest):
-        raise _not_items_error(source, leading, "the items have numbers for names, unlike")
-    if totals := [column for column in columns[-2:] if is_total(names[column])]:
-        raise _not_items_error(source, totals, "the ratings seem to be summed up in")
+        raise not_items_error(source, leading, "the items have numbers for names, unlike")
 
 
-def _not_items_error(source: Source, columns: Iterable[int], finding: str) -> InputError:
+def not_items_error(source: Source, columns: Iterable[int], finding: str) -> InputError:
     names = [int(column) if is_unnamed(source.names[column]) else source.names[column] for column in columns]
     noun = "columns" if len(names) > 1 else "column"
     skip = ", ".join(map(shown, names))
