@@ -91,7 +91,8 @@ def _sums_up(name: object, line: "pd.Series[float]", body: "pd.Series[float]") -
     if len(steps) <= MAX_STEPS and line.isin(steps).mean() < 0.5:
         return True
     promised = _STATISTICS.get(_plain(name), "mean")
-    statistics = body.groupby(level=0).agg(sorted({"sum", "mean", "count", promised}))
+    kinds: list[Any] = sorted({"sum", "mean", "count", promised})
+    statistics = body.groupby(level=0).agg(kinds)
     errors = statistics.sub(line, axis=0).abs().max()
     is_mean = is_total(name) and promised == "mean"
     return bool(errors.min() <= _TOLERANCE or (is_mean and errors["mean"] <= _ROUNDING))
