@@ -13,7 +13,11 @@ from fastmc._typing import Array
 from fastmc.errors import shown
 
 _DATE_AND_CLOCK = r"(?s)^(?P<date>.*?)(?:(?:,? +|T)(?P<clock>\d{1,2}:\d\d.*))?$"
+_COMPACT_FORMATS = "%d%m%Y", "%m%d%Y"
+_COMPACT_WIDTHS = {"%d%m%Y": 8, "%m%d%Y": 8, "%d%m%y": 6, "%m%d%y": 6, "%y%m%d": 6}
+_COMPACT_DATE = r"[0-3]?\d[0-3]\d(?:19|20)\d\d"  # never 20240131, since no month is 19 or 20
 _DATE_FORMATS = [
+    *_COMPACT_FORMATS,
     *(
         order.replace(" ", separator)
         for order in ("%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%Y %m %d", "%y %m %d")
@@ -110,8 +114,18 @@ class SpreadsheetDates:
 
 def parsed_times(texts: Any, pattern: str) -> Array:
     """Times in UTC, and NaT where the format does not fit."""
+    if pattern in _COMPACT_WIDTHS:  # as a number, 01022024 has lost the first digit
+        texts = [text.zfill(_COMPACT_WIDTHS[pattern]) for text in texts]
     times = pd.to_datetime(pd.Index(texts), format=pattern, errors="coerce", utc=True)
     return np.asarray(times.tz_localize(None).to_numpy("M8[us]"))
+
+
+def are_compact_dates(texts: "pd.Series[str]") -> bool:
+    """Whether most of the distinct texts are dates such as 31012024, which do not sort as numbers."""
+    distinct = texts.dropna().drop_duplicates()
+    candidates = distinct[distinct.str.fullmatch(_COMPACT_DATE)]
+    n_dates = max(np.count_nonzero(~np.isnat(parsed_times(candidates, pattern))) for pattern in _COMPACT_FORMATS)
+    return bool(2 * n_dates > len(distinct))
 
 
 def is_day_first(pattern: str) -> bool | None:

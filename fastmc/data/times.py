@@ -10,10 +10,17 @@ import pandas as pd
 import pyarrow as pa
 
 from fastmc._typing import Array
-from fastmc.data.spreadsheet_dates import SpreadsheetDates, UnclearTimeError, is_day_first, parsed_times
+from fastmc.data.spreadsheet_dates import (
+    SpreadsheetDates,
+    UnclearTimeError,
+    are_compact_dates,
+    is_day_first,
+    parsed_times,
+)
 from fastmc.errors import ArgumentError, shown
 
 _CLOCK_CODE = re.compile("%[HIXc]")
+_N_SAMPLED = 1000
 
 
 class TimeReader:
@@ -35,6 +42,9 @@ class TimeReader:
     def read(self, column: Any) -> Array:
         """The next piece as numbers, or as dates in UTC."""
         cells = _as_series(column, may_be_numbers=self._format is None)
+        if self._spelling is None and self._format is None and cells.dtype.kind != "M":
+            sample = cells.iloc[:: 1 + len(cells) // _N_SAMPLED]
+            self._spelling = "spreadsheet" if are_compact_dates(_as_texts(sample)) else None
         is_typed = cells.dtype.kind == "M" or (cells.dtype.kind in "iuf" and self._format is None)
         spelling: Literal["numbers", "ISO 8601"] = "ISO 8601" if cells.dtype.kind == "M" else "numbers"
         if is_typed and self._spelling in (None, spelling):
@@ -64,9 +74,7 @@ class TimeReader:
         return self._dates.final(times) if self._spelling == "spreadsheet" else times
 
     def _parse_text(self, cells: "pd.Series[Any]") -> "pd.Series[Any]":
-        if cells.dtype.kind == "f":
-            cells = cells.convert_dtypes()  # so that 20240131.0 loses its ending
-        texts = cells.astype("string").str.strip().replace("", None)
+        texts = _as_texts(cells)
         is_filled = texts.notna()
         if self._spelling is None and is_filled.any():
             self._spelling = self._spelling_of(texts[int(is_filled.argmax())])
@@ -128,6 +136,12 @@ def _as_series(column: Any, may_be_numbers: bool) -> "pd.Series[Any]":
         column = column.to_pandas()
     series: pd.Series[Any] = pd.Series(column).reset_index(drop=True)
     return series
+
+
+def _as_texts(cells: "pd.Series[Any]") -> "pd.Series[str]":
+    if cells.dtype.kind == "f":
+        cells = cells.convert_dtypes()  # so that 20240131.0 loses its ending
+    return cells.astype("string").str.strip().replace("", None)
 
 
 def _check_format(time_format: object) -> None:

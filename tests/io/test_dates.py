@@ -7,6 +7,7 @@ from numpy.testing import assert_array_equal
 
 import fastmc
 from fastmc import GS1MC, InputError, Ratings, prepare, read_ratings
+from tests.helpers import triples
 from tests.io.stores import small_steps
 
 # Only the last one tells the day from the month.
@@ -87,3 +88,24 @@ def test_a_model_reads_one_day_as_it_read_its_training_table(read, saved, tmp_pa
     batch = saved(table(["03/04/2024 10:00"]).to_csv(index=False))
     ratings = read_ratings(batch, model=fastmc.load(tmp_path / "model.fastmc"))
     assert dates_of(ratings)[0] == np.datetime64(expected + "T10:00")
+
+
+@pytest.mark.parametrize(
+    ("newer", "older"),
+    [
+        ("01022024", "31012024"),
+        ("1022024", "31012024"),
+        ("01012024", "12312023"),
+        ("01022024 08:00", "31012024 09:00"),
+        ("20240201", "20240131"),
+        ("31012024", "30999999"),
+    ],
+)
+def test_compact_dates_sort_by_time(saved, newer, older):
+    path = saved(f"user,item,rating,date\na,x,5,{newer}\na,x,1,{older}\nb,y,2,\n")
+    assert triples(read_ratings(path)) == [("a", "x", 5), ("b", "y", 2)]
+
+
+@pytest.mark.parametrize("date", ["%d%m%Y", "%m%d%Y"])
+def test_compact_dates_that_lost_their_first_zero(read, date):
+    assert_array_equal(dates_of(read(TIMES.strftime(date).astype(int))), TIMES.normalize())

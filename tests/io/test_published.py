@@ -16,6 +16,9 @@ COMMENTED = {
     "a long licence": "# Some, rights\n" * 300 + ROWS,
     "between and below": "1,7,4\n# left,out,here\n% 9,9,1\n1,8,2\n#short\n2,7,5\n# the end\n",
     "a sentence about roles": "# movie,ratings,data\n" + ROWS,
+    "a sort order": "# sort order: item,user,rating\n" + ROWS,
+    "a sentence about sorting": "# sorted by item, user, rating\n" + ROWS,
+    "a header behind a label": "# column order: item,user,rating\n" + SWAPPED,
     "a header": "# movie_id,user_id,rating\n" + SWAPPED,
     "a header with one id": "# movie,who,rating\n" + SWAPPED,
     "a header without a space": "#item,user,rating\n" + SWAPPED,
@@ -38,6 +41,28 @@ def test_comments_are_no_ratings(saved, kind, separator, ending):
 def test_an_id_may_begin_as_a_comment_does(saved, header, user):
     ratings = read_ratings(saved(f"{header}{user},7,4\nann,7,1\n{user},8,2\n"))
     assert triples(ratings) == [(user, 7, 4), (user, 8, 2), ("ann", 7, 1)]
+
+
+@pytest.mark.parametrize(
+    ("comment", "separator", "items"),
+    [
+        ("asked in Oslo, Bern, Riga", ",", [0, 1, 2]),
+        ("Towns: Oslo, Bern, Riga", ",", [0, 1, 2]),
+        ("our first survey", ",", [0, 1, 2]),
+        ("asked in Oslo", " ", [0, 1, 2]),
+        ("Bern, Oslo, Riga", ",", ["Bern", "Oslo", "Riga"]),
+        ("Bern,Oslo: East,Riga", ",", ["Bern", "Oslo: East", "Riga"]),
+        ("Bay of Kiel,Oslo,Riga", ",", ["Bay of Kiel", "Oslo", "Riga"]),
+    ],
+)
+def test_a_sentence_names_no_items(saved, comment, separator, items):
+    ratings = read_ratings(saved(f"# {comment}\n" + "4,1,4\n2,2,5\n".replace(",", separator)), layout="wide")
+    assert triples(ratings)[:3] == [(0, item, rating) for item, rating in zip(items, [4, 1, 4], strict=True)]
+
+
+@pytest.mark.parametrize("user", ["#tag", "%off"])
+def test_the_only_marked_id_may_come_first(saved, user):
+    assert triples(read_ratings(saved(f"{user},jam,5\nann,tea,1\nbo,tea,4\n")))[0] == (user, "jam", 5)
 
 
 def test_comments_count_among_the_lines(saved, monkeypatch):

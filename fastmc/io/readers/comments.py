@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastmc.data.columns import PAIR, Request, holds_ids, role_of
 from fastmc.data.meaning import Meaning, cell_key, is_number
 from fastmc.io.readers.headers import TextRows, usual_width
 
@@ -15,7 +14,6 @@ MARKS = "#", "%"
 
 _MIN_VALUE_SHARE = 0.9  # of the cells in a column of values; the others may be faults
 _SPACED_MARK = re.compile(r"[#%]+ |[#%]{2}")
-_MARK_AND_LABEL = re.compile(r"^[#%]+\s*(\w+:\s+)?")  # such as "# Columns: "
 _LINE = re.compile(rb"[^\r\n]*")
 
 
@@ -80,31 +78,3 @@ def likely_comments(block: bytes) -> Iterator[slice]:
     for start in starts[np.isin(characters[starts + 1], list(b" \t#%"))].tolist():
         if line := _LINE.match(block, start):
             yield slice(*line.span())
-
-
-def names_in_comment(cells: list[str], comments: Comments, request: Request, takes_any: bool) -> list[str] | None:
-    """The names of the columns, if this comment is a header, as NumPy writes it.
-
-    Unless the caller `takes_any` names, they must say where the ids are.
-    """
-    text = _MARK_AND_LABEL.sub("", "\t".join(cells))
-    for names in text.split("\t"), re.split(r"[\s,;|]+", text.strip()):
-        if len(names) != comments.width or all(map(request.meaning.recognises, names)):
-            continue
-        if takes_any or _names_the_ids(names, request):
-            return names
-    return None
-
-
-def _names_the_ids(names: list[str], request: Request) -> bool:
-    """A sentence may mention users or ratings, so one word for a role is too little."""
-    kinds = [kind for kind in request.roles if kind in PAIR]
-    if any(str(name) in names for name in request.given.values() if not is_number(name)):
-        return True
-    if len(kinds) == 1:
-        return any(holds_ids(name, kinds[0]) for name in names)
-    hinted = {role for role, name in request.hints.items() if name in names}
-    roles = (hinted | set(map(role_of, names))) - {None}
-    has_id_name = any(role_of(name) and name.casefold().endswith("id") for name in names)
-    ends_in_rating = role_of(names[-1]) == "rating" and not names[-1].endswith("s")  # unlike "product review ratings"
-    return roles >= set(kinds) or has_id_name or (ends_in_rating and not roles.isdisjoint(kinds))

@@ -2,9 +2,10 @@
 
 import re
 
-from fastmc.data.meaning import cell_key
+from fastmc.data.meaning import cell_key, is_number
+from fastmc.data.shape import plausible_range
 from fastmc.errors import InputError, shown
-from fastmc.io.readers.comments import Comments
+from fastmc.io.readers.comments import MARKS, Comments, looks_like_comment
 from fastmc.io.readers.headers import TextRows
 
 _MAX_EXTRA_ROWS = 3
@@ -24,6 +25,21 @@ def check_one_header_row(below: TextRows, n_skipped: int, comments: Comments, so
         )
 
 
+def check_marked_rows(rows: TextRows, n_skipped: int, comments: Comments, source: str) -> None:
+    """Refuse first rows such as "%users 60 30". They fit the table, but are unlike the rows below them."""
+    n_marked = next((number for number, cells in enumerate(rows) if not cells[0].startswith(MARKS)), 0)
+    below = [cells for cells in rows[n_marked:] if len(cells) == comments.width]
+    if not below or any(cells[0].startswith(MARKS) for cells in below):
+        return
+    for number, cells in reversed(list(enumerate(rows[:n_marked]))):
+        if comments.fits(cells) and not _resembles(cells, below):
+            n_rows = n_skipped + number + 1
+            raise InputError(
+                f"{source}: the row {shown(' '.join(cells))} could be a comment or data. Skip a comment with "
+                f"skip_rows={n_rows} (--skip-rows {n_rows}), or keep the row with header=False (--no-header)."
+            )
+
+
 def check_no_blocks(lines_above: list[str], source: str) -> None:
     """Refuse a table without a header that follows a line such as "7:". None of its columns holds the items."""
     if lines_above and re.fullmatch(r"\W*\d+:\s*", lines_above[-1]):
@@ -32,6 +48,20 @@ def check_no_blocks(lines_above: list[str], source: str) -> None:
             f"{shown(lines_above[-1].strip())} names the item of the rows below it. "
             "This layout is not read. Write the item into each row, and remove those lines."
         )
+
+
+def _resembles(cells: list[str], below: TextRows) -> bool:
+    """Whether a row has numbers and text where those below do, and a rating that could be one of theirs."""
+    columns = list(zip(*below, strict=True))
+    if looks_like_comment(cells[0]) and cells[1] not in columns[1]:
+        return False
+    if any(cell and is_number(cell) not in map(is_number, column) for cell, column in zip(cells, columns, strict=True)):
+        return False
+    rating = cell_key(cells[2]) if len(cells) > 2 else None
+    if not isinstance(rating, float):
+        return True
+    low, high = plausible_range(set(map(cell_key, columns[2])))
+    return low <= rating <= high
 
 
 def _is_text(cells: list[str], comments: Comments) -> bool:

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 from fastmc.data.columns import Request, holds_ids
 from fastmc.errors import ArgumentError, InputError, shown
-from fastmc.io.readers.comments import MARKS, Comments, looks_like_comment, names_in_comment
-from fastmc.io.readers.extra_rows import check_no_blocks, check_one_header_row
+from fastmc.io.readers.comment_headers import names_in_comment
+from fastmc.io.readers.comments import MARKS, Comments, looks_like_comment
+from fastmc.io.readers.extra_rows import check_marked_rows, check_no_blocks, check_one_header_row
 from fastmc.io.readers.headers import TextRows, find_header, n_filled, names_roles, usual_width
 from fastmc.io.readers.input_file import BYTE_ORDER_MARK, InputFile
 from fastmc.io.readers.source import Dialect
@@ -89,7 +90,7 @@ def find_layout(file: InputFile, request: Request, dialect: Dialect) -> Layout:
         raise _no_table_error(file)
     comments = Comments.of(plain_rows, separator in (" ", ALIGNED), request.meaning)
     all_rows = _split(lines, separator)
-    rows = _table_rows(all_rows, comments, request, dialect)
+    rows = _table_rows(all_rows, lines, comments, request, dialect, file.name)
     if not any(n_filled(row.cells) > 1 for row in rows):
         raise _no_table_error(file)
 
@@ -107,6 +108,8 @@ def find_layout(file: InputFile, request: Request, dialect: Dialect) -> Layout:
         lines_above = below[dialect.skip_rows - 1].last_line
     if start.is_header and "rating" in request.roles:
         check_one_header_row([row.cells for row in below[dialect.skip_rows :]], dialect.skip_rows, comments, file.name)
+    if not start.is_header and dialect.header is None and "rating" in request.roles:
+        check_marked_rows([row.cells for row in below[dialect.skip_rows :]], dialect.skip_rows, comments, file.name)
     bytes_above = len("".join(lines[:lines_above]).encode())
     return Layout(file, separator, names, lines_above, bytes_above, comments)
 
@@ -115,7 +118,9 @@ def _no_table_error(file: InputFile) -> InputError:
     return InputError(f"{file.name} holds no table: no row has two cells. Name the separator with sep= (--sep).")
 
 
-def _table_rows(all_rows: list[_HeadRow], comments: Comments, request: Request, dialect: Dialect) -> list[_HeadRow]:
+def _table_rows(
+    all_rows: list[_HeadRow], lines: list[str], comments: Comments, request: Request, dialect: Dialect, source: str
+) -> list[_HeadRow]:
     """The rows without the comments, but with a header that stands in a comment."""
     rows = [
         row for row in all_rows if _could_be_in_table(row.cells, request, dialect) and not comments.holds(row.cells)
@@ -129,8 +134,8 @@ def _table_rows(all_rows: list[_HeadRow], comments: Comments, request: Request, 
         return rows
     for row in reversed(all_rows):
         if row.last_line < first.last_line and row.cells and row.cells[0].startswith(MARKS):
-            takes_any_names = dialect.layout == "wide" or bool(dialect.header)
-            if names := names_in_comment(row.cells, comments, request, takes_any_names):
+            line = lines[row.last_line - 1]
+            if names := names_in_comment(line, row.cells, comments.width, request, dialect, source):
                 return [_HeadRow(row.last_line, names), *rows]
     return rows
 
