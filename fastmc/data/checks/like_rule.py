@@ -19,6 +19,7 @@ _ORDINARY_SCALES = (
     (0.5, 10, 0.5),
 )
 _RARE_SHARE = 0.001
+_MANY_BESIDE_A_SLIP = 20  # in a small table, an end that occurs once is rare if the next value occurs this often
 _MIN_RATINGS_TO_JUDGE = 100  # among fewer ratings, any value of the scale may be absent by chance
 _FEW = 10  # between two values with fewer ratings, a third may be absent by chance
 _GAP_TOLERANCE = 0.05  # in steps: how much the gaps of an even scale may differ
@@ -130,7 +131,12 @@ def _are_ids(values: Array) -> bool:
 def _common_span(counts: Array) -> slice:
     """From the lowest value that is not rare to the highest."""
     # A part of a split may have no rating of a value that the whole has.
-    common = np.flatnonzero(np.maximum(counts, 1) >= _RARE_SHARE * counts.sum())
+    counts_or_one = np.maximum(counts, 1)
+    is_rare = counts_or_one < _RARE_SHARE * counts.sum()
+    if counts.sum() >= _MIN_RATINGS_TO_JUDGE and len(counts) > 1:
+        ends = [0, -1]
+        is_rare[ends] |= (counts_or_one[ends] == 1) & (counts[[1, -2]] >= _MANY_BESIDE_A_SLIP)
+    common = np.flatnonzero(~is_rare)
     return slice(common[0], common[-1] + 1) if len(common) else slice(0, len(counts))
 
 
