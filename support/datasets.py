@@ -12,6 +12,8 @@ import pytest
 from fastmc import generate_ratings, metrics
 
 COLUMNS = ["user", "item", "rating"]
+CLICK_SETS = "lastfm", "gowalla", "beauty", "sports"
+DAY = 86_400  # seconds
 # The numbers of ratings, users and items.
 GENERATED = {
     "generated-10m": (10_000_000, 70_000, 11_000),
@@ -38,6 +40,11 @@ def load(name):
         return pd.read_csv(folder / name / "ratings.csv.gz", header=0, names=COLUMNS)
     if name == "amazon":
         return pd.read_csv(folder / "amazon-spam/profiles.txt", sep=" ", names=COLUMNS)
+    if name == "movietweetings":
+        path = folder / "movietweetings/ratings.dat.gz"  # the separator is "::"
+        return pd.read_csv(path, sep=":", header=None, usecols=[0, 2, 4, 6], names=[*COLUMNS, "time"])
+    if name in CLICK_SETS:
+        return _with_shuffled_items(pd.read_csv(folder / f"clicks/{name}.csv.gz"))
     if name == "senate":
         return _senate_votes(folder)
     if name == "jester":
@@ -46,6 +53,12 @@ def load(name):
     votes = pd.read_csv(folder / "polis/bowling-green.csv").iloc[:, 6:]  # the first columns describe the voter
     tables = {"bowling-green": votes.replace(0, np.nan), "bowling-green-passes": votes}
     return _rows_of(tables[name])
+
+
+def _with_shuffled_items(clicks):
+    """The files number the items by first appearance, which would give away who has which."""
+    new_ids = np.random.default_rng(0).permutation(clicks["item"].max() + 1)
+    return clicks.assign(item=new_ids[clicks["item"]])
 
 
 def _senate_votes(folder):
@@ -86,3 +99,55 @@ def reference_split(name, seed=0, share=0.95, graded=False):
 
 def held_out_loss(model, split):
     return metrics.log_loss(split.liked, model.predict_proba(split.test)[:, 1])
+
+
+class ListSplit(NamedTuple):
+    """A test of lists. A list may hold every item that its user does not have in `train`."""
+
+    train: pd.DataFrame  # user and item; perhaps a rating of 1 or 0, and a time
+    test: pd.DataFrame  # user and item: what the lists should hold
+
+
+def list_split(name, ordered=True):
+    """The split on which a set's lists are measured.
+
+    A set of ratings holds out the likes of the reference split at share 0.8. A set of clicks has its published split,
+    or else holds out each user's latest item. Unless `ordered`, the training rows are shuffled and have no times.
+    """
+    if name not in CLICK_SETS:
+        split = reference_split(name, share=0.8)
+        train = split.train
+        test = split.test[split.liked]
+    else:
+        clicks = load(name)
+        if "part" in clicks:
+            is_held_out = clicks.part == "test"
+        else:
+            is_held_out = clicks.time == clicks.groupby("user").time.transform("max")
+        train = clicks[~is_held_out].drop(columns="part", errors="ignore")
+        test = clicks[is_held_out]
+    if not ordered:
+        train = train.drop(columns="time", errors="ignore").sample(frac=1, random_state=0)
+    return ListSplit(train.reset_index(drop=True), test[["user", "item"]].reset_index(drop=True))
+
+
+def next_day_splits(n_days=20):
+    """A split for each of the last days of MovieTweetings: that day's likes, and all ratings before it."""
+    rows = load("movietweetings")
+    rows = rows.assign(rating=(rows.rating >= 8).astype(np.int8))
+    days = rows.time // DAY
+    for day in range(days.max() - n_days + 1, days.max() + 1):
+        likes = rows[(days == day) & (rows.rating == 1)]
+        yield ListSplit(rows[days < day].reset_index(drop=True), likes[["user", "item"]].reset_index(drop=True))
+
+
+def list_quality(lists, test, n=10):
+    """The mean NDCG and recall over the users of `test`. `lists` has a row for each place: user, item, best first."""
+    wanted = test[["user", "item"]].drop_duplicates()
+    n_wanted = wanted.groupby("user").size()
+    places = lists[["user", "item"]].assign(place=lists.groupby("user").cumcount())
+    found = places[places.place < n].merge(wanted)
+    hits = np.zeros((len(n_wanted), n), bool)
+    hits[n_wanted.index.get_indexer(found.user), found.place] = True
+    counts = n_wanted.to_numpy()
+    return {"ndcg": float(metrics.ndcg(hits, counts).mean()), "recall": float(metrics.recall(hits, counts).mean())}
