@@ -20,6 +20,11 @@ GENERATED = {
     "generated-100m": (100_000_000, 500_000, 20_000),
     "generated-100k-items": (6_000_000, 20_000, 110_000),
 }
+LONG_TAILED = {
+    "long-tailed-300k": (300_000, 100_000, 40_000),
+    "long-tailed-3m": (3_000_000, 1_000_000, 400_000),
+    "long-tailed-30m": (30_000_000, 10_000_000, 4_000_000),
+}
 
 
 def data_folder():
@@ -33,6 +38,8 @@ def load(name):
     """A data set's rows, in file order."""
     if name in GENERATED:
         return generate_ratings(*GENERATED[name])
+    if name in LONG_TAILED:
+        return generate_ratings(*LONG_TAILED[name], long_tailed=True)
     folder = data_folder()
     if name == "ml-100k":
         return pd.read_csv(folder / "ml-100k/u.data", sep="\t", names=COLUMNS, usecols=range(3))
