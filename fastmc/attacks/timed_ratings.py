@@ -15,7 +15,7 @@ from fastmc.runtime.workers import Workers
 
 def timed_ratings(data: Any, y: Any, workers: Workers) -> Ratings:
     """Convert any input of `fit` to Ratings, and keep its time column."""
-    if y is None and isinstance(data, Ratings):
+    if y is None and isinstance(data, Ratings) and not data.is_implicit:  # those are refused below
         return data
     request = Request(TRIPLE)
     return Ratings(cells_of_table(rating_table(data, y, request), request, workers), workers)

@@ -68,7 +68,11 @@ class PairOptions:
 class RatingOptions(PairOptions):
     """How to read a file of ratings."""
 
+    implicit: Annotated[
+        bool, READING.option("Each row is a click, a purchase or the like, and repeats count.", "--implicit")
+    ] = False
     rating: Annotated[str | None, READING.option("The rating column.", metavar="COLUMN")] = None
+    count: Annotated[str | None, READING.option("With --implicit, the column of counts.", metavar="COLUMN")] = None
     time: Annotated[str | None, READING.option("The time column.", metavar="COLUMN")] = None
     time_format: Annotated[
         str | None,

@@ -10,14 +10,15 @@ from fastmc.data.array_ops import recoded
 from fastmc.data.cells import RatingCells
 from fastmc.data.checks.chosen_columns import CHECKED_ROWS, ColumnChecks
 from fastmc.data.coding import Coded, encode
-from fastmc.data.columns import OTHER_TIME, TRIPLE, Request, ambiguous_columns
+from fastmc.data.columns import OTHER_TIME, PAIR, TRIPLE, Request, ambiguous_columns
+from fastmc.data.counts import coded_counts, one_click_each, plain_counts, read_distinct_counts
 from fastmc.data.ids import IdMap, checked_ids
 from fastmc.data.shape import check_long
 from fastmc.data.sorting import UnsortedRatings, sort_ratings
 from fastmc.data.spreadsheet_dates import UnclearTimeError
 from fastmc.data.tables import Table
 from fastmc.data.times import TimeReader, read_times, time_numbers, time_unit
-from fastmc.data.values import read_values
+from fastmc.data.values import RatingColumn, read_distinct_values
 from fastmc.errors import InputError
 from fastmc.runtime.memory import check_memory
 from fastmc.runtime.workers import Workers
@@ -32,31 +33,40 @@ def cells_of_table(table: Table, request: Request, workers: Workers) -> RatingCe
     positions = find_rating_columns(table, request, workers)
     checks = ColumnChecks.of(table, positions, request)
     check_memory(_SORT_BYTES_PER_RATING * len(table), f"Sorting {len(table):,} ratings", USE_A_STORE)
-    values, codes, labels, words, meaning = read_values(
-        encode(table.columns[positions["rating"]], workers), request.meaning, table.where, checks.choice.rating_hint
-    )
+    column, (values, codes, labels, words, meaning) = read_value_column(checks, request, workers)
+    codes = recoded(column.codes, codes)
+    del column
     is_rated = None  # all rows are
     if codes.max() == len(values):
         is_rated = codes < len(values)
         codes = codes[is_rated]
     if not len(codes):
-        raise no_ratings_error(table)
+        raise no_ratings_error(table, request)
 
     times, time_error, day_first = _read_time_column(table, request, positions, is_rated)
+    check_times_are_usable(time_error, request)
     users, user_rows = _number_ids(table, positions, "user", is_rated, workers)
     items, item_rows = _number_ids(table, positions, "item", is_rated, workers)
     first = slice(CHECKED_ROWS if is_rated is None else np.count_nonzero(is_rated[:CHECKED_ROWS]))
     checks.check_ratings(values, user_rows[first], item_rows[first], codes[first])
     unit = None if times is None else time_unit(times.dtype)
-    unsorted = UnsortedRatings(user_rows, item_rows, codes, None if times is None else time_numbers(times))
+    if request.is_implicit:
+        codes = plain_counts(codes, values)
+    unsorted = UnsortedRatings(
+        user_rows, item_rows, codes, None if times is None else time_numbers(times), are_counts=request.is_implicit
+    )
     del user_rows, item_rows, times  # so that the sort can free them
     result = sort_ratings(unsorted, (len(users), len(items)), time_error, workers)
     checks.check_repeats(len(codes), result.n_repeated, result.has_conflicts)
+    by_user = result.by_user.without_empty_rows()
+    if request.is_implicit:
+        values, sum_codes = coded_counts(by_user.codes, workers)
+        by_user = by_user.with_codes(sum_codes)
 
     cells = RatingCells(
         users=IdMap(users.ids[result.by_user.counts > 0]),
         items=IdMap(items.ids[result.rated_items]),
-        by_user=result.by_user.without_empty_rows(),
+        by_user=by_user,
         values=values,
         labels=labels,
         words=words,
@@ -76,15 +86,33 @@ def find_rating_columns(table: Table, request: Request, workers: Workers) -> dic
     if not len(table):
         raise InputError(f"There are no ratings in {table.source}.")
     positions = table.find(request)
-    names = {role: table.names[positions[role]] for role in TRIPLE}
+    names = {role: table.names[positions[role]] for role in request.roles}
     if isinstance(names["item"], str) and request.could_be_wide(names):
         users, items, ratings = (encode(table.columns[positions[role]], workers) for role in TRIPLE)
         check_long(table.source, list(names.values()), users, items, ratings)
     return positions
 
 
-def no_ratings_error(table: Table) -> InputError:
+def read_value_column(checks: ColumnChecks, request: Request, workers: Workers) -> tuple[Coded, RatingColumn]:
+    """The column of ratings or counts, and what each of its distinct cells says."""
+    table = checks.table
+    role = request.roles_with_value(checks.positions)[-1]
+    column = one_click_each(len(table)) if role in PAIR else encode(table.columns[checks.positions[role]], workers)
+    if request.is_implicit:
+        return column, read_distinct_counts(column, role, request.meaning, table.where)
+    return column, read_distinct_values(column, request.meaning, table.where, checks.choice.rating_hint)
+
+
+def no_ratings_error(table: Table, request: Request) -> InputError:
+    if request.is_implicit:
+        return InputError(f"There are no clicks in {table.source}: every row counts 0, or is empty or missing.")
     return InputError(f"There are no ratings in {table.source}: every rating is empty or missing.")
+
+
+def check_times_are_usable(time_error: str, request: Request) -> None:
+    """Ratings may do without their times. Lists from implicit data always use them."""
+    if time_error and request.is_implicit:
+        raise InputError(f"{time_error} To do without times, drop them, or leave them out with skip= (--skip).")
 
 
 def two_time_columns_message(table: Table, positions: Mapping[str, int]) -> str:
@@ -107,7 +135,7 @@ def with_origin(cells: RatingCells, checks: ColumnChecks, request: Request) -> R
     if not origin and (left_out or any(table.names[position] != role for role, position in positions.items())):
         origin = f"{table.source}: {request.describe(table.names, positions)}"
     names = table.names[positions["user"]], table.names[positions["item"]]
-    other_names = {role: table.names[positions[role]] for role in ("rating", "time") if role in positions}
+    other_names = {role: table.names[positions[role]] for role in ("rating", "count", "time") if role in positions}
     if OTHER_TIME in positions:  # the time column is not settled
         del other_names["time"]
     text_names = {role: name for role, name in other_names.items() if isinstance(name, str)}

@@ -32,7 +32,7 @@ class RatingCells:
     time_error: str = ""  # why a time column could not be read; the message may name a file
     day_first: bool | None = None  # whether dates such as 01/02/2024 began with the day, if there were such
     names: tuple[Hashable, Hashable] = PAIR  # of the id columns
-    other_names: dict[str, str] = field(default_factory=dict)  # of the rating and time columns, by role
+    other_names: dict[str, str] = field(default_factory=dict)  # of the rating, count and time columns, by role
     n_repeated: int = 0
     n_empty: int = 0
     origin: str = ""  # the file, sheet and columns, only to be shown
@@ -44,6 +44,11 @@ class RatingCells:
         if self.meaning.levels is not None:
             return 1, len(list(self.meaning.levels))
         return (0, 1) if self.words and not self.meaning.synonyms else None
+
+    @property
+    def is_implicit(self) -> bool:
+        """Whether the values count each pair's clicks. Its time is then that of the latest."""
+        return self.meaning.is_implicit
 
     @property
     def has_times(self) -> bool:

@@ -1,9 +1,9 @@
-"""Which column of a table has which role: user, item, rating or time."""
+"""Which column of a table has which role: user, item, rating, count or time."""
 
 import functools
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,8 +13,10 @@ from fastmc.errors import InputError, shown
 PAIR = ("user", "item")
 TRIPLE = ("user", "item", "rating")
 ROLES = (*TRIPLE, "time")
+NAMED_ROLES = (*ROLES, "count")  # those whose columns a caller may name
 OTHER_TIME = "other time"  # a second column that could hold the times; it is an error only if the times matter
 WIDE_HINT = ' For a column an item, read the file with layout="wide" (--layout wide), or use Ratings.from_matrix.'
+IMPLICIT_HINT = " For clicks or likes alone, use ImplicitRecommender, and read files with implicit=True (--implicit)."
 MAX_LISTED = 12  # column names in a message
 
 # Names without case, punctuation and "id". If two columns fit a role, the one from the earlier line wins.
@@ -38,6 +40,15 @@ _ROLES_AND_RANKS = {
     for rank, line in enumerate(lines.split("\n"))
     for name in line.split()
 }
+# These names matter only in implicit data.
+_COUNT = re.compile(
+    r"count|weight|frequency|quantity|qty|n|(n|num|is)?"
+    r"(counts|(click|play|listen|view|visit|purchase|interaction)(s|count)|click|clicked|played|purchased|bought)"
+)
+_CLICKS_TIME = re.compile(
+    r"when|day|(event|click|order|purchase|invoice|view|play|listen|watch|visit|transaction|checkin|unix|t)e?d?"
+    r"(time|timestamp|date|dat|datetime|at|ts)|(time|timestamp|date|ts)(utc|s|ms|us|ns)"
+)
 _TYPE_SUFFIX = re.compile(r":(token|float)(_seq)?$")  # RecBole writes user_id:token
 _UNNAMED = re.compile(r"\s*|Unnamed: \d+|__index_level_\d+__")
 _ITEMS_ONLY_WITH_ID = "content", "comment", "post"  # without "id", these columns hold a review's text
@@ -54,6 +65,29 @@ class Request:
     time_format: str | None = None  # the caller's, for times in text
     day_first: bool | None = None  # how a model's training table wrote dates such as 01/02/2024
 
+    @classmethod
+    def for_fitting(cls, meaning: Meaning, named: Mapping[str, Hashable | None], time_format: str | None) -> "Request":
+        """For a table of ratings, or of implicit data."""
+        if meaning.is_implicit and named.get("rating") is not None:
+            raise InputError("Implicit data has no ratings. For a column of counts, use count= (--count).")
+        if not meaning.is_implicit and named.get("count") is not None:
+            raise InputError("count= (--count) is for clicks and the like. Add implicit=True (--implicit).")
+        return cls(PAIR if meaning.is_implicit else TRIPLE, named, meaning, time_format=time_format)
+
+    @property
+    def is_implicit(self) -> bool:
+        return self.meaning.is_implicit
+
+    @property
+    def has_values(self) -> bool:
+        """Whether the table holds ratings or clicks, and not only ids. Its times are then read too."""
+        return self.is_implicit or "rating" in self.roles
+
+    def roles_with_value(self, found: Collection[str]) -> list[str]:
+        """The roles that are needed and, for implicit data, the count or the rating if it is among those `found`."""
+        optional = [role for role in ("count", "rating") if self.is_implicit and role in found]
+        return [*self.roles, *optional[:1]]
+
     @property
     def given(self) -> dict[str, Hashable]:
         """The roles whose columns the caller has named."""
@@ -65,9 +99,11 @@ class Request:
         A column that the caller names comes first, then one whose name says what it is. The roles that remain
         go by position, but only when exactly as many columns remain.
         """
-        positions = self._find_named(names, source)
+        positions = self.find_named(names, source)
+        if self.is_implicit and "count" not in positions:
+            positions |= _find_count(names, set(positions.values()), source)
         for role in ROLES:
-            if role in positions:
+            if role in positions or (role == "rating" and "count" in positions):
                 continue
             matches = _best_matches(names, role, taken=set(positions.values()))
             if len(matches) > 1 and role in self.roles:
@@ -80,7 +116,7 @@ class Request:
 
     def describe(self, names: Sequence[Hashable], positions: Mapping[str, int]) -> str:
         """Which column was used for which role."""
-        roles = list(self.roles)
+        roles = self.roles_with_value(positions)
         if "time" in positions and OTHER_TIME not in positions:
             roles.append("time")
         return ", ".join(f"{role} = {column_name(names, positions[role])}" for role in roles)
@@ -88,7 +124,7 @@ class Request:
     def could_be_wide(self, names: Mapping[str, Hashable]) -> bool:
         """Whether these columns, by role, might as well be those of a wide table, since no name says otherwise."""
         item = names["item"]
-        if "item" in self.given or _stem(item) == "item" or str(item).casefold().endswith("id"):
+        if self.is_implicit or "item" in self.given or _stem(item) == "item" or str(item).casefold().endswith("id"):
             return False
         if isinstance(names.get("time"), int):  # no header, and a fourth column of times
             return False
@@ -97,7 +133,7 @@ class Request:
         }
         return any(role_of(names[role]) != role and role not in stated for role in ("item", "rating"))
 
-    def _find_named(self, names: Sequence[Hashable], source: str) -> dict[str, int]:
+    def find_named(self, names: Sequence[Hashable], source: str) -> dict[str, int]:
         """The columns that the caller names, and the hinted ones that the table has. The ids' hints hold together."""
         positions = {role: find_column(names, role, name, source) for role, name in self.given.items()}
         hints = {role: name for role, name in self.hints.items() if role not in positions}
@@ -121,11 +157,18 @@ class Request:
         if roles and len(free) != len(roles):
             lacking = roles[len(free)] if len(free) < len(roles) else roles[0]
             options = options_for(roles)
-            hint = WIDE_HINT if len(names) > 3 and "rating" in roles else ""
+            hint = WIDE_HINT if len(names) > 3 and ("rating" in roles or self.is_implicit) else ""
+            if "rating" in roles and len(free) == len(roles) - 1:
+                hint += IMPLICIT_HINT
             raise InputError(
                 f"{source}: found no {lacking} column among {listed(names)}. Name the columns with {options}.{hint}"
             )
         return dict(zip(roles, free, strict=False))
+
+
+def matrix_roles(meaning: Meaning) -> tuple[str, ...]:
+    """What the rows, the columns and the cells of a matrix are."""
+    return (*PAIR, "count") if meaning.is_implicit else TRIPLE
 
 
 def role_of(name: Hashable) -> str | None:
@@ -136,6 +179,20 @@ def role_of(name: Hashable) -> str | None:
 def holds_ids(name: Hashable, kind: str) -> bool:
     """Whether a column of a table about users, or about items, is named for their ids."""
     return role_of(name) == kind or _untyped(name).strip() == "id"
+
+
+def names_counts(name: Hashable) -> bool:
+    return isinstance(name, str) and bool(_COUNT.fullmatch(_stem(name))) and not names_ids(name)
+
+
+def names_clicks_time(name: Hashable) -> bool:
+    """Whether a column of times is named for the clicks, as event_time is and release_date is not."""
+    return bool(_CLICKS_TIME.fullmatch(_stem(name)))
+
+
+def names_ids(name: Hashable) -> bool:
+    """Whether a name says that its column holds ids of any kind, as session_id does."""
+    return _untyped(name).endswith(("id", "idx", "index", "key"))
 
 
 def is_unnamed(name: Hashable) -> bool:
@@ -197,6 +254,13 @@ def listed(names: Sequence[Hashable]) -> str:
     """The first names, for a message."""
     rest = f" and {len(names) - MAX_LISTED:,} more" if len(names) > MAX_LISTED else ""
     return ", ".join(map(shown, names[:MAX_LISTED])) + rest
+
+
+def _find_count(names: Sequence[Hashable], taken: set[int], source: str) -> dict[str, int]:
+    matches = [column for column, name in enumerate(names) if names_counts(name) and column not in taken]
+    if len(matches) > 1:
+        raise InputError(ambiguous_columns(source, "count", [names[match] for match in matches]))
+    return {"count": matches[0]} if matches else {}
 
 
 def _best_matches(names: Sequence[Hashable], role: str, taken: set[int]) -> list[int]:

@@ -7,7 +7,7 @@ import scipy.sparse
 
 from fastmc.data.building import cells_of_table
 from fastmc.data.column_choice import ColumnChoice
-from fastmc.data.columns import OTHER_TIME, PAIR, Request
+from fastmc.data.columns import OTHER_TIME, PAIR, Request, matrix_roles
 from fastmc.data.matrix_tables import table_of_sparse_matrix
 from fastmc.data.ratings import Ratings
 from fastmc.data.tables import Table, as_column, as_table
@@ -27,7 +27,10 @@ def rating_table(data: Any, y: Any, request: Request) -> Table:
     if isinstance(data, Ratings) or scipy.sparse.issparse(data):
         if y is not None:
             raise InputError("y goes with two columns of ids. Ratings and sparse matrices hold their own ratings.")
-        table = as_table(data.to_frame()) if isinstance(data, Ratings) else table_of_sparse_matrix(data)
+        if isinstance(data, Ratings):
+            table = as_table(data.with_meaning(request.meaning).to_frame() if request.has_values else data.to_frame())
+        else:
+            table = table_of_sparse_matrix(data, request.meaning)
         return replace(table, choice=ColumnChoice())
     if y is None:
         return as_table(data, request)
@@ -35,6 +38,7 @@ def rating_table(data: Any, y: Any, request: Request) -> Table:
 
 
 def _with_rating_column(pairs: Table, ratings: Any, request: Request) -> Table:
+    *_, value_role = matrix_roles(request.meaning)
     request = replace(request, roles=PAIR)
     positions = pairs.find(request)
     if len(ratings) != len(pairs):
@@ -47,4 +51,4 @@ def _with_rating_column(pairs: Table, ratings: Any, request: Request) -> Table:
             names.append(name if isinstance(name, str) else role)
             columns.append(pairs.columns[positions[role]])
     choice = ColumnChoice.of(pairs.names, positions, request, pairs.first_cells)
-    return Table([*names, "rating"], [*columns, ratings], choice=choice)
+    return Table([*names, value_role], [*columns, ratings], choice=choice)

@@ -8,7 +8,7 @@ import scipy.sparse
 
 from fastmc._typing import Array
 from fastmc.data.coding import encode
-from fastmc.data.columns import TRIPLE, holds_ids, is_unnamed, listed, role_of
+from fastmc.data.columns import TRIPLE, holds_ids, is_unnamed, listed, matrix_roles, role_of
 from fastmc.data.frame_index import may_be_row_numbers
 from fastmc.data.meaning import MAX_STEPS, WORDS, Meaning, cell_key
 from fastmc.data.tables import Table, as_pandas
@@ -27,15 +27,17 @@ def stored_entries(matrix: Any) -> tuple[Array, Array, Array]:
     return entries.row[keep], entries.col[keep], entries.data[keep]
 
 
-def table_of_sparse_matrix(matrix: Any) -> Table:
+def table_of_sparse_matrix(matrix: Any, meaning: Meaning) -> Table:
     rows, columns, values = stored_entries(matrix)
-    return Table(TRIPLE, [rows, columns, values], "the matrix", lambda k: f"cell ({rows[k]}, {columns[k]})")
+    return Table(
+        matrix_roles(meaning), [rows, columns, values], "the matrix", lambda k: f"cell ({rows[k]}, {columns[k]})"
+    )
 
 
 def table_of_matrix(matrix: Any, meaning: Meaning, workers: Workers) -> Table:
     """The filled cells of a frame, an array or a SciPy matrix."""
     if scipy.sparse.issparse(matrix):
-        return table_of_sparse_matrix(matrix)
+        return table_of_sparse_matrix(matrix, meaning)
     frame = as_pandas(matrix)
     if frame is None:
         _check_is_matrix(np.shape(matrix))
@@ -70,7 +72,7 @@ def _table_of_frame(frame: pd.DataFrame, meaning: Meaning, workers: Workers) -> 
 
     ids = [pd.Series(users[rows]), pd.Series(items[columns])]
     is_turned = has_items_as_rows(users.name, items.name)
-    return Table(TRIPLE, [*(ids[::-1] if is_turned else ids), values], "the matrix", place)
+    return Table(matrix_roles(meaning), [*(ids[::-1] if is_turned else ids), values], "the matrix", place)
 
 
 def _with_ids_as_index(frame: pd.DataFrame) -> pd.DataFrame:

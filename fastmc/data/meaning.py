@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastmc.errors import ArgumentError, InputError, shown
+from fastmc.errors import ArgumentError, InputError, check_flag, shown
 
 CellKey = float | str | None
 
@@ -39,14 +39,18 @@ class Meaning:
     synonyms: Mapping[str, float] = field(default_factory=dict)  # words that a model already knows
     needs_numbers: bool = False  # a model's scale is not 0 to 1, so a like must not be read as 1
     is_from_model: bool = False  # the scale is then settled, and nothing is inferred from the ratings
+    is_implicit: bool = False  # a row is a click, a purchase or the like, and a value says how many
 
     def __post_init__(self) -> None:
+        check_flag("implicit", self.is_implicit)
         if isinstance(self.levels, set | frozenset):
             raise ArgumentError("levels", "must be a list, from worst to best. A set has no order.")
         for name in "likes", "dislikes", "missing", "levels":
             codes = getattr(self, name)
             if codes is not None:
                 object.__setattr__(self, name, as_list(codes))
+                if self.is_implicit and name != "missing":
+                    raise InputError(f"Implicit data has no likes or dislikes, so {name}= (--{name}) does not apply.")
 
     def __str__(self) -> str:
         named = {"likes": self.likes, "dislikes": self.dislikes, "missing": self.missing, "levels": self.levels}

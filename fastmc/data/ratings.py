@@ -13,15 +13,16 @@ from fastmc._typing import Array
 from fastmc.data.array_ops import histogram, recoded
 from fastmc.data.building import cells_of_table
 from fastmc.data.cells import RatingCells
-from fastmc.data.coding import Coded
-from fastmc.data.columns import TRIPLE, Request
+from fastmc.data.columns import Request, matrix_roles
 from fastmc.data.ids import IdMap, mask_without
 from fastmc.data.matrix_tables import table_of_matrix
 from fastmc.data.meaning import Meaning
+from fastmc.data.rereading import reread
 from fastmc.data.rows import ReadableRows
 from fastmc.data.splits import latest_share, pairs_between
+from fastmc.data.summary import summary_of
 from fastmc.data.tables import as_table
-from fastmc.data.values import describe_counts, read_distinct_values, spellings_to_reread
+from fastmc.data.times import times_as_read
 from fastmc.errors import ArgumentError, InputError, check_choice, check_flag, check_seed, check_whole, shown
 from fastmc.runtime.workers import Workers
 
@@ -37,9 +38,11 @@ class Ratings:
     users, items : IdMap
         The ids. `len` counts them, and `.ids` is their array.
     values : ndarray
-        The distinct ratings, ascending.
+        The distinct ratings, ascending. In implicit data, a pair's value is its number of clicks.
     value_counts : ndarray
         How often each of `values` occurs.
+    is_implicit : bool
+        Whether this is implicit data: clicks, purchases or the like.
     """
 
     def __init__(self, cells: RatingCells, workers: Workers, value_counts: Array | None = None) -> None:
@@ -54,9 +57,11 @@ class Ratings:
         cls,
         frame: Any,
         *,
+        implicit: bool = False,
         user: Hashable | None = None,
         item: Hashable | None = None,
         rating: Hashable | None = None,
+        count: Hashable | None = None,
         time: Hashable | None = None,
         time_format: str | None = None,
         likes: Iterable[Any] | None = None,
@@ -71,7 +76,9 @@ class Ratings:
         ----------
         frame : pandas, Polars or Arrow table
             The ratings. A pandas frame or Series may hold ids in its index.
-        user, item, rating, time : str or int, optional
+        implicit : bool, default=False
+            Whether each row is a click, a purchase or the like. Repeats and counts of a pair are then added up.
+        user, item, rating, count, time : str or int, optional
             A column's name, or its position from 0. By default, the columns are found by their names.
         time_format : str, optional
             How times in text are written, in the codes of `strptime`, such as "%d/%m/%Y". By default, it is found.
@@ -86,8 +93,9 @@ class Ratings:
         -------
         Ratings
         """
-        named = {"user": user, "item": item, "rating": rating, "time": time}
-        request = Request(TRIPLE, named, Meaning(likes, dislikes, missing, levels), time_format=time_format)
+        named = {"user": user, "item": item, "rating": rating, "count": count, "time": time}
+        meaning = Meaning(likes, dislikes, missing, levels, is_implicit=implicit)
+        request = Request.for_fitting(meaning, named, time_format)
         with Workers(n_jobs) as workers:
             return cls(cells_of_table(as_table(frame, request), request, workers), workers)
 
@@ -96,6 +104,7 @@ class Ratings:
         cls,
         matrix: Any,
         *,
+        implicit: bool = False,
         likes: Iterable[Any] | None = None,
         dislikes: Iterable[Any] | None = None,
         missing: Iterable[Any] | None = None,
@@ -109,6 +118,8 @@ class Ratings:
         matrix : frame, array or SciPy sparse matrix
             In a frame or array, NaN means no rating. In a sparse matrix, every stored entry is a rating, even a 0.
             A fill value is none, and nor is a 0 in the formats BSR and DIA, which pad with zeros.
+        implicit : bool, default=False
+            Whether the cells count clicks, purchases or the like. A 0 is then none.
         likes, dislikes, missing : scalar or list, optional
             The codes that stand for a like, for a dislike, and for no rating.
         levels : list, optional
@@ -120,7 +131,8 @@ class Ratings:
         -------
         Ratings
         """
-        request = Request(TRIPLE, {"rating": "rating"}, Meaning(likes, dislikes, missing, levels))
+        meaning = Meaning(likes, dislikes, missing, levels, is_implicit=implicit)
+        request = Request.for_fitting(meaning, {role: role for role in matrix_roles(meaning)}, None)
         with Workers(n_jobs) as workers:
             table = table_of_matrix(matrix, request.meaning, workers)
             return cls(cells_of_table(table, request, workers), workers)
@@ -144,6 +156,11 @@ class Ratings:
         """The distinct ratings, ascending. The parts of a split keep those of the whole."""
         return self.cells.values
 
+    @property
+    def is_implicit(self) -> bool:
+        """Whether this is implicit data: clicks, purchases or the like."""
+        return self.cells.is_implicit
+
     def __len__(self) -> int:
         return self.by_user.n_cells
 
@@ -162,17 +179,7 @@ class Ratings:
 
     def summary_with(self, origin: str) -> str:
         """The summary, with this description of the file and columns. An empty one is left out."""
-        lines = [f"{len(self):,} ratings by {len(self.users):,} users of {len(self.items):,} items"]
-        if origin:
-            lines.append(f"read {origin}")
-        if codes := str(self.cells.meaning):
-            lines.append(f"codes: {codes}")
-        lines.append(f"values: {describe_counts(self.values, self.value_counts)}")
-        if self.cells.n_repeated:
-            lines.append(f"{self.cells.n_repeated:,} replaced by a later rating of the same pair")
-        if self.cells.n_empty:
-            lines.append(f"{self.cells.n_empty:,} empty or missing, left out")
-        return "\n".join(lines)
+        return summary_of(self.cells, self.value_counts, origin)
 
     def to_frame(self) -> pd.DataFrame:
         """Copy the ratings into a frame.
@@ -180,13 +187,16 @@ class Ratings:
         Returns
         -------
         pandas.DataFrame
-            The columns user, item and rating, in order of user and item.
+            The columns user, item and rating, in order of user and item. Implicit data has a count in place of
+            the rating, and its times.
         """
         columns = {
             "user": self.users.ids.repeat(self.by_user.counts),
             "item": recoded(self.by_user.columns, self.items.ids),
-            "rating": recoded(self.by_user.codes, self.values),
+            "count" if self.is_implicit else "rating": recoded(self.by_user.codes, self.values),
         }
+        if self.is_implicit and (times := self.cells.times) is not None:
+            columns["time"] = times_as_read(times, self.cells.time_unit)
         return pd.DataFrame(columns, copy=False)
 
     def split(
@@ -282,19 +292,19 @@ class Ratings:
             return self._select(keep, workers)
 
     def with_meaning(self, meaning: Meaning) -> "Ratings":
-        """These ratings under a model's codes for likes and dislikes, unless they were read under some already."""
-        spellings = spellings_to_reread(self.cells, meaning)
-        if spellings is None:
+        """These ratings under a model's codes for likes and dislikes, or as clicks for an implicit model."""
+        column = reread(self.cells, self.value_counts, meaning)
+        if column is None:
             return self
-        column = Coded(spellings, np.flatnonzero(self.value_counts))
-        values, new_codes, labels, words, _ = read_distinct_values(
-            column, meaning, lambda _: "The ratings, by the model's codes"
-        )
+        values, new_codes, labels, words, _ = column
         by_user = self.by_user.recoded(new_codes)
         result = copy.copy(self)
         result.cells = replace(self.cells, by_user=by_user, values=values, labels=labels, words=words, meaning=meaning)
         result.by_item = self.by_item.recoded(new_codes)
         result.value_counts = np.bincount(new_codes, self.value_counts, len(values))[: len(values)].astype(np.int64)
+        if meaning.is_implicit and result.value_counts.sum() < len(self):  # some ratings are no clicks
+            with self._workers(None) as workers:
+                return result._select(by_user.codes < len(values), workers)
         return result
 
     def _drop_unrated_ids(self) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from fastmc._typing import Array
 from fastmc.data.checks.like_rule import check_rule_for_likes
+from fastmc.data.columns import IMPLICIT_HINT
 from fastmc.data.meaning import MAX_STEPS
 from fastmc.data.ratings import Ratings
 from fastmc.data.values import describe_counts
@@ -38,6 +39,7 @@ class Scale:
         if np.count_nonzero(counts) < 2:
             raise InputError(
                 f"Every rating is {shown(values[counts.argmax()])}. The method needs dislikes as well as likes."
+                + IMPLICIT_HINT
             )
         low, high = (float(values[0]), float(values[-1])) if bounds is None else _checked_bounds(bounds, values)
         # Two values alone are a dislike and a like. A stated scale also has the steps between them.
@@ -77,6 +79,7 @@ class Scale:
             raise InputError(
                 f"Every rating is a {'like' if counts[liked].any() else 'dislike'} ({self}): "
                 f"{describe_counts(values, counts)}. The method needs both: set like_at= (--like-at) between them."
+                + (IMPLICIT_HINT if counts[liked].any() else "")
             )
         if not graded:
             return replace(self, dislike_grades=(), like_grades=())

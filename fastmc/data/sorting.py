@@ -3,7 +3,7 @@
 A table in memory is sorted in one call. A store is sorted with one call for each bucket of users.
 """
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +23,8 @@ class UnsortedRatings:
     items: Array
     codes: Array
     times: Array | None = None
+    _: KW_ONLY
+    are_counts: bool = False  # the codes are then the counts themselves, and those of a repeated pair are added
 
 
 class SortedRatings(NamedTuple):
@@ -34,14 +36,15 @@ class SortedRatings(NamedTuple):
 
 
 def sort_ratings(ratings: UnsortedRatings, shape: tuple[int, int], time_error: str, workers: Workers) -> SortedRatings:
-    """Two stable counting sorts: by item, then by user. Of a repeated pair, the latest rating stays.
+    """Two stable counting sorts: by item, then by user. Of a repeated pair, the latest rating or time stays.
 
     `ratings` loses its users, items and times as soon as they are used, to free their memory.
     `time_error` says why the times could not be read. It is raised only if they would decide between two ratings.
     """
     n_users, n_items = shape
     # With times, the sorts carry each rating's position. Codes and times then follow with one lookup each.
-    payload = ratings.codes if ratings.times is None else _positions(len(ratings.codes))
+    carries_codes = ratings.times is None and ratings.codes.dtype.kind == "u"
+    payload = ratings.codes if carries_codes else _positions(len(ratings.codes))
     rows = SparseRows.from_cells(ratings.items, ratings.users, payload, (n_items, n_users), workers)
     del ratings.users, ratings.items, payload
 
@@ -53,6 +56,7 @@ def sort_ratings(ratings: UnsortedRatings, shape: tuple[int, int], time_error: s
     if ratings.times is not None:
         times = recoded(rows.codes, ratings.times)
         ratings.times = None
+    if not carries_codes:
         rows = rows.recoded(ratings.codes)
 
     repeats = rows.repeats()
@@ -61,7 +65,8 @@ def sort_ratings(ratings: UnsortedRatings, shape: tuple[int, int], time_error: s
         if time_error and has_conflicts:
             raise InputError(f"{time_error} The times decide which of a pair's ratings counts.")
         keep = _latest_of_each_pair(repeats, rows.n_cells, times)
-        rows = rows.select(keep)
+        kept = rows.select(keep)
+        rows = kept.with_codes(_sum_of_each_pair(repeats, rows.codes)) if ratings.are_counts else kept
         times = None if times is None else times[keep]
     return SortedRatings(rows, rated_items, times, len(repeats), has_conflicts)
 
@@ -74,6 +79,12 @@ def last_of_each_pair(users: Array, items: Array, codes: Array, shape: tuple[int
 
 def _positions(n_ratings: int) -> Array:
     return np.arange(n_ratings, dtype=np.uint32 if n_ratings < 2**32 else np.uint64)
+
+
+def _sum_of_each_pair(repeats: Array, counts: Array) -> Array:
+    is_first = np.ones(len(counts), bool)
+    is_first[repeats + 1] = False
+    return np.asarray(np.add.reduceat(counts, np.flatnonzero(is_first), dtype=np.float64))
 
 
 def _latest_of_each_pair(repeats: Array, n_cells: int, times: Array | None) -> Array:

@@ -11,6 +11,7 @@ import pandas as pd
 from fastmc.data.column_choice import SAMPLE_ROWS, ColumnChoice, python_cells
 from fastmc.data.columns import Request
 from fastmc.data.frame_index import with_index_columns
+from fastmc.data.implicit_columns import find_columns
 from fastmc.data.streams import LONG_INTEGERS, in_memory
 from fastmc.errors import InputError
 
@@ -39,7 +40,7 @@ class Table:
 
     def find(self, request: Request) -> dict[str, int]:
         """The position of each role's column."""
-        return request.find(self.names, self.source)
+        return find_columns(request, self.names, self.first_cells, self.source)
 
     def first_cells(self, position: int) -> list[Any]:
         column = self.columns[position]
@@ -57,7 +58,8 @@ def as_table(data: Any, request: Request | None = None) -> Table:
     if isinstance(data, list | tuple):
         data = np.array(data, dtype=object) if data else np.empty((0, 2), object)
     if isinstance(data, pd.Series) and data.index.nlevels > 1:
-        data = data.to_frame(data.name if isinstance(data.name, str) else "rating")
+        is_counted = request is not None and request.is_implicit
+        data = data.to_frame(data.name if isinstance(data.name, str) else "count" if is_counted else "rating")
     if isinstance(data, np.ndarray) and data.dtype.names and data.ndim == 1:
         data = pd.DataFrame(data)
     if isinstance(data, pd.DataFrame):

@@ -121,6 +121,11 @@ def time_numbers(times: Array) -> Array:
     return times.view(np.int64) if times.dtype.kind == "M" else times
 
 
+def times_as_read(numbers: Array, unit: str | None) -> Array:
+    """A copy that undoes `time_numbers`."""
+    return np.array(numbers if unit is None else numbers.view(f"M8[{unit}]"))
+
+
 def time_unit(dtype: np.dtype) -> str | None:
     """What the numbers of dates count, such as "s" or "ns". None for times that are no dates."""
     return np.datetime_data(dtype)[0] if dtype.kind == "M" else None

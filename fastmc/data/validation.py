@@ -13,8 +13,9 @@ is_code = either(is_null, is_scalar)  # what a cell of ratings may have held
 
 
 def are_other_names(value: Any) -> bool:
-    """Whether this holds the names of a rating column and a time column, or some of them."""
-    return isinstance(value, dict) and value.keys() <= {"rating", "time"} and all(map(is_text, value.values()))
+    """Whether this holds the names of a rating, a count and a time column, or some of them."""
+    roles = {"rating", "count", "time"}
+    return isinstance(value, dict) and value.keys() <= roles and all(map(is_text, value.values()))
 
 
 def checked_id_map(stored: Array | list[Any], kind: str) -> IdMap:

@@ -9,7 +9,6 @@ import numpy as np
 
 from fastmc._typing import Array
 from fastmc.data.array_ops import recoded
-from fastmc.data.cells import RatingCells
 from fastmc.data.coding import Coded
 from fastmc.data.meaning import AGREEMENT, AGREEMENT_ONLY, WORDS, CellKey, Meaning, cell_key, code_key, numbers_among
 from fastmc.errors import InputError, shown
@@ -54,26 +53,7 @@ def read_distinct_values(column: Coded, meaning: Meaning, where: Callable[[int],
     labels = _labels(column.distinct, codes, meaning) if len(values) == 2 else None
     words = None if is_numeric else _words(column.distinct, codes, len(values), meaning)
     codes = codes.astype(np.min_scalar_type(len(values)))
-    return RatingColumn(_integers_if_whole(values), codes, labels, words, meaning)
-
-
-def spellings_to_reread(cells: RatingCells, meaning: Meaning) -> Array | None:
-    """How the input spelled each value, if a model's `meaning` could give it another number."""
-    own = cells.meaning
-    labels = cells.labels
-    if own.levels is not None and (meaning.needs_numbers or not meaning.is_from_model):
-        return None
-    if cells.words and (meaning.levels is not None or own.levels is not None):
-        return np.array(cells.words, object)
-    are_answers = own.likes is not None or cells.words or (labels is not None and labels.dtype.kind in "bO")
-    if are_answers and (meaning.needs_numbers or meaning.levels is not None):
-        raise not_on_scale_error("These ratings are likes and dislikes")
-    if own.likes is not None or own.levels is not None or own.synonyms:
-        return None
-    has_words = labels is not None and labels.dtype == object
-    if meaning.likes is None and meaning.levels is None and not (has_words and meaning.synonyms):
-        return None
-    return cells.values if labels is None else labels
+    return RatingColumn(integers_if_whole(values), codes, labels, words, meaning)
 
 
 def describe_counts(values: Array, counts: Array) -> str:
@@ -184,10 +164,10 @@ def _labels(cells: Array, codes: Array, meaning: Meaning) -> Array | None:
     labels = np.array(spellings, object if isinstance(spellings[0], str) else None)
     spelled_keys = [cell_key(spelling) for spelling in spellings]
     if labels.dtype == object and all(isinstance(key, float) for key in spelled_keys):
-        return _integers_if_whole(np.array(spelled_keys))
+        return integers_if_whole(np.array(spelled_keys))
     return labels
 
 
-def _integers_if_whole(numbers: Array) -> Array:
+def integers_if_whole(numbers: Array) -> Array:
     are_whole = (numbers == np.rint(numbers)).all() and (np.abs(numbers) < 2**53).all()
     return numbers.astype(np.int64) if are_whole else numbers

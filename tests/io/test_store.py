@@ -96,7 +96,7 @@ def test_what_is_no_store_or_too_new(tmp_path, monkeypatch):
         with pytest.raises(fastmc.InputError, match=cause):
             fastmc.open_store(folder)
     with monkeypatch.context() as patch:
-        patch.setattr(index, "FORMAT", index.FORMAT + 1)
+        patch.setattr("fastmc.io.store.store_writer.FORMAT_OF_RATINGS", index.FORMAT + 1)
         fastmc.prepare(frame((1, 2, 3)), tmp_path / "store")
     with pytest.raises(fastmc.InputError, match="needs a newer release"):
         fastmc.open_store(tmp_path / "store")
@@ -167,7 +167,7 @@ def far_store(tmp_path, store):
     users, items = (IdMap(np.append(np.array(["a"], object), id_map.ids)) for id_map in (near.users, near.items))
     value_counts = near.value_counts + n_holes * (np.arange(len(near.values)) == 0)
     write_contents(far, replace(near.cells, users=users, items=items), value_counts)
-    index.write_index(far, len(near.values), indptrs, files, far / index.CONTENTS)
+    index.write_index(far, index.FORMAT_OF_RATINGS, len(near.values), indptrs, files)
     yield far
     shutil.rmtree(far)
 
@@ -257,6 +257,15 @@ def test_a_store_of_format_1_opens(monkeypatch):
     assert stored.cells.n_repeated == stored.cells.n_empty == 1
     assert stored.cells.time_error == ""
     assert str(stored.cells.meaning) == "likes = good; dislikes = bad; missing = ?"
+
+
+@pytest.mark.parametrize("name", ["flags", "many-values", "unsigned", "unclear-times"])
+def test_each_kind_of_store_that_0_3_0_wrote_opens(name):
+    stored = fastmc.open_store(STORED / "stores-0.3.0" / name)
+    loaded = fastmc.Ratings.from_frame(pd.read_csv(STORED / "stores-0.3.0" / f"{name}.csv"))
+    assert triples(stored) == triples(loaded)
+    assert_array_equal(stored.cells.times, loaded.cells.times)
+    assert bool(stored.cells.time_error) == bool(loaded.cells.time_error)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """Whether the right columns were taken. Naming a column overrides the check of its role."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 
 from fastmc._typing import Array
 from fastmc.data.array_ops import pair_keys
-from fastmc.data.column_choice import ColumnChoice
+from fastmc.data.column_choice import SPREADSHEET_DAYS, ColumnChoice, are_times, look_like_times
 from fastmc.data.columns import PAIR, Request, column_name, is_unnamed, options_for, role_of
 from fastmc.data.meaning import WORDS, cell_key
 from fastmc.data.tables import Table
@@ -17,14 +16,6 @@ from fastmc.errors import InputError, shown
 
 CHECKED_ROWS = 20_000  # the first rows of a table; a store's checks see the same ones
 
-_UNIX_SECONDS = 3e8, 4.2e9  # 1979 to 2103
-_DATE_NUMBERS = 19_700_101, 21_000_101
-_SPREADSHEET_DAYS = 36_526, 49_675  # 2000 to 2035
-_TIME_RANGES = _SPREADSHEET_DAYS, _DATE_NUMBERS, *(np.multiply(_UNIX_SECONDS, 1000**power) for power in range(4))
-_DATE = re.compile(
-    r"\d{1,4}([-/.])\w{1,9}\1\d{2}|(\d{1,2} [a-z]{3,9}|[a-z]{3,9}\.? \d{1,2}),? (\d\d:[\d:]+ \S+ )?\d{4}"
-)
-_MOST = 0.9  # of a column's cells
 _MAX_RATING = 100
 _MIN_RATINGS_TO_JUDGE = 100
 _MIN_REPEATS = 4
@@ -39,17 +30,22 @@ class ColumnChecks:
     table: Table
     positions: Mapping[str, int]
     choice: ColumnChoice
+    is_implicit: bool
 
     @classmethod
     def of(cls, table: Table, positions: Mapping[str, int], request: Request) -> "ColumnChecks":
         choice = table.choice or ColumnChoice.of(table.names, positions, request, table.first_cells)
-        return cls(table, positions, choice)
+        return cls(table, positions, choice, request.is_implicit)
+
+    @property
+    def value_role(self) -> str:
+        return "count" if self.is_implicit else "rating"
 
     def check_ratings(self, values: Array, users: Array, items: Array, codes: Array) -> None:
-        """Check the rating column, given its distinct values and the ratings among the first `CHECKED_ROWS` rows."""
-        if "rating" not in self.choice.inferred or not len(codes):
+        """Check the ratings or counts, given their distinct values and those among the first `CHECKED_ROWS` rows."""
+        if self.value_role not in self.choice.inferred or not len(codes):
             return
-        if values[-1] >= _SPREADSHEET_DAYS[0] and _are_times(values[codes]):
+        if values[-1] >= SPREADSHEET_DAYS[0] and are_times(values[codes]):
             raise self._rating_error(f"looks like times, such as {shown(values[codes[0]])}")
         for kind, ids in zip(PAIR, (users, items), strict=True):
             if _has_one_value_each(ids, codes):
@@ -61,6 +57,8 @@ class ColumnChecks:
 
     def check_repeats(self, n_ratings: int, n_repeated: int, has_conflicts: bool) -> None:
         """Check the pairs that occur again. `has_conflicts` says whether any has two different ratings."""
+        if self.is_implicit:  # repeats are usual, and they count
+            return
         roles = self.choice.by_position
         if roles and n_repeated > max(n_ratings / 2, _MIN_REPEATS):  # as when the ratings were taken for the items
             taken = ", ".join(f"{role} = {self._name(role)}" for role in roles)
@@ -73,7 +71,7 @@ class ColumnChecks:
 
     def _check_no_times_left_out(self) -> None:
         for position, name in self.choice.left_out.items():
-            if _look_like_times(self.choice.filled_cells(position)):
+            if look_like_times(self.choice.filled_cells(position)):
                 column = f"column {position}" if is_unnamed(name) else f"the column {shown(name)}"
                 raise InputError(
                     f"{self.table.source}: a pair has several ratings, and {column} looks like times that could decide "
@@ -88,7 +86,8 @@ class ColumnChecks:
         problem = f"has only one value for each {kind}"
         for position, name in self.choice.left_out.items():
             needed = _EVIDENCE_WITH_NAMED_RIVAL if role_of(name) == "rating" else _EVIDENCE_WITH_RIVAL
-            if evidence >= needed and not is_unnamed(name) and _could_be_ratings(self.choice.filled_cells(position)):
+            is_rival = evidence >= needed and not is_unnamed(name) and not self.is_implicit
+            if is_rival and _could_be_ratings(self.choice.filled_cells(position)):
                 raise self._rating_error(f"{problem}, and {shown(name)} could hold the ratings")
         if len(codes) >= _MIN_RATINGS_TO_JUDGE and evidence >= _EVIDENCE_ALONE:
             raise self._rating_error(problem)
@@ -98,11 +97,14 @@ class ColumnChecks:
         return f"column {name}" if isinstance(name, int) else column_name(self.table.names, self.positions[role])
 
     def _rating_error(self, problem: str) -> InputError:
-        others = [role for role in self.choice.by_position if role != "rating"]
+        role = self.value_role
+        others = [other for other in self.choice.by_position if other != role]
         also = f" Name the other columns too, with {options_for(others)}." if others else ""
+        if self.is_implicit:
+            also += " To count each row once, drop the column, or leave it out with skip= (--skip)."
         return InputError(
-            f"{self.table.source}: the rating column, {self._name('rating')}, {problem}. Name the column of ratings "
-            f"with rating= (--rating) when you read the table, even if it is this one.{also}"
+            f"{self.table.source}: the {role} column, {self._name(role)}, {problem}. Name the column of {role}s "
+            f"with {options_for([role])} when you read the table, even if it is this one.{also}"
         )
 
 
@@ -110,20 +112,6 @@ def _has_one_value_each(ids: Array, codes: Array) -> bool:
     code_of_id = np.empty(int(ids.max()) + 1, codes.dtype)
     code_of_id[ids] = codes
     return bool((code_of_id[ids] == codes).all())
-
-
-def _are_times(numbers: Array) -> bool:
-    """Whether most are Unix times, in any unit, a spreadsheet's day numbers, or dates such as 20240131."""
-    return any(np.mean((low <= numbers) & (numbers <= high)) > _MOST for low, high in _TIME_RANGES)
-
-
-def _look_like_times(cells: list[Any]) -> bool:
-    keys = list(map(cell_key, cells))
-    if not keys:
-        return False
-    if all(isinstance(key, float) for key in keys):
-        return _are_times(np.array(keys))
-    return sum(bool(_DATE.search(str(key)[:40])) for key in keys) > _MOST * len(keys)
 
 
 def _could_be_ratings(cells: list[Any]) -> bool:

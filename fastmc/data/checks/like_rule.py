@@ -6,6 +6,7 @@ import numpy as np
 
 from fastmc._typing import Array
 from fastmc.data.cells import RatingCells
+from fastmc.data.columns import IMPLICIT_HINT
 from fastmc.data.meaning import MAX_STEPS
 from fastmc.data.values import describe_counts
 from fastmc.errors import InputError, shown
@@ -65,7 +66,7 @@ def _no_scale_error(cells: RatingCells, counts: Array, kind: str) -> InputError:
     return InputError(
         f"{column} looks like {kind}, not like a scale: {describe_counts(cells.values, counts)}. "
         "Say where likes begin with like_at= (--like-at). "
-        "If the ratings are in another column, name it with rating= (--rating)."
+        "If the ratings are in another column, name it with rating= (--rating)." + IMPLICIT_HINT
     )
 
 

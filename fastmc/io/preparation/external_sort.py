@@ -10,18 +10,23 @@ import numpy as np
 
 from fastmc._typing import Array
 from fastmc.data.array_ops import histogram, recoded
-from fastmc.data.building import find_rating_columns, no_ratings_error, with_origin
+from fastmc.data.building import (
+    check_times_are_usable,
+    find_rating_columns,
+    no_ratings_error,
+    read_value_column,
+    with_origin,
+)
 from fastmc.data.cells import RatingCells
 from fastmc.data.checks.chosen_columns import CHECKED_ROWS, ColumnChecks
 from fastmc.data.coding import Coded
-from fastmc.data.columns import PAIR, ROLES, TRIPLE
+from fastmc.data.columns import PAIR, ROLES, TRIPLE, Request
 from fastmc.data.ids import IdMap, checked_distinct_ids
 from fastmc.data.rows import SparseRows
-from fastmc.data.sorting import UnsortedRatings, sort_ratings
 from fastmc.data.tables import Table
 from fastmc.data.times import time_numbers, time_unit
-from fastmc.data.values import read_distinct_values
 from fastmc.io.preparation.buckets import Buckets
+from fastmc.io.preparation.sorted_buckets import SortedBucket, sorted_buckets, with_coded_counts
 from fastmc.io.preparation.spill import SpilledTable, spill_table
 from fastmc.io.readers.input_paths import Paths
 from fastmc.io.readers.read_options import ReadingOptions
@@ -45,8 +50,12 @@ def write_store_from_files(paths: Paths, options: ReadingOptions, folder: Path, 
     checks = replace(checks, table=replace(checks.table, columns=[]))  # a mapped file holds its space on the disk
     for role in ROLES:  # the copy of a pipe stays, since the checks may read it again
         (spool / role).unlink(missing_ok=True)
+    buckets = sorted_buckets(cells, user_buckets, workers)
+    if cells.is_implicit:
+        values, buckets = with_coded_counts(buckets, scratch / "counts")
+        cells = replace(cells, values=values)
     with StoreWriter(folder, len(cells.values)) as writer:
-        n_repeated, has_conflicts = _write_by_user(cells, user_buckets, item_buckets, writer, workers)
+        n_repeated, has_conflicts = _write_by_user(buckets, item_buckets, writer)
         checks.check_repeats(n_rows - cells.n_empty, n_repeated, has_conflicts)
         _write_by_item(cells, item_buckets, writer, workers)
         writer.finish(replace(cells, n_repeated=n_repeated))
@@ -80,10 +89,10 @@ class _Numbering(NamedTuple):
     row_of_code: Array  # for each code of the spilled column
 
 
-def _number_ids(column: _RatedIdColumn, kind: str, table: Table) -> _Numbering:
+def _number_ids(column: _RatedIdColumn, kind: str, table: Table, request: Request) -> _Numbering:
     counts = column.counts()
     if not counts.any():
-        raise no_ratings_error(table)
+        raise no_ratings_error(table, request)
     distinct, codes = checked_distinct_ids(column, kind, table.where)
     ids, rows = IdMap.of(distinct)
     rows = recoded(codes, rows)
@@ -100,15 +109,14 @@ def _fill_buckets(
     table, request, times, time_error = spilled
     positions = find_rating_columns(table, request, workers)
     checks = ColumnChecks.of(table, positions, request)
-    columns = {role: table.columns[positions[role]] for role in TRIPLE}
-    values, value_codes, labels, words, meaning = read_distinct_values(
-        columns["rating"], request.meaning, table.where, checks.choice.rating_hint
-    )
+    check_times_are_usable(time_error, request)
+    columns = {kind: table.columns[positions[kind]] for kind in PAIR}
+    columns["rating"], (values, value_codes, labels, words, meaning) = read_value_column(checks, request, workers)
     is_rating = value_codes < len(values)
 
     def number(kind: str) -> _Numbering:
         column = _RatedIdColumn(columns[kind].distinct, columns[kind].codes, columns["rating"].codes, is_rating)
-        return _number_ids(column, kind, table)
+        return _number_ids(column, kind, table, request)
 
     users, items = map(number, PAIR)
     lookups = {"user": users.row_of_code, "item": items.row_of_code, "rating": value_codes}
@@ -146,22 +154,16 @@ def _fill_buckets(
     return with_origin(cells, checks, request), checks, user_buckets, item_buckets
 
 
-def _write_by_user(
-    cells: RatingCells, user_buckets: Buckets, item_buckets: Buckets, writer: StoreWriter, workers: Workers
-) -> tuple[int, bool]:
-    """Sort and write each bucket of users, and pass its ratings on to the items' buckets.
+def _write_by_user(buckets: Iterable[SortedBucket], item_buckets: Buckets, writer: StoreWriter) -> tuple[int, bool]:
+    """Write each bucket of users, and pass its ratings on to the items' buckets.
 
     Return the number of repeats, and whether any changed a rating.
     """
     total_repeated = 0
     any_conflicts = False
-    for bucket, users in enumerate(user_buckets.ranges):
-        shape = users.stop - users.start, len(cells.items)
-        rows, times, n_repeated, has_conflicts = _sort_bucket(
-            user_buckets.drain(bucket), shape, cells.time_error, workers
-        )
+    for first_user, rows, times, n_repeated, has_conflicts in buckets:
         writer.append("by_user", rows, times)
-        item_buckets.add([rows.columns, rows.row_numbers() + np.uint32(users.start), rows.codes])
+        item_buckets.add([rows.columns, rows.row_numbers() + np.uint32(first_user), rows.codes])
         total_repeated += n_repeated
         any_conflicts |= has_conflicts
     return total_repeated, any_conflicts
@@ -173,38 +175,3 @@ def _write_by_item(cells: RatingCells, item_buckets: Buckets, writer: StoreWrite
         item_rows, user_rows, codes = map(np.concatenate, zip(*item_buckets.drain(bucket), strict=True))
         shape = items.stop - items.start, len(cells.users)
         writer.append("by_item", SparseRows.from_cells(item_rows, user_rows, codes, shape, workers))
-
-
-def _sort_bucket(
-    pieces: Iterable[list[Array]], shape: tuple[int, int], time_error: str, workers: Workers
-) -> tuple[SparseRows, Array | None, int, bool]:
-    """Return a bucket's sorted rows, their times, the number of dropped repeats, and whether any differed.
-
-    Only a single user with very many ratings comes in several pieces. Each piece joins what is kept of the
-    earlier ones, so repeats never pile up.
-    """
-    rows = SparseRows.empty(*shape)
-    times: Array | None = None
-    n_repeated = 0
-    has_conflicts = False
-    for fields in pieces:
-        ratings = UnsortedRatings(*fields)
-        fields.clear()  # so that the sort can free them
-        if rows.n_cells:
-            ratings = _joined(rows, times, ratings)
-        result = sort_ratings(ratings, shape, time_error, workers)
-        items = recoded(result.by_user.columns, result.rated_items)
-        rows = SparseRows(result.by_user.indptr, items, result.by_user.codes, shape[1])
-        times = result.times
-        n_repeated += result.n_repeated
-        has_conflicts |= result.has_conflicts
-    return rows, times, n_repeated, has_conflicts
-
-
-def _joined(rows: SparseRows, times: Array | None, later: UnsortedRatings) -> UnsortedRatings:
-    return UnsortedRatings(
-        users=np.append(rows.row_numbers(), later.users),
-        items=np.append(rows.columns, later.items),
-        codes=np.append(rows.codes, later.codes),
-        times=None if times is None or later.times is None else np.append(times, later.times),
-    )

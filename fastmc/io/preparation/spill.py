@@ -136,14 +136,16 @@ def spill_table(reader: TableReader, request: Request, folder: Path, workers: Wo
 
     def spill(run: Columns) -> None:
         map_columns(lambda position, threads: columns[position].append(run[position], threads), run[:2], workers)
-        columns[2].append(run[2], workers)
+        n_coded = len(request.roles_with_value(reader.names))
+        if n_coded == len(columns):
+            columns[2].append(run[2], workers)
         if "time" in reader.names and OTHER_TIME not in reader.names:
-            times.append(run[3])
+            times.append(run[n_coded])
 
     for run in _runs(reader):
         spill(run)
         run.clear()  # before the next one is read
-    coded = [column.coded(workers) for column in columns]
+    coded = [column.coded(workers) for column in columns[: len(request.roles_with_value(reader.names))]]
     n_time_columns = len(reader.names) - len(coded)
     table, request = reader.table([*coded, *[None] * n_time_columns])
     if OTHER_TIME in reader.names:

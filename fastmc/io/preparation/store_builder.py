@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow.dataset
 
-from fastmc.data.columns import ROLES
+from fastmc.data.columns import NAMED_ROLES
 from fastmc.data.conversion import as_ratings
 from fastmc.data.ratings import Ratings
 from fastmc.data.streams import is_stream
@@ -75,9 +75,7 @@ def _files_behind(source: Any) -> list[Path]:
 def _from_memory(source: Any, reading: ReadingOptions, workers: Workers) -> Ratings | None:
     """None for a stream, whose rows are not in memory."""
     if isinstance(source, Ratings):
-        reading.allow_only("model", reason="These ratings have been read already")
-    else:
-        reading.allow_only(
-            *ROLES, "time_format", "likes", "dislikes", "missing", "levels", "model", reason="This table is not a file"
-        )
+        return reading.applied_to(source, "These ratings have been read already")
+    codes = "likes", "dislikes", "missing", "levels"
+    reading.allow_only(*NAMED_ROLES, *codes, "implicit", "time_format", "model", reason="This table is not a file")
     return None if is_stream(source) else as_ratings(source, None, reading.request, workers)

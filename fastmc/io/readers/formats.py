@@ -4,7 +4,7 @@ import re
 import zipfile
 from dataclasses import replace
 
-from fastmc.data.columns import Request
+from fastmc.data.columns import Request, matrix_roles
 from fastmc.errors import InputError
 from fastmc.io.readers.folders import is_parquet_name
 from fastmc.io.readers.input_file import BYTE_ORDER_MARK, InputFile
@@ -56,7 +56,7 @@ def _open_by_format(file: InputFile, request: Request, dialect: Dialect, first_n
         raise InputError(f"{file.name} is a fitted model, and a table belongs here.")
     is_npz = any(name.endswith(".npy") for name in members)
     if is_npz or b"%%matrixmarket" in start.lower() or file.name.lower().endswith(".mtx"):
-        return MatrixSource(file, is_market=not members)
+        return MatrixSource(file, is_market=not members, roles=matrix_roles(request.meaning))
     if members or start.startswith(_XZ) or _ARCHIVE_NAME.search(file.name):
         raise InputError(f"{file.name} is an archive that is not read. Unpack it, and name the file inside.")
     if start.startswith(_PARQUET) or is_parquet_name(file.name):

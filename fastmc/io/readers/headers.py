@@ -80,7 +80,8 @@ def _start_of_long(rows: TextRows, width: int, request: Request, header: bool | 
     below = _full_rows(rows[first + 1 :], width)
     is_data = _is_data(cells, below, request.meaning, source)
     if not has_ratings and below and not is_data:  # among text ids alone, nothing sets a header apart
-        is_data = not any(map(_has_number, below)) and not any(map(role_of, cells))
+        is_name = map(_is_name_above_numbers, cells, map(list, zip(*below, strict=True)))
+        is_data = not any(map(_has_number, below)) and not any(map(role_of, cells)) and not all(is_name)
     return TableStart(first, not is_data)
 
 
@@ -243,7 +244,8 @@ def _names_from_header(header: list[str], rows: TextRows) -> list[str]:
 def _names_without_header(rows: TextRows, request: Request, dialect: Dialect, source: str) -> Sequence[Hashable]:
     """The columns' positions serve as their names. Empty columns at the end get no name."""
     n_used = 1 + max(column for cells in rows for column, cell in enumerate(cells) if cell)
-    if n_used == 4 and not request.given and dialect.skip is None and _are_ratings([cells[3] for cells in rows]):
+    is_by_position = not request.given and dialect.skip is None and not request.is_implicit
+    if n_used == 4 and is_by_position and _are_ratings([cells[3] for cells in rows]):
         raise InputError(
             f"{source} has no header, and its fourth column holds no times. Name the columns by their positions "
             f"from 0, with {options_for(request.roles)}.{WIDE_HINT}"

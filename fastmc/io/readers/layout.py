@@ -106,9 +106,9 @@ def find_layout(file: InputFile, request: Request, dialect: Dialect) -> Layout:
         raise ArgumentError("skip_rows", f"must be at most {len(below)} for {file.name}, not {dialect.skip_rows}.")
     if dialect.skip_rows:
         lines_above = below[dialect.skip_rows - 1].last_line
-    if start.is_header and "rating" in request.roles:
+    if start.is_header and request.has_values:
         check_one_header_row([row.cells for row in below[dialect.skip_rows :]], dialect.skip_rows, comments, file.name)
-    if not start.is_header and dialect.header is None and "rating" in request.roles:
+    if not start.is_header and dialect.header is None and request.has_values:
         check_marked_rows([row.cells for row in below[dialect.skip_rows :]], dialect.skip_rows, comments, file.name)
     bytes_above = len("".join(lines[:lines_above]).encode())
     return Layout(file, separator, names, lines_above, bytes_above, comments)

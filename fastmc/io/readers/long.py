@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from fastmc._typing import Array
 from fastmc.data.column_choice import SAMPLE_ROWS, ColumnChoice, python_cells
 from fastmc.data.columns import OTHER_TIME, Request, skipped_columns
+from fastmc.data.implicit_columns import find_columns
 from fastmc.errors import InputError
 from fastmc.io.readers.arrow_columns import Columns, compacted, is_blank
 from fastmc.io.readers.partitions import check_no_key_by_position
@@ -25,11 +26,12 @@ def read_long(source: Source, request: Request, dialect: Dialect, workers: Worke
     """Read the request's columns, and with ratings also the times. Drop the rows whose requested cells are empty."""
     skipped = skipped_columns(source.names, dialect.skip, source.name)
     visible_names = ["" if position in skipped else name for position, name in enumerate(source.names)]
-    positions = request.find(visible_names, source.name)
-    roles = list(request.roles)
-    if "rating" in roles:
+    first_cells = functools.partial(_first_cells, source)
+    positions = find_columns(request, visible_names, first_cells, source.name)
+    roles = request.roles_with_value(positions)
+    n_requested = len(roles)
+    if request.has_values:
         roles += [role for role in ("time", OTHER_TIME) if role in positions]
-    n_requested = len(request.roles)
 
     def compact(columns: Columns) -> Columns:
         if not source.is_text:
@@ -59,7 +61,6 @@ def read_long(source: Source, request: Request, dialect: Dialect, workers: Worke
 
     names = {role: source.names[positions[role]] for role in roles}
     description = f"long; {request.describe(source.names, positions)}"
-    first_cells = functools.partial(_first_cells, source)
     choice = ColumnChoice.of(source.names, positions, request, first_cells, frozenset(skipped))
     check_no_key_by_position(source, names, choice.by_position)
     return FileTable(source, names, batches(), batch_sizes, place, description, choice=choice)

@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse
 
-from fastmc.data.columns import TRIPLE
 from fastmc.data.matrix_tables import stored_entries
 from fastmc.errors import InputError, shown
 from fastmc.io.readers.arrow_columns import Columns
@@ -27,9 +26,9 @@ class MatrixSource:
     """One row for each entry. The ids are the numbers of the rows and columns, as the file counts them."""
 
     is_text = False
-    names = TRIPLE
 
-    def __init__(self, file: InputFile, is_market: bool) -> None:
+    def __init__(self, file: InputFile, is_market: bool, roles: Sequence[str]) -> None:
+        self.names = roles
         self.name = file.name
         self._file = file
         self._is_market = is_market

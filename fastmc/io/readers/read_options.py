@@ -4,8 +4,9 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
-from fastmc.data.columns import ROLES, TRIPLE, Request
+from fastmc.data.columns import NAMED_ROLES, Request
 from fastmc.data.meaning import Meaning
+from fastmc.data.ratings import Ratings
 from fastmc.errors import ArgumentError, InputError, check_whole, shown
 from fastmc.io.readers.source import Dialect
 
@@ -14,10 +15,12 @@ from fastmc.io.readers.source import Dialect
 class ReadingOptions:
     """The options that `read_ratings` describes."""
 
+    implicit: bool = False
     layout: Literal["long", "wide"] = "long"
     user: Hashable | None = None
     item: Hashable | None = None
     rating: Hashable | None = None
+    count: Hashable | None = None
     time: Hashable | None = None
     time_format: str | None = None
     skip: Any = None
@@ -43,16 +46,27 @@ class ReadingOptions:
 
     @property
     def request(self) -> Request:
-        request = Request(TRIPLE) if self.model is None else self.model.model_.conventions.request()
-        meaning = Meaning(self.likes, self.dislikes, self.missing, self.levels, is_from_model=self.model is not None)
+        named = {role: getattr(self, role) for role in NAMED_ROLES}
+        meaning = Meaning(self.likes, self.dislikes, self.missing, self.levels, is_implicit=self.implicit)
+        if self.model is None:
+            return Request.for_fitting(meaning, named, self.time_format)
+        usual = self.model.model_.conventions.request()
+        if self.implicit and not usual.is_implicit:
+            raise InputError("The model was fitted to likes and dislikes, so implicit= (--implicit) does not apply.")
+        meaning = replace(meaning, is_from_model=True, is_implicit=usual.is_implicit)
         if self.likes is None and self.dislikes is None and self.levels is None:
-            meaning = replace(request.meaning, missing=meaning.missing or request.meaning.missing)
-        named = {role: getattr(self, role) for role in ROLES}
-        return replace(request, named=named, time_format=self.time_format, meaning=meaning)
+            meaning = replace(usual.meaning, missing=meaning.missing or usual.meaning.missing)
+        request = Request.for_fitting(meaning, named, self.time_format)
+        return replace(request, hints=usual.hints, day_first=usual.day_first)
 
     @property
     def dialect(self) -> Dialect:
         return Dialect(self.sep, self.encoding, self.header, self.sheet, self.layout, self.skip, self.skip_rows)
+
+    def applied_to(self, ratings: Ratings, reason: str) -> Ratings:
+        """Ratings that have been read already, as the model or `implicit` takes them. Other options are refused."""
+        self.allow_only("model", "implicit", reason=reason)
+        return ratings if self.model is None and not self.implicit else ratings.with_meaning(self.request.meaning)
 
     def allow_only(self, *names: str, reason: str) -> None:
         """Refuse the other options, which would be ignored."""

@@ -20,10 +20,12 @@ from fastmc.runtime.workers import Workers
 def read_ratings(
     path: Paths,
     *,
+    implicit: bool = False,
     layout: Literal["long", "wide"] = "long",
     user: Hashable | None = None,
     item: Hashable | None = None,
     rating: Hashable | None = None,
+    count: Hashable | None = None,
     time: Hashable | None = None,
     time_format: str | None = None,
     skip: Any = None,
@@ -49,9 +51,12 @@ def read_ratings(
     path : path or list of paths
         A file, a pattern such as "logs/*.csv", a folder of Parquet parts, a list of those, or "-" for standard input.
         The folder of a store is opened, as by `open_store`.
+    implicit : bool, default=False
+        Whether each row is a click, a purchase or the like: a user and an item, perhaps with a time and a count.
+        Repeats and counts of a pair are then added up.
     layout : {"long", "wide"}, default="long"
         "long" has one row for each rating. "wide" has one row for each user and one column for each item.
-    user, item, rating, time : str or int, optional
+    user, item, rating, count, time : str or int, optional
         A column's name, or its position from 0. In a wide table, `user` is the column of ids.
     time_format : str, optional
         How times in text are written, in the codes of `strptime`, such as "%d/%m/%Y". By default, it is found.
@@ -71,7 +76,7 @@ def read_ratings(
         The encoding of text. It is never guessed.
     header : bool, optional
         Whether the table has a header.
-    model : GS1MC or CDMC, optional
+    model : GS1MC, CDMC or ImplicitRecommender, optional
         A fitted model. Its column names and its codes for likes and dislikes are used, unless others are given.
     n_jobs : int, optional
         The number of threads. By default, one for each core.
@@ -83,10 +88,12 @@ def read_ratings(
     if isinstance(path, Iterator) and not is_stream(path):
         path = list(path)
     options = ReadingOptions(
+        implicit=implicit,
         layout=layout,
         user=user,
         item=item,
         rating=rating,
+        count=count,
         time=time,
         time_format=time_format,
         skip=skip,
@@ -114,8 +121,7 @@ def stored_ratings(path: Paths, options: ReadingOptions) -> Ratings | None:
     store = named_store(path)
     if store is None:
         return None
-    options.allow_only("model", reason=f"The ratings of the store {store} were read when it was prepared")
-    return open_store(store).with_meaning(options.request.meaning)
+    return options.applied_to(open_store(store), f"The ratings of the store {store} were read when it was prepared")
 
 
 def read_table(path: Paths, request: Request, dialect: Dialect, workers: Workers) -> tuple[Table, Request]:

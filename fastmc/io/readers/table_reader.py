@@ -77,8 +77,8 @@ class TableReader:
             list(self.names.values()), columns, source, self._place, f"{source}: {first.description}", first.choice
         )
         self._encode_ids(columns, table)
-        roles = self._request.roles
-        if "rating" in roles:
+        roles = self._request.roles_with_value(self.names)
+        if "rating" in self._request.roles:
             self._check_ratings(columns, table)
         named = {role: name for role, name in self.names.items() if role in roles or OTHER_TIME not in self.names}
         return table, replace(self._request, named=named, hints={})
@@ -100,7 +100,8 @@ class TableReader:
         request = self._request
         if self._tables and all(isinstance(name, str) for name in self.names.values()):
             # Later files use the first one's columns, in whatever order they have them.
-            request = replace(request, hints=request.hints | {role: self.names[role] for role in request.roles})
+            roles = request.roles_with_value(self.names)
+            request = replace(request, hints=request.hints | {role: self.names[role] for role in roles})
         first_number = sum(table.n_numbered for table in self._tables) if self._dialect.layout == "wide" else 0
         source = open_source(file, request, self._dialect, first_number)
         if may_skip and has_no_rows(source):

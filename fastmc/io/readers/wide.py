@@ -13,11 +13,11 @@ from fastmc.data.column_choice import ColumnChoice
 from fastmc.data.columns import (
     MAX_LISTED,
     PAIR,
-    TRIPLE,
     Request,
     column_name,
     is_unnamed,
     listed,
+    matrix_roles,
     role_of,
     skipped_columns,
 )
@@ -99,7 +99,7 @@ def read_wide(
     long_batches = _as_long(batches, item_ids, first_number if id_column is None else None)
     return FileTable(
         source,
-        names={role: role for role in TRIPLE},
+        names={role: role for role in matrix_roles(request.meaning)},
         batches=(
             [columns, rows, values] if is_turned else [rows, columns, values] for rows, columns, values in long_batches
         ),

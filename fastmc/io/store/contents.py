@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,7 @@ _DOCUMENT: rules.Schema = {
     "names": rules.pair(_NAME, _NAME),
     "other_names?": are_other_names,
     "meaning": dict.fromkeys(_MEANING_KEYS, rules.either(rules.is_null, rules.list_of(is_code))),
+    "implicit?": rules.is_flag,
     "levels?": rules.either(rules.is_null, rules.list_of(is_code)),
     "words?": rules.either(rules.is_null, rules.list_of(rules.is_text)),
     "synonyms": rules.list_of(rules.pair(is_code, rules.number())),
@@ -89,6 +91,8 @@ def write_contents(folder: Path, cells: RatingCells, value_counts: Array) -> Non
         "words": cells.words,
         "synonyms": [(_json_code(word), number) for word, number in cells.meaning.synonyms.items()],
     }
+    if cells.is_implicit:  # the digest of a store of ratings stays what it was, since models refer to it
+        document["implicit"] = True
     arrays = {"values": cells.values, "value_counts": value_counts}
     for name, ids in ("users", cells.users.ids), ("items", cells.items.ids):
         if ids.dtype == object:
@@ -110,11 +114,18 @@ def _checked_cells(index: Index, document: Mapping[str, Any], arrays: Mapping[st
     require(len(users) == rows.n_rows and len(items) == rows.n_columns, "the ids do not fit the index")
     words = document.get("words")
     require(words is None or len(words) == index.n_values, "the words do not fit the values")
+    values = _checked_values(arrays, index.n_values)
+    meaning = Meaning(**document["meaning"], levels=document.get("levels"), synonyms=dict(document["synonyms"]))
+    if document.get("implicit"):
+        require(
+            values[0] > 0 and meaning.likes is meaning.dislikes is meaning.levels is None, "the values are no counts"
+        )
+        meaning = replace(meaning, is_implicit=True)
     return RatingCells(
         users=users,
         items=items,
         by_user=rows,
-        values=_checked_values(arrays, index.n_values),
+        values=values,
         labels=_checked_labels(entries["labels"], index.n_values),
         words=words,
         time_column=StoredTimes(rows) if "by_user.times" in index.files else None,
@@ -126,7 +137,7 @@ def _checked_cells(index: Index, document: Mapping[str, Any], arrays: Mapping[st
         n_repeated=document["n_repeated"],
         n_empty=document["n_empty"],
         origin=document["taken"],
-        meaning=Meaning(**document["meaning"], levels=document.get("levels"), synonyms=dict(document["synonyms"])),
+        meaning=meaning,
     )
 
 

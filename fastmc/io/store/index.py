@@ -19,7 +19,8 @@ from fastmc.runtime.archive import read_archive, write_archive
 from fastmc.runtime.locations import FilePath
 from fastmc.runtime.schema import checked_array, require
 
-FORMAT = 1
+FORMAT = 2
+FORMAT_OF_RATINGS = 1  # format 2 only adds implicit data, so older releases still open a store of ratings
 INDEX = "index.npz"
 CONTENTS = "contents.npz"
 CELL_FILES = "by_user.columns", "by_user.codes", "by_user.times", "by_item.columns", "by_item.codes"
@@ -63,14 +64,14 @@ class Index:
 
 
 def write_index(
-    folder: Path, n_values: int, indptrs: Mapping[Direction, Array], files: Mapping[str, ColumnWriter], contents: Path
+    folder: Path, version: int, n_values: int, indptrs: Mapping[Direction, Array], files: Mapping[str, ColumnWriter]
 ) -> None:
-    """The last file of a store to be written. The fingerprint covers all the others, the `contents` among them."""
+    """The last file of a store to be written. The fingerprint covers all the others, the contents among them."""
     arrays = {f"{direction}.indptr": indptrs[direction] for direction in DIRECTIONS}
     arrays |= {f"{name}.checksums": files[name].checksums for name in sorted(files)}
-    contents_digest = file_digest(contents)
+    contents_digest = file_digest(folder / CONTENTS)
     document = {
-        "format": FORMAT,
+        "format": version,
         "fingerprint": fingerprint(contents_digest, arrays.values()),
         "contents": contents_digest,
         "n_values": n_values,

@@ -12,7 +12,7 @@ from fastmc.data.cells import RatingCells
 from fastmc.data.ratings import Ratings
 from fastmc.data.rows import SparseRows
 from fastmc.io.store.contents import write_contents
-from fastmc.io.store.index import CONTENTS, DIRECTIONS, Direction, write_index
+from fastmc.io.store.index import DIRECTIONS, FORMAT, FORMAT_OF_RATINGS, Direction, write_index
 from fastmc.io.store.mapped_columns import ColumnWriter
 
 
@@ -47,7 +47,8 @@ class StoreWriter:
             file.sync()
         write_contents(self._folder, cells, self._value_counts)
         indptrs = {direction: offsets(np.concatenate(counts)) for direction, counts in self._counts.items()}
-        write_index(self._folder, len(self._value_counts), indptrs, self._files, self._folder / CONTENTS)
+        version = FORMAT if cells.is_implicit else FORMAT_OF_RATINGS
+        write_index(self._folder, version, len(self._value_counts), indptrs, self._files)
 
     def _file(self, name: str, dtype: np.dtype) -> ColumnWriter:
         if name not in self._files:
