@@ -31,6 +31,7 @@ class Scale:
     strictly_above: bool  # whether a rating at the threshold is still a dislike
     dislike_grades: tuple[float, ...] = ()  # where the second, third, ... grade of dislike begins
     like_grades: tuple[float, ...] = ()
+    level_means: tuple[float, ...] = ()  # the mean training rating of each level, if there are grades
 
     @classmethod
     def of(cls, values: Array, counts: Array, like_at: Any, bounds: Any) -> "Scale":
@@ -82,10 +83,30 @@ class Scale:
                 + (IMPLICIT_HINT if counts[liked].any() else "")
             )
         if not graded:
-            return replace(self, dislike_grades=(), like_grades=())
+            return replace(self, dislike_grades=(), like_grades=(), level_means=())
         dislike_grades = _grades(values[~liked], counts[~liked])
         like_grades = _grades(values[liked], counts[liked])
-        return replace(self, dislike_grades=dislike_grades, like_grades=like_grades)
+        scale = replace(self, dislike_grades=dislike_grades, like_grades=like_grades)
+        levels = scale.levels(values)
+        means = np.bincount(levels, counts * values.astype(np.float64)) / np.bincount(levels, counts)
+        return replace(scale, level_means=tuple(means.tolist()) if scale.has_grades else ())
+
+    @property
+    def has_grades(self) -> bool:
+        return bool(self.dislike_grades or self.like_grades)
+
+    @property
+    def level_values(self) -> Array:
+        """The rating that each level stands for. A model of 0.3.0 kept no means, and takes each level's middle."""
+        if self.level_means:
+            return np.array(self.level_means)
+        first_like = self.like_at
+        if self.step:
+            n_steps = (self.like_at - self.low) / self.step
+            n_steps = math.floor(n_steps + _STEP_TOLERANCE) + 1 if self.strictly_above else math.ceil(n_steps)
+            first_like = self.low + n_steps * self.step
+        starts = np.array([self.low, *self.dislike_grades, first_like, *self.like_grades, self.high + self.step])
+        return np.asarray((starts[:-1] + starts[1:] - self.step) / 2)
 
     @property
     def first_like(self) -> int:

@@ -76,7 +76,8 @@ class PredictMixin(ClassifierMixin, FactorEstimator):  # type: ignore[misc]
         Returns
         -------
         DataFrame
-            A row for each pair: user, item, p_like, unseen_user and unseen_item.
+            A row for each pair: user, item, p_like, unseen_user and unseen_item. If the ratings had grades, such as
+            stars, expected_rating follows p_like.
         """
         model = self.sound_model_
         check_interval(model, interval)

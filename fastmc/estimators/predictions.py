@@ -13,7 +13,9 @@ from fastmc.errors import ArgumentError, InputError, shown
 from fastmc.factors.model import Model
 from fastmc.factors.side import logits
 from fastmc.kernels.factors.likelihood_terms import sigmoid
-from fastmc.runtime.workers import Workers
+from fastmc.runtime.workers import Workers, spans
+
+_PAIRS_IN_CACHE = 1 << 15
 
 
 def check_interval(model: Model, interval: Any) -> None:
@@ -32,11 +34,30 @@ def prediction_frame(
     user_rows, item_rows = model.pair_rows(users, items, allow_unknown)
     p_like = model.probabilities(user_rows, item_rows, workers)
     columns = {"user": users.distinct[users.codes], "item": items.distinct[items.codes], "p_like": p_like}
+    if model.scale.has_grades:
+        columns["expected_rating"] = _expected_ratings(model, user_rows, item_rows, p_like, workers)
     if interval is not None:
         columns |= _interval_columns(model, user_rows, item_rows, p_like, interval)
     columns["unseen_user"] = model.users.counts[user_rows] == 0
     columns["unseen_item"] = model.items.counts[item_rows] == 0
     return pd.DataFrame(columns, copy=False)
+
+
+def _expected_ratings(model: Model, user_rows: Array, item_rows: Array, p_like: Array, workers: Workers) -> Array:
+    users = model.users.side
+    items = model.items.side
+    values = model.scale.level_values
+    out = np.empty(len(p_like))
+
+    def fill(span: slice) -> None:
+        means, variances = logits(users, items, user_rows[span], item_rows[span])
+        shifts = users.shifts.take(user_rows[span], axis=0) + items.shifts.take(item_rows[span], axis=0)
+        if_disliked = model.likelihood.expected_grade(False, values, means, variances, shifts[:, 0])
+        if_liked = model.likelihood.expected_grade(True, values, means, variances, shifts[:, 1])
+        out[span] = if_disliked + p_like[span] * (if_liked - if_disliked)
+
+    workers.map(fill, spans(len(out), _PAIRS_IN_CACHE))
+    return out
 
 
 def _interval_columns(

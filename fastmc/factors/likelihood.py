@@ -66,6 +66,16 @@ class Likelihood:
         """P(like) in float64, from the mean and the variance of each logit."""
         return np.asarray(sigmoid(moderated_logit(means, variances).astype(np.float64)))
 
+    def expected_grade(self, is_like: bool, values: Array, means: Array, variances: Array, shifts: Array) -> Array:
+        """The expected rating, given that it is a like, or a dislike. `values` holds the rating of each level."""
+        grades = range(self.first_like, self.n_levels) if is_like else range(self.first_like)
+        mean, variance = grade_logit(means, variances, self.table[SLOPE, grades.start], shifts)
+        expected = np.full(len(means), values[grades.start])
+        for level in grades[:-1]:
+            p_higher = expected_sigmoid(mean - self.table[CUT_ABOVE, level], variance)
+            expected += (values[level + 1] - values[level]) * p_higher
+        return expected
+
     def rating_block(self, rows: SparseRows) -> RatingBlock:
         """These ratings and this likelihood, as the kernels take them."""
         graded = bool(np.count_nonzero(self.table[SLOPE]))

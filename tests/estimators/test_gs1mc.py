@@ -14,7 +14,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 
-from fastmc import GS1MC, InputError, Ratings, generate_ratings, metrics
+from fastmc import GS1MC, InputError, Ratings, generate_ratings, load, metrics
 from support import dense_kernels
 from tests.helpers import frame, loss, p_like
 
@@ -246,3 +246,15 @@ def test_scikit_learn(train):
     search = GridSearchCV(GS1MC(), {"rank": [1, 2]}, cv=folds, scoring="neg_log_loss").fit(X, y)
     assert search.best_params_ == {"rank": 2}
     assert_array_equal(pickle.loads(pickle.dumps(search)).predict_proba(X), search.predict_proba(X))
+
+
+def test_expected_ratings_follow_the_grades(model, train, held_out, tmp_path):
+    expected = model.predict_frame(held_out).expected_rating
+    item_means = held_out["item"].map(train.groupby("item").rating.mean())
+    assert np.std(expected - held_out.rating) < 0.9 * np.std(item_means - held_out.rating)
+    assert expected.mean() == pytest.approx(held_out.rating.mean(), abs=0.06)
+    assert expected.between(1, 5).all()
+    model.save(tmp_path / "bare", history=False)
+    assert load(tmp_path / "bare").predict_frame(held_out).expected_rating.equals(expected)
+    thumbs = train.assign(rating=train.rating > 3)
+    assert "expected_rating" not in GS1MC(max_iter=1).fit(thumbs).predict_frame(held_out)

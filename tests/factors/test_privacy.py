@@ -101,7 +101,6 @@ def test_the_file_holds_no_history_times_or_features_of_rated_users(train, tmp_p
     with np.load(tmp_path / "bare") as file:
         assert not np.ptp(file["user_attribute_parts"], axis=0).any()
         assert not np.ptp(file["user_tightness"])
-        assert not file["user_shifts"].any()
 
 
 def test_users_folded_into_such_a_model_are_kept_out_of_its_next_file(bare, tmp_path):

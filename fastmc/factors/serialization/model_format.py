@@ -53,6 +53,7 @@ SCHEMA: rules.Schema = {
         "strictly_above": rules.is_flag,
     },
     "grades": rules.pair(rules.ascending(rules.number()), rules.ascending(rules.number())),
+    "level_means?": rules.list_of(rules.number()),
     "labels": rules.either(rules.is_null, are_labels),
     "missing?": rules.list_of(rules.is_scalar),
     "levels?": rules.either(rules.is_null, rules.list_of(rules.is_scalar)),
@@ -138,6 +139,7 @@ def _packed_conventions(conventions: Conventions) -> dict[str, Any]:
     return {
         "scale": {name: getattr(scale, name) for name in _SCALE_FIELDS},
         "grades": [scale.dislike_grades, scale.like_grades],
+        "level_means": scale.level_means,
         "labels": None if conventions.labels is None else conventions.labels.tolist(),
         "missing": conventions.missing,
         "levels": conventions.levels,
@@ -160,8 +162,10 @@ def _unpacked_conventions(document: Mapping[str, Any]) -> Conventions:
 
 def _unpacked_scale(document: Mapping[str, Any]) -> Scale:
     dislike_grades, like_grades = map(tuple, document["grades"])
+    level_means = tuple(document.get("level_means", ()))
     stored_scale = {name: document["scale"][name] for name in _SCALE_FIELDS}
-    scale = Scale(**stored_scale, dislike_grades=dislike_grades, like_grades=like_grades)
+    scale = Scale(**stored_scale, dislike_grades=dislike_grades, like_grades=like_grades, level_means=level_means)
+    require(len(level_means) in (0, scale.n_levels), "the levels' means do not fit the grades")
     require(scale.low < scale.high and scale.low <= scale.like_at <= scale.high, "the scale is out of order")
     require(not scale.step or math.isfinite((scale.high - scale.low) / scale.step), "the scale has too many steps")
     require(scale.n_levels <= MAX_LEVELS, "there are too many grades")

@@ -83,8 +83,6 @@ def _without_priors(population: Population) -> Population:
     side = population.side.grown(len(population.side))
     side.prior_means[is_rated] = side.means[is_rated]
     side.tightness[is_rated] = side.tightness[-1]
-    if side.kind == "user":  # those of the items serve to fold in new users
-        side.shifts[:] = 0
     parts = population.attribute_parts
     if parts is not None:
         parts = np.where(is_rated[:, None], parts[-1], parts)

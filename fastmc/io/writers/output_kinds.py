@@ -129,11 +129,9 @@ STORE = OutputKind("a store", _is_store_file, is_folder=True)
 PARTS = OutputKind("a folder of parts that fastmc wrote", _is_part, is_folder=True)
 
 PREDICTIONS = _table(
-    "predictions",
-    "user item p_like unseen_user unseen_item",
-    "user item p_like p_low p_high logit_std unseen_user unseen_item",
+    "predictions", "user item p_like( expected_rating)?( p_low p_high logit_std)? unseen_user unseen_item"
 )
-LISTS = _table("recommendations", "user item rank score p_like unseen_user unseen_item")
+LISTS = _table("recommendations", "user item rank score( p_like)? unseen_user unseen_item( because)?")
 USER_CLUSTERS = _table("users' clusters", "user cluster probability")
 ITEM_CLUSTERS = _table("items' clusters", "item cluster probability")
 SUSPECT_USERS = _table(
