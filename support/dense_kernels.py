@@ -6,7 +6,9 @@ from scipy.special import expit
 from fastmc.kernels.arrays import BLOCK_SIZE
 from fastmc.kernels.factors import newton, prior_passes
 from fastmc.kernels.factors.likelihood_terms import CUT_ABOVE, CUT_BELOW, GRADE_SHARE, LIKED, SLOPE
-from fastmc.kernels.ranking.selection import pick_floor
+from fastmc.kernels.ranking.scoring import pick_floor
+from fastmc.runtime.workers import Workers
+from support import dense_picks
 
 
 def dense(rows):
@@ -138,12 +140,9 @@ def list_scores(model, by="pick_and_like"):
     """The score of every item for every user with ratings; -inf where it is rated."""
     scores = probabilities(model.users.side, model.items.side)[:-1, :-1]
     if by == "pick_and_like":
-        pattern = model.known_pattern
-        user_counts = model.users.counts[:-1]
-        item_counts = model.items.counts[:-1]
-        picks = (pattern.users.astype(float) * pattern.denoised_strengths(user_counts, item_counts)) @ pattern.items.T
-        picks *= np.sqrt(np.outer(user_counts + 5, item_counts + 5))
-        scores *= picks.clip(pick_floor(len(item_counts)))
+        with Workers(1) as workers:
+            picks = dense_picks.pick_scores(model.picks.model(workers), model.events)
+        scores *= picks.clip(pick_floor(len(model.items)))
     is_rated, _ = dense(model.history)
     return np.where(is_rated, -np.inf, scores)
 

@@ -14,7 +14,7 @@ from fastmc.kernels.arrays import aligned_copy, aligned_zeros
 from fastmc.kernels.factors import prior_passes
 from fastmc.kernels.linalg import sparse_products
 from fastmc.ranking.candidates import Candidates
-from fastmc.ranking.factor_scorers import PickAndLikeScorer
+from fastmc.ranking.factor_scorers import scorer_for
 from fastmc.ranking.recommender import Recommender
 from fastmc.runtime.workers import Workers
 from support import dense_kernels
@@ -88,7 +88,7 @@ class KernelCases:
         return lambda: linalg.inner(self.wide, self.narrow, self.workers), lambda: self.wide.T @ self.narrow
 
     def top_items(self):
-        scorer = PickAndLikeScorer(self.model, self.workers)
+        scorer = scorer_for(self.model, "pick_and_like", self.workers)
         recommender = Recommender(self.model, scorer, Candidates.everything(self.model), self.workers)
         rows = np.arange(len(self.users), dtype=np.uint32)
         return (

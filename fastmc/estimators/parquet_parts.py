@@ -23,6 +23,7 @@ from fastmc.io.store.contents import open_store
 from fastmc.io.writers.output_kinds import PART_NAME, PARTS
 from fastmc.io.writers.outputs import output_folder
 from fastmc.io.writers.result_tables import write_table
+from fastmc.picks.holder import Picks
 from fastmc.ranking.recommender import ListRequest, Recommender
 from fastmc.runtime.locations import FilePath
 from fastmc.runtime.workers import Workers, spans
@@ -47,7 +48,8 @@ def write_predictions(
     `options` are the last arguments of `prediction_frame`.
     """
     # Only what predictions need is sent to a cluster.
-    predictor = _PartPredictor(replace(model, history=None, known_pattern=None, times=None, fold_state=None), options)
+    factors = replace(model, history=None, known_pattern=None, times=None, picks=Picks.none(), fold_state=None)
+    predictor = _PartPredictor(factors, options)
     if are_paths(pairs) and pairs not in ([], ()):  # an empty list is a table without rows
         store = named_store(pairs)
         pairs = PairFiles(pairs) if store is None else open_store(store)

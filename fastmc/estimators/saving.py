@@ -19,7 +19,7 @@ def save_model(path: FilePath, model: Model, parameters: dict[str, Any], history
     """`parameters` are those of the estimator."""
     if not history or model.history is None:
         model = without_history(model, workers)
-    model_document, arrays = model_format.packed(model, model.pattern(workers))
+    model_document, arrays = model_format.packed(model, workers)
     document = {
         "format": model_format.FORMAT,
         "estimator": "GS1MC",

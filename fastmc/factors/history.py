@@ -37,9 +37,9 @@ class Times:
         values = cast(Array, ratings.cells.times)
         return cls(values.astype(f"{values.dtype.kind}8", copy=False), ratings.cells.time_unit)
 
-    def numbers(self, rows: ReadableRows) -> Array:
+    def numbers(self, rows: ReadableRows, cells: slice | Array = slice(None)) -> Array:
         """The times as float64, so that those of different tables compare. Dates become Unix times."""
-        values = cast(StoredRows, rows).times() if self.values is None else self.values
+        values = cast(StoredRows, rows).times(cells) if self.values is None else self.values[cells]
         if self.unit is None:
             return values.astype(np.float64, copy=False)
         return np.where(np.isnat(values.view("M8[s]")), NO_TIME, values * SECONDS_IN[self.unit])

@@ -9,6 +9,7 @@ from typing_extensions import Self
 
 from fastmc._typing import KINDS, Array, Kind
 from fastmc.data.array_ops import histogram, recoded
+from fastmc.data.attributes import Attributes
 from fastmc.data.coding import Coded
 from fastmc.data.conventions import Conventions
 from fastmc.data.encoding import FeatureUse
@@ -23,6 +24,9 @@ from fastmc.factors.model_cache import cached
 from fastmc.factors.pattern import Pattern
 from fastmc.factors.population import Population
 from fastmc.factors.side import Side, logits
+from fastmc.picks.events import Events
+from fastmc.picks.features import Features, with_attributes
+from fastmc.picks.holder import Picks
 from fastmc.runtime.workers import Workers, spans
 
 _PAIRS_PER_TASK = 1 << 15
@@ -68,12 +72,17 @@ class Model:
     converged: bool
     known_pattern: Pattern | None  # None if the fit did not need it
     times: Times | None  # of the history, if the ratings had any
+    picks: Picks  # what lists rank by, besides P(like)
     fold_state: FoldState | None  # None until a fold-in changes a rating
     is_spoiled: bool  # it was loaded with values that no fit could have, and serves only as `init`
 
     @property
     def scale(self) -> Scale:
         return self.conventions.scale
+
+    @property
+    def events(self) -> Events | None:
+        return None if self.history is None else Events(self.history, self.times)
 
     @property
     def like_factors(self) -> tuple[Array, Array]:
@@ -132,6 +141,14 @@ class Model:
             known_pattern=self.known_pattern and self.known_pattern.grown(len(users), len(items)),
             fold_state=self.fold_state and self.fold_state.grown(len(items)),
         )
+
+    def pick_features(self, attributes: Mapping[Kind, list[Attributes]]) -> Features:
+        """The features of the picks, with those in these tables. The model has all of their ids."""
+        features = self.picks.features
+        for kind in KINDS:
+            population = self.population(kind)
+            features = with_attributes(features, kind, population.ids, population.encoding, attributes[kind])
+        return features
 
     def half_sweep(self, side: Side, ratings: ReadableRows, workers: Workers, step_size: float = 1.0) -> HalfSweep:
         """An update of `side`, which holds some or all rows of one side, against this model's other side."""

@@ -22,6 +22,7 @@ from fastmc.factors.serialization.checkpoint import Checkpoint, digest
 from fastmc.factors.solvers.solver import Problem, Progress, Setup, Snapshot, Solver, Sweep, check_memory_for_fit
 from fastmc.factors.solvers.variational import AUTOMATIC_RANKS, VariationalSolver
 from fastmc.factors.warm_start import warm_start_from
+from fastmc.picks.holder import Picks
 from fastmc.runtime.locations import FilePath
 from fastmc.runtime.workers import Workers
 
@@ -97,10 +98,14 @@ def train(job: Job, workers: Workers) -> Model:
         converged=sweeps[-1].converged,
         known_pattern=fitted.pattern,
         times=Times.of(ratings),
+        picks=Picks.none(),
         fold_state=None,
         is_spoiled=False,
     )
-    return _with_unrated_ids(model, job.attributes, workers)
+    model = _with_unrated_ids(model, job.attributes, workers)
+    assert model.events is not None
+    model.picks = Picks.of(model.events, settings.seed, model.pick_features(job.attributes))
+    return model
 
 
 def biases_only(model: Model, workers: Workers) -> Model:

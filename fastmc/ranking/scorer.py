@@ -8,7 +8,10 @@ import numpy as np
 from fastmc._typing import Array
 from fastmc.data.array_ops import offsets
 from fastmc.data.rows import SparseRows
-from fastmc.kernels.ranking.selection import ScoreRule
+from fastmc.kernels.ranking.edge_sums import WeightedHistories
+from fastmc.kernels.ranking.heaps import TopLists
+from fastmc.kernels.ranking.scoring import ScoreRule
+from fastmc.picks.events import Events
 from fastmc.runtime.workers import Workers
 
 __all__ = ["ItemsByQuery", "Queries", "ScoreRule", "Scorer"]
@@ -35,6 +38,8 @@ class Queries(NamedTuple):
     ids: Array
     rows: Array  # uint32: their rows in the model; all unknown ids share the row after the last
     seen: ItemsByQuery  # the items that each user has rated, which no list may hold
+    events: Events | None = None  # a row for each query, if their histories are not the model's own
+    user_factors: Array | None = None  # a row for each query, if their factors are not the model's own
 
 
 class Scorer(ABC):
@@ -50,10 +55,13 @@ class Scorer(ABC):
     is_constant
         Whether the scorer serves only one model, and its vectors never change. Its packed items are then kept
         between calls.
+    edge_scales
+        For a scorer whose `query_parts` has edges: what their sum is multiplied by, for each item.
     """
 
     rule = ScoreRule.DOT
     is_constant = False
+    edge_scales: Array | None = None
 
     @abstractmethod
     def item_vectors(self, rows: Array) -> Array:
@@ -62,3 +70,11 @@ class Scorer(ABC):
     @abstractmethod
     def query_vectors(self, queries: Queries, workers: Workers) -> Array:
         """The vectors of these queries, in the shape (queries, depth). `workers` are the threads that it may use."""
+
+    def query_parts(self, queries: Queries, workers: Workers) -> tuple[Array, WeightedHistories]:
+        """The queries' vectors, and the edges of item graphs that are added to their dot products. By default none."""
+        return self.query_vectors(queries, workers), WeightedHistories.none(len(queries.rows))
+
+    def reasons(self, queries: Queries, lists: TopLists, workers: Workers) -> Array:
+        """For each place of the lists, the row of the item in the query's history that counts most, or else -1."""
+        return np.full(lists.items.shape, -1)

@@ -9,9 +9,12 @@ from fastmc._typing import Array
 from fastmc.data.rows import SparseRows
 from fastmc.factors.model import Model
 from fastmc.factors.model_cache import cached
-from fastmc.factors.pattern import Pattern
 from fastmc.factors.side import Side
 from fastmc.linalg import inner, row_spans
+from fastmc.picks.holder import Picks
+from fastmc.picks.pick_model import PickModel
+from fastmc.picks.spectrum import WIDTH
+from fastmc.ranking.rankable import RankableModel
 from fastmc.ranking.scorer import ItemsByQuery, Queries, Scorer
 from fastmc.ranking.top_n import ListEntries, TopNRanker, query_batches
 from fastmc.runtime.workers import Workers
@@ -22,9 +25,23 @@ _TINY = 1e-30  # keeps a vector of zeros from being divided by 0
 
 
 def similar_items(model: Model, ids: Array, rows: Array, n: int, workers: Workers) -> Iterator[pd.DataFrame]:
-    """The `n` nearest other items of each of these items, in batches."""
+    """The `n` other items that are picked and liked most like each of these items, in batches."""
+    scorer = cached(model, "similarity", lambda: SimilarityScorer.of_picks_and_likes(model, workers))
+    return _neighbour_frames(model, scorer, ids, rows, n, workers)
+
+
+def similar_picks(
+    model: RankableModel, picks: Picks, ids: Array, rows: Array, n: int, workers: Workers
+) -> Iterator[pd.DataFrame]:
+    """The same for a model that knows only picks."""
+    scorer = cached(picks, "similarity", lambda: SimilarityScorer.of_picks(picks.model(workers), workers))
+    return _neighbour_frames(model, scorer, ids, rows, n, workers)
+
+
+def _neighbour_frames(
+    model: RankableModel, scorer: Scorer, ids: Array, rows: Array, n: int, workers: Workers
+) -> Iterator[pd.DataFrame]:
     items = model.items
-    scorer = cached(model, "similarity", lambda: SimilarityScorer(model, workers))
     ranker = TopNRanker(model, scorer, None, workers)
     for batch in query_batches(len(rows), n):
         batch_ids = ids[batch]
@@ -44,26 +61,33 @@ def similar_items(model: Model, ids: Array, rows: Array, n: int, workers: Worker
 
 
 class SimilarityScorer(Scorer):
-    """The mean of two cosines: for being liked by the same people, and for being picked by them.
-
-    Both shrink towards 0 for an item of which little is known. The queries are items.
-    """
+    """Cosines that shrink towards 0 for an item of which little is known. The queries are items."""
 
     is_constant = True
 
-    def __init__(self, model: Model, workers: Workers) -> None:
+    def __init__(self, vectors: Array) -> None:
+        self._vectors = vectors  # the last row stands for any unknown item
+
+    @classmethod
+    def of_picks(cls, picks: PickModel, workers: Workers) -> "SimilarityScorer":
+        """The cosine for being picked by the same people."""
+        vectors = np.empty((len(picks.counts) + 1, WIDTH), np.float32)
+        _fill_pick_vectors(picks, 1.0, vectors, workers)
+        return cls(vectors)
+
+    @classmethod
+    def of_picks_and_likes(cls, model: Model, workers: Workers) -> "SimilarityScorer":
+        """The mean of that cosine, and of one for being liked by the same people."""
         items = model.items.side
-        pattern = model.pattern(workers)
         taste_root, taste_variances = _spread_of_tastes(model.users.side, workers)
-        # The last row stands for any unknown item. It is like what everybody picks, and is fully trusted.
-        counts = np.append(model.items.counts[:-1], len(model.users.side))
-        self._vectors = np.empty((len(items), items.rank + len(pattern.strengths)), np.float32)
+        vectors = np.empty((len(items), items.rank + WIDTH), np.float32)
 
         def fill(rows: slice) -> None:
-            self._vectors[rows, : items.rank] = _like_vectors(items, rows, taste_root, taste_variances)
-            self._vectors[rows, items.rank :] = _pick_vectors(pattern, rows, counts[rows])
+            vectors[rows, : items.rank] = _like_vectors(items, rows, taste_root, taste_variances)
 
         workers.map(fill, row_spans(len(items)))
+        _fill_pick_vectors(model.picks.model(workers), 0.5, vectors[:, items.rank :], workers)
+        return cls(vectors)
 
     def item_vectors(self, rows: Array) -> Array:
         return np.asarray(self._vectors.take(rows, axis=0))
@@ -93,15 +117,19 @@ def _like_vectors(items: Side, rows: slice, taste_root: Array, taste_variances: 
     return np.asarray(effects / np.sqrt(2 * logit_variances)[:, None])
 
 
-def _pick_vectors(pattern: Pattern, rows: slice, counts: Array) -> Array:
-    """Vectors whose dot product is half the cosine of two items' columns in the table of who rated what."""
-    picks = pattern.items[rows] * pattern.strengths
-    if rows.stop > len(pattern.items):  # the row for unknown items: the first component stands for popularity
-        popular = np.zeros(picks.shape[1], np.float32)
-        popular[0] = np.sign(pattern.items[:, 0].sum())
-        picks = np.vstack([picks, popular])
-    trust = (counts / (counts + _HALF_TRUST_COUNT)).astype(np.float32)
-    return np.asarray(picks * np.sqrt(trust / (2 * _squared_norms(picks) + _TINY))[:, None])
+def _fill_pick_vectors(picks: PickModel, share: float, out: Array, workers: Workers) -> None:
+    """Vectors whose dot product is this share of the cosine of two items' columns in the table of who picked what."""
+    vectors = picks.spectrum.vectors
+
+    def fill(rows: slice) -> None:
+        counts = np.maximum(picks.counts[rows], 1)  # an item without picks may have a vector from its features
+        trust = share * counts / (counts + _HALF_TRUST_COUNT)
+        out[rows] = vectors[rows] * np.sqrt(trust / (_squared_norms(vectors[rows]) + _TINY))[:, None]
+
+    workers.map(fill, row_spans(len(vectors)))
+    # An unknown item is like what everybody picks, for which the first component stands.
+    out[-1] = 0
+    out[-1, 0] = np.sqrt(share) * np.sign(vectors[:, 0].sum())
 
 
 def _squared_norms(vectors: Array) -> Array:

@@ -9,31 +9,35 @@ from fastmc._typing import Array
 from fastmc.kernels.arrays import aligned_zeros, padded_width
 from fastmc.kernels.simd.vector import LANES
 
-_ITEMS_PER_TASK = 64 * LANES  # whole panels, and few enough that their vectors stay in the cache
+_ITEMS_PER_TASK = 64 * LANES  # few enough that their vectors stay in the cache
 
 
 class PackedCatalogue(NamedTuple):
-    """The items to choose from, in order of falling norm."""
+    """The items to choose from, in order of falling norm. A panel is 16 of them, and zeros fill the last panel."""
 
     rows: Array  # (items,) uint32: each item's row in the model
-    panels: Array  # (panels, depth, 16): the vectors, with 16 items in a panel on every processor
-    norms: Array  # (panels,): the largest norm in each panel
+    places: Array  # uint32: for each row of the model and one more, the item's place here, or else the spare place
+    vectors: Array  # (places, depth), with zeros that fill whole vectors
+    norms: Array  # (places,)
+    edge_scales: Array  # (places,): what the sum of the edges that lead to an item is multiplied by
 
     @property
-    def depth(self) -> int:
-        """The length of an item's vector."""
-        return int(self.panels.shape[1])
+    def spare_place(self) -> int:
+        """The first place after the last panel."""
+        return len(self.vectors)
 
 
 def pack_catalogue(
     rows: Array,
+    n_items: int,
     vectors_of: Callable[[Array], Array],
     depth: int,
+    edge_scales: Array | None,
     run_tasks: Callable[[Callable[[int], None], Sequence[int]], object],
 ) -> PackedCatalogue:
-    """Sort the items in `rows` by norm, and pack them in panels.
+    """Sort by norm the items in `rows`, which are some of the model's `n_items`.
 
-    `vectors_of(rows)` gives the vectors of some items. It is asked for a few at a time, so that the panels are the
+    `vectors_of(rows)` gives the vectors of some items. It is asked for a few at a time, so that the result is the
     only large array. `run_tasks(function, tasks)` calls the function on each task, perhaps on threads.
     """
     starts = range(0, len(rows), _ITEMS_PER_TASK)
@@ -45,16 +49,22 @@ def pack_catalogue(
         norms[part] = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
 
     run_tasks(measure, starts)
-    order = np.argsort(-norms)
-    sorted_rows = rows[order].astype(np.uint32)
-    # The last item is repeated to fill the last panel.
-    padded_rows = sorted_rows.take(np.arange(padded_width(len(rows))), mode="clip")
-    panels = aligned_zeros(len(padded_rows) // LANES, depth, LANES)
+    order = np.argsort(-norms, kind="stable")
+    n_places = padded_width(len(rows))
+    catalogue = PackedCatalogue(
+        rows=rows[order].astype(np.uint32),
+        places=np.full(n_items + 1, n_places, np.uint32),
+        vectors=aligned_zeros(n_places, padded_width(depth)),
+        norms=aligned_zeros(n_places),
+        edge_scales=aligned_zeros(n_places),
+    )
+    catalogue.places[catalogue.rows] = np.arange(len(rows))
+    catalogue.norms[: len(rows)] = norms[order]
+    catalogue.edge_scales[: len(rows)] = 1 if edge_scales is None else edge_scales[catalogue.rows]
 
     def pack(start: int) -> None:
-        stop = start + _ITEMS_PER_TASK
-        vectors = vectors_of(padded_rows[start:stop])
-        panels[start // LANES : stop // LANES] = vectors.reshape(-1, LANES, depth).transpose(0, 2, 1)
+        part = slice(start, min(start + _ITEMS_PER_TASK, len(rows)))
+        catalogue.vectors[part, :depth] = vectors_of(catalogue.rows[part])
 
     run_tasks(pack, starts)
-    return PackedCatalogue(sorted_rows, panels, norms[order[::LANES]])
+    return catalogue

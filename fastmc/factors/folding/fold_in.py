@@ -22,6 +22,7 @@ from fastmc.factors.history import NO_TIME, Merge, RatingList, Times, merged
 from fastmc.factors.id_matching import MANY_IDS, mismatch
 from fastmc.factors.model import FoldState, Model, RatedRows
 from fastmc.factors.priors.regression import update_tightness
+from fastmc.picks.events import Events
 from fastmc.runtime.workers import Workers
 
 # A step size for each sweep. Many rows that move together need more sweeps, and gain from over-relaxation.
@@ -54,6 +55,12 @@ def fold_in(
         grown.fold_state = grown.fold_state or FoldState.fresh(model.basis(workers), len(grown.items))
         refitted = _refit(grown, merge, described, workers)
     grown.finish_fold_in(refitted, workers)
+
+    features = grown.pick_features(attributes)
+    if grown.events is None:
+        grown.picks = model.picks.after_private_fold_in(Events(merge.history), features, workers)
+    else:
+        grown.picks = model.picks.after_fold_in(grown.events, features)
     return grown
 
 

@@ -32,9 +32,13 @@ from fastmc.factors.solvers.registry import SOLVERS
 from fastmc.io.store.index import Address
 from fastmc.io.store.stored_rows import StoredRows
 from fastmc.kernels.factors.likelihood_terms import MAX_LEVELS
+from fastmc.picks import pick_format
+from fastmc.picks.events import Events
+from fastmc.picks.holder import Picks
+from fastmc.picks.pick_model import PickModel
 from fastmc.runtime import schema as rules
 from fastmc.runtime.schema import checked_array, require
-from fastmc.runtime.workers import spans
+from fastmc.runtime.workers import Workers, spans
 
 FORMAT = 3
 
@@ -64,12 +68,14 @@ SCHEMA: rules.Schema = {
     "store?": {"folder": rules.is_text, "fingerprint": rules.is_text},
     "times?": {"unit": rules.either(rules.is_null, rules.one_of(*SECONDS_IN))},
     "folded?": rules.is_flag,
+    "picks?": pick_format.SCHEMA,
     "user": POPULATION_SCHEMA,
     "item": POPULATION_SCHEMA,
 }
 
 
-def packed(model: Model, pattern: Pattern) -> tuple[dict[str, Any], dict[str, Array]]:
+def packed(model: Model, workers: Workers) -> tuple[dict[str, Any], dict[str, Array]]:
+    pattern = model.pattern(workers)
     document: dict[str, Any] = {
         "solver": model.solver,
         "seed": model.seed,
@@ -93,7 +99,8 @@ def packed(model: Model, pattern: Pattern) -> tuple[dict[str, Any], dict[str, Ar
     for kind in KINDS:
         document[kind], population_arrays = packed_population(model.population(kind))
         arrays |= population_arrays
-    return document, arrays
+    document["picks"], pick_arrays = pick_format.packed(model.picks, workers)
+    return document, arrays | pick_arrays
 
 
 def unpacked(document: Mapping[str, Any], arrays: Mapping[str, Array], is_spoiled: bool) -> Model:
@@ -117,6 +124,8 @@ def unpacked(document: Mapping[str, Any], arrays: Mapping[str, Array], is_spoile
         checked_array(arrays, "item_pattern", np.float32, len(items), PATTERN_RANK),
         checked_array(arrays, "pattern_strengths", np.float32, PATTERN_RANK),
     )
+    times = _unpacked_times(document["times"], arrays, history) if "times" in document else None
+    events = None if history is None else Events(history, times)
     return Model(
         solver=document["solver"],
         conventions=conventions,
@@ -128,10 +137,28 @@ def unpacked(document: Mapping[str, Any], arrays: Mapping[str, Array], is_spoile
         losses=document["losses"],
         converged=document["converged"],
         known_pattern=pattern,
-        times=_unpacked_times(document["times"], arrays, history) if "times" in document else None,
+        times=times,
+        picks=_unpacked_picks(document, arrays, events, users, items),
         fold_state=_unpacked_fold_state(arrays, pattern) if document.get("folded") else None,
         is_spoiled=is_spoiled,
     )
+
+
+def _unpacked_picks(
+    document: Mapping[str, Any],
+    arrays: Mapping[str, Array],
+    events: Events | None,
+    users: Population,
+    items: Population,
+) -> Picks:
+    """A file from before format 3 has no picks. Without a history, its pattern is all there is to make them from."""
+    seed = document["seed"]
+    if "picks" in document:
+        return pick_format.unpacked(document["picks"], arrays, events, (len(users), len(items)), seed)
+    if events is not None:
+        return Picks.of(events, seed)
+    model = PickModel.of_singular_vectors(arrays["item_pattern"], arrays["pattern_strengths"], items.counts[:-1].copy())
+    return Picks.of_model(model, None, seed, {}, int(items.counts.sum()))
 
 
 def _packed_conventions(conventions: Conventions) -> dict[str, Any]:

@@ -33,6 +33,7 @@ def without_history(model: Model, workers: Workers) -> Model:
         history=None,
         times=None,
         known_pattern=Pattern(no_users, items, strengths),
+        picks=model.picks.without_history(workers),
         fold_state=None,  # its differences from the rest of the model would show the ratings that were folded in
     )
 

@@ -70,7 +70,7 @@ class StoredRows(ReadableRows):
         check_memory(self.n_cells, f"Recoding {self.n_cells:,} ratings", "Use a larger machine.")
         return self.cells(slice(None))[1]
 
-    def times(self, places: slice = slice(None)) -> Array:
+    def times(self, places: slice | Array = slice(None)) -> Array:
         return self._file("times")[places]
 
     def cells(self, places: slice | Array) -> tuple[Array, Array]:

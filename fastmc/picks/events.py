@@ -1,0 +1,99 @@
+"""Who picked what, when, and how often."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from fastmc._typing import Array
+from fastmc.data.array_ops import offsets
+from fastmc.data.rows import ReadableRows, SparseRows
+from fastmc.kernels.arrays import read_only
+from fastmc.kernels.picks.timelines import latest_cells
+
+_REPEAT_WEIGHT = 0.5  # a pick weighs 1 + this × ln(repeats); more would let one habit fill a user's list
+
+
+class CellTimes(Protocol):
+    """The times of the cells of some rows."""
+
+    def numbers(self, rows: ReadableRows, cells: slice | Array = ...) -> Array:
+        """The times of these cells as float64. A cell without a time has −∞."""
+
+
+class Histories(NamedTuple):
+    """The picks of some users, in memory."""
+
+    indptr: Array
+    items: Array
+    times: Array | None
+    weights: Array | None  # None if every pick weighs 1
+
+    @property
+    def lengths(self) -> Array:
+        return np.diff(self.indptr)
+
+    def latest(self, most: int) -> tuple[Array, Array]:
+        """Sparse rows with the places of each user's latest picks, the latest first."""
+        indptr = offsets(np.minimum(self.lengths, most))
+        places = np.empty(indptr[-1], np.int64)
+        latest_cells(self.indptr, read_only(self.items), read_only(self.times_or_zeros), indptr, places)
+        return indptr, places
+
+    @property
+    def times_or_zeros(self) -> Array:
+        return np.zeros(len(self.items)) if self.times is None else self.times
+
+    def select(self, keep: Array) -> "Histories":
+        """Only the picks that the mask `keep` marks."""
+        indptr = offsets(keep.astype(np.int64))[self.indptr]
+        times = None if self.times is None else self.times[keep]
+        weights = None if self.weights is None else self.weights[keep]
+        return Histories(indptr, self.items[keep], times, weights)
+
+
+@dataclass(frozen=True)
+class Events:
+    """A table of picks by user, in memory or in a store. Each row is in ascending order, and has each item once."""
+
+    rows: ReadableRows
+    times: CellTimes | None = None
+    code_counts: Array | None = None  # for each code of the rows, how often the pick was repeated
+
+    @property
+    def n_users(self) -> int:
+        return self.rows.n_rows
+
+    @property
+    def n_items(self) -> int:
+        return self.rows.n_columns
+
+    def histories(self, users: Array) -> Histories:
+        """The picks of these users. A user past the end has none."""
+        exists = users < self.n_users
+        if len(users) and exists.all() and (np.diff(users.astype(np.int64)) == 1).all():
+            return self.block(slice(int(users[0]), int(users[-1]) + 1))
+        lengths = np.zeros(len(users), np.int64)
+        starts = self.rows.indptr[users[exists]]
+        lengths[exists] = self.rows.indptr[users[exists] + 1] - starts
+        indptr = offsets(lengths)
+        cells = np.repeat(starts - indptr[:-1][exists], lengths[exists]) + np.arange(indptr[-1])
+        return self._histories(indptr, cells)
+
+    def block(self, users: slice) -> Histories:
+        """The picks of consecutive users, without a copy of their items."""
+        bounds = self.rows.bounds(users)
+        return self._histories(bounds - bounds[0], slice(int(bounds[0]), int(bounds[-1])))
+
+    def _histories(self, indptr: Array, cells: slice | Array) -> Histories:
+        items, codes = self.rows.cells(cells)
+        times = None if self.times is None else self.times.numbers(self.rows, cells)
+        weights = None
+        if self.code_counts is not None:
+            repeats = np.maximum(self.code_counts[codes], 1, dtype=np.float32)
+            weights = 1 + np.float32(_REPEAT_WEIGHT) * np.log(repeats)
+        return Histories(indptr, items, times, weights)
+
+
+def rows_without_codes(indptr: Array, columns: Array, n_columns: int) -> SparseRows:
+    return SparseRows(indptr, columns, np.zeros(len(columns), np.uint8), n_columns)

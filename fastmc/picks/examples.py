@@ -1,0 +1,140 @@
+"""What the weights are learned from: each held-out user's likeliest items, their terms, and which were picked."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastmc._typing import Array
+from fastmc.data.array_ops import pair_keys
+from fastmc.kernels.picks.edge_terms import N_TERMS, ItemSpace, add_candidate_terms, weighted_edges
+from fastmc.kernels.picks.neighbours import NewRows, PlainRows
+from fastmc.kernels.ranking.edge_sums import Graph, WeightedHistories
+from fastmc.kernels.ranking.heaps import TopLists
+from fastmc.kernels.ranking.scoring import Scoring
+from fastmc.kernels.ranking.selection import ItemsOfQueries, Search
+from fastmc.picks.events import Histories
+from fastmc.picks.graphs import GraphSource, item_space
+from fastmc.picks.pick_model import PickModel
+from fastmc.picks.search import best_items
+from fastmc.picks.sequences import channel_weights
+from fastmc.picks.spectrum import Spectrum
+from fastmc.picks.table import PickTable
+from fastmc.picks.weights import Weights, band_filters
+from fastmc.runtime.workers import Workers, spans
+
+_CANDIDATES = 50  # more would teach the weights about places that no list reaches
+_QUERIES_PER_TASK = 256
+
+
+class Examples(NamedTuple):
+    """A row for each query, and a column for each of its candidates."""
+
+    terms: Array  # (queries, candidates, terms), in the order of `Weights.linear`, times the start's item scales
+    log_counts: Array  # ln(count + 1) of each candidate
+    is_target: Array
+    is_filled: Array  # a small catalogue has too few candidates
+
+
+def examples_of(
+    table: PickTable,
+    spectrum: Spectrum,
+    sources: list[GraphSource],
+    queries: Histories,
+    targets: Histories,
+    workers: Workers,
+) -> Examples:
+    """The candidates are the best items under the fixed weights. A query without a target among them is dropped."""
+    with_order = len(sources) > 1
+    start = Weights.fixed(with_order)
+    space = item_space(spectrum.vectors, table.dampings)
+    weights = channel_weights(queries, space.dampings, with_order)
+
+    raw_graphs = []
+    graphs = []
+    for source in sources:
+        is_needed = np.zeros(len(table.item_counts), bool)
+        is_needed[queries.items[weights[source.channels][-1] > 0]] = True
+        raw_graphs.append(source.raw_rows(np.flatnonzero(is_needed), workers))
+        graphs += _weighted(raw_graphs[-1], source.is_in_time, space, start.edges[source.channels], workers)
+
+    model = PickModel(spectrum, graphs, start, table.item_counts)
+    histories = WeightedHistories.of(queries.indptr, queries.items, weights, graphs)
+    sums = model.channel_sums(histories, workers)
+    lists = _candidates(model, histories, sums, workers)
+    is_target = _are_targets(lists, targets)
+    has_target = is_target.any(axis=1)
+    candidates = lists.items[has_target]
+
+    kept_cells = np.repeat(has_target, queries.lengths)
+    kept = PlainRows(np.append(0, queries.lengths[has_target].cumsum()), queries.items[kept_cells])
+    weights = np.compress(kept_cells, weights, axis=1)
+    parts = [
+        _edge_terms(kept, weights[source.channels], candidates, raw, source.is_in_time, space, workers)
+        for source, raw in zip(sources, raw_graphs, strict=True)
+    ]
+    parts += [_band_terms(sums[:, has_target], candidates, spectrum, workers), model.popularities[candidates, None]]
+    terms = np.concatenate(parts, axis=2)
+    terms *= model.item_scales[candidates, None]
+    log_counts = np.log1p(table.item_counts[candidates], dtype=np.float32)
+    return Examples(terms, log_counts, is_target[has_target], lists.is_filled[has_target])
+
+
+def _weighted(raw: NewRows, is_in_time: bool, space: ItemSpace, weights: Array, workers: Workers) -> list[Graph]:
+    values = np.empty((len(weights), len(raw.columns)), np.float32)
+    items = np.arange(len(raw.indptr) - 1, dtype=np.uint32)
+    weights = weights.astype(np.float32)
+
+    def fill(rows: slice) -> None:
+        part = raw._replace(indptr=raw.indptr[rows.start : rows.stop + 1])
+        weighted_edges(items[rows], part, is_in_time, space, weights, values)
+
+    workers.map(fill, spans(len(items), 4096))
+    return [Graph(raw.indptr, raw.columns, channel) for channel in values]
+
+
+def _candidates(model: PickModel, histories: WeightedHistories, sums: Array, workers: Workers) -> TopLists:
+    vectors = model.query_vectors(sums)
+    seen = ItemsOfQueries(histories.indptr, histories.items, np.arange(len(vectors), dtype=np.uint32))
+    nothing = seen._replace(indptr=seen.indptr[:1])
+    return best_items(
+        Search(vectors, histories, seen, nothing, Scoring()), model.catalogue(workers), _CANDIDATES, workers
+    )
+
+
+def _are_targets(lists: TopLists, targets: Histories) -> Array:
+    queries = np.arange(len(lists.items))
+    wanted = pair_keys(np.repeat(queries, targets.lengths), targets.items)
+    listed = pair_keys(queries[:, None], lists.items)
+    return np.asarray((wanted.take(wanted.searchsorted(listed), mode="clip") == listed) & lists.is_filled)
+
+
+def _edge_terms(
+    histories: PlainRows,
+    weights: Array,
+    candidates: Array,
+    raw: NewRows,
+    is_in_time: bool,
+    space: ItemSpace,
+    workers: Workers,
+) -> Array:
+    terms = np.zeros((*candidates.shape, len(weights), N_TERMS), np.float32)
+
+    def add_up(queries: slice) -> None:
+        part = histories._replace(indptr=histories.indptr[queries.start : queries.stop + 1])
+        slots = np.zeros(len(space.dampings), np.uint8)
+        add_candidate_terms(part, weights, candidates[queries], raw, is_in_time, space, slots, terms[queries])
+
+    workers.map(add_up, spans(len(candidates), _QUERIES_PER_TASK))
+    return terms.reshape(*candidates.shape, len(weights) * N_TERMS)
+
+
+def _band_terms(sums: Array, candidates: Array, spectrum: Spectrum, workers: Workers) -> Array:
+    filters = band_filters(spectrum.eigenvalues)
+    terms = np.empty((*candidates.shape, len(sums) * len(filters)), np.float32)
+
+    def fill(queries: slice) -> None:
+        filtered = np.einsum("cqk,bk->qcbk", sums[:, queries], filters).reshape(-1, terms.shape[2], filters.shape[1])
+        terms[queries] = spectrum.vectors[candidates[queries]] @ filtered.transpose(0, 2, 1)
+
+    workers.map(fill, spans(len(candidates), _QUERIES_PER_TASK))
+    return terms

@@ -1,0 +1,165 @@
+"""The two graphs of items: picked by the same users, and picked close together in time."""
+
+import math
+import queue
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import numpy as np
+
+from fastmc._typing import Array
+from fastmc.data.array_ops import offsets
+from fastmc.data.rows import ReadableRows, SparseRows
+from fastmc.kernels.arrays import read_only
+from fastmc.kernels.picks.edge_terms import ItemSpace, weighted_edges
+from fastmc.kernels.picks.neighbours import (
+    NewRows,
+    PlainRows,
+    RowChoice,
+    RowScratch,
+    nearby_pick_rows,
+    shared_user_rows,
+)
+from fastmc.kernels.ranking.edge_sums import Graph
+from fastmc.picks.table import PickTable
+from fastmc.runtime.memory import check_memory
+from fastmc.runtime.workers import Workers, spans
+
+# More edges give slightly better lists, and cost time and memory in proportion.
+_EDGES_PER_ROOT_OF_ITEMS = 1.25
+_EDGE_RANGE = 64, 256
+_EDGES_IN_TIME = 64
+_EDGES_PER_PICK = 32  # a rare item's further neighbours are chance
+_EDGES_PER_PICK_IN_LARGE_GRAPHS = 6
+_LARGE_GRAPH = 1 << 24  # edges
+
+_KEY_POWER = 0.7  # of the damping by which edges compete; 0 would keep only those to popular items
+_ITEMS_PER_TASK = 512
+_TASKS_PER_THREAD = 8  # the results of so many wait in memory before they are joined
+
+
+class GraphSource(ABC):
+    """Builds any rows of one graph."""
+
+    is_in_time: bool
+    channels: slice  # those of the model that this graph serves
+
+    def __init__(self, table: PickTable, most_edges: int, min_users: int) -> None:
+        self._n_items = len(table.item_counts)
+        self._limits = _edge_limits(table.item_counts * (table.item_counts >= min_users), most_edges)
+        self._key_scales = table.dampings ** np.float32(_KEY_POWER)
+        self._min_users = min_users
+
+    def raw_rows(self, items: Array, workers: Workers) -> NewRows:
+        """The edges of these ascending items with their sums, in a graph whose other rows are empty."""
+        indptr, columns, (sums,) = self._joined_rows(items, lambda _, rows: [rows.sums], [(2,)], workers)
+        return NewRows(indptr, columns, sums)
+
+    def weighted_rows(self, items: Array, space: ItemSpace, weights: Array, workers: Workers) -> list[Graph]:
+        """The same edges with their values, in a graph for each row of `weights`."""
+        weights = np.ascontiguousarray(weights, np.float32)
+
+        def values_of(task_items: Array, rows: NewRows) -> list[Array]:
+            values = np.empty((len(weights), len(rows.columns)), np.float32)
+            weighted_edges(task_items, rows, self.is_in_time, space, weights, values)
+            return list(values)
+
+        indptr, columns, channels = self._joined_rows(items, values_of, [()] * len(weights), workers)
+        return [Graph(indptr, columns, values) for values in channels]
+
+    @abstractmethod
+    def _build(self, choice: RowChoice, scratch: RowScratch, out: NewRows) -> None:
+        """Run the graph's kernel."""
+
+    def _joined_rows(
+        self,
+        items: Array,
+        values_of: Callable[[Array, NewRows], list[Array]],
+        shapes: list[tuple[int, ...]],
+        workers: Workers,
+    ) -> tuple[Array, Array, list[Array]]:
+        """Build the rows on threads. `values_of` gives arrays with an entry of one of these `shapes` for each edge."""
+        items = items[self._limits[items] > 0].astype(np.uint32)
+        most_edges = int(self._limits[items].sum())
+        check_memory(most_edges * 4 * (1 + len(shapes)), f"A graph of {len(items):,} items", "Use a larger machine.")
+        arrays = [np.empty(most_edges, np.uint32), *(np.empty((most_edges, *shape), np.float32) for shape in shapes)]
+        counts = np.zeros(self._n_items, np.int64)
+        free_scratch: queue.SimpleQueue[RowScratch] = queue.SimpleQueue()
+        tasks = spans(len(items), _ITEMS_PER_TASK)
+        for _ in range(min(workers.count, len(tasks))):
+            free_scratch.put(RowScratch.of(self._n_items))
+
+        def run(task: slice) -> list[Array]:
+            scratch = free_scratch.get()
+            try:
+                rows = self._rows(items[task], scratch)
+            finally:
+                free_scratch.put(scratch)
+            counts[items[task]] = np.diff(rows.indptr)
+            return [rows.columns, *values_of(items[task], rows)]
+
+        n_edges = 0
+        for wave in spans(len(tasks), _TASKS_PER_THREAD * workers.count):
+            for parts in workers.map(run, tasks[wave]):
+                for array, part in zip(arrays, parts, strict=True):
+                    array[n_edges : n_edges + len(part)] = part
+                n_edges += len(parts[0])
+        # The rest of each array was never touched, so it takes no memory.
+        return offsets(counts), arrays[0][:n_edges], [array[:n_edges] for array in arrays[1:]]
+
+    def _rows(self, items: Array, scratch: RowScratch) -> NewRows:
+        limits = self._limits[items]
+        room = int(limits.sum()) + 1
+        out = NewRows(np.zeros(len(items) + 1, np.int64), np.empty(room, np.uint32), np.empty((room, 2), np.float32))
+        self._build(RowChoice(items, limits, self._key_scales, self._min_users), scratch, out)
+        n_edges = out.indptr[-1]
+        return NewRows(out.indptr, out.columns[:n_edges], out.sums[:n_edges])
+
+
+class SharedUsers(GraphSource):
+    """Joins items that the same users have picked."""
+
+    is_in_time = False
+    channels = slice(0, 1)
+
+    def __init__(self, table: PickTable, min_users: int) -> None:
+        n_picked = np.count_nonzero(table.item_counts)
+        super().__init__(table, int(np.clip(_EDGES_PER_ROOT_OF_ITEMS * math.sqrt(n_picked), *_EDGE_RANGE)), min_users)
+        self._table = table
+
+    def _build(self, choice: RowChoice, scratch: RowScratch, out: NewRows) -> None:
+        table = self._table
+        shared_user_rows(_plain(table.by_user), _plain(table.by_item), table.user_weights, choice, scratch, out)
+
+
+class NearbyPicks(GraphSource):
+    """Joins an item to those that come soon after it, or shortly before it, in users' histories."""
+
+    is_in_time = True
+    channels = slice(1, None)
+
+    def __init__(self, table: PickTable, sequences: SparseRows, min_users: int, workers: Workers) -> None:
+        """`sequences` has each user's latest items, the latest first."""
+        super().__init__(table, _EDGES_IN_TIME, min_users)
+        self._sequences = sequences
+        self._by_item = sequences.with_codes(np.arange(sequences.n_cells, dtype=np.uint32)).transposed(workers)
+
+    def _build(self, choice: RowChoice, scratch: RowScratch, out: NewRows) -> None:
+        nearby_pick_rows(_plain(self._sequences), _plain(self._by_item), self._by_item.codes, choice, scratch, out)
+
+
+def item_space(vectors: Array, dampings: Array) -> ItemSpace:
+    norms = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+    return ItemSpace(vectors, np.divide(1, norms, out=np.zeros_like(norms), where=norms > 1e-15), dampings)
+
+
+def _edge_limits(counts: Array, most_edges: int) -> Array:
+    limits = np.minimum(most_edges, _EDGES_PER_PICK * counts)
+    if limits.sum() > _LARGE_GRAPH:
+        limits = np.minimum(most_edges, _EDGES_PER_PICK_IN_LARGE_GRAPHS * counts)
+    return np.asarray(limits, np.int64)
+
+
+def _plain(rows: ReadableRows) -> PlainRows:
+    """A store's cells are mapped, not copied."""
+    return PlainRows(read_only(rows.indptr), read_only(rows.columns))

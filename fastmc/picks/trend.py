@@ -1,0 +1,135 @@
+"""What is rising: a factor for each item, from the share of its picks that are recent."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastmc._typing import Array
+from fastmc.data.array_ops import histogram
+from fastmc.kernels.arrays import aligned_copy, aligned_zeros, read_only
+from fastmc.kernels.picks.timelines import N_DECAY_RATES, add_decayed_counts
+from fastmc.picks.events import Events
+
+# The latest picks are held out to choose the half-life and the power. More would look further ahead than a list must.
+_HELD_OUT_SHARE = 0.01
+_FEWEST_HELD_OUT = 200
+_LARGEST_HELD_OUT_SHARE = 0.2
+
+_PRIOR_PICKS = 5  # an item starts with so many picks of average age; fewer would let one new pick make a trend
+_LEAST_GAIN = 20.0  # in held-out log-likelihood; a smaller one may be chance
+_STRAY_SHARE = 5e-4  # so many of the times may be wrong, and lie in the future
+_LARGEST_POWER = 1.5
+_SAMPLED_TIMES = 1 << 16
+_SAMPLED_USERS = 1000
+_SAMPLED_ITEMS = 1 << 14
+_NEWTON_STEPS = 5
+
+
+class Trend(NamedTuple):
+    rate: float  # ln 2 over the half-life, in the unit of the times
+    power: float
+
+    @classmethod
+    def learned_from(cls, events: Events) -> "Trend | None":
+        """None unless the times are on one clock for all users, and recent picks foretell the next ones."""
+        if events.times is None or _are_places_in_histories(events):
+            return None
+        times = _sampled_times(events)
+        share = max(_HELD_OUT_SHARE, _FEWEST_HELD_OUT / events.rows.n_cells)
+        if share > _LARGEST_HELD_OUT_SHARE or not len(times):
+            return None
+        earlier_times = times[times < _quantile(times, 1 - share)]
+        if not len(earlier_times):
+            return None
+        cut = earlier_times[-1]
+        now = _now(times)
+        shortest = (now - cut) / 4
+        rates = math.log(2) / np.geomspace(shortest, max(shortest, now - _quantile(times, 0.1)), N_DECAY_RATES)
+        if not 1e-30 < rates.min() <= rates.max() < 1e30:
+            return None
+        gain, rate, power = _best_trend(events, cut, rates)
+        return cls(rate, min(power, _LARGEST_POWER)) if gain > _LEAST_GAIN and power > 0 else None
+
+    def factors(self, events: Events) -> Array:
+        """Each item's factor, at the time of the latest picks."""
+        rates = aligned_copy(np.full(N_DECAY_RATES, self.rate))
+        now = _now(_sampled_times(events))
+        decayed = aligned_zeros(events.n_items, N_DECAY_RATES)
+        counts = np.zeros(events.n_items, np.int64)
+        for users in events.rows.blocks:
+            block = events.block(users)
+            add_decayed_counts(read_only(block.items), np.minimum(block.times_or_zeros, now), now, rates, decayed)
+            counts += histogram(block.items, events.n_items)
+        return np.asarray(_recency(decayed[:, 0], counts) ** self.power, np.float32)
+
+
+def _best_trend(events: Events, cut: float, rates: Array) -> tuple[float, float, float]:
+    """The gain, the rate and the power that foretell best which items are picked after the time `cut`."""
+    decayed = aligned_zeros(events.n_items, N_DECAY_RATES)
+    counts = np.zeros(events.n_items, np.int64)
+    later_counts = np.zeros(events.n_items, np.int64)
+    for users in events.rows.blocks:
+        block = events.block(users)
+        times = block.times_or_zeros.copy()
+        add_decayed_counts(read_only(block.items), times, cut, aligned_copy(rates), decayed)
+        counts += histogram(block.items[times <= cut], events.n_items)
+        later_counts += histogram(block.items[times > cut], events.n_items)
+
+    items = np.argsort(-counts, kind="stable")[: min(_SAMPLED_ITEMS, np.count_nonzero(counts))]
+    log_counts = np.log(counts[items] + 1.0)
+    without_trend, _ = _log_linear_fit(log_counts[None], later_counts[items])
+    results = []
+    for rate, recent in zip(rates, decayed[items].T, strict=True):
+        covariates = np.array([log_counts, np.log(_recency(recent, counts[items]))])
+        log_likelihood, coefficients = _log_linear_fit(covariates, later_counts[items])
+        results.append((log_likelihood - without_trend, float(rate), float(coefficients[1])))
+    return max(results)
+
+
+def _recency(decayed: Array, counts: Array) -> Array:
+    """How recent each item's picks are, where 1 is the average."""
+    average = max(float(decayed.sum(dtype=np.float64)), 1e-9) / max(1, counts.sum())
+    return np.asarray((decayed / average + _PRIOR_PICKS) / (counts + _PRIOR_PICKS))
+
+
+def _log_linear_fit(covariates: Array, picks: Array) -> tuple[float, Array]:
+    """The log-likelihood and the coefficients of P(item) ∝ exp(coefficients @ covariates)."""
+    coefficients = np.array([1.0, 0.5][: len(covariates)])
+    n_picks = picks.sum()
+    for _ in range(_NEWTON_STEPS):
+        shares = np.exp(_log_shares(coefficients @ covariates))
+        centred = covariates - (covariates @ shares)[:, None]
+        curvature = n_picks * (centred * shares) @ centred.T + np.eye(len(covariates))
+        coefficients += np.linalg.solve(curvature, centred @ picks).clip(-0.5, 0.5)
+    return float(picks @ _log_shares(coefficients @ covariates)), coefficients
+
+
+def _log_shares(logits: Array) -> Array:
+    logits = logits - logits.max()
+    return np.asarray(logits - np.log(np.exp(logits).sum()))
+
+
+def _are_places_in_histories(events: Events) -> bool:
+    """Such times count from the same start for most users, and say nothing of what is recent."""
+    users = np.flatnonzero(events.rows.counts)
+    histories = events.histories(users[:: 1 + len(users) // _SAMPLED_USERS])
+    first_times = np.minimum.reduceat(histories.times_or_zeros, histories.indptr[:-1])
+    earliest = first_times.min()
+    return bool(earliest in (0, 1) and 2 * np.count_nonzero(first_times == earliest) > len(first_times))
+
+
+def _sampled_times(events: Events) -> Array:
+    """Some of the known times, in ascending order."""
+    assert events.times is not None
+    n_cells = events.rows.n_cells
+    times = events.times.numbers(events.rows, np.arange(0, n_cells, 1 + n_cells // _SAMPLED_TIMES))
+    return np.sort(times[np.isfinite(times)])
+
+
+def _now(times: Array) -> float:
+    return _quantile(times, 1 - _STRAY_SHARE) if len(times) else 0.0
+
+
+def _quantile(ascending: Array, share: float) -> float:
+    return float(ascending[int(share * len(ascending))])

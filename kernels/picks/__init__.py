@@ -1,0 +1,1 @@
+"""Building the pick model's graphs, and the terms that its weights are learned on."""
