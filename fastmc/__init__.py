@@ -11,6 +11,7 @@ _HOMES = {
     "CDMC": "estimators.cdmc",
     "Evaluation": "evaluation.result",
     "GS1MC": "estimators.gs1mc",
+    "ImplicitRecommender": "estimators.implicit_recommender",
     "InputError": "errors",
     "Ratings": "data.ratings",
     "UMA": "estimators.uma",
@@ -41,6 +42,7 @@ if TYPE_CHECKING:  # the same names, for mypy and editors
     from fastmc.estimators.cdmc import CDMC as CDMC
     from fastmc.estimators.detector import AttackDetector as AttackDetector
     from fastmc.estimators.gs1mc import GS1MC as GS1MC
+    from fastmc.estimators.implicit_recommender import ImplicitRecommender as ImplicitRecommender
     from fastmc.estimators.model_file import load as load
     from fastmc.estimators.sparse_subspace_clustering import SparseSubspaceClustering as SparseSubspaceClustering
     from fastmc.estimators.uma import UMA as UMA

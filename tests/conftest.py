@@ -47,6 +47,21 @@ def thumbs():
     return fastmc.generate_ratings(300_000, 3000, 1000)
 
 
+@pytest.fixture(scope="session")
+def clicks():
+    """Timed clicks, with repeats, of 200 users on 80 items. An id's remainder by 4 is its genre."""
+    random = np.random.default_rng(0)
+    users = random.integers(200, size=2500)
+    genres = np.where(random.random(len(users)) < 0.9, users % 4, random.integers(4, size=len(users)))
+    items = 4 * random.integers(20, size=len(users)) + genres
+    return pd.DataFrame({"user": users, "item": items, "time": 1_700_000_000 + 600 * np.arange(len(users))})
+
+
+@pytest.fixture(scope="session")
+def click_model(clicks):
+    return fastmc.ImplicitRecommender().fit(clicks)
+
+
 @pytest.fixture
 def run(capsysbinary, monkeypatch, tmp_path, train, model):
     """Runs a command in a folder that holds ratings.csv and model.fastmc. Gives its stdout and stderr."""

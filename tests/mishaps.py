@@ -68,7 +68,7 @@ def damaged_copies(whole):
         forged = io.BytesIO()
         with zipfile.ZipFile(forged, "w") as archive:
             for member, content in members.items():
-                archive.writestr(member.filename, header if member.filename == "user_factors.npy" else content)
+                archive.writestr(member.filename, header if member.filename == "user_counts.npy" else content)
         yield forged.getvalue()
     sizes_offset = whole.rindex(b"PK\x01\x02") + 20  # in the last entry of the archive's directory
     yield whole[:sizes_offset] + b"\xff\xff\xff\x7f" * 2 + whole[sizes_offset + 8 :]

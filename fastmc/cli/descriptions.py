@@ -1,6 +1,6 @@
 """Descriptions of ratings, scales and models that several commands print. The `_facts` functions are for JSON."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import fastmc
 from fastmc.cli.output import Output
@@ -8,6 +8,8 @@ from fastmc.cli.output import Output
 if TYPE_CHECKING:
     from fastmc.data.encoding import FeatureUse
     from fastmc.data.scale import Scale
+
+    Estimator: TypeAlias = fastmc.GS1MC | fastmc.ImplicitRecommender
 
 _MAX_LISTED_VALUES = 101  # enough for a scale from 0 to 100; a continuous scale would flood the JSON
 _MAX_LISTED_NUMBERS = 20
@@ -27,6 +29,7 @@ def ratings_facts(ratings: "fastmc.Ratings") -> dict[str, Any]:
         "n_ratings": len(ratings),
         "n_users": len(ratings.users),
         "n_items": len(ratings.items),
+        "implicit": ratings.is_implicit,
         "read": ratings.cells.origin,
         "n_repeated": ratings.cells.n_repeated,
         "n_empty": ratings.cells.n_empty,
@@ -44,18 +47,22 @@ def scale_facts(scale: "Scale") -> dict[str, Any]:
     }
 
 
-def model_facts(model: "fastmc.GS1MC") -> dict[str, Any]:
+def model_facts(model: "Estimator") -> dict[str, Any]:
     fitted = model.model_
-    return {
+    facts = {
         "estimator": type(model).__name__,
         "n_ratings": fitted.users.counts.sum(),
         "n_users": len(fitted.users),
         "n_items": len(fitted.items),
+        "features": [use._asdict() for use in fitted.feature_uses()],
+    }
+    if not isinstance(model, fastmc.GS1MC):
+        return facts | {"times": fitted.times is not None}
+    return facts | {
         "scale": scale_facts(model.scale_),
         "rank": model.rank_,
         "n_sweeps": model.n_iter_,
         "converged": model.converged_,
-        "features": [use._asdict() for use in fitted.feature_uses()],
     }
 
 
@@ -68,6 +75,13 @@ def describe_features(uses: "list[FeatureUse]") -> list[str]:
     return [f"{len(numbers):,} features: number", *(str(use) for use in uses if use not in counted)]
 
 
-def describe_fit(model: "fastmc.GS1MC") -> str:
+def describe_scale(model: "Estimator") -> list[str]:
+    """A line, or none for implicit data."""
+    return [f"scale: {model.scale_}"] if isinstance(model, fastmc.GS1MC) else []
+
+
+def describe_fit(model: "Estimator") -> str:
+    if not isinstance(model, fastmc.GS1MC):
+        return "fitted to implicit data" + ("" if model.model_.times is None else ", with its times")
     description = f"fitted at rank {model.rank_} in {model.n_iter_} sweeps"
     return description if model.converged_ else f"{description}, cut short"

@@ -3,14 +3,20 @@
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import fastmc
-from fastmc.cli.descriptions import describe_features, describe_fit, model_facts
-from fastmc.cli.options import LikeAt, ScaleEnds, Scheduler, Seed, parse_like_at
+from fastmc.cli.descriptions import describe_features, describe_fit, describe_scale, model_facts
+from fastmc.cli.options import LikeAt, ScaleEnds, Scheduler, Seed, parse_like_at, refuse_options
 from fastmc.cli.output import FileOutput, Output
 from fastmc.cli.panels import FITTING, LARGE_JOBS
 from fastmc.cli.paths import PathRole
+
+if TYPE_CHECKING:
+    from fastmc.cli.descriptions import Estimator
+    from fastmc.factors.solvers.solver import Progress
+
+ONLY_FOR_RATINGS = "This is implicit data, which has no likes, factors or sweeps"
 
 # The arguments of `fit` that come from a file, by whose ids the file holds.
 ATTRIBUTE_NAMES = {"user": ("user_groups", "user_features"), "item": ("item_groups", "item_features")}
@@ -48,7 +54,10 @@ class FitOptions:
             "random_state": self.seed,
         }
 
-    def make_estimator(self, threads: int | None) -> "fastmc.GS1MC":
+    def make_estimator(self, threads: int | None, is_implicit: bool) -> "Estimator":
+        if is_implicit:
+            refuse_options(self, ONLY_FOR_RATINGS, allowed=["seed", *ATTRIBUTE_NAMES["user"], *ATTRIBUTE_NAMES["item"]])
+            return fastmc.ImplicitRecommender(n_jobs=threads, random_state=self.seed)
         parameters = self.common_parameters(threads)
         parameters["solver"] = self.solver  # the estimator checks the name
         return fastmc.GS1MC(**parameters)
@@ -79,17 +88,21 @@ class LargeFitOptions:
         return {"client": self.scheduler, "checkpoint": self.checkpoint}
 
 
-def fit_model(model: "fastmc.GS1MC", ratings: "fastmc.Ratings", output: Output, **fit_arguments: Any) -> None:
+def fit_model(model: "Estimator", ratings: "fastmc.Ratings", output: Output, **fit_arguments: Any) -> None:
     """Fit with a progress bar. Then note the rule for likes, and how the fit went."""
     started = time.perf_counter()
     with output.progress("Fitting") as progress:
-        model.fit(ratings, progress=progress, **fit_arguments)
+        model.fit(ratings, **progress_argument(model, progress), **fit_arguments)
     seconds = time.perf_counter() - started
-    output.note(f"scale: {model.scale_}")
-    for line in describe_features(model.model_.feature_uses()):
+    for line in describe_scale(model) + describe_features(model.model_.feature_uses()):
         output.note(line)
     output.note(f"{describe_fit(model)}, {seconds:.2f} s")
     output.record(model=model_facts(model))
+
+
+def progress_argument(model: "Estimator", progress: "Progress | None") -> dict[str, Any]:
+    """A fit to implicit data has no sweeps to report."""
+    return {"progress": progress} if isinstance(model, fastmc.GS1MC) else {}
 
 
 def note_features(ratings: "fastmc.Ratings", attributes: dict[str, Any], threads: int | None, output: Output) -> None:
@@ -109,7 +122,7 @@ def note_features(ratings: "fastmc.Ratings", attributes: dict[str, Any], threads
         output.record(features=[use._asdict() for use in uses])
 
 
-def save_model(model: "fastmc.GS1MC", path: Path, history: bool, output: FileOutput) -> None:
+def save_model(model: "Estimator", path: Path, history: bool, output: FileOutput) -> None:
     model.set_params(n_jobs=None)  # --threads applies to this run, so it is not saved
     model.save(path, history=history, overwrite=output.force)
     output.note_written(path)

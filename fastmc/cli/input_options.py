@@ -12,6 +12,7 @@ from fastmc.cli.output import Output
 from fastmc.cli.panels import READING
 
 if TYPE_CHECKING:
+    from fastmc.cli.descriptions import Estimator
     from fastmc.data.tables import Table
     from fastmc.io.pair_files import PairFiles
 
@@ -68,11 +69,7 @@ class PairOptions:
 class RatingOptions(PairOptions):
     """How to read a file of ratings."""
 
-    implicit: Annotated[
-        bool, READING.option("Each row is a click, a purchase or the like, and repeats count.", "--implicit")
-    ] = False
     rating: Annotated[str | None, READING.option("The rating column.", metavar="COLUMN")] = None
-    count: Annotated[str | None, READING.option("With --implicit, the column of counts.", metavar="COLUMN")] = None
     time: Annotated[str | None, READING.option("The time column.", metavar="COLUMN")] = None
     time_format: Annotated[
         str | None,
@@ -100,7 +97,7 @@ class RatingOptions(PairOptions):
         return arguments
 
     def read_ratings(
-        self, paths: list[Path], threads: int | None, output: Output, model: "fastmc.GS1MC | None" = None
+        self, paths: list[Path], threads: int | None, output: Output, model: "Estimator | None" = None
     ) -> "fastmc.Ratings":
         """Read the ratings and note their summary. A model supplies the columns and codes that no option gives."""
         from fastmc.io.readers.input_paths import named_store
@@ -112,3 +109,20 @@ class RatingOptions(PairOptions):
             ratings = fastmc.read_ratings(paths, **arguments, model=model, n_jobs=threads)
         note_ratings(ratings, output)
         return ratings
+
+
+@dataclass
+class RatingOrClickOptions(RatingOptions):
+    """How to read a file of ratings, or of implicit data."""
+
+    implicit: Annotated[
+        bool, READING.option("Each row is a click, a purchase or the like, and repeats count.", "--implicit")
+    ] = False
+    count: Annotated[str | None, READING.option("With --implicit, the column of counts.", metavar="COLUMN")] = None
+
+    def is_implicit(self, paths: list[Path]) -> bool:
+        """A store knows what it holds."""
+        from fastmc.io.readers.input_paths import named_store
+
+        store = named_store(paths)
+        return self.implicit or (store is not None and fastmc.open_store(store).is_implicit)

@@ -43,7 +43,7 @@ def cells_of_table(table: Table, request: Request, workers: Workers) -> RatingCe
     if not len(codes):
         raise no_ratings_error(table, request)
 
-    times, time_error, day_first = _read_time_column(table, request, positions, is_rated)
+    times, time_error, day_first = read_time_column(table, request, positions, is_rated)
     check_times_are_usable(time_error, request)
     users, user_rows = _number_ids(table, positions, "user", is_rated, workers)
     items, item_rows = _number_ids(table, positions, "item", is_rated, workers)
@@ -166,7 +166,7 @@ def _number_ids(
     return ids, recoded(column.codes, rows)
 
 
-def _read_time_column(
+def read_time_column(
     table: Table, request: Request, positions: Mapping[str, int], is_rated: Array | None
 ) -> tuple[Array | None, str, bool | None]:
     """The time of each rating, or else the reason why a time column cannot be used, and the order of its dates."""

@@ -1,5 +1,6 @@
 """How groups and features become covariates. A fit decides it once, and later tables are read the same way."""
 
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -106,6 +107,15 @@ class Encoding:
     def width(self) -> int:
         """The number of columns that hold the numbers, with padding."""
         return padded_width(len(self.numbers))
+
+    def check_columns(self, given: Iterable[Hashable], side: str) -> None:
+        """Refuse a later table that has other columns than the fit's."""
+        names = set(map(str, given))
+        if names != self.names or not names:
+            raise InputError(
+                f"The model was fitted with {_listed(self.names)} for each {side}, and is now "
+                f"given {_listed(names)}. Give the same ones, or fit a new model."
+            )
 
     def feature_uses(self, side: str) -> list[FeatureUse]:
         return [
@@ -250,3 +260,7 @@ def _memberships(column: "pd.Series[Any]", known: list[str]) -> SparseRows:
     is_known = labels >= 0
     indptr = offsets(np.bincount(rows[is_known], minlength=len(column)))
     return SparseRows(indptr, labels[is_known].astype(np.uint32), np.zeros(indptr[-1], np.uint8), len(known))
+
+
+def _listed(names: set[str]) -> str:
+    return ", ".join(sorted(names)) or "no groups or features"

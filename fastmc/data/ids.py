@@ -64,6 +64,11 @@ class IdMap:
             rows[unmatched] = [self._by_integer.get(spelled_integer(id_), -1) for id_ in ids[unmatched].tolist()]
         return rows
 
+    def rows_or_end(self, ids: Array) -> Array:
+        """As `rows_of`, but as uint32, and with the row after the last for an unknown id."""
+        rows = self.rows_of(ids)
+        return np.where(rows < 0, len(self), rows).astype(np.uint32)
+
     def extended(self, ids: Array) -> "IdMap":
         """This map, and after it those of `ids` that it lacks. No id changes its row."""
         new = IdMap.of(ids[self.rows_of(ids) < 0])[0].ids

@@ -19,6 +19,8 @@ from fastmc.data.spreadsheet_dates import (
 )
 from fastmc.errors import ArgumentError, shown
 
+SECONDS_IN = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+
 _CLOCK_CODE = re.compile("%[HIXc]")
 _N_SAMPLED = 1000
 
@@ -124,6 +126,13 @@ def time_numbers(times: Array) -> Array:
 def times_as_read(numbers: Array, unit: str | None) -> Array:
     """A copy that undoes `time_numbers`."""
     return np.array(numbers if unit is None else numbers.view(f"M8[{unit}]"))
+
+
+def comparable_times(times: Array) -> Array:
+    """As float64, so that the times of different tables compare. Dates become Unix times, and an empty one −∞."""
+    if times.dtype.kind != "M":
+        return times.astype(np.float64, copy=False)
+    return np.where(np.isnat(times), -np.inf, times.view(np.int64) * SECONDS_IN[np.datetime_data(times.dtype)[0]])
 
 
 def time_unit(dtype: np.dtype) -> str | None:

@@ -1,4 +1,6 @@
-"""What every estimator with a factor model shares: the fitted state, and the attributes that show it."""
+"""What every estimator with a model shares: the fitted state, and the attributes that show it."""
+
+from typing import Generic, TypeVar
 
 import pandas as pd
 from sklearn.base import BaseEstimator
@@ -9,16 +11,19 @@ from fastmc.data.scale import Scale
 from fastmc.errors import check_flag
 from fastmc.factors.model import Model
 from fastmc.factors.serialization.diverged import spoiled_error
+from fastmc.ranking.rankable import RankableModel
+
+Fitted = TypeVar("Fitted", bound=RankableModel)
 
 
-class FactorEstimator(BaseEstimator):  # type: ignore[misc]
-    """Holds a fitted `Model`."""
+class ModelEstimator(BaseEstimator, Generic[Fitted]):  # type: ignore[misc]
+    """Holds a fitted model."""
 
     allow_unknown: bool
     n_jobs: int | None
 
     @property
-    def model_(self) -> Model:
+    def model_(self) -> Fitted:
         """The fitted state, for the rest of the package."""
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(
@@ -27,15 +32,31 @@ class FactorEstimator(BaseEstimator):  # type: ignore[misc]
         return self._model
 
     @model_.setter
-    def model_(self, model: Model) -> None:
+    def model_(self, model: Fitted) -> None:
         self._model = model
 
     @property
-    def sound_model_(self) -> Model:
+    def sound_model_(self) -> Fitted:
         """The fitted state, for code that reads its factors. A spoiled model is refused."""
-        if self.model_.is_spoiled:
+        model = self.model_
+        if isinstance(model, Model) and model.is_spoiled:
             raise spoiled_error()
-        return self.model_
+        return model
+
+    @property
+    def features_(self) -> pd.DataFrame:
+        """How the fit took each feature: its side, name, kind and size, and the reason if it was dropped."""
+        return pd.DataFrame(self.model_.feature_uses(), columns=list(FeatureUse._fields))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_model")
+
+    def _allows_unknown(self, in_this_call: bool) -> bool:
+        return check_flag("allow_unknown", in_this_call) | check_flag("allow_unknown", self.allow_unknown)
+
+
+class FactorEstimator(ModelEstimator[Model]):
+    """Holds a fitted factor model."""
 
     @property
     def loss_curve_(self) -> list[float]:
@@ -71,14 +92,3 @@ class FactorEstimator(BaseEstimator):  # type: ignore[misc]
     def item_factors_(self) -> pd.DataFrame:
         """Each item's bias and mean factors, group offsets included."""
         return self.sound_model_.items.factor_frame()
-
-    @property
-    def features_(self) -> pd.DataFrame:
-        """How the fit took each feature: its side, name, kind and size, and the reason if it was dropped."""
-        return pd.DataFrame(self.model_.feature_uses(), columns=list(FeatureUse._fields))
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_model")
-
-    def _allows_unknown(self, in_this_call: bool) -> bool:
-        return check_flag("allow_unknown", in_this_call) | check_flag("allow_unknown", self.allow_unknown)

@@ -1,32 +1,26 @@
 """The estimator that predicts and recommends."""
 
-import copy
 from collections.abc import Callable
 from numbers import Real
 from typing import Any, Literal, NamedTuple
 
 from typing_extensions import Self
 
-from fastmc._typing import KINDS, Kind
-from fastmc.data.attributes import Attributes
 from fastmc.data.columns import TRIPLE, Request
 from fastmc.data.conventions import Conventions
 from fastmc.data.conversion import as_ratings
 from fastmc.data.ratings import Ratings
 from fastmc.data.scale import Scale
 from fastmc.errors import ArgumentError, InputError, check_choice, check_flag, check_seed, check_whole, shown
+from fastmc.estimators.life_cycle import LifeCycleMixin, attribute_tables
 from fastmc.estimators.predicting import PredictMixin
 from fastmc.estimators.recommending import RecommendMixin
-from fastmc.estimators.saving import save_model
-from fastmc.factors.folding.fold_in import fold_in
 from fastmc.factors.model import Model
 from fastmc.factors.side import MAX_RANK
 from fastmc.factors.solvers.registry import SOLVERS
 from fastmc.factors.solvers.solver import Progress, Solver
 from fastmc.factors.training import Job, Settings, train
 from fastmc.factors.warm_start import check_overlap
-from fastmc.io.writers.output_kinds import MODEL
-from fastmc.io.writers.outputs import check_output
 from fastmc.runtime.dask_workers import workers_for
 from fastmc.runtime.locations import FilePath
 from fastmc.runtime.workers import Workers
@@ -39,7 +33,7 @@ class FitPlan(NamedTuple):
     train: Callable[[Job, Workers], Model]
 
 
-class GS1MC(PredictMixin, RecommendMixin):
+class GS1MC(PredictMixin, RecommendMixin[Model], LifeCycleMixin[Model]):
     """Group-specific one-bit matrix completion: predicts who will like what.
 
     The logit of "u likes i" is (p_u + s_u)·(q_i + t_i): each side's own factors plus those of its groups. The
@@ -159,70 +153,13 @@ class GS1MC(PredictMixin, RecommendMixin):
             ratings = as_ratings(X, y, Request(TRIPLE) if older is None else older.conventions.request(), workers)
             conventions = self._conventions_of(ratings, older, plan.settings)
             given = {"user": (user_groups, user_features), "item": (item_groups, item_features)}
-            attributes = _attributes(given, conventions, None, workers)
+            attributes = attribute_tables(given, conventions, None, workers)
             if older is not None:
                 check_overlap(older, ratings, plan.settings.allow_unknown, allow_shrink)
             job = Job(ratings, conventions, attributes, plan.settings, older, progress, checkpoint)
             self.model_ = plan.train(job, workers)
         self._sorts_classes = y is not None
         return self
-
-    def fold_in(
-        self,
-        X: Any = None,
-        y: Any = None,
-        *,
-        user_groups: Any = None,
-        item_groups: Any = None,
-        user_features: Any = None,
-        item_features: Any = None,
-        allow_unknown: bool = False,
-    ) -> Self:
-        """Add ratings, users and items without a new fit.
-
-        Parameters
-        ----------
-        X, y
-            New ratings, in any form that `fit` takes. Of two ratings of one pair, the later counts.
-        user_groups, item_groups, user_features, item_features
-            With the columns that `fit` had, each read as it was then. They may come without ratings.
-        allow_unknown
-            Accept ratings in which the model knows no user and no item.
-
-        Returns
-        -------
-        GS1MC
-            A new model that has also seen these. This one is unchanged.
-        """
-        model = self.sound_model_
-        allow_unknown = self._allows_unknown(allow_unknown)
-        if X is None and y is not None:
-            raise InputError("y goes with two columns of ids as X, and X is missing.")
-        folded = copy.copy(self)
-        with Workers(self.n_jobs) as workers:
-            ratings = None if X is None else as_ratings(X, y, model.conventions.request(), workers)
-            given = {"user": (user_groups, user_features), "item": (item_groups, item_features)}
-            attributes = _attributes(given, model.conventions, model, workers)
-            folded.model_ = fold_in(model, ratings, attributes, allow_unknown, workers)
-        return folded
-
-    def save(self, path: FilePath, *, history: bool = True, overwrite: bool = False) -> None:
-        """Write the model to one file, whole or not at all.
-
-        Parameters
-        ----------
-        path
-            Where to write. An older model there is replaced.
-        history
-            Whether the file holds who rated what.
-        overwrite
-            Also replace a file that is not a model.
-        """
-        model = self.sound_model_
-        check_flag("history", history)
-        check_output(path, MODEL, overwrite)
-        with Workers(self.n_jobs) as workers:
-            save_model(path, model, self.get_params(), history, workers)
 
     def plan_fit(self, allow_unknown: bool) -> FitPlan:
         """Check the parameters, and say how to fit. This is for the rest of the package."""
@@ -276,15 +213,3 @@ def _older_model(init: Any) -> Model | None:
     if not isinstance(init, GS1MC):
         raise ArgumentError("init", f"must be a fitted GS1MC, not {type(init).__name__}. For a file, use fastmc.load.")
     return init.model_
-
-
-def _attributes(
-    given: dict[str, tuple[Any, Any]], conventions: Conventions, fitted: Model | None, workers: Workers
-) -> dict[Kind, list[Attributes]]:
-    """From each side's groups and features."""
-    attributes = {}
-    for kind in KINDS:
-        groups, features = given[kind]
-        columns = set() if fitted is None else fitted.population(kind).encoding.names
-        attributes[kind] = Attributes.of(kind, groups, features, workers, conventions.column_names.get(kind), columns)
-    return attributes

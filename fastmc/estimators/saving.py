@@ -4,25 +4,33 @@ from typing import Any
 
 import numpy as np
 
+from fastmc.clicks import click_format
+from fastmc.clicks.click_format import without_clicks
+from fastmc.clicks.click_model import ClickModel
 from fastmc.clustering import cluster_format
 from fastmc.clustering.clustered_model import ClusteredModel
-from fastmc.factors.model import Model
 from fastmc.factors.serialization import model_format
 from fastmc.factors.serialization.privacy import without_history
 from fastmc.factors.solvers.solver import Solver
+from fastmc.ranking.rankable import RankableModel
 from fastmc.runtime.archive import write_archive
 from fastmc.runtime.locations import FilePath
 from fastmc.runtime.workers import Workers
 
 
-def save_model(path: FilePath, model: Model, parameters: dict[str, Any], history: bool, workers: Workers) -> None:
+def save_model(
+    path: FilePath, model: RankableModel, parameters: dict[str, Any], history: bool, workers: Workers
+) -> None:
     """`parameters` are those of the estimator."""
-    if not history or model.history is None:
-        model = without_history(model, workers)
-    model_document, arrays = model_format.packed(model, workers)
+    is_private = not history or model.history is None
+    if isinstance(model, ClickModel):
+        model_document, arrays = click_format.packed(without_clicks(model, workers) if is_private else model, workers)
+    else:
+        model = without_history(model, workers) if is_private else model
+        model_document, arrays = model_format.packed(model, workers)
     document = {
         "format": model_format.FORMAT,
-        "estimator": "GS1MC",
+        "estimator": "ImplicitRecommender" if isinstance(model, ClickModel) else "GS1MC",
         "parameters": {name: _as_json(value) for name, value in parameters.items()},
         "model": model_document,
     }

@@ -6,11 +6,13 @@ from typing import Any
 import pandas as pd
 from sklearn.base import clone
 
-from fastmc.data.columns import TRIPLE, Request
+from fastmc.data.columns import Request
 from fastmc.data.conversion import as_ratings
+from fastmc.data.meaning import Meaning
 from fastmc.data.ratings import Ratings
 from fastmc.errors import InputError, check_whole
 from fastmc.estimators.gs1mc import GS1MC
+from fastmc.estimators.implicit_recommender import ImplicitRecommender
 from fastmc.evaluation.holdout import check_estimator, evaluate
 from fastmc.runtime.workers import Workers
 
@@ -23,16 +25,22 @@ _REFUSED_OPTIONS = {
 
 
 def cross_validate(
-    model: GS1MC, ratings: Any, folds: int = 5, *, random_state: int | None = 0, top: int = 10, **fit_options: Any
+    model: GS1MC | ImplicitRecommender,
+    ratings: Any,
+    folds: int = 5,
+    *,
+    random_state: int | None = 0,
+    top: int = 10,
+    **fit_options: Any,
 ) -> pd.DataFrame:
     """Split the ratings into random folds, and test on each fold a copy of the model that is fitted to the others.
 
     Parameters
     ----------
     model
-        A `GS1MC` or a `CDMC`. Only its parameters are used, and it is not changed.
+        A `GS1MC`, a `CDMC` or an `ImplicitRecommender`. Only its parameters are used, and it is not changed.
     ratings
-        `Ratings`, a table of user, item and rating, or a sparse matrix.
+        `Ratings`, a table or a sparse matrix, as the model's `fit` takes them.
     folds
         The number of folds.
     random_state
@@ -45,7 +53,8 @@ def cross_validate(
     Returns
     -------
     DataFrame
-        A row for each fold, with the figures of `evaluate`. Those of the baseline begin with "baseline_".
+        A row for each fold, with the figures of `evaluate`. Those of the rivals begin with "baseline_", "popularity_"
+        and "recent_popularity_".
     """
     check_estimator(model)
     check_whole("top", top, 1)
@@ -53,13 +62,17 @@ def cross_validate(
         if fit_options.get(name) is not None:
             raise InputError(f"cross_validate takes no {name}=: {reason}.")
     allow_unknown = fit_options.get("allow_unknown", False)
+    request = Request.for_fitting(Meaning(is_implicit=isinstance(model, ImplicitRecommender)), {}, None)
     with Workers(model.n_jobs) as workers:
-        all_ratings = as_ratings(ratings, None, Request(TRIPLE), workers)
+        all_ratings = as_ratings(ratings, None, request, workers)
 
     def figures_of(train: Ratings, test: Ratings) -> dict[str, float]:
         fitted = clone(model).fit(train, **fit_options)
         result = evaluate(fitted, test, top=top, allow_unknown=allow_unknown)
-        return result.figures | {f"baseline_{name}": value for name, value in result.baseline.items()}
+        figures = dict(result.figures)
+        for rival in "baseline", "popularity", "recent_popularity":
+            figures |= {f"{rival}_{name}": value for name, value in (getattr(result, rival) or {}).items()}
+        return figures
 
     splits = all_ratings.folds(folds, random_state, n_jobs=model.n_jobs)
     # The variables of a loop would keep one fold's copy of the ratings in memory while the next is made.

@@ -1,11 +1,16 @@
-"""Keeps training ratings out of a test."""
+"""How a test lies to the training ratings: whether it repeats their pairs, and whether it comes later."""
 
 import numpy as np
 
+from fastmc._typing import Array
+from fastmc.clicks.click_model import ClickModel
 from fastmc.data.array_ops import histogram
+from fastmc.data.rows import ReadableRows
 from fastmc.errors import InputError
 from fastmc.estimators.held_out import HeldOut
 from fastmc.ranking.rankable import RankableModel
+
+_MOST_OLDER = 0.25  # of the ratings in a test of what comes next; some always arrive late
 
 
 def without_training_pairs(model: RankableModel, test: HeldOut) -> tuple[HeldOut, int | None]:
@@ -22,9 +27,22 @@ def without_training_pairs(model: RankableModel, test: HeldOut) -> tuple[HeldOut
     n_in_training = n_rows - int(np.count_nonzero(is_held_out))
     if n_in_training == 0:
         return test, 0
-    if n_in_training > n_rows / 2:
+    most_allowed = n_rows - 1 if isinstance(model, ClickModel) else n_rows / 2  # people often click an item again
+    if n_in_training > most_allowed:
         raise _not_held_out(n_in_training, n_rows)
     return test.select(is_held_out), n_in_training
+
+
+def is_among_training_times(history: ReadableRows, times: Array, test: HeldOut) -> bool:
+    """Whether the test ratings are older than their users' latest training ratings, as after a random split."""
+    test_times = test.times()
+    if test_times is None:
+        return False
+    has_ratings = history.counts > 0
+    latest = np.full(history.n_rows + 1, -np.inf)
+    latest[:-1][has_ratings] = np.maximum.reduceat(times, history.indptr[:-1][has_ratings])
+    is_older = (test_times < latest[test.user_rows]) & np.isfinite(test_times)
+    return bool(is_older.mean() > _MOST_OLDER)
 
 
 def _has_training_counts(model: RankableModel, test: HeldOut) -> bool:
@@ -38,5 +56,5 @@ def _not_held_out(n_in_training: int, n_rows: int) -> InputError:
     return InputError(
         f"The model was trained on {n_in_training:,} of these {n_rows:,} ratings, so they are not held out. "
         "Test on other ratings, such as those of Ratings.split (fastmc evaluate without --model). "
-        "For the accuracy on any rows, use score."
+        "For the accuracy of GS1MC on any rows, use score."
     )

@@ -1,5 +1,6 @@
-"""NDCG and recall: how many of a user's held-out likes a list holds."""
+"""How many of a user's held-out likes a list holds, and how much of the catalogue the lists use."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -53,22 +54,37 @@ class HeldOutLikes(NamedTuple):
         return np.asarray(is_liked & lists.is_filled)
 
 
-def list_figures(
-    model: RankableModel, scorer: Scorer, likes: HeldOutLikes, top: int, workers: Workers
-) -> dict[str, Array]:
-    """The NDCG and the recall of each user in `likes`. They are NaN if the model cannot leave rated items out."""
-    n_users = len(likes.counts)
-    ndcg = np.full(n_users, np.nan)
-    recall = np.full(n_users, np.nan)
-    if model.history is not None and n_users > 0:
+class ListFigures(NamedTuple):
+    """They are NaN if the model cannot leave rated items out."""
+
+    ndcg: Array  # of each user who has a held-out like
+    recall: Array
+    coverage: float  # the share of the items that are on any of their lists
+
+    @classmethod
+    def of(cls, model: RankableModel, scorer: Scorer, likes: HeldOutLikes, top: int, workers: Workers) -> "ListFigures":
+        n_users = len(likes.counts)
+        ndcg = np.full(n_users, np.nan)
+        recall = np.full(n_users, np.nan)
+        if model.history is None or n_users == 0:
+            return cls(ndcg, recall, math.nan)
         recommender = Recommender(model, scorer, Candidates.everything(model), workers)
         n = list_length(model, top)
+        is_listed = np.zeros(len(model.items), bool)
         for batch in query_batches(n_users, n):
             lists = recommender.top_lists(likes.user_ids[batch], likes.user_rows[batch], n, workers)
             hits = likes.hits(batch, lists)
             ndcg[batch] = metrics.ndcg(hits, likes.counts[batch])
             recall[batch] = metrics.recall(hits, likes.counts[batch])
-    return {"ndcg": ndcg, "recall": recall}
+            is_listed[lists.items[lists.is_filled]] = True
+        return cls(ndcg, recall, float(is_listed.mean()))
+
+    def means(self, users: Array | slice = slice(None)) -> dict[str, float]:
+        """NDCG and recall over some of the users, and the coverage of all."""
+        if len(self.ndcg[users]) == 0:
+            return dict.fromkeys(self._fields, math.nan)
+        ndcg = float(self.ndcg[users].mean())
+        return {"ndcg": ndcg, "recall": float(self.recall[users].mean()), "coverage": self.coverage}
 
 
 def _starts_of_runs(ascending: Array) -> Array:

@@ -5,30 +5,37 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-FIGURES = "accuracy", "log_loss", "auc", "calibration_error", "ndcg", "recall"
+PREDICTION_FIGURES = "accuracy", "log_loss", "auc", "calibration_error"
+LIST_FIGURES = "ndcg", "recall", "coverage"
 
 
 def figure_titles(top: int) -> dict[str, str]:
     """Each figure's name as people write it."""
-    titles = "accuracy", "log-loss", "AUC", "calibration error", f"NDCG@{top}", f"recall@{top}"
-    return dict(zip(FIGURES, titles, strict=True))
+    titles = "accuracy", "log-loss", "AUC", "calibration error", f"NDCG@{top}", f"recall@{top}", "coverage"
+    return dict(zip((*PREDICTION_FIGURES, *LIST_FIGURES), titles, strict=True))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation(Mapping[str, float]):
-    """A mapping from accuracy, log_loss, auc, calibration_error, ndcg and recall to the model's figures.
+    """A mapping from accuracy, log_loss, auc, calibration_error, ndcg, recall and coverage to the model's figures.
 
-    A figure that cannot be computed is NaN. AUC needs both likes and dislikes. NDCG, recall and the baseline need
-    a model that has its history.
+    An `ImplicitRecommender` has only the last three. Coverage is the share of the items that are on some user's list.
+    A figure that cannot be computed is NaN. AUC needs both likes and dislikes. The lists' figures and the baseline
+    need a model that has its history.
 
     Attributes
     ----------
     figures
         The model's figures, by name.
     baseline
-        The figures of a model that has only a bias for each user and item. Its lists hold the most liked items.
+        The figures of a model that has only a bias for each user and item. For implicit data, those of `popularity`.
+    popularity
+        The figures of lists of the items with the most likes, or with the most users who clicked them.
+    recent_popularity
+        The same, where older likes count less. The half-life is the best on the latest training ratings. None if
+        those have no times.
     by_activity
-        Both, with a row for each range of the user's number of training ratings.
+        The model's figures and the baseline's, with a row for each range of the user's number of training ratings.
     n_ratings
         The number of test ratings.
     n_unseen
@@ -44,10 +51,16 @@ class Evaluation(Mapping[str, float]):
         The share of likes among the test ratings.
     gain_error
         The standard error of the baseline's log-loss minus the model's.
+    list_gain_error
+        The standard error of the model's NDCG minus that of the better kind of popularity.
+    ignores_times
+        Whether the lists were made without the training times, because the test ratings are not the later ones.
     """
 
     figures: dict[str, float]
     baseline: dict[str, float]
+    popularity: dict[str, float]
+    recent_popularity: dict[str, float] | None
     by_activity: pd.DataFrame
     n_ratings: int
     n_unseen: int
@@ -56,6 +69,8 @@ class Evaluation(Mapping[str, float]):
     calibration: pd.DataFrame
     like_rate: float
     gain_error: float
+    list_gain_error: float
+    ignores_times: bool
 
     def __getitem__(self, name: str) -> float:
         return self.figures[name]
@@ -67,18 +82,27 @@ class Evaluation(Mapping[str, float]):
         return len(self.figures)
 
     def to_frame(self) -> pd.DataFrame:
-        """Put the model's figures beside the baseline's.
+        """Put the model's figures beside those of the simple rivals.
 
         Returns
         -------
         DataFrame
-            A row for each figure, with the columns model and baseline.
+            A row for each figure. The columns are model, baseline, popularity and, where there are times,
+            recent_popularity. Implicit data has no column baseline.
         """
-        return pd.DataFrame({"model": self.figures, "baseline": self.baseline})
+        columns = {
+            "model": self.figures,
+            "baseline": self.baseline if "accuracy" in self else None,
+            "popularity": self.popularity,
+            "recent_popularity": self.recent_popularity,
+        }
+        return pd.DataFrame({name: figures for name, figures in columns.items() if figures}, list(self.figures))
 
     def __repr__(self) -> str:
         lines = [f"{self.n_ratings:,} test ratings, {self.n_unseen:,} with an unseen user or item; lists of {self.top}"]
         if self.n_in_training:
             lines.append(f"{self.n_in_training:,} more were left out, as the model was trained on those pairs")
-        lines.append(self.to_frame().to_string(float_format="{:.4f}".format))
+        if self.ignores_times:
+            lines.append("The test ratings are not the later ones, so the lists were made without times")
+        lines.append(self.to_frame().to_string(float_format="{:.4f}".format, na_rep="-"))
         return "\n".join(lines)

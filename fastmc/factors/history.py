@@ -6,15 +6,17 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from fastmc._typing import Array
+from fastmc.data.array_ops import recoded
+from fastmc.data.ids import IdMap
 from fastmc.data.ratings import Ratings
 from fastmc.data.rows import ReadableRows
 from fastmc.data.sorting import last_of_each_pair
+from fastmc.data.times import comparable_times
 from fastmc.errors import InputError
 from fastmc.io.store.stored_rows import StoredRows
 from fastmc.runtime.workers import Workers
 
 NO_TIME = -np.inf
-SECONDS_IN = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 
 # Two times of one pair are in different units if the larger looks like a Unix time and is this many times the other.
 _LEAST_UNIX_TIME = 1e8
@@ -40,9 +42,7 @@ class Times:
     def numbers(self, rows: ReadableRows, cells: slice | Array = slice(None)) -> Array:
         """The times as float64, so that those of different tables compare. Dates become Unix times."""
         values = cast(StoredRows, rows).times(cells) if self.values is None else self.values[cells]
-        if self.unit is None:
-            return values.astype(np.float64, copy=False)
-        return np.where(np.isnat(values.view("M8[s]")), NO_TIME, values * SECONDS_IN[self.unit])
+        return comparable_times(values if self.unit is None else values.view(f"M8[{self.unit}]"))
 
 
 class RatingList(NamedTuple):
@@ -52,6 +52,18 @@ class RatingList(NamedTuple):
     items: Array
     levels: Array
     times: Array  # NO_TIME where there is none
+
+    @classmethod
+    def of(cls, ratings: Ratings, users: IdMap, items: IdMap, levels: Array) -> "RatingList":
+        """`levels` has one for each of the ratings' values. An unknown id gets the row after the last."""
+        by_user = ratings.by_user
+        times = Times.of(ratings)
+        return cls(
+            users=users.rows_or_end(ratings.users.ids).repeat(by_user.counts),
+            items=recoded(by_user.columns, items.rows_or_end(ratings.items.ids)),
+            levels=recoded(by_user.codes, levels),
+            times=np.full(len(ratings), NO_TIME) if times is None else times.numbers(by_user),
+        )
 
     @classmethod
     def empty(cls) -> "RatingList":
@@ -87,7 +99,7 @@ def merged(history: ReadableRows, times: Times | None, batch: RatingList, is_tim
     is_different = replaced != batch.levels
     if is_timed:
         replaced_times = np.append(earlier.times, NO_TIME)[places]
-        _check_units(replaced_times[is_different], batch.times[is_different])
+        check_units(replaced_times[is_different], batch.times[is_different])
         is_accepted = batch.times >= replaced_times
     else:  # a rating that is only sent again keeps its time
         is_accepted = is_different
@@ -108,7 +120,7 @@ def _all_times(history: ReadableRows, times: Times | None) -> Array:
     return np.full(history.n_cells, NO_TIME) if times is None else times.numbers(history)
 
 
-def _check_units(old_times: Array, new_times: Array) -> None:
+def check_units(old_times: Array, new_times: Array) -> None:
     """A time in a finer unit would always seem the later one."""
     smaller = np.minimum(old_times, new_times)
     larger = np.maximum(old_times, new_times)
@@ -116,7 +128,7 @@ def _check_units(old_times: Array, new_times: Array) -> None:
     if is_unclear.any():
         first = is_unclear.argmax()
         raise InputError(
-            f"A new rating has the time {new_times[first]:.0f}, and the model's rating of that pair has the time "
+            f"A new rating has the time {new_times[first]:.0f}, and an earlier one of the model has the time "
             f"{old_times[first]:.0f}. They seem to be in different units, so it is not clear which is later. "
             "Correct the time that is wrong, or leave the time column out, so that the new ratings count."
         )

@@ -8,7 +8,6 @@ import numpy as np
 from typing_extensions import Self
 
 from fastmc._typing import KINDS, Array, Kind
-from fastmc.data.array_ops import histogram, recoded
 from fastmc.data.attributes import Attributes
 from fastmc.data.coding import Coded
 from fastmc.data.conventions import Conventions
@@ -18,7 +17,7 @@ from fastmc.data.scale import Scale
 from fastmc.factors.fitted_basis import FittedBasis
 from fastmc.factors.half_sweep import HalfSweep
 from fastmc.factors.history import Times
-from fastmc.factors.id_matching import MANY_IDS, mismatch
+from fastmc.factors.id_matching import locate
 from fastmc.factors.likelihood import Likelihood
 from fastmc.factors.model_cache import cached
 from fastmc.factors.pattern import Pattern
@@ -157,16 +156,6 @@ class Model:
 
     def finish_fold_in(self, refitted: Mapping[Kind, RatedRows], workers: Workers) -> None:
         """Update what a model holds beside its factors, after these rows were refitted. This one holds nothing."""
-
-
-def locate(population: Population, ids: Coded, allow_unknown: bool) -> Array:
-    """The row of each id of a query."""
-    rows = population.rows_of(ids.distinct)
-    if len(rows) >= MANY_IDS and not allow_unknown:
-        is_used = histogram(ids.codes, len(rows)) > 0
-        if is_used.sum() >= MANY_IDS and (rows[is_used] == len(population)).all():
-            raise mismatch("the query", population.side.kind, ids.distinct[is_used], population.ids.ids)
-    return recoded(ids.codes, rows)
 
 
 def _extended(population: Population, id_arrays: list[Array]) -> Population:

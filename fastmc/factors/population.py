@@ -5,11 +5,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from fastmc._typing import Array
+from fastmc._typing import Array, Kind
 from fastmc.data.attributes import Attributes, aligned
 from fastmc.data.encoding import Encoding
 from fastmc.data.ids import IdMap
-from fastmc.errors import InputError
 from fastmc.factors.id_matching import mismatch
 from fastmc.factors.pattern import WHO_RATED_WHAT, pattern_covariates
 from fastmc.factors.priors.covariates import ACTIVITY, Covariates, count_edges, count_groups, predicted
@@ -35,10 +34,22 @@ class Population:
     def __len__(self) -> int:
         return len(self.ids)
 
+    @property
+    def kind(self) -> Kind:
+        return self.side.kind
+
     def rows_of(self, ids: Array) -> Array:
         """The row of each checked id, or the last row if it is unknown."""
-        rows = self.ids.rows_of(ids)
-        return np.where(rows < 0, len(self), rows).astype(np.uint32)
+        return self.ids.rows_or_end(ids)
+
+    def of_strangers(self, ids: IdMap, counts: Array) -> "Population":
+        """Only these ids, each as an unknown one. An id that is known keeps what its attributes add to its prior."""
+        unknown_rows = np.full(len(ids) + 1, len(self))
+        parts = self.attribute_parts
+        if parts is not None:
+            parts = parts[np.append(self.rows_of(ids.ids), len(self))]
+        side = self.side.take(unknown_rows)
+        return replace(self, ids=ids, counts=np.append(counts, 0), side=side, attribute_parts=parts)
 
     def with_ids(self, ids: IdMap) -> "Population":
         """A copy for an extension of the ids. The new ones start as unknown ids."""
@@ -57,11 +68,8 @@ class Population:
         Rows without ratings move to where their attributes point.
         """
         table = aligned(tables, self.ids, rows)
-        if self.attribute_parts is None or set(table.columns) != self.encoding.names:
-            raise InputError(
-                f"The model was fitted with {_listed(self.encoding.names)} for each {self.side.kind}, and is now "
-                f"given {_listed(set(map(str, table.columns)))}. Give the same ones, or fit a new model."
-            )
+        self.encoding.check_columns(table.columns, self.kind)
+        assert self.attribute_parts is not None
         side = self.side
         covariates = self.encoding.covariates(table)
         parts = _sum_of_effects(side.effects, covariates, (len(rows), side.width), workers)
@@ -162,7 +170,3 @@ def _sum_of_effects(
         if name in effects:
             total += predicted(values, effects[name].coefficients, workers)
     return total
-
-
-def _listed(names: set[str]) -> str:
-    return ", ".join(sorted(names)) or "no groups or features"

@@ -1,6 +1,6 @@
 """Which items each user may get: what `candidates=` and `exclude=` leave."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,7 @@ from fastmc.data.coding import Coded
 from fastmc.data.ids import IdMap
 from fastmc.data.rows import SparseRows
 from fastmc.data.sorting import last_of_each_pair
-from fastmc.errors import InputError
-from fastmc.factors.id_matching import mismatch
-from fastmc.factors.model import locate
-from fastmc.factors.population import Population
+from fastmc.factors.id_matching import KnownIds, locate, mismatch
 from fastmc.io.item_sets.item_set import ItemSet, read_item_set
 from fastmc.ranking.rankable import RankableModel
 from fastmc.ranking.scorer import ItemsByQuery
@@ -22,18 +19,18 @@ from fastmc.runtime.workers import Workers
 
 
 @dataclass(frozen=True)
-class ExcludedPairs:
-    """The items that some users must not get. The users keep their own ids, since the model may not know them."""
+class ItemsByUser:
+    """Some items for each of some users. The users keep their own ids, since the model may not know them."""
 
     users: IdMap
     items: SparseRows  # a row for each of those users, with each item once
 
     @classmethod
-    def none(cls, n_items: int) -> "ExcludedPairs":
+    def none(cls, n_items: int) -> "ItemsByUser":
         return cls(IdMap(np.empty(0, np.int64)), SparseRows.empty(0, n_items))
 
     @classmethod
-    def of(cls, users: Coded, item_rows: Array, n_items: int, workers: Workers) -> "ExcludedPairs":
+    def of(cls, users: Coded, item_rows: Array, n_items: int, workers: Workers) -> "ItemsByUser":
         """From a user and an item's row for each pair. Pairs with an unknown item are left out."""
         user_ids, rows_of_distinct = IdMap.of(users.distinct)
         is_known = item_rows < n_items
@@ -53,64 +50,77 @@ class Candidates:
     """The items that lists are drawn from, and the pairs that are excluded."""
 
     item_rows: Array | None  # ascending; None stands for all items
-    excluded_pairs: ExcludedPairs
+    excluded_pairs: ItemsByUser
+    offered_pairs: ItemsByUser | None = None  # each user's own candidates; a user who is not among them has none
 
     @classmethod
     def everything(cls, model: RankableModel) -> "Candidates":
-        return cls(None, ExcludedPairs.none(len(model.items)))
+        return cls(None, ItemsByUser.none(len(model.items)))
 
     @classmethod
     def of(
-        cls, model: RankableModel, user_ids: Array, candidates: Any, exclude: Any, allow_unknown: bool, workers: Workers
+        cls,
+        model: RankableModel,
+        user_ids: Array | None,
+        candidates: Any,
+        exclude: Any,
+        allow_unknown: bool,
+        workers: Workers,
     ) -> "Candidates":
-        """From the arguments of `recommend`. `user_ids` are the users who are to get lists."""
-        n_items = len(model.items)
-        item_rows = None if candidates is None else _candidate_rows(model, candidates, allow_unknown, workers)
+        """From the arguments of `recommend`. `user_ids` are the users who are to get lists, if the caller named any."""
+        allowed = cls.everything(model)
+        if candidates is not None:
+            offered = _read(model, candidates, "candidates", workers)
+            if user_ids is None and offered.users is not None:
+                user_ids = offered.users.distinct
+            if not allow_unknown:
+                _check_knows_some(model, offered, user_ids, "candidates=")
+            allowed = allowed._only(offered, model.items, workers)
         if exclude is None:
-            return cls(item_rows, ExcludedPairs.none(n_items))
-
+            return allowed
         excluded = _read(model, exclude, "exclude", workers)
-        if not excluded.is_plain_list and not allow_unknown:
-            _check_knows_an_item(model.items, excluded.items, "exclude= (--exclude)")
-        excluded_rows = locate(model.items, excluded.items, allow_unknown)
-        if excluded.users is None:
-            item_rows = np.arange(n_items) if item_rows is None else item_rows
-            return cls(np.setdiff1d(item_rows, excluded_rows), ExcludedPairs.none(n_items))
+        if not allow_unknown and not excluded.is_plain_list:
+            _check_knows_some(model, excluded, user_ids, "exclude= (--exclude)")
+        return allowed._without(excluded, model.items, allow_unknown, workers)
 
-        if not allow_unknown:
-            _check_knows_a_user(model.users, excluded.users, user_ids)
-        return cls(item_rows, ExcludedPairs.of(excluded.users, excluded_rows, n_items, workers))
+    @property
+    def users_with_own_items(self) -> Array | None:
+        return None if self.offered_pairs is None else self.offered_pairs.users.ids
+
+    def longest_list(self, n: int) -> int:
+        """`n`, or less if no user has so many candidates."""
+        if self.offered_pairs is None:
+            return n
+        return min(n, int(self.offered_pairs.items.counts.max(initial=1)))
+
+    def _only(self, offered: ItemSet, known: KnownIds, workers: Workers) -> "Candidates":
+        rows = locate(known, offered.items, allow_unknown=True)
+        if offered.users is None:
+            return replace(self, item_rows=np.unique(rows[rows < len(known)]))
+        return replace(self, offered_pairs=ItemsByUser.of(offered.users, rows, len(known), workers))
+
+    def _without(self, excluded: ItemSet, known: KnownIds, allow_unknown: bool, workers: Workers) -> "Candidates":
+        rows = locate(known, excluded.items, allow_unknown)
+        if excluded.users is None:
+            item_rows = np.arange(len(known)) if self.item_rows is None else self.item_rows
+            return replace(self, item_rows=np.setdiff1d(item_rows, rows))
+        return replace(self, excluded_pairs=ItemsByUser.of(excluded.users, rows, len(known), workers))
 
 
 def _read(model: RankableModel, given: Any, name: str, workers: Workers) -> ItemSet:
     return read_item_set(given, name, model.conventions, model.users.ids, model.items.ids, workers)
 
 
-def _candidate_rows(model: RankableModel, candidates: Any, allow_unknown: bool, workers: Workers) -> Array:
-    """The rows of the candidates that the model knows."""
-    offered = _read(model, candidates, "candidates", workers)
-    if offered.users is not None:
-        raise InputError(
-            "candidates is one list of items for all users, and this gives items by user. "
-            "Pass one column of items, and make a call for each list."
-        )
-    if not allow_unknown:
-        _check_knows_an_item(model.items, offered.items, "candidates=")
-    rows = np.unique(locate(model.items, offered.items, allow_unknown=True))
-    return np.asarray(rows[rows < len(model.items)])
-
-
-def _check_knows_an_item(known: Population, items: Coded, source: str) -> None:
-    if len(items) > 0 and not _has_any_of(items, known.ids):
-        raise mismatch(source, "item", _used_ids(items), known.ids.ids)
-
-
-def _check_knows_a_user(known: Population, users: Coded, asked_ids: Array) -> None:
-    """A user who is asked for counts as known, since a new user's pairs can be excluded too."""
-    if len(users) == 0 or _has_any_of(users, known.ids):
+def _check_knows_some(model: RankableModel, given: ItemSet, asked_ids: Array | None, source: str) -> None:
+    """A user who is asked for counts as known, since a new user can have candidates and exclusions too."""
+    if len(given.items) == 0:
         return
-    if not _has_any_of(users, IdMap.of(asked_ids)[0]):
-        raise mismatch("exclude= (--exclude)", "user", _used_ids(users), known.ids.ids)
+    if not _has_any_of(given.items, model.items.ids):
+        raise mismatch(source, "item", _used_ids(given.items), model.items.ids.ids)
+    if given.users is None or _has_any_of(given.users, model.users.ids):
+        return
+    if asked_ids is None or not _has_any_of(given.users, IdMap.of(asked_ids)[0]):
+        raise mismatch(source, "user", _used_ids(given.users), model.users.ids.ids)
 
 
 def _has_any_of(column: Coded, ids: IdMap) -> bool:

@@ -5,21 +5,27 @@ from typing import Literal, get_args
 import numpy as np
 
 from fastmc._typing import Array
-from fastmc.errors import check_choice
+from fastmc.errors import InputError, check_choice
 from fastmc.factors.model import Model
 from fastmc.factors.model_cache import cached
 from fastmc.ranking.pick_scorer import pick_scorer
+from fastmc.ranking.rankable import RankableModel
 from fastmc.ranking.scorer import Queries, Scorer, ScoreRule
 from fastmc.runtime.workers import Workers
 
 ScorerName = Literal["pick_and_like", "like"]
 
 
-def scorer_for(model: Model, by: ScorerName | Scorer, workers: Workers) -> Scorer:
+def scorer_for(model: RankableModel, by: ScorerName | Scorer, workers: Workers) -> Scorer:
     """The scorer that `by=` is, or names."""
+    if not isinstance(by, Scorer):
+        check_choice("by", by, get_args(ScorerName))
+    if not isinstance(model, Model):
+        if by == "like" or (isinstance(by, Scorer) and by.rule != ScoreRule.DOT):
+            raise InputError("Implicit data has no dislikes, so by= (--by) cannot rank by the chance of a like.")
+        return by if isinstance(by, Scorer) else pick_scorer(model.picks, workers)
     if isinstance(by, Scorer):
         return by
-    check_choice("by", by, get_args(ScorerName))
     if by == "like":
         return cached(model, by, lambda: LikeScorer(model))
     return pick_scorer(model.picks, workers, times_like=True)
@@ -39,6 +45,8 @@ class LikeScorer(Scorer):
         return np.asarray(self._items.means[rows])
 
     def query_vectors(self, queries: Queries, workers: Workers) -> Array:
+        if queries.user_factors is not None:
+            return queries.user_factors[:, 0]
         return np.asarray(self._users.means[queries.rows])
 
 

@@ -10,18 +10,18 @@ from fastmc._typing import Array
 from fastmc.data.array_ops import histogram, recoded
 from fastmc.data.rows import SparseRows
 from fastmc.errors import InputError, shown
-from fastmc.ranking.candidates import ExcludedPairs
+from fastmc.ranking.candidates import ItemsByUser
 from fastmc.ranking.rankable import RankableModel
 from fastmc.ranking.scorer import ItemsByQuery
 
 
 def check_excluded_pairs_cover_history(
-    model: RankableModel, excluded: ExcludedPairs, user_ids: Array, user_rows: Array
+    model: RankableModel, excluded: ItemsByUser, user_ids: Array, user_rows: Array
 ) -> None:
     """Refuse pairs that cannot hold all that these users have rated."""
     # A pair whose item has no ratings cannot be one of the history.
     is_rated_item = recoded(excluded.items.columns, model.items.counts > 0)
-    excluded = ExcludedPairs(excluded.users, excluded.items.select(is_rated_item))
+    excluded = ItemsByUser(excluded.users, excluded.items.select(is_rated_item))
 
     # The rows are taken once each, since two spellings of an id find the same row.
     user_rows, first_places = np.unique(user_rows, return_index=True)

@@ -1,42 +1,28 @@
-"""What lists need from a fitted model, apart from its scorer."""
+"""The models that make lists, and the ids that a caller asks them about."""
 
-from typing import Any, Protocol
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from fastmc._typing import Array
+from fastmc.clicks.click_model import ClickModel
 from fastmc.data.coding import Coded
-from fastmc.data.conventions import Conventions
 from fastmc.data.ids import id_list
-from fastmc.data.rows import ReadableRows
 from fastmc.errors import check_whole
-from fastmc.factors.model import locate
-from fastmc.factors.population import Population
+from fastmc.factors.id_matching import KnownIds, locate
+from fastmc.factors.model import Model
 from fastmc.runtime.workers import Workers
 
-
-class RankableModel(Protocol):
-    """A model's ids, who rated what, and its P(like). Only scorers read anything else of a model."""
-
-    users: Population
-    items: Population
-    history: ReadableRows | None
-    conventions: Conventions
-
-    @property
-    def like_factors(self) -> tuple[Array, Array]:
-        """The users' and the items' factors, from which the kernel computes P(like)."""
-
-    def probabilities(self, user_rows: Array, item_rows: Array, workers: Workers) -> Array:
-        """P(like) of each pair of rows."""
+# Both have ids, a history and a pick model. Only the first has P(like).
+RankableModel: TypeAlias = Model | ClickModel
 
 
-def ids_and_rows(population: Population, ids: Any, allow_unknown: bool, workers: Workers) -> tuple[Array, Array]:
+def ids_and_rows(population: KnownIds, ids: Any, allow_unknown: bool, workers: Workers) -> tuple[Array, Array]:
     """The distinct ids that a caller asks for, in the caller's order, and their rows. None asks for all."""
     if ids is None:
         return population.ids.ids, np.arange(len(population), dtype=np.uint32)
-    kind = population.side.kind
+    kind = population.kind
     column = id_list(ids, kind, f"{kind}s", workers)
     column = Coded(column.distinct, pd.unique(column.codes))
     return column.distinct[column.codes], locate(population, column, allow_unknown)

@@ -11,7 +11,6 @@ from fastmc.factors.model import Model
 from fastmc.factors.model_cache import cached
 from fastmc.factors.side import Side
 from fastmc.linalg import inner, row_spans
-from fastmc.picks.holder import Picks
 from fastmc.picks.pick_model import PickModel
 from fastmc.picks.spectrum import WIDTH
 from fastmc.ranking.rankable import RankableModel
@@ -24,23 +23,15 @@ _LEAST_LOGIT_VARIANCE = 1e-3  # an item that moves logits less than this has no 
 _TINY = 1e-30  # keeps a vector of zeros from being divided by 0
 
 
-def similar_items(model: Model, ids: Array, rows: Array, n: int, workers: Workers) -> Iterator[pd.DataFrame]:
-    """The `n` other items that are picked and liked most like each of these items, in batches."""
-    scorer = cached(model, "similarity", lambda: SimilarityScorer.of_picks_and_likes(model, workers))
-    return _neighbour_frames(model, scorer, ids, rows, n, workers)
+def similar_items(model: RankableModel, ids: Array, rows: Array, n: int, workers: Workers) -> Iterator[pd.DataFrame]:
+    """The `n` other items that are picked, and liked, most like each of these items, in batches."""
 
+    def make_scorer() -> Scorer:
+        if isinstance(model, Model):
+            return SimilarityScorer.of_picks_and_likes(model, workers)
+        return SimilarityScorer.of_picks(model.picks.model(workers), workers)
 
-def similar_picks(
-    model: RankableModel, picks: Picks, ids: Array, rows: Array, n: int, workers: Workers
-) -> Iterator[pd.DataFrame]:
-    """The same for a model that knows only picks."""
-    scorer = cached(picks, "similarity", lambda: SimilarityScorer.of_picks(picks.model(workers), workers))
-    return _neighbour_frames(model, scorer, ids, rows, n, workers)
-
-
-def _neighbour_frames(
-    model: RankableModel, scorer: Scorer, ids: Array, rows: Array, n: int, workers: Workers
-) -> Iterator[pd.DataFrame]:
+    scorer = cached(model, "similarity", make_scorer)
     items = model.items
     ranker = TopNRanker(model, scorer, None, workers)
     for batch in query_batches(len(rows), n):

@@ -7,6 +7,7 @@ import numpy as np
 from fastmc._typing import Array
 from fastmc.data.rows import SparseRows
 from fastmc.errors import InputError
+from fastmc.factors.model import Model
 from fastmc.factors.model_cache import cached
 from fastmc.kernels.arrays import aligned_zeros, padded_width
 from fastmc.kernels.ranking.catalogue import PackedCatalogue, pack_catalogue
@@ -69,7 +70,7 @@ class TopNRanker:
 
     def _scoring(self, queries: Queries) -> Scoring:
         rule = self._scorer.rule
-        if rule == ScoreRule.DOT:
+        if rule == ScoreRule.DOT or not isinstance(self._model, Model):
             return Scoring()
         user_factors, item_factors = self._model.like_factors
         if queries.user_factors is None:

@@ -1,6 +1,6 @@
 """How well a model predicts: the figures and the page of `evaluate`."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,9 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from fastmc._typing import Array
 from fastmc.data.ratings import Ratings
+from fastmc.errors import InputError
 from fastmc.estimators.gs1mc import GS1MC
+from fastmc.estimators.implicit_recommender import ImplicitRecommender
 from fastmc.evaluation.result import Evaluation, figure_titles
 from fastmc.factors.solvers.registry import SOLVERS
 from fastmc.factors.solvers.solver import Solver
@@ -24,15 +26,15 @@ _Headline = Literal["too_few_ratings", "no_better_than_chance", "no_baseline", "
 
 
 def evaluation_page(
-    result: Evaluation, model: GS1MC, ratings: Ratings | None = None, *, source: str | None = None
+    result: Evaluation, model: GS1MC | ImplicitRecommender, ratings: Ratings | None = None, *, source: str | None = None
 ) -> Page:
-    """Make a page that shows how well a model predicts.
+    """Make a page that shows how well a model predicts, and how good its lists are.
 
     Parameters
     ----------
     result : Evaluation
         What `evaluate` returned.
-    model : GS1MC or CDMC
+    model : GS1MC, CDMC or ImplicitRecommender
         The fitted model that was evaluated.
     ratings : Ratings, optional
         The ratings. The page then ends with their summary.
@@ -44,15 +46,22 @@ def evaluation_page(
     Page
         The page, not yet saved.
     """
+    if isinstance(model, GS1MC) != ("accuracy" in result):
+        raise InputError(f"This is not the evaluation of a {type(model).__name__}. Pass the model that was evaluated.")
+    shared: dict[str, Any] = {
+        "result": result,
+        "model": model,
+        "min_ratings": _MIN_RATINGS_FOR_HEADLINE,
+        "titles": figure_titles(result.top),
+    }
+    if not isinstance(model, GS1MC):
+        return render_page("lists.html", ratings, source, **shared, claim=_list_headline(result))
     return render_page(
         "evaluation.html",
-        result=result,
-        model=model,
-        ratings=ratings,
-        source=source,
+        ratings,
+        source,
+        **shared,
         claim=_headline(result),
-        min_ratings=_MIN_RATINGS_FOR_HEADLINE,
-        titles=figure_titles(result.top),
         example_bin=_example_bin(result.calibration),
         calibration_figure=calibration_curve(result),
         activity_figure=accuracy_by_activity(result),
@@ -94,6 +103,7 @@ def calibration_curve(result: Evaluation) -> Figure:
     -------
     matplotlib.figure.Figure
     """
+    _check_has_predictions(result)
     predicted = result.calibration["predicted"].to_numpy()
     real = result.calibration["real"].to_numpy()
     low, high = _wilson_interval(real, result.calibration["ratings"].to_numpy())
@@ -124,6 +134,7 @@ def accuracy_by_activity(result: Evaluation) -> Figure:
     -------
     matplotlib.figure.Figure
     """
+    _check_has_predictions(result)
     bands = result.by_activity
     bands = bands[bands["ratings"] >= min(_MIN_RATINGS_IN_BAND, bands["ratings"].max())]
     positions = np.arange(len(bands))
@@ -141,6 +152,11 @@ def accuracy_by_activity(result: Evaluation) -> Figure:
     axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.4g}%")
     axes.legend(**LEGEND_ABOVE)
     return figure
+
+
+def _check_has_predictions(result: Evaluation) -> None:
+    if "accuracy" not in result:
+        raise InputError("This figure shows predicted likes, and an evaluation of implicit data has none.")
 
 
 def _wilson_interval(shares: Array, counts: Array) -> tuple[Array, Array]:
@@ -170,3 +186,13 @@ def _headline(result: Evaluation) -> _Headline:
         return "no_baseline"
     gain = result.baseline["log_loss"] - result["log_loss"]
     return "beats_biases" if gain > _Z_95 * result.gain_error else "same_as_biases"
+
+
+def _list_headline(result: Evaluation) -> Literal["too_few", "worse", "same", "better"]:
+    """The same for lists, against the better kind of popularity."""
+    if result.n_ratings < _MIN_RATINGS_FOR_HEADLINE or np.isnan(result.list_gain_error):
+        return "too_few"
+    gain = result["ndcg"] - max(rival["ndcg"] for rival in (result.popularity, result.recent_popularity) if rival)
+    if abs(gain) <= _Z_95 * result.list_gain_error:
+        return "same"
+    return "better" if gain > 0 else "worse"

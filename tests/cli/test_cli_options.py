@@ -133,7 +133,9 @@ def test_a_table_of_candidates_does_not_give_empty_lists(run, thumbs):
     fastmc.GS1MC(max_iter=1).fit(thumbs).save("model.fastmc")
     Path("stock.csv").write_text("item,title\n1,Tea\n2,Milk\n")
     command = "recommend model.fastmc --users 99999 --candidates stock.csv"
-    assert 'the last is "2,Milk"' in run(command, status=2)[1]
+    assert len(run(command)[0].splitlines()) == 3
+    Path("stock.csv").write_text("Tea\nMilk\n")
+    assert 'it has ids like "' in run(command, status=2)[1]
     assert len(run(f"{command} --allow-unknown")[0].splitlines()) == 1
     Path("stock.csv").write_text("item\n1\n2\n")
     assert {line.split(",")[1] for line in run(command)[0].splitlines()[1:]} == {"1", "2"}

@@ -36,11 +36,23 @@ class EstimatorCase:
             parts.append(getattr(model, self.table) if table is None else table)
         if self.predicts:
             parts.append(model.user_factors_)
+        elif self.recommends:
+            lists = model.recommend(n=2).groupby("user").agg(best=("item", "first"), score=("score", "sum"))
+            parts.append(lists.reindex(model.model_.users.ids.ids).fillna({"score": 0}))
         return pd.concat(parts, axis=1)
 
     @property
     def predicts(self):
         return self.name in ("GS1MC", "CDMC")
+
+    @property
+    def is_implicit(self):
+        return self.name == "ImplicitRecommender"
+
+    @property
+    def recommends(self):
+        """Such an estimator also has a model file."""
+        return self.predicts or self.is_implicit
 
 
 FIT = "fit --out model.fastmc"
@@ -52,13 +64,21 @@ ESTIMATORS = {
     "ssc": EstimatorCase(
         "CDMC", CLUSTER, "user_clusters_", {"method": "ssc", "max_iter": 2}, "--method ssc --max-iter 2"
     ),
+    "implicit": EstimatorCase("ImplicitRecommender", FIT, flags="--implicit"),
     "detector": EstimatorCase("AttackDetector", "detect --out users.parquet", "users_"),
     "UMA": EstimatorCase("UMA", "detect --out users.parquet", "users_", flags="--method uma"),
 }
 
-for_predictors = pytest.mark.parametrize(
-    "estimator", [name for name, case in ESTIMATORS.items() if case.predicts], indirect=True
-)
+
+def _for_estimators(is_wanted):
+    return pytest.mark.parametrize(
+        "estimator", [name for name, case in ESTIMATORS.items() if is_wanted(case)], indirect=True
+    )
+
+
+for_predictors = _for_estimators(lambda case: case.predicts)
+for_recommenders = _for_estimators(lambda case: case.recommends)
+for_readers_of_ratings = _for_estimators(lambda case: not case.is_implicit)
 
 
 class PythonJob:
@@ -69,13 +89,15 @@ class PythonJob:
 
     def fit(self, table, init=None, user_groups=None, **options):
         """A row for each user."""
-        ratings = fastmc.Ratings.from_frame(table, **{name: options.pop(name, None) for name in _READING})
+        reading = {name: options.pop(name, None) for name in _READING}
+        ratings = fastmc.Ratings.from_frame(table, implicit=self.estimator.is_implicit, **reading)
         extras = {"init": init and fastmc.load(init), "user_groups": user_groups}
         self.model = self.estimator.make(**options)
         self.model.fit(ratings, **{name: value for name, value in extras.items() if value is not None})
         self.summary = ratings.summary()
-        if self.estimator.predicts:
+        if self.estimator.recommends:
             self.model.save("model.fastmc")
+        if self.estimator.predicts:
             self.summary += f"\nscale: {self.model.scale_}"
         return self.estimator.rows(self.model)
 
@@ -106,7 +128,7 @@ class CommandJob:
             options["user_groups"] = "groups.csv"
         self.summary = "".join(command(f"{self.estimator.command} ratings.csv {self.estimator.flags}", **options))
         table = pd.read_parquet("users.parquet").set_index("user") if self.estimator.table else None
-        return self.estimator.rows(self.model if self.estimator.predicts else None, table)
+        return self.estimator.rows(self.model if self.estimator.recommends else None, table)
 
     def predict(self, pairs, **options):
         pairs.to_csv("pairs.csv", index=False)

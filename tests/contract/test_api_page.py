@@ -12,6 +12,8 @@ INTERNAL_MEMBERS = {
     "GS1MC.model_",
     "GS1MC.sound_model_",
     "GS1MC.plan_fit",
+    "ImplicitRecommender.model_",
+    "ImplicitRecommender.sound_model_",
     "CDMC.plan_fit",
     "Ratings.by_user",
     "Ratings.summary_with",

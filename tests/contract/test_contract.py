@@ -11,7 +11,14 @@ from pandas.testing import assert_frame_equal
 import fastmc
 from fastmc import InputError, Ratings
 from fastmc.runtime import memory
-from tests.contract.jobs import PythonJob, fitted_rows, for_predictors, written_files
+from tests.contract.jobs import (
+    PythonJob,
+    fitted_rows,
+    for_predictors,
+    for_readers_of_ratings,
+    for_recommenders,
+    written_files,
+)
 from tests.helpers import frame
 
 
@@ -65,6 +72,7 @@ def test_a_rating_off_the_scale_is_refused(job, table, rating):
             use(more)
 
 
+@for_readers_of_ratings
 def test_codes_that_are_no_scale_are_refused_until_explained(job, table):
     codes = table.assign(rating=table.rating.map({1: 6, 2: 7, 3: 9, 4: 1, 5: 1}))
     counts = ", ".join(f"{code} ({count:,})" for code, count in codes.rating.value_counts().sort_index().items())
@@ -77,6 +85,7 @@ def test_codes_that_are_no_scale_are_refused_until_explained(job, table):
     assert_frame_equal(job.fit(codes, likes=[1], dislikes=[6, 7], missing=[9]), job.fit(plain))
 
 
+@for_readers_of_ratings
 def test_a_rating_of_0_is_an_observation(job, votes):
     job.fit(votes)
     assert f"0 ({(votes.rating == 0).sum():,}), 1 ({votes.rating.sum():,})" in job.summary
@@ -88,11 +97,13 @@ def test_a_0_stored_in_a_sparse_matrix_is_one_too(estimator, thumbs):
     assert_frame_equal(fitted_rows(estimator, matrix), fitted_rows(estimator, data))
 
 
+@for_readers_of_ratings
 def test_a_rule_that_leaves_no_likes_is_an_error(job, table):
     with pytest.raises(InputError, match="Every rating is a dislike"):
         job.fit(table, like_at=6)
 
 
+@for_readers_of_ratings
 def test_only_one_value_is_an_error(job, table):
     with pytest.raises(InputError, match="needs dislikes as well as likes"):
         job.fit(table.assign(rating=1))
@@ -101,6 +112,7 @@ def test_only_one_value_is_an_error(job, table):
 # Cells
 
 
+@for_readers_of_ratings
 def test_the_last_rating_of_a_pair_counts(job, table):
     stale = table[:50].assign(rating=1)
     assert_frame_equal(job.fit(table), job.fit(pd.concat([stale, table])))
@@ -109,6 +121,7 @@ def test_the_last_rating_of_a_pair_counts(job, table):
     assert_frame_equal(job.fit(timed), job.fit(pd.concat([timed, stale.assign(time=0)])))
 
 
+@for_readers_of_ratings
 def test_an_empty_rating_is_no_observation(job, table):
     assert_frame_equal(job.fit(table), job.fit(pd.concat([table, frame(("new", "i1", np.nan), ("u1", "i1", np.nan))])))
     assert "2 empty" in job.summary
@@ -124,8 +137,12 @@ def test_an_empty_rating_is_no_observation(job, table):
     ],
 )
 def test_a_bad_cell_is_an_error_with_its_line(job, table, row, message):
+    bad_table = pd.concat([table[:7], frame(row), table[7:]])
+    if job.estimator.is_implicit:
+        bad_table = bad_table.rename(columns={"rating": "count"})
+        message = "the count .* is not a number" if "rating" in message else message
     with pytest.raises(InputError, match=rf"(row 7 \(counting from 0\)|line 9): {message}"):
-        job.fit(pd.concat([table[:7], frame(row), table[7:]]))
+        job.fit(bad_table)
 
 
 @pytest.mark.parametrize(
@@ -180,7 +197,7 @@ def test_a_query_of_only_unseen_ids_is_a_mistake(job, table, kind):
     assert len(job.predict(unseen_pairs[:99])) == 99
 
 
-@pytest.mark.parametrize("estimator", ["GS1MC", "map"], indirect=True)
+@pytest.mark.parametrize("estimator", ["GS1MC", "map", "implicit"], indirect=True)
 def test_groups_that_match_no_id_are_a_mistake(job, table):
     with pytest.raises(InputError, match=r'None of the 1 users of user_groups.*"ann".*"u0"'):
         job.fit(table, user_groups={"ann": "north"})
@@ -202,18 +219,19 @@ LOPSIDED = {
 def test_tiny_or_lopsided_data_gives_sensible_results(job, case):
     data = LOPSIDED[case]
     rows = job.fit(data, **({"rank": 40} if job.estimator.predicts else {}))
-    assert sorted(rows.index) == sorted(set(data.dropna().user))
+    counted = data[data.rating != 0] if job.estimator.is_implicit else data.dropna()
+    assert sorted(rows.index) == sorted(set(counted.user))
     assert is_finite(rows)
     if job.estimator.predicts:
         p_like = job.predict(data).p_like
         assert p_like.between(1e-6, 1 - 1e-6).all()
         assert p_like[data.rating == 1].mean() >= p_like[data.rating == 0].mean() - 1e-3
         assert case != "separable votes" or job.model.score(data) == 1
-    else:
+    elif not job.estimator.recommends:
         assert not rows.flagged.any()
 
 
-@for_predictors
+@for_recommenders
 def test_too_few_items_make_a_shorter_list(job, table):
     job.fit(pd.concat([table, frame(*[("all", item, 5) for item in set(table.item)])]))
     lists = job.recommend(["u1", "all"], n=10**9)
@@ -224,6 +242,7 @@ def test_too_few_items_make_a_shorter_list(job, table):
 # Size
 
 
+@for_readers_of_ratings
 def test_a_job_too_large_is_refused_before_it_starts(job, table, monkeypatch):
     assert Ratings.from_frame(table).by_user.indptr.dtype == np.int64
     monkeypatch.setattr(memory, "_ALWAYS_FITS", 0)

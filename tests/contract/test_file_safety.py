@@ -16,7 +16,7 @@ from numba.extending import is_jitted
 import fastmc
 from fastmc import InputError
 from fastmc.runtime.workers import Workers
-from tests.contract.jobs import CommandJob, PythonJob, command, for_predictors, written_files
+from tests.contract.jobs import CommandJob, PythonJob, command, for_recommenders, written_files
 from tests.helpers import in_child
 from tests.mishaps import check_old_files_survive, damaged_copies, flipped
 
@@ -26,7 +26,7 @@ for_each_failure = pytest.mark.parametrize("is_killed", [False, True], ids=["ful
 @for_each_failure
 def test_an_old_file_survives(job, table, is_killed):
     job.fit(table)
-    assert written_files() or (isinstance(job, PythonJob) and not job.estimator.predicts)
+    assert written_files() or (isinstance(job, PythonJob) and not job.estimator.recommends)
     check_old_files_survive(lambda: job.fit(table), list(map(Path, written_files())), is_killed)
 
 
@@ -58,7 +58,7 @@ def forbid_kernels():
                 setattr(module, name, lambda *_: pytest.fail("A kernel was called."))
 
 
-@for_predictors
+@for_recommenders
 def test_a_damaged_model_is_an_error_under_a_memory_cap_and_reaches_no_kernel(job, table):
     job.fit(table)
     path = Path("model.fastmc")
@@ -78,7 +78,7 @@ def test_a_damaged_model_is_an_error_under_a_memory_cap_and_reaches_no_kernel(jo
     assert in_child(load_each) == 0
 
 
-@for_predictors
+@for_recommenders
 def test_any_flipped_bit_is_an_error_or_harmless(estimator, table, tmp_path):
     """Some of the archive's own bytes, such as dates, carry no checksum and mean nothing."""
     path = tmp_path / "model"
@@ -92,7 +92,7 @@ def test_any_flipped_bit_is_an_error_or_harmless(estimator, table, tmp_path):
             assert path.read_bytes() == whole
 
 
-@for_predictors
+@for_recommenders
 def test_a_model_file_is_arrays_and_json(job, table):
     job.fit(table)
     with zipfile.ZipFile("model.fastmc") as archive, np.load("model.fastmc", allow_pickle=False) as arrays:

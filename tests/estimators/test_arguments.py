@@ -46,8 +46,6 @@ def test_a_mapping_excludes_items_user_by_user(model, container):
 
 
 MISTAKES = {
-    "candidates is one list": lambda model, _: model.recommend("u1", candidates={"u1": ["i1"]}),
-    "one column": lambda model, table: model.recommend("u1", candidates=table[PAIR]),
     "pass a frame": lambda model, _: model.recommend("u1", exclude={"user": ["u1"], "item": ["i1"]}),
     "users must be a list": lambda model, _: model.recommend({"u1": 3}),
     "items must be a list": lambda model, _: model.similar_items({"i1": 3}),

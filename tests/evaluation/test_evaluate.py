@@ -4,8 +4,9 @@ import pytest
 import sklearn.calibration
 import sklearn.metrics
 
-from fastmc import GS1MC, InputError, Ratings, cross_validate, evaluate, metrics
+from fastmc import GS1MC, ImplicitRecommender, InputError, Ratings, cross_validate, evaluate, metrics
 from fastmc.runtime.workers import spans
+from support.datasets import list_quality
 from tests.helpers import frame, loss, p_like
 
 
@@ -79,3 +80,48 @@ def test_lists_in_several_batches_give_the_same_figures(model, held_out, monkeyp
     in_one_batch = evaluate(model, held_out)
     monkeypatch.setattr("fastmc.evaluation.list_quality.query_batches", lambda n_users, _: spans(n_users, 37))
     pd.testing.assert_frame_equal(evaluate(model, held_out).by_activity, in_one_batch.by_activity)
+
+
+def test_popularity_lists_the_most_liked_unrated_items(model, train, held_out):
+    result = evaluate(model, held_out)
+    likes = held_out[held_out.rating >= 4]
+    n_likes = (train.rating >= 4).groupby(train["item"]).sum().sort_values(ascending=False, kind="stable")
+    offers = pd.MultiIndex.from_product([likes.user.unique(), n_likes.index], names=["user", "item"])
+    lists = offers[~offers.isin(pd.MultiIndex.from_frame(train[["user", "item"]]))].to_frame(index=False)
+    coverage = lists.groupby("user").head(10)["item"].nunique() / 120
+    assert result.popularity == pytest.approx(list_quality(lists, likes) | {"coverage": coverage})
+    assert result["coverage"] == model.recommend(likes.user)["item"].nunique() / 120
+    assert list(result.to_frame()) == ["model", "baseline", "popularity"]
+
+
+def test_the_figures_of_clicks_are_those_of_their_lists_and_repeats_are_left_out(clicks):
+    model = ImplicitRecommender().fit(clicks[:2000])
+    result = evaluate(model, clicks[500:])
+    pairs = clicks.drop_duplicates(["user", "item"])
+    expected = list_quality(model.recommend(), pairs[pairs.index >= 2000])
+    assert result.n_in_training > result.n_ratings == np.count_nonzero(pairs.index >= 2000)
+    assert {name: result[name] for name in expected} == pytest.approx(expected)
+    assert list(result.to_frame()) == ["model", "popularity", "recent_popularity"]
+    assert not result.ignores_times
+    with pytest.raises(InputError, match="not held out"):
+        evaluate(model, clicks[:2000])
+
+
+def test_recent_popularity_sees_what_is_rising():
+    random = np.random.default_rng(0)
+    times = np.arange(6000)
+    items = np.where(
+        random.random(6000) < 0.5, times // 40 - random.integers(8, size=6000), random.integers(9, size=6000)
+    )
+    clicks = Ratings.from_frame(pd.DataFrame({"user": times % 1500, "item": items, "time": times}), implicit=True)
+    train, test = clicks.split(0.01, by="time")
+    result = evaluate(ImplicitRecommender().fit(train), test, top=20)
+    assert result.recent_popularity["recall"] > result.popularity["recall"] + 0.2
+
+
+@pytest.mark.parametrize("estimator", [GS1MC(max_iter=3), ImplicitRecommender()])
+def test_after_a_random_split_the_lists_do_without_times(estimator, train, held_out):
+    untimed = evaluate(estimator.fit(train), held_out)
+    timed = evaluate(estimator.fit(train.assign(time=train.index)), held_out.assign(time=held_out.index))
+    assert timed.ignores_times
+    assert timed.figures == untimed.figures

@@ -127,8 +127,8 @@ def test_pairs_are_excluded_user_by_user(model, numbered_model, ids, form):
     pairs = fitted.recommend(users, 2)[["user", "item"]].iloc[:3]
     lists = fitted.recommend(users, 120, exclude=PAIR_FORMS[form](pairs))
     assert_same_lists(lists, without_pairs(fitted, users, set(pairs.itertuples(index=False))))
-    with pytest.raises(InputError, match="candidates is one list"):
-        fitted.recommend(users, candidates=PAIR_FORMS[form](pairs))
+    offered = fitted.recommend(users, candidates=PAIR_FORMS[form](pairs))
+    assert offered[["user", "item"]].to_numpy().tolist() == pairs.to_numpy().tolist()
 
 
 def test_known_users_before_the_items_make_pairs_whatever_their_column_is_called(model):

@@ -49,7 +49,7 @@ def demo(
 
     with output.section("evaluate", "2. Without those, how well can likes be predicted?"):
         train, test = clean_ratings.split()
-        model = FitOptions(like_at=like_at).make_estimator(threads)
+        model = FitOptions(like_at=like_at).make_estimator(threads, is_implicit=False)
         fit_model(model, train, output)
         result = fastmc.evaluate(model, test)
         show_evaluation(result, output)

@@ -1,14 +1,14 @@
 """The `fit` command."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import fastmc
-from fastmc.cli.fit_options import FitOptions, LargeFitOptions, fit_model, save_model
-from fastmc.cli.input_options import RatingOptions
-from fastmc.cli.options import AllowShrink, AllowUnknown, KeepHistory, RatingsFiles, Threads
+from fastmc.cli.fit_options import ONLY_FOR_RATINGS, FitOptions, LargeFitOptions, fit_model, save_model
+from fastmc.cli.input_options import RatingOrClickOptions
+from fastmc.cli.options import AllowShrink, AllowUnknown, KeepHistory, RatingsFiles, Threads, refuse_options
 from fastmc.cli.output import FileOutput
 from fastmc.cli.panels import OUTPUT
 from fastmc.cli.paths import PathRole
@@ -19,7 +19,7 @@ def fit(
     files: RatingsFiles,
     out: Annotated[Path, OUTPUT.file("The model file to write."), PathRole.MODEL],
     output: FileOutput,
-    reading: RatingOptions,
+    reading: RatingOrClickOptions,
     fitting: FitOptions,
     large_fit: LargeFitOptions,
     init: Annotated[
@@ -30,13 +30,20 @@ def fit(
     allow_shrink: AllowShrink = False,
     threads: Threads = None,
 ) -> None:
-    """Fit a model to ratings, and save it."""
-    model = fitting.make_estimator(threads)
+    """Fit a model to ratings or to clicks, and save it."""
+    is_implicit = reading.is_implicit(files)
+    model = fitting.make_estimator(threads, is_implicit)
     old_model = None if init is None else fastmc.load(init)
+    arguments: dict[str, Any] = {"allow_unknown": allow_unknown}
+    if is_implicit:
+        refuse_options(large_fit, ONLY_FOR_RATINGS)
+        if init is not None or allow_shrink:
+            raise fastmc.InputError("A fit to implicit data always starts afresh. Leave out --init and --allow-shrink.")
+    else:
+        arguments |= {"init": old_model, "allow_shrink": allow_shrink, **large_fit.fit_arguments()}
     ratings = reading.read_ratings(files, threads, output, old_model)
     attributes = fitting.read_attributes(ratings, reading.encoding, threads)
-    arguments = {"init": old_model, "allow_shrink": allow_shrink, "allow_unknown": allow_unknown}
-    fit_model(model, ratings, output, **arguments, **large_fit.fit_arguments(), **attributes)
+    fit_model(model, ratings, output, **arguments, **attributes)
     save_model(model, out, history, output)
 
 
@@ -45,6 +52,7 @@ COMMAND = Command(
     preloads=["GS1MC"],
     examples=[
         "fit ratings.csv --out model.fastmc",
+        "fit clicks.csv --implicit --out model.fastmc",
         "fit ratings.csv --init model.fastmc --out model.fastmc",
         'fit "logs/*.parquet" --out model.fastmc',
         "fit store/ --scheduler tcp://head:8786 --checkpoint run/ --out model.fastmc",

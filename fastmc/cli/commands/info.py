@@ -3,23 +3,33 @@
 import contextlib
 import zipfile
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
 import fastmc
-from fastmc.cli.descriptions import describe_features, describe_fit, model_facts, ratings_facts, scale_facts
-from fastmc.cli.input_options import RatingOptions
+from fastmc.cli.descriptions import (
+    describe_features,
+    describe_fit,
+    describe_scale,
+    model_facts,
+    ratings_facts,
+    scale_facts,
+)
+from fastmc.cli.input_options import RatingOrClickOptions
 from fastmc.cli.options import LikeAt, ScaleEnds, Threads, parse_like_at, refuse_options
 from fastmc.cli.output import Output
 from fastmc.cli.registration import Command
 from fastmc.cli.startup import preload
 
+if TYPE_CHECKING:
+    from fastmc.cli.descriptions import Estimator
+
 
 def info(
     files: Annotated[list[Path], typer.Argument(metavar="FILES...", help="Files of ratings, a store, or one model.")],
     output: Output,
-    reading: RatingOptions,
+    reading: RatingOrClickOptions,
     like_at: LikeAt = None,
     scale: ScaleEnds = None,
     threads: Threads = None,
@@ -53,18 +63,17 @@ def _is_model(path: Path) -> bool:
     return path.suffix.lower() == ".fastmc"
 
 
-def _show_model(model: "fastmc.GS1MC", output: Output) -> None:
+def _show_model(model: "Estimator", output: Output) -> None:
     facts = model_facts(model)
     has_history = model.model_.history is not None
-    has_diverged = model.model_.is_spoiled
+    has_diverged = isinstance(model, fastmc.GS1MC) and model.model_.is_spoiled
     output.record(model=facts | {"history": has_history, "spoiled": has_diverged, "parameters": model.get_params()})
-    output.show(
-        "A {estimator} model of {n_ratings:,} ratings by {n_users:,} users of {n_items:,} items".format(**facts)
+    start = (
+        "A {estimator} model of {n_ratings:,} ratings" if "scale" in facts else "An {estimator} of {n_ratings:,} pairs"
     )
+    output.show((start + " by {n_users:,} users of {n_items:,} items").format(**facts))
     output.show(f"parameters: {model!r}")
-    output.show(f"scale: {model.scale_}")
-    output.show(describe_fit(model))
-    for line in describe_features(model.model_.feature_uses()):
+    for line in *describe_scale(model), describe_fit(model), *describe_features(model.model_.feature_uses()):
         output.show(line)
     if has_diverged:
         from fastmc.factors.serialization.diverged import spoiled_error
@@ -92,25 +101,39 @@ def _show_store(ratings: "fastmc.Ratings", output: Output) -> None:
 def _show_ratings(ratings: "fastmc.Ratings", like_at: Any, ends: tuple[float, float] | None, output: Output) -> None:
     import numpy as np
 
-    from fastmc.data.scale import Scale
-
+    if ratings.is_implicit and (like_at is not None or ends is not None):
+        raise fastmc.InputError("Implicit data has no scale. Leave out --like-at and --scale.")
     facts = ratings_facts(ratings)
     output.show(ratings.summary())
     for kind, rows in {"user": ratings.by_user, "item": ratings.by_item}.items():
         least, median, most = np.quantile(rows.counts, (0, 0.5, 1), method="lower")
         facts[f"per_{kind}"] = {"least": least, "median": median, "most": most}
-        output.show(f"ratings for each {kind}: {least:,} to {most:,}, median {median:,}")
+        noun = "pairs" if ratings.is_implicit else "ratings"
+        output.show(f"{noun} for each {kind}: {least:,} to {most:,}, median {median:,}")
+    if not ratings.is_implicit:
+        facts |= _show_scale(ratings, like_at, ends, output)
+    output.record(ratings=facts)
+
+
+def _show_scale(
+    ratings: "fastmc.Ratings", like_at: Any, ends: tuple[float, float] | None, output: Output
+) -> dict[str, Any]:
+    """Returns the facts that it has shown."""
+    from fastmc.data.scale import Scale
+
     try:
         scale = Scale.of_ratings(ratings, like_at, ends)
     except fastmc.InputError as error:  # not a failure: the description helps the user to choose the options
         output.show(f"scale: unclear. {error}")
-        facts |= {"scale": None, "like_share": None}
-    else:
-        like_share = ratings.value_counts[scale.liked(ratings.values)].sum() / len(ratings)
-        output.show(f"scale: {scale}")
-        output.show(f"{like_share:.1%} of the ratings are likes")
-        facts |= {"scale": scale_facts(scale), "like_share": like_share}
-    output.record(ratings=facts)
+        return {"scale": None, "like_share": None}
+    like_share = ratings.value_counts[scale.liked(ratings.values)].sum() / len(ratings)
+    output.show(f"scale: {scale}")
+    output.show(f"{like_share:.1%} of the ratings are likes")
+    return {"scale": scale_facts(scale), "like_share": like_share}
 
 
-COMMAND = Command(info, preloads=["read_ratings"], examples=["info ratings.csv", "info model.fastmc --json"])
+COMMAND = Command(
+    info,
+    preloads=["read_ratings"],
+    examples=["info ratings.csv", "info clicks.csv --implicit", "info model.fastmc --json"],
+)

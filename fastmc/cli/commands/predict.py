@@ -32,6 +32,11 @@ def predict(
     """
     bulk.check(out, output)
     model = fastmc.load(model_file).set_params(n_jobs=threads)
+    if not isinstance(model, fastmc.GS1MC):
+        raise fastmc.InputError(
+            f"{model_file} was fitted to implicit data, so it knows no chance of a like. "
+            "To score given pairs, use recommend with --candidates."
+        )
     if bulk.parts is not None:
         with output.progress("Predicting"):
             n_rows = model.predict_to_parquet(

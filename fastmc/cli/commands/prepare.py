@@ -5,7 +5,7 @@ from typing import Annotated
 
 import fastmc
 from fastmc.cli.descriptions import note_ratings
-from fastmc.cli.input_options import RatingOptions
+from fastmc.cli.input_options import RatingOrClickOptions
 from fastmc.cli.options import RatingsFiles, Threads
 from fastmc.cli.output import FileOutput
 from fastmc.cli.panels import OUTPUT
@@ -17,7 +17,7 @@ def prepare(
     files: RatingsFiles,
     out: Annotated[str, OUTPUT.option("A new folder, or an older store.", "--out", metavar="FOLDER"), PathRole.STORE],
     output: FileOutput,
-    reading: RatingOptions,
+    reading: RatingOrClickOptions,
     threads: Threads = None,
 ) -> None:
     """Make a store for ratings that do not fit in memory.

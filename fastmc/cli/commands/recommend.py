@@ -1,5 +1,6 @@
 """The `recommend` command."""
 
+import dataclasses
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -8,7 +9,7 @@ import typer
 
 import fastmc
 from fastmc.cli.bulk_options import BulkOptions
-from fastmc.cli.input_options import PairOptions
+from fastmc.cli.input_options import PairOptions, RatingOptions
 from fastmc.cli.options import AllowUnknown, ModelFile, StoreFolder, Threads, refuse_options, split_list
 from fastmc.cli.output import TableOutput
 from fastmc.cli.panels import OUTPUT
@@ -29,9 +30,14 @@ def recommend(
     users: Annotated[
         str | None, typer.Option(metavar="IDS", help="These users, such as ann,bo; by default all.")
     ] = None,
+    histories: Annotated[
+        Path | None,
+        typer.Option("--for", metavar="RATINGS", help="List for the users of this file, from its rows alone."),
+    ] = None,
     by: Annotated[str, typer.Option(help="pick_and_like, or like for the chance of a like alone.")] = "pick_and_like",
-    candidates: Annotated[Path | None, typer.Option(help="A file of the items to choose from, one per line.")] = None,
+    candidates: Annotated[Path | None, typer.Option(help="A file of items, or of pairs, to choose from.")] = None,
     exclude: Annotated[Path | None, typer.Option(help="A file of items, or of pairs, to leave out.")] = None,
+    explain: Annotated[bool, typer.Option("--explain", help="Add the item of the history that counts most.")] = False,
     store: StoreFolder = None,
     allow_unknown: AllowUnknown = False,
     threads: Threads = None,
@@ -41,20 +47,22 @@ def recommend(
     Without --out, the table is printed as CSV.
     """
     bulk.check(out, output)
-    if exclude is None:
-        _refuse_reading_options(reading, has_candidates=candidates is not None)
+    if exclude is None and candidates is None and histories is None:
+        _refuse_reading_options(reading)
+    # The options describe one table. Beside another, the candidates share only its encoding.
+    offered_reading = reading if exclude is None and histories is None else PairOptions(encoding=reading.encoding)
+    if histories is not None and (users is not None or bulk.parts is not None):
+        raise fastmc.InputError("--for makes one table, for the users of its file. Leave out --users and --parts.")
     model = fastmc.load(model_file, store=store).set_params(n_jobs=threads)
     known_users = model.model_.users.ids
     known_items = model.model_.items.ids
 
     user_ids = None if users is None else _parse_users(users, known_users)
-    item_ids = None
-    if candidates is not None:
-        item_ids = _read_candidates(candidates, reading.encoding, known_items, allow_unknown)
     arguments: dict[str, Any] = {
         "by": by,
-        "candidates": item_ids,
+        "candidates": None if candidates is None else _open_candidates(candidates, offered_reading),
         "exclude": None if exclude is None else reading.open_pairs(exclude),
+        "explain": explain,
         "allow_unknown": allow_unknown,
     }
 
@@ -67,15 +75,20 @@ def recommend(
         return
 
     destination = out or STANDARD_STREAM
-    output.check_no_formulas([user_ids or known_users.ids, item_ids or known_items.ids], [destination])
-    output.write_table(model.recommend_batches(user_ids, top, **arguments), destination, threads)
+    listed_items = known_items.ids if candidates is None or explain else []  # else the writer checks those it meets
+    if histories is None:
+        output.check_no_formulas([user_ids or known_users.ids, listed_items], [destination])
+        output.write_table(model.recommend_batches(user_ids, top, **arguments), destination, threads)
+    else:
+        ratings = RatingOptions(**dataclasses.asdict(reading)).read_ratings([histories], threads, output, model)
+        output.check_no_formulas([ratings.users.ids, listed_items], [destination])
+        output.write_table([model.recommend_for(ratings, top, **arguments)], destination, threads)
 
 
-def _refuse_reading_options(reading: PairOptions, has_candidates: bool) -> None:
-    """They describe the file of --exclude. Only --encoding also applies to the file of --candidates."""
+def _refuse_reading_options(reading: PairOptions) -> None:
     if reading.user is not None:
         raise fastmc.InputError("--user names a column of the file of --exclude. To list for some users, use --users.")
-    refuse_options(reading, "There is no file of --exclude to read", allowed=["encoding"] if has_candidates else [])
+    refuse_options(reading, "There is no file of --exclude, --candidates or --for to read")
 
 
 def _parse_users(text: str, known_users: "IdMap") -> list[Any]:
@@ -90,17 +103,12 @@ def _parse_users(text: str, known_users: "IdMap") -> list[Any]:
     return ids if known_users.ids.dtype == object or None in integers else integers
 
 
-def _read_candidates(file: Path, encoding: str, known_items: "IdMap", allow_unknown: bool) -> list[str]:
-    """Unknown candidates are ignored. A file with a second column would thus give empty lists, so it is refused."""
+def _open_candidates(file: Path, reading: PairOptions) -> Any:
+    """A pipe can be read only once, so it must have an item on each line."""
     from fastmc.io.readers.by_id import read_ids
 
-    ids = read_ids(file, encoding)
-    if ids and not allow_unknown and not _knows_any(known_items, ids):
-        raise fastmc.InputError(
-            f'No line of {file} is an item that the model knows; the last is "{ids[-1]}". '
-            "Give one id on each line and nothing else, or pass --allow-unknown."
-        )
-    return ids
+    is_pipe = file == STANDARD_STREAM or file.is_fifo()
+    return read_ids(file, reading.encoding) if is_pipe else reading.open_pairs(file)
 
 
 def _knows_any(id_map: "IdMap", ids: list[str]) -> bool:
@@ -116,6 +124,7 @@ COMMAND = Command(
     examples=[
         "recommend model.fastmc --top 10 --out lists.parquet",
         "recommend model.fastmc --users ann,bo --candidates in-stock.txt",
+        "recommend model.fastmc --for visitors.csv --explain",
         "recommend model.fastmc --parts lists/ --scheduler tcp://head:8786",
     ],
 )

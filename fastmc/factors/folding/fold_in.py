@@ -12,14 +12,15 @@ import numpy as np
 from fastmc._typing import KINDS, Array, Kind
 from fastmc.data.array_ops import histogram, recoded
 from fastmc.data.attributes import Attributes
+from fastmc.data.ids import IdMap
 from fastmc.data.ratings import Ratings
 from fastmc.data.rows import ReadableRows, SparseRows
-from fastmc.errors import InputError, shown
+from fastmc.errors import InputError
 from fastmc.factors.fitted_basis import damped_vectors, sums_of_raters
+from fastmc.factors.folding.batch_checks import check_some_are_known, check_users_are_new
 from fastmc.factors.folding.online_update import OnlineItems
 from fastmc.factors.folding.refit_policy import due_items, is_milestone, with_earlier_raters
-from fastmc.factors.history import NO_TIME, Merge, RatingList, Times, merged
-from fastmc.factors.id_matching import MANY_IDS, mismatch
+from fastmc.factors.history import Merge, RatingList, Times, merged
 from fastmc.factors.model import FoldState, Model, RatedRows
 from fastmc.factors.priors.regression import update_tightness
 from fastmc.picks.events import Events
@@ -45,9 +46,11 @@ def fold_in(
     grown = replace(model, known_pattern=model.pattern(workers)).with_ids(new_ids)
     described = {kind: _set_attributes(grown, kind, attributes[kind], workers) for kind in KINDS}
 
-    batch = RatingList.empty() if ratings is None else _in_model_rows(ratings, grown)
-    if ratings is not None and not allow_unknown:
-        _check_some_are_known(model, ratings, batch)
+    batch = RatingList.empty()
+    if ratings is not None:
+        batch = RatingList.of(ratings, grown.users.ids, grown.items.ids, model.scale.levels(ratings.values))
+        if not allow_unknown:
+            check_some_are_known(model.users, model.items, ratings, batch)
     merge = _merge_into_history(grown, batch, ratings, workers)
 
     refitted: dict[Kind, RatedRows] = {}
@@ -64,6 +67,19 @@ def fold_in(
     return grown
 
 
+def with_only_users(model: Model, ids: IdMap, history: ReadableRows, times: Times | None, workers: Workers) -> Model:
+    """A view of the model with these users in place of its own. They are fitted to `history`, and the items stay."""
+    view = replace(model, users=model.users.of_strangers(ids, history.counts), history=history, times=times)
+    rows = np.flatnonzero(history.counts)
+    users = RatedRows(rows, history.take(rows))
+    if len(rows):
+        vectors = model.basis(workers).user_vectors(users.ratings, model.items.counts, workers)
+        view.users.refresh_prior(rows, vectors, workers)
+    for step_size in _STEP_SIZES:
+        _step(view, "user", users, step_size, workers)
+    return view
+
+
 def _set_attributes(model: Model, kind: Kind, tables: list[Attributes], workers: Workers) -> Array:
     """Returns the rows that must be refitted for their new attributes."""
     if not tables:
@@ -74,28 +90,11 @@ def _set_attributes(model: Model, kind: Kind, tables: list[Attributes], workers:
     return changed[:0] if model.history is None else changed
 
 
-def _in_model_rows(ratings: Ratings, model: Model) -> RatingList:
-    by_user = ratings.by_user
-    times = Times.of(ratings)
-    return RatingList(
-        users=model.users.rows_of(ratings.users.ids).repeat(by_user.counts),
-        items=recoded(by_user.columns, model.items.rows_of(ratings.items.ids)),
-        levels=recoded(by_user.codes, model.scale.levels(ratings.values)),
-        times=np.full(len(ratings), NO_TIME) if times is None else times.numbers(by_user),
-    )
-
-
-def _check_some_are_known(model: Model, ratings: Ratings, batch: RatingList) -> None:
-    nobody_is_known = batch.users.min() >= len(model.users) and batch.items.min() >= len(model.items)
-    if nobody_is_known and max(len(ratings.users), len(ratings.items)) >= MANY_IDS:
-        raise mismatch("the new ratings", "item", ratings.items.ids, model.items.ids.ids)
-
-
 def _merge_into_history(model: Model, batch: RatingList, ratings: Ratings | None, workers: Workers) -> Merge:
     """A model without a history stays so. Then the result's history holds only the batch."""
     is_timed = ratings is not None and ratings.cells.has_times
     if model.history is None:
-        _check_users_are_new(model, batch)
+        check_users_are_new(model.users, batch)
         return merged(SparseRows.empty(len(model.users), len(model.items)), None, batch, is_timed, workers)
     merge = merged(model.history, model.times, batch, is_timed, workers)
     if ratings is not None and ratings.cells.time_error and model.times is not None and (merge.replaced >= 0).any():
@@ -103,16 +102,6 @@ def _merge_into_history(model: Model, batch: RatingList, ratings: Ratings | None
     model.history = merge.history
     model.times = merge.times
     return merge
-
-
-def _check_users_are_new(model: Model, batch: RatingList) -> None:
-    is_known = model.users.counts[batch.users] > 0
-    if is_known.any():
-        user = model.users.ids.ids[batch.users[is_known.argmax()]]
-        raise InputError(
-            f"The model has earlier ratings by user {shown(user)}, but was saved without them (history=False). "
-            "It can fold in only new users."
-        )
 
 
 def _refit(model: Model, merge: Merge, described: Mapping[Kind, Array], workers: Workers) -> dict[Kind, RatedRows]:

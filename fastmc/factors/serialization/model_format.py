@@ -10,17 +10,15 @@ from typing import Any
 import numpy as np
 
 from fastmc._typing import KINDS, Array
-from fastmc.data.array_ops import histogram
 from fastmc.data.conventions import Conventions
 from fastmc.data.ids import MAX_IDS
-from fastmc.data.rows import ReadableRows, SparseRows
 from fastmc.data.scale import Scale
-from fastmc.data.validation import are_labels, are_other_names, label_array, rows_ascend
+from fastmc.data.validation import are_labels, label_array
 from fastmc.factors.fitted_basis import FittedBasis
-from fastmc.factors.history import SECONDS_IN, Times
 from fastmc.factors.model import FoldState, Model
 from fastmc.factors.pattern import PATTERN_RANK, Pattern
 from fastmc.factors.population import Population
+from fastmc.factors.serialization.history_format import HISTORY_SCHEMA, packed_history, unpacked_history
 from fastmc.factors.serialization.population_format import (
     POPULATION_SCHEMA,
     check_counts,
@@ -28,9 +26,8 @@ from fastmc.factors.serialization.population_format import (
     unpacked_population,
 )
 from fastmc.factors.serialization.side_format import check_sides, unpacked_likelihood
+from fastmc.factors.serialization.table_format import TABLE_SCHEMA, packed_table_habits, unpacked_table_habits
 from fastmc.factors.solvers.registry import SOLVERS
-from fastmc.io.store.index import Address
-from fastmc.io.store.stored_rows import StoredRows
 from fastmc.kernels.factors.likelihood_terms import MAX_LEVELS
 from fastmc.picks import pick_format
 from fastmc.picks.events import Events
@@ -38,7 +35,7 @@ from fastmc.picks.holder import Picks
 from fastmc.picks.pick_model import PickModel
 from fastmc.runtime import schema as rules
 from fastmc.runtime.schema import checked_array, require
-from fastmc.runtime.workers import Workers, spans
+from fastmc.runtime.workers import Workers
 
 FORMAT = 3
 
@@ -59,14 +56,9 @@ SCHEMA: rules.Schema = {
     "grades": rules.pair(rules.ascending(rules.number()), rules.ascending(rules.number())),
     "level_means?": rules.list_of(rules.number()),
     "labels": rules.either(rules.is_null, are_labels),
-    "missing?": rules.list_of(rules.is_scalar),
     "levels?": rules.either(rules.is_null, rules.list_of(rules.is_scalar)),
-    "id_columns": rules.pair(rules.is_text, rules.is_text),
-    "other_columns?": are_other_names,
-    "day_first?": rules.either(rules.is_null, rules.is_flag),
-    "history": rules.is_flag,
-    "store?": {"folder": rules.is_text, "fingerprint": rules.is_text},
-    "times?": {"unit": rules.either(rules.is_null, rules.one_of(*SECONDS_IN))},
+    **TABLE_SCHEMA,
+    **HISTORY_SCHEMA,
     "folded?": rules.is_flag,
     "picks?": pick_format.SCHEMA,
     "user": POPULATION_SCHEMA,
@@ -76,13 +68,14 @@ SCHEMA: rules.Schema = {
 
 def packed(model: Model, workers: Workers) -> tuple[dict[str, Any], dict[str, Array]]:
     pattern = model.pattern(workers)
+    history_document, history_arrays = packed_history(model.history, model.times)
     document: dict[str, Any] = {
         "solver": model.solver,
         "seed": model.seed,
         "losses": model.losses,
         "converged": model.converged,
         **_packed_conventions(model.conventions),
-        "history": model.history is not None,
+        **history_document,
     }
     arrays = {
         "level_table": model.likelihood.table,
@@ -90,8 +83,6 @@ def packed(model: Model, workers: Workers) -> tuple[dict[str, Any], dict[str, Ar
         "item_pattern": pattern.items,
     }
     if model.history is not None:
-        history_document, history_arrays = _packed_history(model.history, model.times)
-        document |= history_document
         arrays |= history_arrays | {"history_pattern": pattern.users}
     if model.fold_state is not None:
         document["folded"] = True
@@ -114,17 +105,15 @@ def unpacked(document: Mapping[str, Any], arrays: Mapping[str, Array], is_spoile
     conventions = _unpacked_conventions(document)
     scale = conventions.scale
 
-    history = None
+    history, times = unpacked_history(document, arrays, users, items, scale.n_levels)
     user_pattern = np.zeros((len(users), PATTERN_RANK), np.float32)
-    if document["history"]:
-        history = _unpacked_history(document.get("store"), arrays, users, items, scale.n_levels)
+    if history is not None:
         user_pattern = checked_array(arrays, "history_pattern", np.float32, len(users), PATTERN_RANK)
     pattern = Pattern(
         user_pattern,
         checked_array(arrays, "item_pattern", np.float32, len(items), PATTERN_RANK),
         checked_array(arrays, "pattern_strengths", np.float32, PATTERN_RANK),
     )
-    times = _unpacked_times(document["times"], arrays, history) if "times" in document else None
     events = None if history is None else Events(history, times)
     return Model(
         solver=document["solver"],
@@ -168,11 +157,8 @@ def _packed_conventions(conventions: Conventions) -> dict[str, Any]:
         "grades": [scale.dislike_grades, scale.like_grades],
         "level_means": scale.level_means,
         "labels": None if conventions.labels is None else conventions.labels.tolist(),
-        "missing": conventions.missing,
         "levels": conventions.levels,
-        "id_columns": [conventions.column_names.get(kind, kind) for kind in KINDS],
-        "other_columns": {role: name for role, name in conventions.column_names.items() if role not in KINDS},
-        "day_first": conventions.day_first,
+        **packed_table_habits(conventions),
     }
 
 
@@ -180,10 +166,8 @@ def _unpacked_conventions(document: Mapping[str, Any]) -> Conventions:
     return Conventions(
         scale=_unpacked_scale(document),
         labels=document["labels"] and label_array(document["labels"]),
-        missing=list(document.get("missing", ())),
         levels=document.get("levels"),
-        column_names=dict(zip(KINDS, document["id_columns"], strict=True)) | document.get("other_columns", {}),
-        day_first=document.get("day_first"),
+        **unpacked_table_habits(document),
     )
 
 
@@ -197,51 +181,6 @@ def _unpacked_scale(document: Mapping[str, Any]) -> Scale:
     require(not scale.step or math.isfinite((scale.high - scale.low) / scale.step), "the scale has too many steps")
     require(scale.n_levels <= MAX_LEVELS, "there are too many grades")
     return scale
-
-
-def _packed_history(history: ReadableRows, times: Times | None) -> tuple[dict[str, Any], dict[str, Array]]:
-    """The ratings of a store stay there."""
-    document: dict[str, Any] = {}
-    arrays = {"history_indptr": history.indptr}
-    if isinstance(history, StoredRows) and history.recoding is not None:
-        document["store"] = history.address._asdict()
-        arrays["history_recoding"] = history.recoding
-    else:
-        arrays |= {"history_items": history.columns, "history_levels": history.codes}
-    if times is not None:
-        document["times"] = {"unit": times.unit}
-        if times.values is not None:
-            arrays["history_times"] = times.values
-    return document, arrays
-
-
-def _unpacked_history(
-    store: Mapping[str, str] | None, arrays: Mapping[str, Array], users: Population, items: Population, n_levels: int
-) -> ReadableRows:
-    indptr = checked_array(arrays, "history_indptr", np.int64, len(users) + 1)
-    fits = indptr[0] == 0 and np.array_equal(np.diff(indptr), users.counts[:-1]) and indptr[-1] == items.counts.sum()
-    require(fits, "the history does not fit the counts")
-    if store is not None:
-        recoding = checked_array(arrays, "history_recoding", np.uint8, None, within=(0, n_levels - 1))
-        return StoredRows(Address(store["folder"], store["fingerprint"]), "by_user", indptr, len(items), recoding)
-    columns = checked_array(arrays, "history_items", np.uint32, indptr[-1], within=(0, len(items) - 1))
-    levels = checked_array(arrays, "history_levels", np.uint8, indptr[-1], within=(0, n_levels - 1))
-    require(all(rows_ascend(indptr, columns, cells) for cells in spans(len(columns))), "history_items is out of order")
-    require(np.array_equal(histogram(columns, len(items)), items.counts[:-1]), "the history does not fit the counts")
-    return SparseRows(indptr, columns, levels, len(items))
-
-
-def _unpacked_times(document: Mapping[str, Any], arrays: Mapping[str, Array], history: ReadableRows | None) -> Times:
-    unit = document["unit"]
-    require(history is not None, "there are times without a history")
-    assert history is not None
-    if isinstance(history, StoredRows):
-        return Times(None, unit)
-    values = arrays["history_times"]
-    has_right_type = values.dtype in ((np.int64,) if unit else (np.int64, np.uint64, np.float64))
-    require(has_right_type and values.shape == (history.n_cells,), "history_times has the wrong shape or type")
-    require(not np.isnan(values.max()), "history_times holds NaN")
-    return Times(values, unit)
 
 
 def _packed_fold_state(state: FoldState) -> dict[str, Array]:

@@ -1,12 +1,14 @@
-"""Files of pairs or of items, as `--exclude` takes them."""
+"""Files of pairs or of items, as `--exclude` and `--candidates` take them."""
 
 import itertools
 import re
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from fastmc.data.columns import PAIR, Request, role_of
-from fastmc.data.conventions import Conventions
+from fastmc.data.conventions import TableHabits
 from fastmc.data.ids import IdMap
 from fastmc.data.tables import Table, as_column
 from fastmc.errors import InputError
@@ -24,7 +26,7 @@ from fastmc.runtime.workers import Workers
 _SEVERAL_CELLS = re.compile(r"[,;|{\s]|::")  # a separator, or the start of a JSON object
 
 
-def read_item_files(files: PairFiles, conventions: Conventions, users: IdMap, items: IdMap, workers: Workers) -> Table:
+def read_item_files(files: PairFiles, conventions: TableHabits, users: IdMap, items: IdMap, workers: Workers) -> Table:
     """The user and item columns, or the item column alone. The start of the first file shows which there are."""
     request = files.request(conventions)
     if "user" in request.given:
@@ -37,7 +39,7 @@ def read_item_files(files: PairFiles, conventions: Conventions, users: IdMap, it
     first_file = InputFile.from_name(names[0], files.dialect.encoding)
     is_divided = bool(parts[0].keys.keys() - parts[0].outer_keys)  # the folders' names may hold the users
     if not is_divided and _has_an_id_on_each_line(first_file, items):
-        return _table_of_lines(names, files.dialect.encoding)
+        return _table_of_lines(names, files.dialect.encoding, items)
     positions = id_positions(_first_rows(first_file, parts[0], request, files, workers), request, users, workers)
     if "user" in positions:
         return files.table(conventions, workers)
@@ -52,14 +54,15 @@ def _has_an_id_on_each_line(file: InputFile, items: IdMap) -> bool:
             lines = [line.strip().strip('"') for line in file.head() if line.strip()]
     except InputError:  # it is no text
         return False
-    unclear_lines = [line for line in lines if _SEVERAL_CELLS.search(line)]
-    return len(lines) > 0 and bool((items.rows_of(as_column(unclear_lines)) >= 0).all())
+    is_known = items.rows_of(as_column(lines)) >= 0
+    is_unclear = np.array([bool(_SEVERAL_CELLS.search(line)) for line in lines], bool)
+    return bool(not is_unclear.any() or is_known[is_unclear].any() or is_known.mean() > 0.5)
 
 
-def _table_of_lines(names: list[str], encoding: str) -> Table:
-    """The first line is a header if it names a role, such as "item"."""
+def _table_of_lines(names: list[str], encoding: str, items: IdMap) -> Table:
+    """The first line is a header if it names a role, such as "item", and is no item itself."""
     ids = [line for name in names for line in read_ids(name, encoding)]
-    if ids and role_of(ids[0]) in PAIR:
+    if ids and role_of(ids[0]) in PAIR and items.rows_of(as_column(ids[:1]))[0] < 0:
         return Table([ids[0]], [as_column(ids[1:])], names[0])
     return Table(["item"], [as_column(ids)], names[0])
 

@@ -10,7 +10,7 @@ import scipy.sparse
 from fastmc.data.building import id_column
 from fastmc.data.coding import Coded
 from fastmc.data.columns import PAIR, role_of
-from fastmc.data.conventions import Conventions
+from fastmc.data.conventions import TableHabits
 from fastmc.data.ids import IdMap, id_list
 from fastmc.data.ratings import Ratings
 from fastmc.data.streams import is_stream
@@ -33,7 +33,7 @@ class ItemSet(NamedTuple):
 
 
 def read_item_set(
-    given: Any, name: str, conventions: Conventions, known_users: IdMap, known_items: IdMap, workers: Workers
+    given: Any, name: str, conventions: TableHabits, known_users: IdMap, known_items: IdMap, workers: Workers
 ) -> ItemSet:
     """Read the argument called `name`, for a model with these conventions and ids."""
     check_no_file_names(**{name: given})
@@ -45,12 +45,12 @@ def read_item_set(
     if not isinstance(given, Table):
         return ItemSet(None, id_list(given, "item", name, workers), is_plain_list=True)
 
-    positions = id_positions(given, conventions.request(PAIR), known_users, workers)
+    positions = id_positions(given, conventions.pair_request(), known_users, workers)
     users = id_column(given, positions, "user", None, workers) if "user" in positions else None
     return ItemSet(users, id_column(given, positions, "item", None, workers))
 
 
-def _table_or_ids(given: Any, name: str, conventions: Conventions) -> Any:
+def _table_or_ids(given: Any, name: str, conventions: TableHabits) -> Any:
     """A `Table`, or else one column of ids."""
     if isinstance(given, Mapping):
         if {"user", "item"} <= given.keys():
@@ -90,7 +90,7 @@ def _entries_as_table_or_ids(entries: list[Any], name: str) -> Any:
     return as_table(entries)
 
 
-def _series_as_table_or_ids(series: "pd.Series[Any]", name: str, conventions: Conventions) -> Any:
+def _series_as_table_or_ids(series: "pd.Series[Any]", name: str, conventions: TableHabits) -> Any:
     index = series.index
     if len(series) > 0 and _is_collection(series.iloc[0]):
         if _is_row_numbers(index) and isinstance(series.iloc[0], tuple):  # each value is a pair
@@ -137,7 +137,7 @@ def _is_row_numbers(index: "pd.Index[Any]") -> bool:
     return index.name is None and index.dtype.kind in "iu"
 
 
-def _role(name: Any, conventions: Conventions) -> str | None:
+def _role(name: Any, conventions: TableHabits) -> str | None:
     """The role of the model's column of that name, or else the role that the name suggests."""
     roles = {column_name: role for role, column_name in conventions.column_names.items()}
     return roles.get(name) or role_of(name)
