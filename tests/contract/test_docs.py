@@ -46,6 +46,7 @@ def page_variables(run, stars):
     frame.assign(time=frame.index).to_csv("ratings.csv", index=False)
     stars[6000:6500].to_csv("test.csv", index=False)
     frame[["user", "item"]][:50].to_csv("pairs.csv", index=False)
+    frame[["user", "item"]].assign(time=frame.index).to_csv("clicks.csv", index=False)
     Path("logs").mkdir()
     frame.to_parquet("logs/1.parquet")
     votes = frame.assign(rating=frame.rating * 2 - 1).set_axis(["icpsr", "rollnumber", "cast_code"], axis=1)
@@ -124,6 +125,11 @@ def test_the_example_of_predicting(example):
     variables = example("predict.py")
     result = fastmc.evaluate(variables["model"], variables["test"])
     assert result["log_loss"] < result.baseline["log_loss"] - 0.02
+
+
+def test_the_example_of_clicks(example):
+    result = example("clicks.py")["result"]
+    assert result["ndcg"] > result.popularity["ndcg"]
 
 
 def test_the_example_of_clustering(example):

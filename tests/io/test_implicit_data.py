@@ -73,6 +73,7 @@ ITEMS_TOTALS = "user,item,views\n" + "".join(f"{row},{row % 9},{row % 9 + 1}\n" 
         ("user,item,released\n1,7,2020-01-31\n", {}, '"released" looks like times'),
         ("user,item,qty\n1,7,3\n1,8,-1\n", {}, 'line 3: the count "-1" is not a number from 0'),
         ("user,item,plays\n1,7,many\n", {}, 'line 2: the count "many" is not a number'),
+        ("user,item\n1,7\nuser,item\n2,7\n", {}, "line 3: this row repeats the header"),
         ("user,item,plays\n1,7,0\n", {}, "no clicks in"),
         ("user,item,clicks,views\n1,7,1,2\n", {}, "could each be the count column"),
         (ITEMS_TOTALS, {}, 'the count column, "views", has only one value for each item'),

@@ -80,6 +80,8 @@ class TableReader:
         roles = self._request.roles_with_value(self.names)
         if "rating" in self._request.roles:
             self._check_ratings(columns, table)
+        elif self._request.is_implicit:
+            _check_no_second_header(table)
         named = {role: name for role, name in self.names.items() if role in roles or OTHER_TIME not in self.names}
         return table, replace(self._request, named=named, hints={})
 
@@ -151,6 +153,16 @@ def _axis_names(source: Source) -> AxisNames:
     if not isinstance(source, ParquetSource):
         return AxisNames()
     return AxisNames(source.index_names[0] if len(source.index_names) == 1 else None, source.columns_name)
+
+
+def _check_no_second_header(table: Table) -> None:
+    """Files that were joined keep their headers. Without a column of ratings, such a row would pass for a click."""
+    users, items = table.columns[:2]
+    if users.distinct.dtype != object or items.distinct.dtype != object:
+        return
+    row = users.first_row(users.distinct == table.names[0])
+    if row is not None and items.distinct[items.codes[row]] == table.names[1]:
+        raise InputError(f"{table.where(row)}: this row repeats the header. Remove it, or name the files one by one.")
 
 
 def _check_text_options(dialect: Dialect, tables: list[FileTable]) -> None:
