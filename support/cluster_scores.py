@@ -7,8 +7,8 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_mutual_info_score
 from threadpoolctl import threadpool_limits
 
-from fastmc import read_ratings
-from support.datasets import data_folder
+from fastmc import metrics
+from support.datasets import data_folder, senate_members, senate_votes
 
 
 def cluster_accuracy(truth, labels):
@@ -23,14 +23,31 @@ def agreement(first, second):
     return adjusted_mutual_info_score(*both.to_numpy().T)
 
 
-def senators(model):
+def senators(model, congress=116):
     """Fit the model to the Senate's votes. Returns the Democrats and the Republicans, with their clusters."""
-    folder = data_folder() / "us-senate"
-    columns = {"user": "icpsr", "item": "rollnumber", "rating": "cast_code"}
-    codes = {"likes": [1, 2, 3], "dislikes": [4, 5, 6], "missing": [0, 7, 8, 9]}
-    model.fit(read_ratings(folder / "S116_votes.csv.gz", **columns, **codes))
-    members = pd.read_csv(folder / "S116_members.csv.gz").query("party_code in (100, 200)")
-    return members.join(model.user_clusters_, on="icpsr", how="inner")
+    return senate_members(congress).join(model.fit(senate_votes(congress)).user_clusters_, on="icpsr", how="inner")
+
+
+def hide_votes(votes, seed):
+    """Training and test votes. A fifth of the agreements (1) and disagreements (-1) are hidden, and no pass (0)."""
+    is_hidden = (np.random.default_rng(seed).random(len(votes)) < 0.2) & (votes.rating != 0)
+    return votes[~is_hidden], votes[is_hidden]
+
+
+def partition_gain(labels, train, test):
+    """The share of the test votes' log-loss that like rates by item and group save, against rates by item alone."""
+    train, test = (
+        votes.assign(group=votes.user.map(labels), liked=votes.rating > 0).query("rating != 0")
+        for votes in (train, test)
+    )
+
+    def rates(keys, prior_rates, prior_votes):
+        totals = test.join(train.groupby(keys).liked.agg(["sum", "count"]), on=keys).fillna(0)
+        return (totals["sum"] + prior_votes * prior_rates) / (totals["count"] + prior_votes)
+
+    by_item = rates(["item"], 0.5, 1)
+    by_group = rates(["item", "group"], by_item, 4)
+    return 1 - metrics.log_loss(test.liked, by_group) / metrics.log_loss(test.liked, by_item)
 
 
 def party_share(model):

@@ -53,13 +53,12 @@ def load(name):
     if name in CLICK_SETS:
         return _with_shuffled_items(pd.read_csv(folder / f"clicks/{name}.csv.gz"))
     if name == "senate":
-        return _senate_votes(folder)
+        return senate_votes()
     if name == "jester":
         with_counts = pd.read_csv(folder / "formats/jester_wide_99.csv", header=None)
         return _rows_of(with_counts.iloc[:, 1:].replace(99, np.nan))
-    votes = pd.read_csv(folder / "polis/bowling-green.csv").iloc[:, 6:]  # the first columns describe the voter
-    tables = {"bowling-green": votes.replace(0, np.nan), "bowling-green-passes": votes}
-    return _rows_of(tables[name])
+    votes = poll_votes("bowling-green")
+    return {"bowling-green": votes[votes.rating != 0].reset_index(drop=True), "bowling-green-passes": votes}[name]
 
 
 def _with_shuffled_items(clicks):
@@ -68,9 +67,19 @@ def _with_shuffled_items(clicks):
     return clicks.assign(item=new_ids[clicks["item"]])
 
 
-def _senate_votes(folder):
+def poll_votes(name):
+    """A Polis conversation: 1 is agree, -1 disagree and 0 pass. The first columns describe the voter."""
+    return _rows_of(pd.read_csv(data_folder() / f"polis/{name}.csv").iloc[:, 6:])
+
+
+def senate_members(congress=116):
+    """The Democrats and the Republicans."""
+    return pd.read_csv(data_folder() / f"us-senate/S{congress}_members.csv.gz").query("party_code in (100, 200)")
+
+
+def senate_votes(congress=116):
     """The codes 1 to 3 are a yea, and 4 to 6 a nay."""
-    votes = pd.read_csv(folder / "us-senate/S116_votes.csv.gz").query("1 <= cast_code <= 6")
+    votes = pd.read_csv(data_folder() / f"us-senate/S{congress}_votes.csv.gz").query("1 <= cast_code <= 6")
     columns = votes.icpsr, votes.rollnumber, votes.cast_code <= 3
     return pd.DataFrame(np.column_stack(columns).astype(int), columns=COLUMNS)
 

@@ -7,9 +7,19 @@ import pytest
 
 from bench.speed.processes import fit_memory
 from fastmc import CDMC, GS1MC, Ratings, generate_clustered_ratings, generate_ratings
-from support.cluster_scores import agreement, genre_clusters, party_share
-from support.datasets import held_out_loss, load, reference_split
+from support.cluster_scores import (
+    agreement,
+    cluster_accuracy,
+    genre_clusters,
+    hide_votes,
+    partition_gain,
+    party_share,
+    senators,
+)
+from support.datasets import held_out_loss, load, poll_votes, reference_split
+from support.polls import made_up_answers
 
+POLLS = "biodiversity", "bowling-green", "brexit", "football", "ubi"
 COUNTS = {"blobs": (6, 6), "subspaces": (5, 1), "none": (1, 1)}
 
 
@@ -42,6 +52,67 @@ def test_counts(report, case):
 def test_senate(report):
     for name, model in ("2 asked", CDMC(2)), ("found", CDMC()), ("the paper's loop", CDMC(2, 2, method="ssc")):
         report(f"Senate, {name}: with their party", f"{party_share(model):.1%}", f"{model.n_user_clusters_} clusters")
+
+
+@pytest.mark.parametrize("congress", [88, 105, 116])
+def test_parties_and_ideal_points(report, congress):
+    model = CDMC()
+    members = senators(model, congress).join(model.scores(), on="icpsr")
+    score = agreement(members.cluster, members.party_code)
+    report(f"Senate {congress}: AMI with party", f"{score:.2f}", f"{model.n_user_clusters_} clusters")
+    overall, democrats, republicans = (
+        abs(part.score.corr(part.nominate_dim1))
+        for part in (members, members.query("party_code == 100"), members.query("party_code == 200"))
+    )
+    detail = f"Democrats {democrats:.2f}, Republicans {republicans:.2f}"
+    report(f"Senate {congress}: correlation of the scores with DW-NOMINATE", f"{overall:.3f}", detail)
+
+
+@pytest.mark.parametrize("count", [None, 2])
+def test_polls(report, count):
+    def gain(name, seed):
+        train, test = hide_votes(poll_votes(name), seed)
+        return 100 * partition_gain(CDMC(count).fit(train).user_clusters_.cluster, train, test)
+
+    gains = np.array([[gain(name, seed) for name in POLLS] for seed in range(3)])
+    report(f"polls, {count or 'found'} groups: held-out log-loss saved", f"{gains.mean():.1f}%", column_means(gains))
+
+
+@pytest.mark.parametrize("name", POLLS)
+def test_polls_across_seeds(report, name):
+    runs = [CDMC(random_state=seed).fit(poll_votes(name)).user_clusters_.cluster for seed in range(3)]
+    score = np.mean([agreement(first, second) for first, second in itertools.combinations(runs, 2)])
+    smallest = min(labels.value_counts(normalize=True).min() for labels in runs)
+    report(f"{name}: AMI across seeds", f"{score:.2f}", f"{runs[0].nunique()} groups, the smallest {smallest:.1%}")
+
+
+@pytest.mark.parametrize("observed", [0.05, 0.1, 0.2])
+@pytest.mark.parametrize("case", ["blobs", "subspaces"])
+def test_probabilities(report, case, observed):
+    def figures(seed):
+        planted = generate_clustered_ratings(case, observed=observed, random_state=seed)
+        users = CDMC(*COUNTS[case]).fit(planted.ratings).user_clusters_
+        return users.probability.mean(), cluster_accuracy(planted.user_clusters, users.cluster)
+
+    scores = np.array([figures(seed) for seed in range(5)])
+    report(f"{case} at {observed:.0%}: mean probability / share placed rightly", column_means(scores))
+
+
+@pytest.mark.parametrize("size", [(1000, 40, 1), (1000, 10, 1), (200, 30, 1), (2000, 200, 0.05)], ids=str)
+def test_coverage_of_scores(report, size):
+    def coverage(seed):
+        answers, abilities, difficulties, slopes = made_up_answers(*size, seed=seed)
+        model = GS1MC(max_iter=1).fit(answers)
+        users = model.scores("user")
+        items = model.scores("item")
+        return [
+            (abs(users.score - abilities[users.index]) < 1.96 * users.score_se).mean(),
+            (abs(items.score - difficulties[items.index]) < 1.96 * items.score_se).mean(),
+            (abs(items.slope - slopes[items.index]) < 1.96 * items.slope_se).mean(),
+        ]
+
+    scores = np.array([coverage(seed) for seed in range(20)])
+    report(f"answers {size}: 95% intervals cover abilities / difficulties / slopes", column_means(scores))
 
 
 @pytest.mark.parametrize("by", ["choice", "opinion"])

@@ -22,6 +22,7 @@ from fastmc.cli.commands import (
     predict,
     prepare,
     recommend,
+    scores,
     simulate,
 )
 from fastmc.cli.exit_codes import EXIT_CODES_HELP, SIGNAL_EXIT_BASE
@@ -30,7 +31,7 @@ from fastmc.cli.registration import format_examples, register
 # In the order of the help.
 COMMANDS = [
     module.COMMAND
-    for module in (demo, evaluate, fit, predict, recommend, cluster, detect, simulate, prepare, info, doctor)
+    for module in (demo, evaluate, fit, predict, recommend, cluster, scores, detect, simulate, prepare, info, doctor)
 ]
 
 _EXAMPLES = ["demo", "info ratings.csv", "evaluate ratings.csv", "fit --help"]

@@ -145,6 +145,7 @@ def _run_clustering(workload: _Workload) -> None:
         model.typical_members()
         model.distinctive_items()
         model.coordinates()
+        model.scores()
 
 
 def _run_subspace_clustering() -> None:

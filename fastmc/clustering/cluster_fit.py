@@ -1,23 +1,24 @@
-"""The default method: find a mixture for each side of a fitted model, then refit the factors under it."""
+"""The default method: find each side's clusters in a fitted model, and refit the factors under real groups."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import cast
 
 import numpy as np
 
 from fastmc._typing import KINDS, Kind
 from fastmc.clustering.choice import Basis, count_communities
 from fastmc.clustering.clustered_model import ClusteredModel, Clusters
+from fastmc.clustering.group_search import GroupSearch, PilotFit, Proposal
 from fastmc.clustering.kmeans import order_by_size
-from fastmc.clustering.latent_space import MIXTURE_WIDTH
 from fastmc.clustering.mixture.finder import ClusterAssignment, MixtureFinder
 from fastmc.clustering.mixture.gaussian_mixture import Mixture
 from fastmc.clustering.mixture.mixture_prior import MixturePrior
 from fastmc.clustering.mixture.model_selection import MAX_FOUND_CLUSTERS
+from fastmc.clustering.opinion_fit import OpinionFactors, binary_job
 from fastmc.data.rows import ReadableRows
 from fastmc.errors import InputError
 from fastmc.factors.model import Model, RatedRows
-from fastmc.factors.side import FIRST_FACTOR
+from fastmc.factors.passes import likes_and_dislikes, pass_level
 from fastmc.factors.training import Job, train
 from fastmc.factors.warm_start import changed_share
 from fastmc.runtime.workers import Workers
@@ -25,32 +26,7 @@ from fastmc.runtime.workers import Workers
 Counts = dict[Kind, int | None]  # the number of clusters that the caller asks for
 
 _SWEEPS_UNDER_MIXTURES = 5
-_PILOT_SWEEPS = 7
 _MAX_CHANGE_TO_KEEP_COUNT = 0.5  # of the ratings; an older model that saw fewer cannot tell how many groups there are
-
-
-class PilotFit:
-    """A short fit in which real groups are looked for. Later, a weak factor that separates two may be switched off.
-
-    It has no more factors than the mixture covers. With many more, overfitting makes sparse ratings look like groups.
-    """
-
-    def __init__(self, job: Job, workers: Workers, fitted: Model | None = None) -> None:
-        """`fitted` is the job's own model. It is used if the pilot fit would be the same."""
-        rank = job.settings.rank and min(job.settings.rank, MIXTURE_WIDTH - FIRST_FACTOR)
-        settings = replace(job.settings, rank=rank, max_iter=min(job.settings.max_iter, _PILOT_SWEEPS))
-        self._job = replace(job, settings=settings, older=None, progress=None, checkpoint=None)
-        self._workers = workers
-        self._model = fitted if job.older is None and settings == job.settings else None
-
-    def real_groups(self, kind: Kind, ratings: ReadableRows, count: int | None) -> ClusterAssignment | None:
-        self._model = self._model or train(self._job, self._workers)
-        return MixtureFinder(self._model, "opinion", kind, ratings, self._workers).real_groups(count)
-
-
-class _Proposal(NamedTuple):
-    mixture: Mixture
-    are_real: bool | None
 
 
 def fit_clusters(job: Job, workers: Workers, *, by: Basis, counts: Counts) -> ClusteredModel:
@@ -58,25 +34,31 @@ def fit_clusters(job: Job, workers: Workers, *, by: Basis, counts: Counts) -> Cl
     check_counts(job, counts)
     model = ClusteredModel.of(train(job, workers), by, {})
     all_rows = all_rated_rows(job, model)
-    pilot = PilotFit(job, workers, model)
+    if by == "opinion" and pass_level(job.conventions) is not None:
+        pilot = _fit_without_passes(job, model, workers)
+        all_rows = model.without_passes(all_rows)
+    else:
+        pilot = PilotFit(job, workers, model)
+
+    opinions = model.opinions
     is_inherited = {}
     for kind, count in counts.items():
         rows, ratings = all_rows[kind]
-        finder = MixtureFinder(model, by, kind, ratings, workers)
-        inherited = _inherited(job, model, kind, count, finder)
+        finder = MixtureFinder(opinions, by, kind, ratings, workers)
+        search = GroupSearch(job, opinions, kind, finder, workers)
+        inherited = _inherited(job, model, kind, count, finder, search)
         is_inherited[kind] = inherited is not None
-        mixture, are_real = inherited or _searched(model, kind, ratings, count, finder, pilot, workers)
-        context = finder.covariate_evidence_for(mixture)
-        labels = np.zeros(len(rows), np.int64)
-        model.clusters[kind] = Clusters(mixture, context, labels, np.ones(len(rows)), count is None, are_real)
+        rule, are_real = inherited or _searched(model, count, finder, search, pilot, workers)
+        context = finder.covariate_evidence_for(rule) if isinstance(rule, Mixture) else None
+        model.clusters[kind] = Clusters(rule, context, np.zeros_like(rows), np.ones(len(rows)), count, are_real)
     del pilot
 
     if any(clusters.context is not None for clusters in model.clusters.values()):
         for kind in KINDS * _SWEEPS_UNDER_MIXTURES:
-            _half_sweep(model, kind, all_rows[kind].ratings, workers)
+            _half_sweep(opinions, kind, all_rows[kind].ratings, workers)
     for kind in KINDS:
         if len(model.clusters[kind]) > 1:
-            model.assign(kind, all_rows[kind], workers)
+            opinions.assign(kind, all_rows[kind], workers)
         if not is_inherited[kind]:
             model.clusters[kind] = largest_first(model.clusters[kind])
     return model
@@ -103,35 +85,38 @@ def largest_first(clusters: Clusters) -> Clusters:
     """Renumbered by size. Empty clusters are dropped, unless the caller asked for their number."""
     order = order_by_size(clusters.sizes)
     kept = order[: np.count_nonzero(clusters.sizes)] if clusters.was_searched else order
-    return replace(clusters, mixture=clusters.mixture.take(kept), labels=np.argsort(order)[clusters.labels])
+    return replace(clusters, rule=clusters.rule.take(kept), labels=np.argsort(order)[clusters.labels])
+
+
+def _fit_without_passes(job: Job, model: ClusteredModel, workers: Workers) -> PilotFit:
+    """Give the model its `opinion_factors`. Returns the pilot fit that goes with them."""
+    opinion_job = binary_job(job, likes_and_dislikes(job.problem().by_user, job.conventions), workers)
+    fitted = train(opinion_job, workers)
+    model.opinion_factors = OpinionFactors.of(fitted, model)
+    return PilotFit(opinion_job, workers, fitted)
 
 
 def _searched(
     model: ClusteredModel,
-    kind: Kind,
-    ratings: ReadableRows,
     count: int | None,
     finder: MixtureFinder,
+    search: GroupSearch,
     pilot: PilotFit,
     workers: Workers,
-) -> _Proposal:
-    """Real groups if there are any, and else segments."""
+) -> Proposal:
     if count == 1:
-        return _Proposal(finder.single_gaussian, are_real=False)
-    if model.by == "choice":
-        n_communities = count_communities(model, workers)
-        mixture = finder.segments(count or min(n_communities, MAX_FOUND_CLUSTERS))
-        return _Proposal(mixture, are_real=n_communities >= (count or 2))
-    groups = pilot.real_groups(kind, ratings, count)
-    if groups is None:
-        return _Proposal(finder.segments(count or 1), are_real=False)
-    return _Proposal(finder.fitted_mixture(groups), are_real=True)
+        return Proposal(finder.single_gaussian, are_real=False)
+    if model.by == "opinion":
+        return search.run(count, pilot)
+    n_communities = count_communities(model, workers)
+    mixture = finder.segments(count or min(n_communities, MAX_FOUND_CLUSTERS))
+    return Proposal(mixture, are_real=n_communities >= (count or 2))
 
 
 def _inherited(
-    job: Job, model: ClusteredModel, kind: Kind, count: int | None, finder: MixtureFinder
-) -> _Proposal | None:
-    """A mixture from an older model's clusters, if they are as wanted and each still has members."""
+    job: Job, model: ClusteredModel, kind: Kind, count: int | None, finder: MixtureFinder, search: GroupSearch
+) -> Proposal | None:
+    """An older model's clusters, if they are as wanted and each still has members."""
     older = job.older
     if not isinstance(older, ClusteredModel) or older.by != model.by or older.is_spoiled:
         return None
@@ -144,8 +129,11 @@ def _inherited(
     labels = np.append(clusters.labels, -1)[older_rows]
     if not np.isin(np.arange(len(clusters)), labels).all():
         return None
-    assignment = ClusterAssignment(clusters.mixture.family, len(clusters), labels)
-    return _Proposal(finder.initial_mixture(assignment), clusters.are_real)
+    if isinstance(clusters.rule, Mixture) and (model.by == "choice" or clusters.are_real is not False):
+        assignment = ClusterAssignment(clusters.rule.family, len(clusters), labels)
+        return Proposal(finder.initial_mixture(assignment), clusters.are_real)
+    are_camps = bool(clusters.are_real) and len(clusters) == 2
+    return Proposal(search.segments_like(labels, are_camps), are_real=are_camps)
 
 
 def _half_sweep(model: ClusteredModel, kind: Kind, ratings: ReadableRows, workers: Workers) -> None:
@@ -154,8 +142,8 @@ def _half_sweep(model: ClusteredModel, kind: Kind, ratings: ReadableRows, worker
     if clusters.context is None:
         half_sweep.newton_step()
         return
-    prior = MixturePrior(clusters.mixture, clusters.context)
+    prior = MixturePrior(cast(Mixture, clusters.rule), clusters.context)
     prior.update_rows(half_sweep)
-    if clusters.are_real:  # segments have no gaps to hold them in place, so EM would only let them drift
+    if clusters.are_real:  # clusters that were not tested may have no gaps, and EM would let them drift
         prior.refit(half_sweep.side, half_sweep.other)
-        model.clusters[kind] = replace(clusters, mixture=prior.mixture)
+        model.clusters[kind] = replace(clusters, rule=prior.mixture)

@@ -9,11 +9,16 @@ from typing import Any
 import numpy as np
 
 from fastmc._typing import KINDS, Array, Kind
-from fastmc.clustering.clustered_model import ClusteredModel, Clusters
+from fastmc.clustering.clustered_model import MAX_CLUSTERS, ClusteredModel, Clusters
 from fastmc.clustering.latent_space import MIXTURE_WIDTH
 from fastmc.clustering.mixture.covariate_evidence import CovariateEvidence
 from fastmc.clustering.mixture.gaussian_mixture import FAMILIES, Mixture
+from fastmc.clustering.opinion_fit import OpinionFactors
+from fastmc.clustering.segments import Segments
+from fastmc.data.ids import MAX_IDS
 from fastmc.factors.model import Model
+from fastmc.factors.serialization.limits import first_out_of_range
+from fastmc.factors.serialization.side_format import check_sides, packed_side, unpacked_side
 from fastmc.runtime import schema as rules
 from fastmc.runtime.schema import checked_array, is_within, require
 
@@ -21,15 +26,25 @@ from fastmc.runtime.schema import checked_array, is_within, require
 _MIN_VARIANCE = 1e-12
 _MIN_WEIGHT = 1e-12
 _ROUNDING_ERROR = 1e-5
+_MAX_COEFFICIENT = 1e4  # those of a fit are below 1
+
+_SEGMENTS = "segments"  # in place of a mixture's family
+_OPINION_PREFIX = "opinion_"
 
 _SIDE_SCHEMA: rules.Schema = {
-    "family": rules.one_of(*FAMILIES),
+    "family": rules.one_of(*FAMILIES, _SEGMENTS),
     "searched": rules.is_flag,
+    "asked?": rules.either(rules.is_null, rules.whole(1, MAX_CLUSTERS)),
     "real": rules.either(rules.is_null, rules.is_flag),
     "prior": rules.is_flag,
     "misleads?": rules.number(0, 1 - 1e-12),
 }
-_SCHEMA: rules.Schema = {"by": rules.one_of("opinion", "choice"), "user": _SIDE_SCHEMA, "item": _SIDE_SCHEMA}
+_SCHEMA: rules.Schema = {
+    "by": rules.one_of("opinion", "choice"),
+    "user": _SIDE_SCHEMA,
+    "item": _SIDE_SCHEMA,
+    "passes?": rules.is_flag,
+}
 
 
 def packed(model: ClusteredModel) -> tuple[dict[str, Any], dict[str, Array]]:
@@ -39,17 +54,45 @@ def packed(model: ClusteredModel) -> tuple[dict[str, Any], dict[str, Array]]:
     for kind, clusters in model.clusters.items():
         document[kind], side_arrays = _pack_side(clusters)
         arrays |= {_array_name(kind, name): array for name, array in side_arrays.items()}
+    if model.opinion_factors is not None:
+        document["passes"] = True
+        arrays |= _pack_opinion_factors(model.opinion_factors)
     return document, arrays
 
 
 def unpacked(model: Model, document: Mapping[str, Any], arrays: Mapping[str, Array]) -> ClusteredModel:
     """The model with the stored clusters. Raises ValueError if the parts do not fit together."""
     rules.check_document(document, _SCHEMA, "clusters")
-    clusters = {kind: _unpack_side(kind, len(model.population(kind)), document[kind], arrays) for kind in KINDS}
+    clusters = {kind: _unpack_side(model, kind, document[kind], arrays) for kind in KINDS}
     if not model.is_spoiled:
         for kind in KINDS:
-            require(_is_valid(clusters[kind]), f"the {kind} clusters are not a valid mixture of Gaussians")
-    return ClusteredModel.of(model, document["by"], clusters)
+            require(_is_valid(clusters[kind]), f"the {kind} clusters are impossible")
+    clustered = ClusteredModel.of(model, document["by"], clusters)
+    if document.get("passes"):
+        clustered.opinion_factors = _unpack_opinion_factors(model, arrays)
+    return clustered
+
+
+def _pack_opinion_factors(factors: OpinionFactors) -> dict[str, Array]:
+    arrays: dict[str, Array] = {}
+    for kind in KINDS:
+        arrays |= packed_side(factors.sides[kind]) | {f"{kind}_counts": factors.counts[kind]}
+    return {_OPINION_PREFIX + name: array for name, array in arrays.items()}
+
+
+def _unpack_opinion_factors(model: Model, all_arrays: Mapping[str, Array]) -> OpinionFactors:
+    names = [name for name in all_arrays if name.startswith(_OPINION_PREFIX)]
+    arrays = {name.removeprefix(_OPINION_PREFIX): all_arrays[name] for name in names}
+    require(first_out_of_range(arrays) is None, "the factors without passes have a value out of range")
+    factors = OpinionFactors({}, {})
+    for kind in KINDS:
+        all_counts = model.population(kind).counts
+        counts = checked_array(arrays, f"{kind}_counts", np.int64, len(all_counts), within=(0, MAX_IDS))
+        require(counts.any() and not counts[-1], f"the {kind}s' counts without passes are impossible")
+        factors.counts[kind] = counts
+        factors.sides[kind] = unpacked_side(kind, len(counts), {}, arrays)
+    check_sides(factors.sides["user"], factors.sides["item"], has_biases=True)
+    return factors
 
 
 def _array_name(kind: Kind, name: str) -> str:
@@ -57,36 +100,44 @@ def _array_name(kind: Kind, name: str) -> str:
 
 
 def _pack_side(clusters: Clusters) -> tuple[dict[str, Any], dict[str, Array]]:
-    mixture = clusters.mixture
+    rule = clusters.rule
     covariates = clusters.context
     document: dict[str, Any] = {
-        "family": mixture.family,
+        "family": rule.family if isinstance(rule, Mixture) else _SEGMENTS,
         "searched": clusters.was_searched,
+        "asked": clusters.n_asked,
         "real": clusters.are_real,
         "prior": covariates is not None,
     }
-    arrays = {
-        "labels": clusters.labels,
-        "probabilities": clusters.probabilities,
-        "weights": mixture.weights,
-        "means": mixture.means,
-        "covariances": mixture.covariances,
-    }
+    arrays = {"labels": clusters.labels, "probabilities": clusters.probabilities}
+    if isinstance(rule, Mixture):
+        arrays |= {"weights": rule.weights, "means": rule.means, "covariances": rule.covariances}
+    else:
+        arrays |= {"weights": rule.shares, "panel": rule.panel}
+        arrays |= {"coefficients": rule.coefficients, "intercepts": rule.intercepts}
     if covariates is not None:
         document["misleads"] = covariates.outlier_probability
         arrays["context"] = np.vstack([covariates.covariance, covariates.centre, covariates.residual_variances])
     return document, arrays
 
 
-def _unpack_side(kind: Kind, n_rows: int, document: Mapping[str, Any], arrays: Mapping[str, Array]) -> Clusters:
+def _unpack_side(model: Model, kind: Kind, document: Mapping[str, Any], arrays: Mapping[str, Array]) -> Clusters:
     def floats(name: str, *shape: int | None) -> Array:
         return checked_array(arrays, _array_name(kind, name), np.float64, *shape)
 
     weights = floats("weights", None)
     n_clusters = len(weights)
-    means = floats("means", n_clusters, MIXTURE_WIDTH)
-    covariances = floats("covariances", n_clusters, MIXTURE_WIDTH, MIXTURE_WIDTH)
-    mixture = Mixture(document["family"], weights, means, covariances)
+    n_rows = len(model.population(kind))
+    rule: Mixture | Segments
+    if document["family"] == _SEGMENTS:
+        last_partner = len(model.partners(kind)) - 1
+        panel = checked_array(arrays, _array_name(kind, "panel"), np.int64, None, within=(0, last_partner))
+        rule = Segments(
+            panel, floats("coefficients", len(panel), n_clusters), floats("intercepts", n_clusters), weights
+        )
+    else:
+        covariances = floats("covariances", n_clusters, MIXTURE_WIDTH, MIXTURE_WIDTH)
+        rule = Mixture(document["family"], weights, floats("means", n_clusters, MIXTURE_WIDTH), covariances)
     covariates = None
     if document["prior"]:
         stacked = floats("context", MIXTURE_WIDTH + 2, MIXTURE_WIDTH)
@@ -98,17 +149,24 @@ def _unpack_side(kind: Kind, n_rows: int, document: Mapping[str, Any], arrays: M
         )
     labels = checked_array(arrays, _array_name(kind, "labels"), np.int64, n_rows, within=(0, n_clusters - 1))
     probabilities = floats("probabilities", n_rows)
-    return Clusters(mixture, covariates, labels, probabilities, document["searched"], document["real"])
+    n_asked = None if document["searched"] else document.get("asked") or n_clusters
+    return Clusters(rule, covariates, labels, probabilities, n_asked, document["real"])
 
 
 def _is_valid(clusters: Clusters) -> bool:
-    weights = clusters.mixture.weights
+    rule = clusters.rule
+    if isinstance(rule, Segments):
+        is_bounded = is_within(np.vstack([rule.coefficients, rule.intercepts]), -_MAX_COEFFICIENT, _MAX_COEFFICIENT)
+        return _are_shares(rule.shares) and is_bounded and clusters.context is None
     return (
-        is_within(weights, _MIN_WEIGHT, 1)
-        and abs(weights.sum() - 1) < _ROUNDING_ERROR
-        and _are_covariances(clusters.mixture.covariances)
+        _are_shares(rule.weights)
+        and _are_covariances(rule.covariances)
         and (clusters.context is None or _is_valid_evidence(clusters.context))
     )
+
+
+def _are_shares(weights: Array) -> bool:
+    return is_within(weights, _MIN_WEIGHT, 1) and bool(abs(weights.sum() - 1) < _ROUNDING_ERROR)
 
 
 def _is_valid_evidence(covariates: CovariateEvidence) -> bool:

@@ -29,12 +29,13 @@ _MAX_ITERATIONS = 300
 _TOLERANCE = 1e-5  # a run stops when an iteration lowers the inertia by less than this share
 
 
-def k_means(points: Array, n_clusters: int, seed: int, workers: Workers) -> Array:
+def k_means(points: Array, n_clusters: int, seed: int, workers: Workers, weights: Array | None = None) -> Array:
     """Each point's cluster, numbered without gaps. There are fewer clusters if there are too few distinct points."""
     sample_size = max(_SAMPLE_SIZE, _SAMPLE_SIZE_PER_CLUSTER * n_clusters)
-    sample = points[sample_rows(len(points), sample_size, seed)]
+    rows = sample_rows(len(points), sample_size, seed)
+    sample = points[rows]
     origin = sample.mean(axis=0)  # far from the origin, differences of squares would lose their precision
-    lloyd = _Lloyd(sample - origin, workers)
+    lloyd = _Lloyd(sample - origin, None if weights is None else weights[rows], workers)
     generators = np.random.default_rng(seed).spawn(_N_STARTS)
     runs = workers.map(lambda random: lloyd.run(lloyd.initial_centres(n_clusters, random)), generators)
     centres = _extend_centres(min(runs, key=lambda run: run.inertia).centres)
@@ -61,9 +62,11 @@ class _KMeansRun(NamedTuple):
 class _Lloyd:
     """Lloyd's algorithm on one set of points. Several threads may run it at once."""
 
-    def __init__(self, points: Array, workers: Workers) -> None:
+    def __init__(self, points: Array, weights: Array | None, workers: Workers) -> None:
         self._workers = workers
         self._points = _extend_points(points)
+        if weights is not None:  # this weights a point's distances, and its part in the sums
+            self._points *= weights[:, None]
         self._points_as_centres = _extend_centres(points)
         self._transposed = aligned_zeros(self._points.shape[1], padded_width(len(points)))
         self._transposed[:, : len(points)] = self._points.T
@@ -81,7 +84,7 @@ class _Lloyd:
             best = distances_with_candidate.sum(axis=1).argmin()
             distances = distances_with_candidate[best]
             chosen.append(candidates[best])
-        return np.asarray(self._points[chosen, :-2])
+        return np.asarray(self._points_as_centres[chosen, :-2] / -2)
 
     def run(self, centres: Array) -> _KMeansRun:
         """Move the `centres` until they converge. A centre without points stays where it is."""

@@ -8,8 +8,9 @@ import pandas as pd
 from sklearn.metrics import adjusted_rand_score
 
 from fastmc._typing import KINDS, Array, Kind
-from fastmc.clustering.cluster_fit import Counts, PilotFit, all_rated_rows, check_counts, largest_first
+from fastmc.clustering.cluster_fit import Counts, all_rated_rows, check_counts, largest_first
 from fastmc.clustering.clustered_model import ClusteredModel, Clusters
+from fastmc.clustering.group_search import PilotFit
 from fastmc.clustering.mixture.finder import MixtureFinder
 from fastmc.clustering.sampling import sample_rows
 from fastmc.clustering.subspace.ssc import SelfExpression, check_memory_for_points, default_n_anchors
@@ -89,13 +90,13 @@ def _check_job(job: Job, counts: Counts) -> None:
 
 
 def _numbers_of_clusters(job: Job, counts: Counts, workers: Workers) -> dict[Kind, int]:
-    """The paper takes them as given. Those that are not given come from the default method."""
+    """The paper takes them as given. Those that are not given come from the default method's BIC."""
     settings = replace(job.settings, solver=VariationalSolver, rank=None, penalty=None, max_iter=DEFAULT_ROUNDS)
     pilot = PilotFit(replace(job, settings=settings), workers)
 
     def n_real_groups(kind: Kind) -> int:
-        groups = pilot.real_groups(kind, job.problem().ratings_of(kind), None)
-        return 1 if groups is None else groups.n_clusters
+        groups = pilot.proposed_groups(kind, None)
+        return 1 if groups is None else groups.assignment.n_clusters
 
     return {kind: counts[kind] or n_real_groups(kind) for kind in KINDS}
 
@@ -133,8 +134,7 @@ def _with_probabilities(
     for kind, rows in all_rated_rows(job, model).items():
         own_labels = labels[kind].astype(np.int64)
         mixture = MixtureFinder(model, "opinion", kind, rows.ratings, workers).mixture_describing(own_labels)
-        was_searched = counts[kind] is None
-        model.clusters[kind] = Clusters(mixture, None, own_labels, np.ones(len(own_labels)), was_searched, None)
+        model.clusters[kind] = Clusters(mixture, None, own_labels, np.ones(len(own_labels)), counts[kind], None)
         model.assign(kind, rows, workers, keep_labels=True)
         model.clusters[kind] = largest_first(model.clusters[kind])
     return model

@@ -17,9 +17,9 @@ CellKey = float | str | None
 
 MAX_STEPS = 21  # a scale with more values than this is continuous
 _LIKE_WORDS = "like", "liked", "yes", "y", "true", "up", "agree", "right", "correct", "yea", "👍"
-_NEUTRAL_WORDS = "pass", "neutral"
+NEUTRAL_WORDS = "pass", "neutral"
 _DISLIKE_WORDS = "dislike", "disliked", "no", "n", "false", "down", "disagree", "wrong", "incorrect", "nay", "👎"
-WORDS = dict.fromkeys(_LIKE_WORDS, 1.0) | dict.fromkeys(_NEUTRAL_WORDS, 0.5) | dict.fromkeys(_DISLIKE_WORDS, 0.0)
+WORDS = dict.fromkeys(_LIKE_WORDS, 1.0) | dict.fromkeys(NEUTRAL_WORDS, 0.5) | dict.fromkeys(_DISLIKE_WORDS, 0.0)
 AGREEMENT = "strongly disagree", "disagree", "neutral", "agree", "strongly agree"
 _NEITHER = "neither agree nor disagree", "neither disagree nor agree"  # other names of "neutral"
 AGREEMENT_ONLY = frozenset((*AGREEMENT, *_NEITHER)) - WORDS.keys()  # these show that there are five levels

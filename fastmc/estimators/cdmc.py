@@ -7,29 +7,28 @@ from typing import Literal, cast
 import pandas as pd
 
 from fastmc._typing import KINDS, Kind
-from fastmc.clustering import paper_loop, summaries
+from fastmc.clustering import group_votes, paper_loop, summaries
 from fastmc.clustering.choice import Basis
 from fastmc.clustering.cluster_fit import Counts, fit_clusters
-from fastmc.clustering.clustered_model import ClusteredModel
+from fastmc.clustering.clustered_model import MAX_CLUSTERS, ClusteredModel
+from fastmc.clustering.main_axes import main_axes
 from fastmc.errors import InputError, check_choice, check_whole
 from fastmc.estimators.gs1mc import GS1MC, FitPlan, checked_settings
 from fastmc.factors.solvers.map_solver import MapSolver
 from fastmc.factors.solvers.variational import VariationalSolver
 from fastmc.runtime.workers import Workers
 
-MAX_CLUSTERS = 200
-
 
 class CDMC(GS1MC):
     """Cluster-developing matrix completion: a `GS1MC` that also finds groups of users and of items.
 
-    The prior of each side's factors is a mixture of Gaussians, with a component for each cluster. So the predictions
-    use the groups. k-means and sparse subspace clustering propose the clusters, EM refines them, and BIC chooses.
+    Where there are gaps between groups, it finds those groups. Where the users differ gradually along a main
+    disagreement, it cuts them into segments, and says so. Passes do not count in the grouping.
 
     Parameters
     ----------
     n_user_clusters, n_item_clusters
-        From 1 to 200. By default the number is found from the data, up to 20. It is 1 if there are no real groups.
+        From 1 to 200. By default the number is found from the data, up to 20. It is 1 if nothing divides them.
     by
         "opinion" groups by how people rate. "choice" groups by what they choose to rate.
     method
@@ -93,6 +92,11 @@ class CDMC(GS1MC):
     def n_item_clusters_(self) -> int:
         return len(self._clustered.clusters["item"])
 
+    @property
+    def has_real_groups_(self) -> bool:
+        """Whether there are gaps between the user clusters. Otherwise they are segments, or there is only one."""
+        return bool(self._clustered.clusters["user"].are_real)
+
     def summary(self) -> str:
         """Say what was found.
 
@@ -136,7 +140,7 @@ class CDMC(GS1MC):
         """
         check_choice("kind", kind, KINDS)
         with Workers(self.n_jobs) as workers:
-            return summaries.typical_members(self._clustered, kind, check_whole("n", n, 1), workers)
+            return summaries.typical_members(self._clustered.opinions, kind, check_whole("n", n, 1), workers)
 
     def distinctive_items(self, n: int = 5) -> pd.DataFrame:
         """List the items that each user cluster likes most, and least, compared with all other users.
@@ -153,7 +157,69 @@ class CDMC(GS1MC):
             others_ratings. The rates are the observed ones. A gap that rests on few ratings ranks lower.
         """
         with Workers(self.n_jobs) as workers:
-            return summaries.distinctive_items(self._clustered, check_whole("n", n, 1), workers)
+            return group_votes.distinctive_items(self._clustered, check_whole("n", n, 1), workers)
+
+    def consensus_items(self, n: int = 5) -> pd.DataFrame:
+        """List the items on which every user cluster gives the same answer.
+
+        Parameters
+        ----------
+        n
+            The largest number of items. An item is listed only if each cluster surely has a majority.
+
+        Returns
+        -------
+        DataFrame
+            The columns rank, item, consensus ("agree" or "disagree") and support, and those of `vote_shares`.
+            The support is a lower bound on that answer's share in the least convinced cluster, without passes.
+        """
+        with Workers(self.n_jobs) as workers:
+            return group_votes.consensus_items(self._clustered, check_whole("n", n, 1), workers)
+
+    def divisive_items(self, n: int = 5) -> pd.DataFrame:
+        """List the items on which the user clusters differ most. With one cluster, those that split it most evenly.
+
+        Parameters
+        ----------
+        n
+            The largest number of items.
+
+        Returns
+        -------
+        DataFrame
+            The columns rank, item and division, and those of `vote_shares`. The division is a lower bound on the
+            widest gap between two clusters' shares of likes, without passes.
+        """
+        with Workers(self.n_jobs) as workers:
+            return group_votes.divisive_items(self._clustered, check_whole("n", n, 1), workers)
+
+    def vote_shares(self) -> pd.DataFrame:
+        """Count how each user cluster has voted on each item.
+
+        Returns
+        -------
+        DataFrame
+            A row for each item. Cluster 0 has the shares agree_0, disagree_0 and pass_0 of its votes_0, and so on.
+        """
+        with Workers(self.n_jobs) as workers:
+            return group_votes.vote_shares(self._clustered, workers)
+
+    def main_axes(self, n: int = 3) -> pd.DataFrame:
+        """Describe up to three axes along which the users differ, by the items that each end likes.
+
+        Parameters
+        ----------
+        n
+            The number of items at each end.
+
+        Returns
+        -------
+        DataFrame
+            The columns axis (from 1), share (of the variance), is_generosity, end ("high" or "low"), rank, item,
+            like_rate and other_end_like_rate. The rates are predicted for the quarter of the users at each end.
+        """
+        with Workers(self.n_jobs):
+            return main_axes(self._clustered.opinions, check_whole("n", n, 1))
 
     def like_rates(self) -> pd.DataFrame:
         """Count the share of likes from each user cluster to each item cluster.
@@ -164,7 +230,7 @@ class CDMC(GS1MC):
             A row for each user cluster, and a column for each item cluster. It is NaN where there is no rating.
         """
         with Workers(self.n_jobs) as workers:
-            return summaries.like_rates(self._clustered, workers)
+            return group_votes.like_rates(self._clustered, workers)
 
     def coordinates(self, kind: Kind = "user", dimensions: int = 2) -> pd.DataFrame:
         """Place the users, or the items, on a map: the principal axes of the space in which the clusters lie.
@@ -182,8 +248,9 @@ class CDMC(GS1MC):
             A row for each id: x, y and z, as far as there are dimensions.
         """
         check_choice("kind", kind, KINDS)
+        dimensions = check_whole("dimensions", dimensions, 1, 3)
         with Workers(self.n_jobs) as workers:
-            return summaries.coordinates(self._clustered, kind, check_whole("dimensions", dimensions, 1, 3), workers)
+            return summaries.coordinates(self._clustered.opinions, kind, dimensions, workers)
 
     def plan_fit(self, allow_unknown: bool) -> FitPlan:
         """Check the parameters, and say how to fit. This is for the rest of the package."""

@@ -48,7 +48,8 @@ def write_predictions(
     `options` are the last arguments of `prediction_frame`.
     """
     # Only what predictions need is sent to a cluster.
-    factors = replace(model, history=None, known_pattern=None, times=None, picks=Picks.none(), fold_state=None)
+    history = model.history if model.is_corrected else None
+    factors = replace(model, history=history, known_pattern=None, times=None, picks=Picks.none(), fold_state=None)
     predictor = _PartPredictor(factors, options)
     if are_paths(pairs) and pairs not in ([], ()):  # an empty list is a table without rows
         store = named_store(pairs)

@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
 
-from fastmc._typing import Array
-from fastmc.errors import InputError
+from fastmc._typing import KINDS, Array, Kind
+from fastmc.errors import InputError, check_choice
 from fastmc.estimators import parquet_parts
 from fastmc.estimators.base import FactorEstimator
 from fastmc.estimators.held_out import HeldOut
 from fastmc.estimators.predictions import check_interval, prediction_frame
+from fastmc.estimators.score_tables import score_table
 from fastmc.io.queries import read_pairs
 from fastmc.runtime.dask_workers import workers_for
 from fastmc.runtime.locations import FilePath
@@ -144,6 +145,28 @@ class PredictMixin(ClassifierMixin, FactorEstimator):  # type: ignore[misc]
             p_like = model.probabilities(rows.user_rows, rows.item_rows, workers)
         weights = None if sample_weight is None else _checked_weights(sample_weight, rows.is_rated)
         return float(np.average((p_like > 0.5) == rows.liked, weights=weights))
+
+    def scores(self, kind: Kind = "user", *, high_user: Any = None) -> pd.DataFrame:
+        """Place the users, or the items, on the main axis. Passes do not count.
+
+        For votes these are ideal points. For right and wrong answers they are ability and difficulty. A user likes
+        an item with the logit slope × (the user's score − the item's score).
+
+        Parameters
+        ----------
+        kind
+            "user" or "item".
+        high_user
+            A user who is to have a positive score. By default, a higher score means more likes for most items.
+
+        Returns
+        -------
+        DataFrame
+            By id: score and its standard error score_se. For items also slope and slope_se.
+        """
+        check_choice("kind", kind, KINDS)
+        with Workers(self.n_jobs) as workers:
+            return score_table(self.model_, kind, high_user, workers)
 
     @property
     def _labels(self) -> Array:

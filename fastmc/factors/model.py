@@ -1,7 +1,7 @@
 """A fitted model, and how queries find their rows in it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,9 +20,11 @@ from fastmc.factors.history import Times
 from fastmc.factors.id_matching import locate
 from fastmc.factors.likelihood import Likelihood
 from fastmc.factors.model_cache import cached
+from fastmc.factors.neighbour_correction import is_affordable, neighbour_corrections
 from fastmc.factors.pattern import Pattern
 from fastmc.factors.population import Population
 from fastmc.factors.side import Side, logits
+from fastmc.kernels.factors.likelihood_terms import sigmoid
 from fastmc.picks.events import Events
 from fastmc.picks.features import Features, with_attributes
 from fastmc.picks.holder import Picks
@@ -74,6 +76,7 @@ class Model:
     picks: Picks  # what lists rank by, besides P(like)
     fold_state: FoldState | None  # None until a fold-in changes a rating
     is_spoiled: bool  # it was loaded with values that no fit could have, and serves only as `init`
+    uses_neighbours: bool = field(default=False, kw_only=True)  # the fit chose the neighbour correction
 
     @property
     def scale(self) -> Scale:
@@ -90,6 +93,11 @@ class Model:
     @property
     def has_variances(self) -> bool:
         return bool(self.users.side.variances[-1].any())
+
+    @property
+    def is_corrected(self) -> bool:
+        """Whether P(like) has the neighbour correction. That needs the history, and fold-ins can outgrow it."""
+        return self.uses_neighbours and self.history is not None and is_affordable(self.history)
 
     def feature_uses(self) -> list[FeatureUse]:
         return [use for kind in KINDS for use in self.population(kind).encoding.feature_uses(kind)]
@@ -120,6 +128,16 @@ class Model:
 
     def probabilities(self, user_rows: Array, item_rows: Array, workers: Workers) -> Array:
         """P(like) of each pair of rows."""
+        p_like = self.factor_probabilities(user_rows, item_rows, workers)
+        if not self.is_corrected:
+            return p_like
+        assert self.history is not None
+        arguments = self.users.side, self.items.side, self.history, self.scale.first_like, workers
+        corrections = cached(self, "neighbours", lambda: neighbour_corrections(*arguments))
+        return np.asarray(sigmoid(np.log(p_like / (1 - p_like)) + corrections[user_rows, item_rows]))
+
+    def factor_probabilities(self, user_rows: Array, item_rows: Array, workers: Workers) -> Array:
+        """P(like) of each pair of rows, from the factors alone."""
         out = np.empty(len(user_rows))
 
         def predict(span: slice) -> None:

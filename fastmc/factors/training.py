@@ -17,6 +17,7 @@ from fastmc.data.scale import Scale
 from fastmc.errors import InputError
 from fastmc.factors.history import Times
 from fastmc.factors.model import Model
+from fastmc.factors.neighbour_correction import suits_neighbours
 from fastmc.factors.population import RatedIds
 from fastmc.factors.serialization.checkpoint import Checkpoint, digest
 from fastmc.factors.solvers.solver import Problem, Progress, Setup, Snapshot, Solver, Sweep, check_memory_for_fit
@@ -101,6 +102,7 @@ def train(job: Job, workers: Workers) -> Model:
         picks=Picks.none(),
         fold_state=None,
         is_spoiled=False,
+        uses_neighbours=bool(fitted.users.variances[0].any()) and suits_neighbours(problem.by_user, sweeps[-1].loss),
     )
     model = _with_unrated_ids(model, job.attributes, workers)
     assert model.events is not None
@@ -127,6 +129,7 @@ def biases_only(model: Model, workers: Workers) -> Model:
         items=items.population(fitted.items, workers),
         known_pattern=None,
         fold_state=None,
+        uses_neighbours=False,
     )
 
 

@@ -16,6 +16,7 @@ from fastmc.kernels.ranking.scoring import Scoring
 from fastmc.kernels.ranking.selection import QUERIES_PER_GROUP, ItemsOfQueries, Search
 from fastmc.picks.search import best_items
 from fastmc.ranking.rankable import RankableModel
+from fastmc.ranking.reranking import reranked
 from fastmc.ranking.scorer import ItemsByQuery, Queries, Scorer, ScoreRule
 from fastmc.runtime.workers import Workers, spans
 
@@ -66,7 +67,13 @@ class TopNRanker:
         vectors = aligned_zeros(n_queries, padded_width(self._depth))
         vectors[:, : self._depth] = _checked_vectors(given_vectors, (n_queries, self._depth), "query_vectors")
         search = Search(vectors, histories, _plain(queries.seen), _plain(excluded), self._scoring(queries))
-        return best_items(search, self._catalogue, n, workers, None if allowed is None else _plain(allowed))
+        allowed_items = None if allowed is None else _plain(allowed)
+        model = self._model
+        rule = self._scorer.rule
+        if isinstance(model, Model) and model.is_corrected and rule != ScoreRule.DOT and queries.user_factors is None:
+            whole_lists = best_items(search, self._catalogue, max(n, len(model.items)), workers, allowed_items)
+            return reranked(whole_lists, n, model, queries.rows, rule, workers)
+        return best_items(search, self._catalogue, n, workers, allowed_items)
 
     def _scoring(self, queries: Queries) -> Scoring:
         rule = self._scorer.rule

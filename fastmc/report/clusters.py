@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from fastmc._typing import Array, Kind
 from fastmc.data.labels import as_labels, namer
 from fastmc.data.ratings import Ratings
+from fastmc.factors.passes import pass_level
 from fastmc.report.drawing import colour_of
 from fastmc.report.maps import MAX_POINTS, as_categories, cluster_map, membership, needs_gradient
 from fastmc.report.matrix_plot import LIKE_RATE_COLOURS, ordered_matrix
@@ -23,6 +24,7 @@ if TYPE_CHECKING:  # so that the other pages do not import the clustering code
 _MAX_CARDS = 20  # each card describes one cluster
 _ITEMS_ON_CARD = 4  # liked more than by the others, and as many liked less
 _CATEGORIES_ON_CARD = 3
+_LISTED_ITEMS = 6  # that divide the groups, and as many that unite them
 _CLEAR_PROBABILITY = 0.8  # from this probability on, the page says that a member belongs clearly to its cluster
 
 
@@ -33,8 +35,8 @@ class _PageSection:
     kind: Kind
     n_members: int
     n_clusters: int  # those with members
-    was_asked: bool  # whether the caller set the number of clusters
-    are_real: bool | None  # whether BIC prefers the clusters to a single one; None if that was not tested
+    n_asked: int | None  # None if the number of clusters was found from the data
+    are_real: bool | None  # whether there are gaps between the clusters; None if that was not tested
     clear_share: float  # the share of members that belong clearly to their cluster
     cards: pd.DataFrame  # a row for each of the largest clusters
     maps: list[Figure]  # in two and in three dimensions
@@ -92,6 +94,10 @@ def cluster_page(
         users=users,
         items=items,
         distinctive_items=distinctive_items,
+        divisive_items=groups.divisive_items(_LISTED_ITEMS),
+        consensus_items=groups.consensus_items(_LISTED_ITEMS),
+        has_passes=pass_level(groups.model_.conventions) is not None,
+        axes=groups.main_axes() if groups.by == "opinion" and not users.are_real else None,
         disagreement=_clearest_disagreement(distinctive_items),
         like_rates=groups.like_rates().loc[users.cards.index, items.cards.index],
         matrix_figure=ordered_matrix(groups),
@@ -121,7 +127,7 @@ def _make_section(groups: "CDMC", kind: Kind, colour_by: Any) -> _PageSection:
         kind=kind,
         n_members=len(members),
         n_clusters=len(sizes),
-        was_asked=not clusters.was_searched,
+        n_asked=clusters.n_asked,
         are_real=clusters.are_real,
         clear_share=float((members["probability"] >= _CLEAR_PROBABILITY).mean()),
         cards=cards,

@@ -1,4 +1,4 @@
-"""Counts each item's ratings and likes among some users."""
+"""Counts each item's ratings, likes and passes among some users."""
 
 import numpy as np
 
@@ -7,10 +7,13 @@ from fastmc.kernels.compiler import kernel
 
 
 @kernel
-def count_likes(indptr: Array, columns: Array, levels: Array, rows: Array, first_like: int, out: Array) -> None:
-    """Add the ratings in these `rows` to out[column, 0], and the likes to out[column, 1]."""
+def count_likes(
+    indptr: Array, columns: Array, levels: Array, rows: Array, first_like: int, pass_level: int, out: Array
+) -> None:
+    """Add the ratings in these `rows` to out[column, 0], the likes to [column, 1] and the passes to [column, 2]."""
     for row in rows:
         for cell in range(indptr[row], indptr[row + 1]):
             column = columns[np.uintp(cell)]
             out[column, 0] += 1
             out[column, 1] += levels[np.uintp(cell)] >= first_like
+            out[column, 2] += levels[np.uintp(cell)] == pass_level

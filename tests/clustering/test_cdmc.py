@@ -183,6 +183,8 @@ def test_tiny_tables(options, rows, n_clusters):
     assert np.isfinite(model.coordinates("item")).all(axis=None)
     assert set(model.typical_members().cluster) == set(model.user_clusters_.cluster)
     assert model.distinctive_items().like_rate.between(0, 1).all()
+    assert model.divisive_items().division.between(0, 1).all()
+    assert model.main_axes().like_rate.between(0, 1).all()
 
 
 @pytest.mark.parametrize(

@@ -110,6 +110,8 @@ def use_clusters(model):
         check_finite(model.typical_members(kind))
         check_finite(model.coordinates(kind))
     check_finite(model.distinctive_items())
+    check_finite(model.main_axes())
+    check_probabilities(model.consensus_items().support)
     check_probabilities(model.like_rates().fillna(0).to_numpy())  # a pair of clusters may have no ratings
 
 

@@ -1,30 +1,48 @@
 """The minimum quality of clusters in public data. The tests are skipped unless FASTMC_DATA names its folder."""
 
-import pandas as pd
 import pytest
 import scipy.io
 
-from fastmc import CDMC, GS1MC, SparseSubspaceClustering, read_ratings
-from support.cluster_scores import agreement, cluster_accuracy, genre_clusters, party_share, senators
-from support.datasets import data_folder, held_out_loss, load, reference_split
+from fastmc import CDMC, GS1MC, SparseSubspaceClustering
+from support.cluster_scores import (
+    agreement,
+    cluster_accuracy,
+    genre_clusters,
+    hide_votes,
+    partition_gain,
+    party_share,
+    senators,
+)
+from support.datasets import data_folder, held_out_loss, load, poll_votes, reference_split, senate_members, senate_votes
 
 
 def test_the_senate_has_two_parties():
     assert party_share(CDMC(2)) >= 0.98
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_the_senates_factions_lie_within_its_parties(seed):
-    model = CDMC(random_state=seed)
-    members = senators(model)
-    assert 2 <= model.n_user_clusters_ <= 6
-    majority_sizes = pd.crosstab(members.cluster, members.party_code).max(axis=1)
-    assert majority_sizes.sum() >= 0.97 * len(members)
+@pytest.mark.parametrize("congress", [105, 116])
+def test_the_senates_parties_are_found_without_a_count(congress):
+    members = senators(CDMC(), congress)
+    assert agreement(members.cluster, members.party_code) >= 0.95
 
 
-def test_two_clusters_of_a_poll_are_both_large():
-    votes = read_ratings(data_folder() / "polis/brexit.csv", layout="wide")
-    assert CDMC(2).fit(votes).cluster_sizes()["share"].min() > 0.3
+def test_the_senates_scores_follow_nominate():
+    members = senate_members().join(GS1MC(max_iter=1).fit(senate_votes()).scores(), on="icpsr", how="inner")
+    republicans = members.query("party_code == 200")
+    assert members.score.corr(members.nominate_dim1) >= 0.94
+    assert republicans.score.corr(republicans.nominate_dim1) >= 0.5
+
+
+def test_the_senates_votes_are_predicted_better_than_by_libmf():
+    split = reference_split("senate")
+    assert held_out_loss(GS1MC().fit(split.train), split) <= 0.092
+
+
+def test_the_groups_of_a_poll_are_large_and_predict_held_out_votes():
+    train, test = hide_votes(poll_votes("biodiversity"), seed=0)
+    model = CDMC(None, 1).fit(train)
+    assert model.cluster_sizes()["share"].min() >= 0.03
+    assert partition_gain(model.user_clusters_.cluster, train, test) >= 0.09
 
 
 def test_choice_follows_genre():

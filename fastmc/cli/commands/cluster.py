@@ -10,6 +10,7 @@ import typer
 import fastmc
 from fastmc.cli.fit_options import ATTRIBUTE_NAMES, FitOptions, LargeFitOptions, fit_model, save_model
 from fastmc.cli.input_options import RatingOptions
+from fastmc.cli.opinion_output import show_axes, show_votes
 from fastmc.cli.options import AllowShrink, AllowUnknown, KeepHistory, RatingsFiles, Threads
 from fastmc.cli.output import MISSING_NUMBER, Output, TableOutput
 from fastmc.cli.panels import CLUSTERING, OUTPUT
@@ -55,6 +56,9 @@ def cluster(
     large_fit: LargeFitOptions,
     out: Annotated[Path | None, OUTPUT.table("The users' clusters"), PathRole.USER_CLUSTERS] = None,
     items_out: Annotated[Path | None, OUTPUT.file("A table of the items' clusters."), PathRole.ITEM_CLUSTERS] = None,
+    votes_out: Annotated[
+        Path | None, OUTPUT.file("A table of how each cluster voted on each item."), PathRole.VOTE_SHARES
+    ] = None,
     model_out: Annotated[Path | None, OUTPUT.file("The model, which also predicts."), PathRole.MODEL] = None,
     init: Annotated[
         Path | None,
@@ -68,11 +72,12 @@ def cluster(
 ) -> None:
     """Discover groups of users and of items.
 
-    Prints what sets each group apart. --out writes each user's cluster and its probability.
+    Prints what sets each group apart, what divides the groups, and what they agree on.
+    --out writes each user's cluster and its probability.
     """
     if not history and model_out is None:
         raise fastmc.InputError("--no-history is for a model file. Name one with --model-out.")
-    output.check_csv_ids([out, items_out])
+    output.check_csv_ids([out, items_out, votes_out])
     page.check_labels_are_used(output)
 
     model = clustering.make_estimator(fitting, threads)
@@ -80,7 +85,7 @@ def cluster(
     ratings = reading.read_ratings(files, threads, output, old_model)
     attributes = fitting.read_attributes(ratings, reading.encoding, threads)
     output.check_no_formulas([ratings.users.ids, *_attribute_ids(attributes, "user")], [out])
-    output.check_no_formulas([ratings.items.ids, *_attribute_ids(attributes, "item")], [items_out])
+    output.check_no_formulas([ratings.items.ids, *_attribute_ids(attributes, "item")], [items_out, votes_out])
     labels = page.read_labels(ratings, reading.encoding, threads)
 
     arguments = {"init": old_model, "allow_shrink": allow_shrink, "allow_unknown": allow_unknown}
@@ -90,6 +95,8 @@ def cluster(
         output.write_table([model.user_clusters_.reset_index()], out)
     if items_out:
         output.write_table([model.item_clusters_.reset_index()], items_out)
+    if votes_out:
+        output.write_table([model.vote_shares()], votes_out)
     if model_out:
         save_model(model, model_out, history, output)
     if page.report:
@@ -115,6 +122,9 @@ def show_clusters(model: "fastmc.CDMC", labels: Mapping[str, Any], output: Outpu
             if kind == "user":
                 _show_tastes(distinctive_items[distinctive_items["cluster"] == number], name_of["item"], output)
 
+    if model.by == "opinion":
+        show_axes(model, name_of["item"], output)
+    show_votes(model, name_of["item"], output)
     if like_rates.size > 1:
         output.show("\nThe share of likes, from each user cluster to each item cluster\n")
         output.show(like_rates.to_string(float_format="{:.0%}".format, na_rep=MISSING_NUMBER))
@@ -122,11 +132,9 @@ def show_clusters(model: "fastmc.CDMC", labels: Mapping[str, Any], output: Outpu
 
 def _show_tastes(distinctive_items: "pd.DataFrame", title_of: Callable[[Any], str], output: Output) -> None:
     for more_or_less, items in distinctive_items.groupby("likes_it", sort=False):
-        entries = [
-            f"{title_of(row.item)} ({row.like_rate:.0%} against {row.others_like_rate:.0%})"
-            for row in items.itertuples()
-        ]
-        output.show(f"  likes {more_or_less} than others: {'; '.join(entries)}")
+        output.show(f"  likes {more_or_less} than others:")
+        for row in items.itertuples():
+            output.show(f"    {title_of(row.item)} ({row.like_rate:.0%} against {row.others_like_rate:.0%})")
 
 
 def _attribute_ids(attributes: Mapping[str, Any], kind: str) -> list[Any]:

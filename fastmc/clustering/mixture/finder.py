@@ -30,6 +30,14 @@ class ClusterAssignment(NamedTuple):
     labels: Array  # -1 for a row without a cluster
 
 
+class ProposedGroups(NamedTuple):
+    """Clusters that BIC prefers to a single Gaussian, and the shape of their mixture in the space of logits."""
+
+    assignment: ClusterAssignment
+    share_between: float  # of the variance, between the centres; the noise of few ratings does not lower it
+    spread_ratio: float  # the variance of the widest cluster over that of the narrowest
+
+
 class MixtureFinder:
     """Builds mixtures for one side of a model. `cells` holds the ratings of that side's rows."""
 
@@ -50,7 +58,7 @@ class MixtureFinder:
             self._axes = np.eye(MIXTURE_WIDTH)
             self.single_gaussian = Mixture.single(np.zeros(MIXTURE_WIDTH), np.eye(MIXTURE_WIDTH))
 
-    def real_groups(self, n_clusters: int | None) -> ClusterAssignment | None:
+    def proposed_groups(self, n_clusters: int | None) -> ProposedGroups | None:
         """The clusters that BIC prefers to a single Gaussian, or None. Their number is free unless it is given.
 
         Only the ratings count here. Covariates such as groups take a few distinct values, which look like clusters.
@@ -60,7 +68,13 @@ class MixtureFinder:
         if mixture is None:
             return None
         posterior = parallel_e_step(mixture, self._evidence(self.sampled_rows), self._workers)
-        return ClusterAssignment(mixture.family, len(mixture), posterior.responsibilities.argmax(axis=1))
+        assignment = ClusterAssignment(mixture.family, len(mixture), posterior.responsibilities.argmax(axis=1))
+        offsets = (mixture.means - mixture.weights @ mixture.means) @ self._axes
+        between = mixture.weights @ np.vecdot(offsets, offsets)
+        spreads = np.trace(self._axes.T @ mixture.covariances @ self._axes, axis1=1, axis2=2)
+        return ProposedGroups(
+            assignment, between / (between + mixture.weights @ spreads), spreads.max() / spreads.min()
+        )
 
     def segments(self, n_clusters: int) -> Mixture:
         """The mixture of the k-means clusters. EM is not used, because without real groups each run drifts away."""

@@ -27,6 +27,11 @@ _PSEUDO_COUNT = 1.0  # each cluster gets this many imaginary rows, which have th
 _MIN_COUNT = 1e-3
 _MIN_VARIANCE = 1e-4
 
+# Centres are fitted to the same ratings that they then judge, so they look further apart than they are. This share of
+# a row's evidence is dropped to make up for that. Subspaces are calibrated without it.
+_EVIDENCE_DISCOUNT = 0.35
+_RATINGS_FOR_HALF_DISCOUNT = 3
+
 
 class MixturePosterior(NamedTuple):
     """The result of the E-step for some rows."""
@@ -88,6 +93,14 @@ class Mixture:
         else:
             covariances = (scatters + _PSEUDO_COUNT * pooled) / smoothed_counts[:, None, None]
         return Mixture(self.family, smoothed_counts / smoothed_counts.sum(), self.means + shifts, covariances)
+
+    def calibrated(self, responsibilities: Array, n_ratings: Array) -> Array:
+        """The chances that rows with so many ratings truly belong to each cluster."""
+        if self.family == "subspaces":
+            return responsibilities
+        discounts = (_EVIDENCE_DISCOUNT * n_ratings / (n_ratings + _RATINGS_FOR_HALF_DISCOUNT))[:, None]
+        tempered = responsibilities ** (1 - discounts) * self.weights**discounts
+        return np.asarray(tempered / tempered.sum(axis=1, keepdims=True))
 
     def take(self, clusters: Array) -> "Mixture":
         """The mixture of only these clusters, in this order."""

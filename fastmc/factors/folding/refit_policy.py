@@ -68,7 +68,7 @@ def _add_to_backlog(model: Model, merge: Merge, workers: Workers) -> None:
     state = _state(model)
     changes = merge.changes
     first_like = model.scale.first_like
-    predicted = model.probabilities(changes.users, changes.items, workers)
+    predicted = model.factor_probabilities(changes.users, changes.items, workers)
     expected = np.where(merge.replaced < 0, predicted, merge.replaced >= first_like)
     state.pending[:] += histogram(changes.items, len(model.items))
     state.surprise[:] += np.bincount(changes.items, (changes.levels >= first_like) - expected, len(model.items))

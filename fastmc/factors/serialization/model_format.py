@@ -59,6 +59,7 @@ SCHEMA: rules.Schema = {
     "levels?": rules.either(rules.is_null, rules.list_of(rules.is_scalar)),
     **TABLE_SCHEMA,
     **HISTORY_SCHEMA,
+    "neighbours?": rules.is_flag,
     "folded?": rules.is_flag,
     "picks?": pick_format.SCHEMA,
     "user": POPULATION_SCHEMA,
@@ -84,6 +85,8 @@ def packed(model: Model, workers: Workers) -> tuple[dict[str, Any], dict[str, Ar
     }
     if model.history is not None:
         arrays |= history_arrays | {"history_pattern": pattern.users}
+    if model.is_corrected:
+        document["neighbours"] = True
     if model.fold_state is not None:
         document["folded"] = True
         arrays |= _packed_fold_state(model.fold_state)
@@ -130,6 +133,7 @@ def unpacked(document: Mapping[str, Any], arrays: Mapping[str, Array], is_spoile
         picks=_unpacked_picks(document, arrays, events, users, items),
         fold_state=_unpacked_fold_state(arrays, pattern) if document.get("folded") else None,
         is_spoiled=is_spoiled,
+        uses_neighbours=document.get("neighbours", False),
     )
 
 

@@ -134,6 +134,9 @@ PREDICTIONS = _table(
 LISTS = _table("recommendations", "user item rank score( p_like)? unseen_user unseen_item( because)?")
 USER_CLUSTERS = _table("users' clusters", "user cluster probability")
 ITEM_CLUSTERS = _table("items' clusters", "item cluster probability")
+VOTE_SHARES = _table("clusters' votes", r"item( agree_\d+ disagree_\d+ pass_\d+ votes_\d+)+")
+USER_SCORES = _table("users' scores", "user score score_se")
+ITEM_SCORES = _table("items' scores", "item score score_se slope slope_se")
 SUSPECT_USERS = _table(
     "suspect users",
     r"user score judged flagged reason n_ratings kind coherence( \w+_evidence)+( \w+_probability)+",  # of any signals
