@@ -18,8 +18,9 @@ def history_weights(model, events):
         items = histories.items[cells]
         weights[0, user, items] = 1 if histories.weights is None else histories.weights[cells]
         if model.has_order:
-            latest = items[np.argsort(-histories.times[cells])][:32]
-            weights[1:, user, latest] = np.power([[0.0], [0.6], [0.9]], np.arange(len(latest)))
+            latest = items[np.argsort(-histories.times[cells])][:64]
+            by_age = np.power([[0.2], [0.8], [0.96]], np.arange(len(latest)))
+            weights[1:, user, latest] = by_age * (by_age >= 0.03) * [[len(items) / 10], [len(items) / 10], [1]]
     return weights * model.dampings
 
 

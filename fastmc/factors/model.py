@@ -84,7 +84,7 @@ class Model:
 
     @property
     def events(self) -> Events | None:
-        return None if self.history is None else Events(self.history, self.times)
+        return None if self.history is None else Events(self.history, self.times, are_ratings=True)
 
     @property
     def like_factors(self) -> tuple[Array, Array]:

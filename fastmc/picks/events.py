@@ -6,12 +6,13 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from fastmc._typing import Array
-from fastmc.data.array_ops import offsets
+from fastmc.data.array_ops import offsets, pair_keys
 from fastmc.data.rows import ReadableRows, SparseRows
 from fastmc.kernels.arrays import read_only
 from fastmc.kernels.picks.timelines import latest_cells
 
 _REPEAT_WEIGHT = 0.5  # a pick weighs 1 + this × ln(repeats); more would let one habit fill a user's list
+_SAMPLED_PICKS = 1 << 15  # enough to tell what kind of times a table has
 
 
 class CellTimes(Protocol):
@@ -44,6 +45,12 @@ class Histories(NamedTuple):
     def times_or_zeros(self) -> Array:
         return np.zeros(len(self.items)) if self.times is None else self.times
 
+    def holds(self, users: Array, items: Array) -> Array:
+        """Marks the pairs that are among these picks, of which there must be some."""
+        keys = pair_keys(np.arange(len(self.indptr) - 1).repeat(self.lengths), self.items)
+        wanted = pair_keys(users, items)
+        return np.asarray(keys.take(keys.searchsorted(wanted), mode="clip") == wanted)
+
     def select(self, keep: Array) -> "Histories":
         """Only the picks that the mask `keep` marks."""
         indptr = offsets(keep.astype(np.int64))[self.indptr]
@@ -59,6 +66,7 @@ class Events:
     rows: ReadableRows
     times: CellTimes | None = None
     code_counts: Array | None = None  # for each code of the rows, how often the pick was repeated
+    are_ratings: bool = False  # then a time says when the item was rated, which may be long after it was picked
 
     @property
     def n_users(self) -> int:
@@ -79,6 +87,11 @@ class Events:
         indptr = offsets(lengths)
         cells = np.repeat(starts - indptr[:-1][exists], lengths[exists]) + np.arange(indptr[-1])
         return self._histories(indptr, cells)
+
+    def sample(self) -> Histories:
+        """The picks of some evenly spaced users, who all have picks."""
+        users = np.flatnonzero(self.rows.counts)
+        return self.histories(users[:: 1 + self.rows.n_cells // _SAMPLED_PICKS])
 
     def block(self, users: slice) -> Histories:
         """The picks of consecutive users, without a copy of their items."""

@@ -5,11 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmc._typing import Array
-from fastmc.data.array_ops import pair_keys
 from fastmc.kernels.picks.edge_terms import N_TERMS, ItemSpace, add_candidate_terms, weighted_edges
 from fastmc.kernels.picks.neighbours import NewRows, PlainRows
 from fastmc.kernels.ranking.edge_sums import Graph, WeightedHistories
-from fastmc.kernels.ranking.heaps import TopLists
 from fastmc.kernels.ranking.scoring import Scoring
 from fastmc.kernels.ranking.selection import ItemsOfQueries, Search
 from fastmc.picks.events import Histories
@@ -22,30 +20,34 @@ from fastmc.picks.table import PickTable
 from fastmc.picks.weights import Weights, band_filters
 from fastmc.runtime.workers import Workers, spans
 
-_CANDIDATES = 50  # more would teach the weights about places that no list reaches
+# More candidates take longer, and teach the weights about places that no list reaches.
+_BEST_CANDIDATES = 32
+_POPULAR_CANDIDATES = 12
+_POPULAR_ITEMS = 48
 _QUERIES_PER_TASK = 256
 
 
 class Examples(NamedTuple):
-    """A row for each query, and a column for each of its candidates."""
+    """The last two axes of each array are for the queries, and for their candidates."""
 
-    terms: Array  # (queries, candidates, terms), in the order of `Weights.linear`, times the start's item scales
-    log_counts: Array  # ln(count + 1) of each candidate
+    terms: Array  # (terms, queries, candidates), in the order of `Weights.linear`, times the start's item scales
+    log_factors: Array  # (2, queries, candidates): the logarithms of count + 1, and of the lateness
     is_target: Array
     is_filled: Array  # a small catalogue has too few candidates
 
 
 def examples_of(
+    start: Weights,
     table: PickTable,
     spectrum: Spectrum,
     sources: list[GraphSource],
+    lateness: Array,
     queries: Histories,
     targets: Histories,
     workers: Workers,
 ) -> Examples:
-    """The candidates are the best items under the fixed weights. A query without a target among them is dropped."""
+    """The candidates are the best items under the `start` weights. A query without a target among them is dropped."""
     with_order = len(sources) > 1
-    start = Weights.fixed(with_order)
     space = item_space(spectrum.vectors, table.dampings)
     weights = channel_weights(queries, space.dampings, with_order)
 
@@ -60,10 +62,10 @@ def examples_of(
     model = PickModel(spectrum, graphs, start, table.item_counts)
     histories = WeightedHistories.of(queries.indptr, queries.items, weights, graphs)
     sums = model.channel_sums(histories, workers)
-    lists = _candidates(model, histories, sums, workers)
-    is_target = _are_targets(lists, targets)
+    candidates, is_filled = _candidates(model, queries, histories, sums, workers)
+    is_target = targets.holds(np.arange(len(candidates))[:, None], candidates) & is_filled
     has_target = is_target.any(axis=1)
-    candidates = lists.items[has_target]
+    candidates = candidates[has_target]
 
     kept_cells = np.repeat(has_target, queries.lengths)
     kept = PlainRows(np.append(0, queries.lengths[has_target].cumsum()), queries.items[kept_cells])
@@ -73,10 +75,9 @@ def examples_of(
         for source, raw in zip(sources, raw_graphs, strict=True)
     ]
     parts += [_band_terms(sums[:, has_target], candidates, spectrum, workers), model.popularities[candidates, None]]
-    terms = np.concatenate(parts, axis=2)
-    terms *= model.item_scales[candidates, None]
-    log_counts = np.log1p(table.item_counts[candidates], dtype=np.float32)
-    return Examples(terms, log_counts, is_target[has_target], lists.is_filled[has_target])
+    terms = np.multiply(np.concatenate(parts, axis=2).transpose(2, 0, 1), model.item_scales[candidates], order="C")
+    log_factors = np.log([table.item_counts + 1, lateness], dtype=np.float32).take(candidates, axis=1)
+    return Examples(terms, log_factors, is_target[has_target], is_filled[has_target])
 
 
 def _weighted(raw: NewRows, is_in_time: bool, space: ItemSpace, weights: Array, workers: Workers) -> list[Graph]:
@@ -92,20 +93,25 @@ def _weighted(raw: NewRows, is_in_time: bool, space: ItemSpace, weights: Array, 
     return [Graph(raw.indptr, raw.columns, channel) for channel in values]
 
 
-def _candidates(model: PickModel, histories: WeightedHistories, sums: Array, workers: Workers) -> TopLists:
+def _candidates(
+    model: PickModel, queries: Histories, histories: WeightedHistories, sums: Array, workers: Workers
+) -> tuple[Array, Array]:
+    """Each query's best items, and then some popular ones. Also marks the places that count.
+
+    Without the popular ones, nothing would warn of weights that lift such items for users who have no use for them.
+    """
     vectors = model.query_vectors(sums)
-    seen = ItemsOfQueries(histories.indptr, histories.items, np.arange(len(vectors), dtype=np.uint32))
-    nothing = seen._replace(indptr=seen.indptr[:1])
-    return best_items(
-        Search(vectors, histories, seen, nothing, Scoring()), model.catalogue(workers), _CANDIDATES, workers
-    )
+    rows = np.arange(len(vectors), dtype=np.uint32)
+    seen = ItemsOfQueries(histories.indptr, histories.items, rows)
+    search = Search(vectors, histories, seen, seen._replace(indptr=seen.indptr[:1]), Scoring())
+    best = best_items(search, model.catalogue(workers), _BEST_CANDIDATES, workers)
 
-
-def _are_targets(lists: TopLists, targets: Histories) -> Array:
-    queries = np.arange(len(lists.items))
-    wanted = pair_keys(np.repeat(queries, targets.lengths), targets.items)
-    listed = pair_keys(queries[:, None], lists.items)
-    return np.asarray((wanted.take(wanted.searchsorted(listed), mode="clip") == listed) & lists.is_filled)
+    # The queries take turns through the most popular items.
+    by_count = np.argsort(-model.counts, kind="stable")[:_POPULAR_ITEMS].astype(np.uint32)
+    n_turns = max(1, len(by_count) // _POPULAR_CANDIDATES)
+    popular = by_count[rows[:, None] % n_turns + n_turns * np.arange(min(_POPULAR_CANDIDATES, len(by_count)))]
+    is_repeat = (popular[:, :, None] == best.items[:, None]).any(axis=2) | queries.holds(rows[:, None], popular)
+    return np.hstack([best.items, popular]), np.hstack([best.is_filled, ~is_repeat])
 
 
 def _edge_terms(
@@ -121,8 +127,8 @@ def _edge_terms(
 
     def add_up(queries: slice) -> None:
         part = histories._replace(indptr=histories.indptr[queries.start : queries.stop + 1])
-        slots = np.zeros(len(space.dampings), np.uint8)
-        add_candidate_terms(part, weights, candidates[queries], raw, is_in_time, space, slots, terms[queries])
+        scratch = np.zeros(len(space.dampings), np.uint8), np.empty(candidates.shape[1] + 1, np.uintp)
+        add_candidate_terms(part, weights, candidates[queries], raw, is_in_time, space, scratch, terms[queries])
 
     workers.map(add_up, spans(len(candidates), _QUERIES_PER_TASK))
     return terms.reshape(*candidates.shape, len(weights) * N_TERMS)

@@ -1,6 +1,5 @@
 """The two graphs of items: picked by the same users, and picked close together in time."""
 
-import math
 import queue
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -26,14 +25,15 @@ from fastmc.runtime.memory import check_memory
 from fastmc.runtime.workers import Workers, spans
 
 # More edges give slightly better lists, and cost time and memory in proportion.
-_EDGES_PER_ROOT_OF_ITEMS = 1.25
-_EDGE_RANGE = 64, 256
+_EDGE_FACTOR = 0.43  # a row has this × items^0.6 edges, within the range
+_EDGE_RANGE = 48, 256
+_CHEAP_WORK = 4e6  # a small table has more edges, as long as picks × edges stays below this
 _EDGES_IN_TIME = 64
 _EDGES_PER_PICK = 32  # a rare item's further neighbours are chance
 _EDGES_PER_PICK_IN_LARGE_GRAPHS = 6
 _LARGE_GRAPH = 1 << 24  # edges
 
-_KEY_POWER = 0.7  # of the damping by which edges compete; 0 would keep only those to popular items
+_KEY_POWER = 0.85  # of the damping by which edges compete; 0 would keep only those to popular items
 _ITEMS_PER_TASK = 512
 _TASKS_PER_THREAD = 8  # the results of so many wait in memory before they are joined
 
@@ -123,8 +123,10 @@ class SharedUsers(GraphSource):
     channels = slice(0, 1)
 
     def __init__(self, table: PickTable, min_users: int) -> None:
-        n_picked = np.count_nonzero(table.item_counts)
-        super().__init__(table, int(np.clip(_EDGES_PER_ROOT_OF_ITEMS * math.sqrt(n_picked), *_EDGE_RANGE)), min_users)
+        most_edges = max(
+            _EDGE_FACTOR * np.count_nonzero(table.item_counts) ** 0.6, _CHEAP_WORK / (table.by_user.n_cells + 1)
+        )
+        super().__init__(table, int(np.clip(most_edges, *_EDGE_RANGE)), min_users)
         self._table = table
 
     def _build(self, choice: RowChoice, scratch: RowScratch, out: NewRows) -> None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmc._typing import Array
-from fastmc.data.array_ops import histogram, offsets
+from fastmc.data.array_ops import histogram
 from fastmc.data.rows import SparseRows
 from fastmc.picks.events import Events, Histories
 from fastmc.picks.table import PickTable
@@ -17,7 +17,7 @@ _MOST_TARGETS = 10_000
 _MOST_CELLS = 1 << 20  # in the users' histories
 _TARGET_SHARE = 0.15
 _MOST_TARGETS_OF_A_USER = 10
-_MOST_LATEST_TARGETS = 3
+_MOST_LATEST_TARGETS = 4  # more would teach less about the very next pick
 
 # Users with a smaller share of the picks are left out of the table altogether, which needs no copy of it.
 _NEGLIGIBLE_SHARE = 0.05
@@ -71,11 +71,11 @@ class InnerSplit(NamedTuple):
         return PickTable.of(by_user.select(keep), workers)
 
     def thinned_sequences(self, sequences: SparseRows, thinned: PickTable) -> SparseRows:
-        """The users' latest items, without those that the `thinned` table leaves out. The targets are the latest."""
-        n_dropped = np.zeros(sequences.n_rows, np.int64)
-        n_dropped[self.users] = self.targets.lengths
-        n_dropped = np.where(thinned.user_weights > 0, np.minimum(n_dropped, sequences.counts), sequences.counts)
-        bounds = offsets(n_dropped)
+        """The users' latest items, without those that the `thinned` table leaves out."""
+        indptr, places = sequences.places_of(self.users)
+        queries = np.arange(len(self.users)).repeat(np.diff(indptr))
+        is_dropped = self.targets.holds(queries, sequences.columns[places])
+        is_dropped |= thinned.user_weights[self.users[queries]] == 0
         keep = np.ones(sequences.n_cells, bool)
-        keep[np.repeat(sequences.indptr[:-1] - bounds[:-1], n_dropped) + np.arange(bounds[-1])] = False
+        keep[places[is_dropped]] = False
         return sequences.select(keep)

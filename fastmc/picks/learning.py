@@ -1,6 +1,7 @@
 """Learning the weights: a softmax loss over each query's candidates, minimised by Gauss–Newton steps.
 
 A candidate's logit is τ asinh(z) for its score z. So a large score acts as a rate, and a small one may be negative.
+A point holds the linear weights, then the changes of the two powers, and then τ.
 """
 
 from typing import NamedTuple
@@ -11,104 +12,124 @@ from fastmc._typing import Array
 from fastmc.picks.examples import Examples
 from fastmc.picks.weights import Weights
 
-_STEPS = 6
+_MOST_STEPS = 8
 _HALVINGS = 4  # of a step that does not lower the loss
-_RIDGE = 3.0  # towards the fixed weights, for terms of size 1; it decides only where there are few targets
-_POWER_RIDGE = 10.0  # the same for γ and τ
+_LEAST_GAIN = 1e-3  # in loss for each target; further steps would not change a list
+_RIDGE = 0.3  # towards the fixed weights, for terms of size 1
+_POWER_RIDGE = 10.0  # the same for the powers and τ
+_FEW_TARGETS = 600  # with fewer, the ridge grows quickly, as the weights would follow chance
+_FEWEST_TARGETS = 20
 _START_TEMPERATURE = 2.0
 _START_SIZE = 2.0  # the root mean square of z at the start
-_POWER_RANGE = -0.7, 0.5
-_FEWEST_TARGETS = 20
+_POWER_BOUNDS = [-0.6, 0.0, 0.1], [0.6, 2.0, 10.0]  # of the changes of the powers, and of τ
 _TINY = 1e-30
 
 
 def learned_weights(examples: Examples, start: Weights) -> Weights:
-    if examples.is_target.sum() < _FEWEST_TARGETS:
+    n_targets = np.count_nonzero(examples.is_target)
+    if n_targets < _FEWEST_TARGETS:
         return start
-    problem, term_scales = _normalised(examples)
+    loss, term_scales = _SoftmaxLoss.of(examples)
     linear = start.linear * term_scales
-    size = _root_mean_square(problem.terms @ linear.astype(np.float32), None) / _START_SIZE
-    centre = np.append(linear / size, [0.0, _START_TEMPERATURE])
-    ridge = np.append(np.full(len(linear), _RIDGE), [_POWER_RIDGE] * 2)
+    size = float(_root_mean_square(np.tensordot(linear.astype(np.float32), loss.terms, 1), "qc,qc->")) / _START_SIZE
+    centre = np.append(linear / size, [0.0, 0.0, _START_TEMPERATURE])
+    ridge = np.append(np.full(len(linear), _RIDGE), [_POWER_RIDGE] * 3) + (_FEW_TARGETS / n_targets) ** 2
+    lowest = np.append(start.lower_bounds * term_scales / size, _POWER_BOUNDS[0])
+    highest = np.append(np.full(len(linear), np.inf), _POWER_BOUNDS[1])
 
-    def penalty(point: Array) -> float:
-        return float(ridge @ (point - centre) ** 2 / 2)
+    point = _minimum(loss, centre, ridge, (lowest, highest), _LEAST_GAIN * n_targets)
+    return Weights.from_linear(point[:-3] * size / term_scales, start.count_power + float(point[-3]), float(point[-2]))
 
-    point = centre
-    fit = problem.fit_at(point)
-    for _ in range(_STEPS):
-        gradient, curvature = problem.derivatives(point, fit)
-        step = np.linalg.solve(curvature + np.diag(ridge), gradient + ridge * (point - centre))
-        for _ in range(_HALVINGS):
-            next_fit = problem.fit_at(point - step)
-            if next_fit.loss + penalty(point - step) < fit.loss + penalty(point):
-                point = point - step
-                fit = next_fit
-                break
-            step /= 2
-    count_power = float(np.clip(start.count_power + point[-2], *_POWER_RANGE))
-    return Weights.from_linear(point[:-2] * size / term_scales, count_power)
+
+def _minimum(
+    loss: "_SoftmaxLoss", centre: Array, ridge: Array, bounds: tuple[Array, Array], least_gain: float
+) -> Array:
+    """The point within the bounds at which the loss plus Σ ridge × (point − centre)² / 2 is lowest."""
+
+    def objective(fit: _Fit) -> float:
+        return fit.loss + float(ridge @ (fit.point - centre) ** 2 / 2)
+
+    fit = loss.fit_at(centre)
+    for _ in range(_MOST_STEPS):
+        gradient, curvature = loss.derivatives(fit)
+        step = _bounded_step(gradient + ridge * (fit.point - centre), curvature + np.diag(ridge), fit.point, bounds)
+        trials = (loss.fit_at(fit.point + step / 2**halvings) for halvings in range(_HALVINGS))
+        earlier_fit = fit
+        fit = next((trial for trial in trials if objective(trial) < objective(earlier_fit)), fit)
+        if objective(earlier_fit) - objective(fit) < least_gain:
+            break
+    return fit.point
+
+
+def _bounded_step(gradient: Array, curvature: Array, point: Array, bounds: tuple[Array, Array]) -> Array:
+    """A Newton step. An entry that would pass a bound stops there, and the others are solved for again."""
+    step = np.zeros(len(point))
+    is_free = np.ones(len(point), bool)
+    while True:
+        step[is_free] = 0
+        step[is_free] = -np.linalg.solve(curvature[np.ix_(is_free, is_free)], (gradient + curvature @ step)[is_free])
+        is_past = is_free & ((point + step < bounds[0]) | (point + step > bounds[1]))
+        if not is_past.any():
+            return step
+        step[is_past] = (np.clip(point + step, *bounds) - point)[is_past]
+        is_free &= ~is_past
 
 
 class _Fit(NamedTuple):
-    """How some weights do."""
+    """How the weights of one point do."""
 
-    scales: Array  # what the change of γ multiplies each score by
+    point: Array
+    scales: Array  # what the changes of the powers multiply each score by
     scores: Array
+    squashed: Array  # asinh of the scores
     probabilities: Array
     loss: float
 
 
 class _SoftmaxLoss(NamedTuple):
-    """A point holds the linear weights, then the change of γ, and then τ."""
-
     terms: Array
-    log_counts: Array
-    targets: Array  # each target's weight
-    offsets: Array  # 0, or −∞ for a place without a candidate
+    log_factors: Array
+    is_target: Array
+    is_filled: Array
+
+    @classmethod
+    def of(cls, examples: Examples) -> "tuple[_SoftmaxLoss, Array]":
+        """Each term, and then each query, is brought to the size 1. Also returns what the terms were divided by."""
+        terms = examples.terms * examples.is_filled
+        term_scales = _root_mean_square(terms, "tqc,tqc->t")
+        terms /= term_scales[:, None, None]
+        terms /= _root_mean_square(terms, "tqc,tqc->q")[:, None]
+        log_factors = examples.log_factors - examples.log_factors.mean(axis=2, keepdims=True)
+        return cls(terms, log_factors, examples.is_target, examples.is_filled), term_scales
 
     def fit_at(self, point: Array) -> _Fit:
-        point = point.astype(np.float32)
-        scales = np.exp(point[-2].clip(-2, 2) * self.log_counts)
-        scores = scales * (self.terms.reshape(-1, self.terms.shape[2]) @ point[:-2]).reshape(scales.shape)
-        logits = point[-1] * np.arcsinh(scores) + self.offsets
-        probabilities = np.exp(logits - logits.max(axis=1, keepdims=True))
-        probabilities /= probabilities.sum(axis=1, keepdims=True)
-        is_target = self.targets > 0
-        loss = -(self.targets[is_target] * np.log(probabilities[is_target] + _TINY)).sum(dtype=np.float64)
-        return _Fit(scales, scores, probabilities, float(loss))
+        weights = point.astype(np.float32)
+        scales = np.exp(np.tensordot(weights[-3:-1], self.log_factors, 1))
+        scores = scales * np.tensordot(weights[:-3], self.terms, 1)
+        squashed = np.arcsinh(scores)
+        probabilities = np.exp(weights[-1] * (squashed - squashed.max(axis=1, keepdims=True))) * self.is_filled
+        probabilities /= probabilities.sum(axis=1, keepdims=True) + np.float32(_TINY)
+        loss = -np.log(probabilities[self.is_target] + _TINY).sum(dtype=np.float64)
+        return _Fit(point, scales, scores, squashed, probabilities, float(loss))
 
-    def derivatives(self, point: Array, fit: _Fit) -> tuple[Array, Array]:
+    def derivatives(self, fit: _Fit) -> tuple[Array, Array]:
         """The gradient of the loss, and its Gauss–Newton curvature."""
-        slopes = np.float32(point[-1]) / np.sqrt(1 + fit.scores**2)
-        n_targets = self.targets.sum(axis=1, keepdims=True)
-        expected = n_targets * fit.probabilities
+        expected = self.is_target.sum(axis=1, keepdims=True, dtype=np.float32) * fit.probabilities
         roots = np.sqrt(expected) + np.float32(1e-12)
+        slopes = roots * np.float32(fit.point[-1]) / np.sqrt(1 + fit.scores**2)
 
         # The logits' derivatives, each times the root of its candidate's expected number of picks.
-        jacobian = np.empty((*slopes.shape, len(point)), np.float32)
-        np.multiply(self.terms, (roots * slopes * fit.scales)[..., None], out=jacobian[..., :-2])
-        jacobian[..., -2] = roots * slopes * fit.scores * self.log_counts
-        jacobian[..., -1] = roots * np.arcsinh(fit.scores)
-        flat = jacobian.reshape(-1, len(point))
-        means = (np.sqrt(fit.probabilities)[:, None] @ jacobian)[:, 0]
-        gradient = ((expected - self.targets) / roots).ravel() @ flat
-        return gradient.astype(np.float64), (flat.T @ flat).astype(np.float64) - means.T @ means
+        jacobian = np.empty((len(fit.point), *roots.shape), np.float32)
+        np.multiply(self.terms, slopes * fit.scales, out=jacobian[:-3])
+        np.multiply(self.log_factors, slopes * fit.scores, out=jacobian[-3:-1])
+        np.multiply(roots, fit.squashed, out=jacobian[-1])
+        flat = jacobian.reshape(len(jacobian), -1)
+        means = np.einsum("tqc,qc->tq", jacobian, np.sqrt(fit.probabilities))
+        gradient = flat @ ((expected - self.is_target) / roots).ravel()
+        return gradient.astype(np.float64), (flat @ flat.T).astype(np.float64) - means @ means.T
 
 
-def _normalised(examples: Examples) -> tuple[_SoftmaxLoss, Array]:
-    """Bring each term, and then each query, to the size 1. Also returns what the terms were divided by."""
-    terms = examples.terms * examples.is_filled[..., None]
-    term_scales = _root_mean_square(terms.reshape(-1, terms.shape[2]), 0)
-    terms /= term_scales
-    terms /= _root_mean_square(terms.reshape(len(terms), -1), 1)[:, None, None]
-    log_counts = examples.log_counts - examples.log_counts.mean(axis=1, keepdims=True)
-    offsets = np.where(examples.is_filled, np.float32(0), np.float32(-np.inf))
-    targets = examples.is_target.astype(np.float32)
-    return _SoftmaxLoss(terms, log_counts, targets, offsets), term_scales
-
-
-def _root_mean_square(matrix: Array, axis: int | None) -> Array:
-    """Along one axis of a matrix, or of all of it. It is 1 where there is nothing but zeros."""
-    squares = np.einsum({0: "ij,ij->j", 1: "ij,ij->i", None: "ij,ij->"}[axis], matrix, matrix)
-    return np.where(squares > _TINY, np.sqrt(squares * (np.size(squares) / matrix.size)), np.float32(1))
+def _root_mean_square(values: Array, subscripts: str) -> Array:
+    """Over the axes that `subscripts` sums. It is 1 where there is nothing but zeros."""
+    squares = np.einsum(subscripts, values, values)
+    return np.where(squares > _TINY, np.sqrt(squares * (np.size(squares) / values.size)), np.float32(1))

@@ -27,7 +27,7 @@ _LEAST_GROWTH = 3  # picks; an item is placed again once it has doubled and gain
 def patched(model: PickModel, events: Events, features: Features, workers: Workers) -> PickModel:
     """A copy that has the items which are new in `events`, or have grown a lot, and today's trend."""
     if model.trend is not None and events.times is not None:
-        model = replace(model, trends=model.trend.factors(events))
+        model = replace(model, time_factors=model.trend.factors(events))
     counts = sum(histogram(events.rows.part(users).columns, events.n_items) for users in events.rows.blocks)
     old_counts = _lengthened(model.counts, events.n_items, 0)
     has_grown = counts >= np.where(old_counts > 0, old_counts + np.maximum(old_counts, _LEAST_GROWTH), 1)
@@ -87,7 +87,7 @@ def _grown(model: PickModel, n_items: int) -> PickModel:
         spectrum=model.spectrum._replace(vectors=vectors),
         graphs=[graph._replace(indptr=padded(graph.indptr, n_items)) for graph in model.graphs],
         counts=_lengthened(model.counts, n_items, 0),
-        trends=None if model.trends is None else _lengthened(model.trends, n_items, 1),
+        time_factors=None if model.time_factors is None else _lengthened(model.time_factors, n_items, 1),
     )
 
 

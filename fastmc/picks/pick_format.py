@@ -71,8 +71,8 @@ def packed(picks: Picks, workers: Workers) -> tuple[dict[str, Any], dict[str, Ar
     for name, graphs in ("pick_graph", model.graphs[:1]), ("pick_order", model.graphs[1:]):
         if graphs:
             arrays |= _packed_rows(name, graphs[0].indptr, graphs[0].columns, [graph.values for graph in graphs])
-    if model.trends is not None:
-        arrays["pick_trends"] = model.trends
+    if model.time_factors is not None:
+        arrays["pick_time_factors"] = model.time_factors
     return document, arrays
 
 
@@ -120,14 +120,16 @@ def _unpacked_model(
         )
         for kind in document["effects"]
     }
-    trend = document["trend"] and Trend(*document["trend"])
+    time_factors = None
+    if document["order"] or document["trend"]:
+        time_factors = checked_array(arrays, "pick_time_factors", np.float32, n_items, within=_TREND_RANGE)
     return PickModel(
         spectrum=spectrum,
         graphs=graphs,
         weights=weights,
         counts=checked_array(arrays, "pick_counts", np.int64, n_items, within=(0, MAX_IDS)),
-        trend=trend,
-        trends=trend and checked_array(arrays, "pick_trends", np.float32, n_items, within=_TREND_RANGE),
+        trend=document["trend"] and Trend(*document["trend"]),
+        time_factors=time_factors,
         feature_effects=effects,
     )
 

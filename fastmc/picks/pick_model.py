@@ -35,7 +35,7 @@ class PickModel:
     weights: Weights
     counts: Array  # each item's number of picks
     trend: Trend | None = None
-    trends: Array | None = None  # the trend's factor for each item
+    time_factors: Array | None = None  # for each item, from the trend or else from its lateness
     feature_effects: Mapping[Kind, Array] = field(default_factory=dict)
     vector_users: Array | None = None  # after a fold-in without history: the users that each vector rests on
 
@@ -69,7 +69,7 @@ class PickModel:
 
     @cached_property
     def item_scales(self) -> Array:
-        return self.count_scales if self.trends is None else self.count_scales * self.trends
+        return self.count_scales if self.time_factors is None else self.count_scales * self.time_factors
 
     @cached_property
     def popularities(self) -> Array:
@@ -87,8 +87,16 @@ class PickModel:
     def _length_of_counts(self) -> float:
         return float(np.linalg.norm(self.counts * self.dampings)) or 1.0
 
+    @cached_property
+    def _new_item_gains(self) -> Array:
+        """The learned filters count on edges, which an item without picks lacks. These turn them into the fixed one."""
+        learned = self.filters.sum(axis=0)
+        fixed = Weights.fixed(with_order=False).filters(self.spectrum.eigenvalues)[0]
+        return np.asarray(np.divide(fixed, learned, out=np.zeros_like(fixed), where=learned > _LEAST_STRENGTH * fixed))
+
     def item_vectors(self, rows: Array) -> Array:
         vectors = self.spectrum.vectors.take(rows, axis=0)
+        vectors[self.counts[rows] == 0] *= self._new_item_gains
         vectors[:, RANK] = self.popularities[rows]
         vectors *= self.item_scales[rows, None]
         return np.asarray(vectors)

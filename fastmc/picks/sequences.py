@@ -3,21 +3,33 @@
 import numpy as np
 
 from fastmc._typing import Array
-from fastmc.data.array_ops import offsets
+from fastmc.data.array_ops import histogram, offsets
 from fastmc.data.rows import SparseRows
 from fastmc.kernels.arrays import read_only
 from fastmc.kernels.picks.timelines import weigh_by_age
 from fastmc.picks.events import Events, Histories, rows_without_codes
-from fastmc.runtime.workers import Workers
+from fastmc.runtime.workers import Workers, spans
 
-# A query weighs its latest picks in three ways: the last alone, a short memory and a long one.
-_N_AGES = 32
-_WEIGHTS_OF_AGES = np.power([[0.0], [0.6], [0.9]], np.arange(_N_AGES)).astype(np.float32)
-N_ORDER_CHANNELS = len(_WEIGHTS_OF_AGES)
+# A query weighs its latest picks in three ways: with a very short memory, a short one and a long one.
+_N_AGES = 64
+_DECAYS = np.array([[0.2], [0.8], [0.96]])
+_LEAST_WEIGHT = 0.03  # an older pick would cost as much time as any, and add nothing
+_WEIGHTS_OF_AGES = (_DECAYS ** np.arange(_N_AGES)).astype(np.float32)
+_WEIGHTS_OF_AGES[_WEIGHTS_OF_AGES < _LEAST_WEIGHT] = 0
+N_ORDER_CHANNELS = len(_DECAYS)
+
+# The short memories grow with the history, or a long one would drown them. They weigh 1 at this length.
+_USUAL_LENGTH = 10
 
 # What follows what is learned from each user's latest picks. These two bound its time and its memory.
 _LENGTHS = 256, 128, 64, 32, 16, 8, 4
 _MOST_CELLS = 1 << 24
+
+# Ratings count as entered in sittings if the median user has more, and the median gap is below this share of all time.
+_LONG_LIST = 15
+_SITTING_GAP = 1e-5
+
+_PRIOR_PICKS = 8  # an item starts with so many picks in the middle of a history
 
 
 def latest_sequences(events: Events, workers: Workers) -> SparseRows:
@@ -35,12 +47,37 @@ def latest_sequences(events: Events, workers: Workers) -> SparseRows:
     return rows_without_codes(indptr, items, events.n_items)
 
 
-def has_order(histories: Histories) -> bool:
-    """Whether any user has picks at two times."""
-    if histories.times is None:
+def lateness(sequences: SparseRows) -> Array:
+    """How late each item comes in its users' histories, where 1 is the average. New items tend to come late."""
+    sums = np.zeros(sequences.n_columns)
+    for users in spans(sequences.n_rows, 1 << 16):
+        part = sequences.part(users)
+        lengths = part.counts.repeat(part.counts).astype(np.float32)
+        places = (part.indptr[1:].repeat(part.counts) - np.arange(part.n_cells)).astype(np.float32)  # 1 is the first
+        # The cubes' differences give later places more weight, and average 1 in each history.
+        sums += np.bincount(part.columns, (3 * places * (places - 1) + 1) / lengths**2, len(sums))
+    counts = histogram(sequences.columns, len(sums))
+    return np.asarray((sums + _PRIOR_PICKS) / (counts + _PRIOR_PICKS), np.float32)
+
+
+def has_order(events: Events) -> bool:
+    """Whether the times tell in which order the users picked their items.
+
+    People who rate a long list in one sitting picked those items earlier, in an unknown order. Their last ratings
+    foretell the rest of the sitting, but not what they pick on a later day.
+    """
+    if events.times is None:
         return False
-    changes = np.flatnonzero(histories.times[1:] != histories.times[:-1]) + 1
-    return not np.isin(changes, histories.indptr).all()
+    sample = events.sample()
+    indptr, places = sample.latest(_N_AGES)
+    times = sample.times_or_zeros[places]
+    is_gap = np.isfinite(times)  # between a pick and the one after it
+    is_gap[indptr[:-1]] = False
+    gaps = times[np.flatnonzero(is_gap) - 1] - times[is_gap]
+    if not gaps.any():
+        return False
+    is_long_list = events.are_ratings and np.median(sample.lengths) > _LONG_LIST
+    return not (is_long_list and np.median(gaps) < _SITTING_GAP * np.ptp(times[np.isfinite(times)]))
 
 
 def channel_weights(histories: Histories, dampings: Array, with_order: bool) -> Array:
@@ -50,6 +87,8 @@ def channel_weights(histories: Histories, dampings: Array, with_order: bool) -> 
     if with_order:
         weigh_by_age(*histories.latest(_N_AGES), read_only(histories.times_or_zeros), _WEIGHTS_OF_AGES, weights[1:])
         weights[1:] *= weights[0]
+        lengths = histories.lengths
+        weights[1:-1] *= (lengths / _USUAL_LENGTH).astype(np.float32).repeat(lengths)
     if histories.weights is not None:
         weights[0] *= histories.weights
     return weights

@@ -14,12 +14,12 @@ from fastmc.runtime.workers import Workers
 WIDTH = 64
 RANK = WIDTH - 1  # the last column stays 0 here, and carries popularity in a list's vectors
 
-_STEPS = 3  # the weakest components are still blurred then, but the graph makes up for that
-_WARM_STEPS = 1
+_STEPS = 4  # the weakest components are still blurred then, but the graph makes up for that
+_WARM_STEPS = 2
 _CORE_ITEMS = 1 << 16  # only the most picked items take part in the iteration, which bounds its dense work
 
-# For a model that must not show who picked what.
-_USERS_PER_COMPONENT = 10  # as many components as users would hold every row exactly
+# As many components as users or items would rebuild each history exactly. That shows it, and foretells nothing.
+_ROWS_PER_COMPONENT = 10
 _MOST_LEVERAGE = 0.33  # a user's share of any direction; above this, that direction is nearly the user's row
 
 
@@ -60,9 +60,7 @@ class Spectrum(NamedTuple):
 
         root_weights = np.sqrt(table.user_weights)
         to_orthonormal, eigenvalues = whitening(to_users(basis, root_weights), workers)
-        eigenvalues[RANK:] = 0
-        if min_users > 1:
-            eigenvalues[1 + np.count_nonzero(table.by_user.counts) // _USERS_PER_COMPONENT :] = 0
+        eigenvalues[_rank(table) :] = 0
         to_orthonormal = to_orthonormal * (eigenvalues > 0)
         if min_users > 1:
             to_orthonormal = to_orthonormal @ _safe_projection(times(users, to_orthonormal, workers))
@@ -71,6 +69,11 @@ class Spectrum(NamedTuple):
         vectors = times(items, to_orthonormal, workers, out=items)
         vectors[table.item_counts < min_users] = 0  # such a vector is nearly that of one user
         return cls(vectors, eigenvalues.astype(np.float32))
+
+
+def _rank(table: PickTable) -> int:
+    n_rows = min(np.count_nonzero(table.by_user.counts), np.count_nonzero(table.item_counts))
+    return int(min(RANK, 1 + n_rows // _ROWS_PER_COMPONENT))
 
 
 def _core_items(counts: Array) -> Array | slice:

@@ -21,7 +21,6 @@ _LEAST_GAIN = 20.0  # in held-out log-likelihood; a smaller one may be chance
 _STRAY_SHARE = 5e-4  # so many of the times may be wrong, and lie in the future
 _LARGEST_POWER = 1.5
 _SAMPLED_TIMES = 1 << 16
-_SAMPLED_USERS = 1000
 _SAMPLED_ITEMS = 1 << 14
 _NEWTON_STEPS = 5
 
@@ -33,7 +32,7 @@ class Trend(NamedTuple):
     @classmethod
     def learned_from(cls, events: Events) -> "Trend | None":
         """None unless the times are on one clock for all users, and recent picks foretell the next ones."""
-        if events.times is None or _are_places_in_histories(events):
+        if events.times is None or not _has_dates(events):
             return None
         times = _sampled_times(events)
         share = max(_HELD_OUT_SHARE, _FEWEST_HELD_OUT / events.rows.n_cells)
@@ -110,13 +109,12 @@ def _log_shares(logits: Array) -> Array:
     return np.asarray(logits - np.log(np.exp(logits).sum()))
 
 
-def _are_places_in_histories(events: Events) -> bool:
-    """Such times count from the same start for most users, and say nothing of what is recent."""
-    users = np.flatnonzero(events.rows.counts)
-    histories = events.histories(users[:: 1 + len(users) // _SAMPLED_USERS])
+def _has_dates(events: Events) -> bool:
+    """Whether the times are on one clock. They are places in a history if most users start at 0, or at 1."""
+    histories = events.sample()
     first_times = np.minimum.reduceat(histories.times_or_zeros, histories.indptr[:-1])
     earliest = first_times.min()
-    return bool(earliest in (0, 1) and 2 * np.count_nonzero(first_times == earliest) > len(first_times))
+    return not (earliest in (0, 1) and 2 * np.count_nonzero(first_times == earliest) > len(first_times))
 
 
 def _sampled_times(events: Events) -> Array:

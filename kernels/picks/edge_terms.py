@@ -57,13 +57,15 @@ def add_candidate_terms(
     graph: NewRows,
     is_in_time: bool,
     space: ItemSpace,
-    slots: Array,
+    scratch: tuple[Array, Array],
     out: Array,
 ) -> None:
     """Add to out[query, candidate, channel] the terms of the edges from the query's history to that candidate.
 
-    `weights[channel, cell]` is the weight of a history's cell. `slots` has a 0 for each item, and is left so.
+    `weights[channel, cell]` is the weight of a history's cell. `scratch` holds a 0 for each item, which is left so,
+    and room for one more edge than a query has candidates.
     """
+    slots, hits = scratch
     for query in range(len(candidates)):
         for slot in range(candidates.shape[1] - 1, -1, -1):  # backwards, as unfilled places repeat item 0
             slots[candidates[query, slot]] = slot + 1
@@ -71,14 +73,16 @@ def add_candidate_terms(
             item = histories.columns[cell]
             if weights[len(weights) - 1, cell] == 0:  # the last channel reaches furthest back
                 continue
-            for edge in range(graph.indptr[item], graph.indptr[item + 1]):
-                slot = slots[graph.columns[np.uintp(edge)]]
-                if slot == 0:
-                    continue
-                terms = _terms(item, np.uintp(edge), graph, is_in_time, space)
+            n_hits = 0
+            for edge in range(np.uintp(graph.indptr[item]), np.uintp(graph.indptr[item + 1])):
+                hits[np.uintp(n_hits)] = edge  # without a branch, which would be unpredictable
+                n_hits += slots[graph.columns[edge]] > 0
+            for edge in hits[:n_hits]:
+                slot = slots[graph.columns[edge]] - 1
+                terms = _terms(item, edge, graph, is_in_time, space)
                 for channel in range(len(weights)):
                     for term in range(N_TERMS):
-                        out[query, slot - 1, channel, term] += weights[channel, cell] * terms[term]
+                        out[query, np.uintp(slot), channel, term] += weights[channel, cell] * terms[term]
         for slot in range(candidates.shape[1]):
             slots[candidates[query, slot]] = 0
 

@@ -117,7 +117,7 @@ def unpacked(document: Mapping[str, Any], arrays: Mapping[str, Array], is_spoile
         checked_array(arrays, "item_pattern", np.float32, len(items), PATTERN_RANK),
         checked_array(arrays, "pattern_strengths", np.float32, PATTERN_RANK),
     )
-    events = None if history is None else Events(history, times)
+    events = None if history is None else Events(history, times, are_ratings=True)
     return Model(
         solver=document["solver"],
         conventions=conventions,
