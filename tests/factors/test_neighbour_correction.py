@@ -52,6 +52,12 @@ def test_a_user_who_is_folded_in_has_neighbours_too(roll_calls, corrected):
     assert np.isfinite(p_like(folded, [(1000, 0), (0, 1000)])).all()
 
 
+def test_visitors_do_not_learn_from_each_other(roll_calls, corrected):
+    trio = roll_calls[0].query("user < 3")
+    together = corrected.recommend_for(trio).query("user == 0")
+    assert_allclose(together.p_like, corrected.recommend_for(trio.query("user == 0")).p_like, atol=1e-5)
+
+
 def test_stores_and_noisy_ratings_do_not_pay_for_it(roll_calls, model, tmp_path):
     assert not GS1MC().fit(fastmc.prepare(roll_calls[0], tmp_path / "store")).model_.is_corrected
     assert not model.model_.is_corrected

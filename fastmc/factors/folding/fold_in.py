@@ -70,6 +70,7 @@ def fold_in(
 def with_only_users(model: Model, ids: IdMap, history: ReadableRows, times: Times | None, workers: Workers) -> Model:
     """A view of the model with these users in place of its own. They are fitted to `history`, and the items stay."""
     view = replace(model, users=model.users.of_strangers(ids, history.counts), history=history, times=times)
+    view.uses_neighbours = False  # these users must not learn from each other
     rows = np.flatnonzero(history.counts)
     users = RatedRows(rows, history.take(rows))
     if len(rows):
