@@ -1,13 +1,15 @@
 """Find a peer's best settings on the reference split: python -m bench.peers.tune libmf ml-100k douban
 
+With `lists` in place of a library, it tunes EASE, RP3β and item-kNN on the sets' splits for lists.
 LIBMF's Python wrapper never frees a fit, so ten million ratings take about 20 GB.
 """
 
 import itertools
 import sys
 
+from bench.peers import neighbours
 from bench.peers.recommenders import Libmf, LightFm
-from support.datasets import reference_split
+from support.datasets import list_split, reference_split
 
 # Ranks, L2 penalties and learning rates.
 # LightFM applies its penalty to all weights after each rating, so it must be tiny.
@@ -34,7 +36,18 @@ def best_settings(library, name):
     return sorted(results)[:3]
 
 
+def tune_lists(name):
+    table = neighbours.Table(list_split(name))
+    for rival in neighbours.CHOICES:
+        if rival is not neighbours.ease or len(table.item_ids) <= neighbours.MOST_DENSE_ITEMS:
+            ndcg, settings = neighbours.best_settings(rival, table)
+            print(name, rival.__name__, f"{ndcg:.4f} {settings}", sep="   ", flush=True)
+
+
 if __name__ == "__main__":
     for name in sys.argv[2:]:
+        if sys.argv[1] == "lists":
+            tune_lists(name)
+            continue
         best = best_settings(sys.argv[1], name)
         print(name, *(f"{loss:.4f} {settings}" for loss, settings in best), sep="   ", flush=True)

@@ -65,6 +65,7 @@ def compile_all_kernels() -> None:
         with tempfile.TemporaryDirectory() as folder:
             workload = _make_workload(table, is_stored, Path(folder))
             _run_prediction(workload)
+            _run_clicks(table, is_stored, Path(folder))
             _run_detection(workload.train)
             if table is not thumbs:  # thumbs have the same array types as stars
                 _run_clustering(workload)
@@ -128,6 +129,7 @@ def _run_queries(model: fastmc.GS1MC, workload: _Workload) -> None:
         fastmc.evaluate(with_history, workload.test)
         with_history.recommend(exclude=workload.test)
         with_history.similar_items()
+        with_history.recommend_for(workload.new_users, candidates=workload.new_users, explain=True)
         # The second call meets pairs that the model holds already, and compares their times.
         with_history.fold_in(workload.test).fold_in(workload.test).recommend(exclude=workload.test)
 
@@ -136,6 +138,17 @@ def _run_queries(model: fastmc.GS1MC, workload: _Workload) -> None:
     fastmc.evaluate(without_history, workload.test)
     without_history.recommend(exclude=workload.train)
     without_history.fold_in(workload.new_users)
+
+
+def _run_clicks(table: pd.DataFrame, is_stored: bool, folder: Path) -> None:
+    """The ratings serve as counts, so that those too come in each type."""
+    counted = table.rename(columns={"rating": "count"})
+    clicks = fastmc.Ratings.from_frame(counted, implicit=True)
+    train, test = clicks.split(by="time")
+    model = fastmc.ImplicitRecommender().fit(fastmc.prepare(train, folder / "clicks") if is_stored else train)
+    fastmc.evaluate(model, test)
+    model.recommend_for(test, explain=True)
+    model.fold_in(test).recommend(explain=True)
 
 
 def _run_clustering(workload: _Workload) -> None:

@@ -20,6 +20,8 @@ from fastmc.picks.features import Features, with_attributes
 from fastmc.picks.holder import Picks
 from fastmc.runtime.workers import Workers
 
+_N_SAMPLED_TIMES = 1000
+
 logger = logging.getLogger("fastmc")
 
 AttributeTables = Mapping[Kind, list[Attributes]]
@@ -102,7 +104,11 @@ def _with_earlier_clicks(batch: RatingList, history: ReadableRows, times: Times 
     if times is None or not len(places):
         return batch._replace(levels=count_codes(counts))
     earlier_times = times.numbers(history)
-    check_units(np.median(earlier_times, keepdims=True), np.median(batch.times, keepdims=True))
+    check_units(_typical(earlier_times), _typical(batch.times))
     latest = np.where(batch.times == NO_TIME, earlier_times.max(), batch.times)
     latest[is_repeat] = np.maximum(latest[is_repeat], earlier_times[places[is_repeat]])
     return batch._replace(levels=count_codes(counts), times=latest)
+
+
+def _typical(times: Array) -> Array:
+    return np.asarray(np.median(times[:: 1 + len(times) // _N_SAMPLED_TIMES], keepdims=True))

@@ -20,6 +20,8 @@ def with_index_columns(frame: pd.DataFrame, request: Request) -> pd.DataFrame:
         raise InputError(
             f"The table is wide: it has a column for each {shown(frame.columns.names[-1])}. Use Ratings.from_matrix."
         )
+    if request.is_implicit and isinstance(frame.index, pd.DatetimeIndex) and frame.index.name is None:
+        frame = frame.rename_axis("time")
     index = frame.index
     if may_be_row_numbers(index) or not any(isinstance(name, str) for name in frame.columns):
         return frame

@@ -63,8 +63,8 @@ def _find_without_header(
         column = free[0]
         raise InputError(
             f"{source} has no header, and it is not clear what column {column} holds. Say so with count={column} or "
-            f"time={column} (--count, --time) when you read it. To leave it out, name the user and the item with "
-            "user= and item= (--user, --item), by their positions from 0."
+            f"time={column} (--count, --time), in read_ratings or Ratings.from_frame. To leave it out, name the "
+            "user and the item with user= and item= (--user, --item), by their positions from 0."
         )
     return positions
 

@@ -23,6 +23,8 @@ def reread(cells: RatingCells, value_counts: Array, meaning: Meaning) -> RatingC
         return None
     used = np.flatnonzero(value_counts)
     if meaning.is_implicit:
+        if cells.time_error:
+            raise InputError(f"{cells.time_error} To do without times, leave them out with skip= (--skip).")
         role = "count" if names_counts(cells.other_names.get("rating")) else "rating"
         clicks = read_distinct_counts(Coded(cells.values, used), role, meaning, lambda _: "The ratings")
         if (clicks.codes[used] == len(clicks.values)).all():

@@ -95,7 +95,10 @@ def _latest_of_each_pair(repeats: Array, n_cells: int, times: Array | None) -> A
         is_in_run = ~keep
         is_in_run[repeats + 1] = True
         cells = np.flatnonzero(is_in_run)
-        ends_run = keep[cells]
-        runs = np.cumsum(ends_run) - ends_run
-        keep[cells[np.lexsort((times[cells], runs))]] = ends_run
+        lengths = np.diff(np.flatnonzero(keep[cells]), prepend=-1)
+        starts = np.cumsum(lengths) - lengths
+        run_times = times[cells]
+        is_latest = run_times == np.maximum.reduceat(run_times, starts).repeat(lengths)
+        keep[cells] = False
+        keep[np.maximum.reduceat(cells * is_latest, starts)] = True
     return keep

@@ -82,6 +82,8 @@ def learning_curve(model: GS1MC) -> Figure:
     -------
     matplotlib.figure.Figure
     """
+    if isinstance(model, ImplicitRecommender):
+        raise InputError("An ImplicitRecommender makes no sweeps, so it has no learning curve.")
     figure, axes = new_figure()
     sweeps = np.arange(model.n_iter_) + 1
     axes.plot(sweeps, model.loss_curve_, "o-", color=BLUE, markersize=3.5)

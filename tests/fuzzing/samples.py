@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 import fastmc
-from fastmc import CDMC, GS1MC
+from fastmc import CDMC, GS1MC, ImplicitRecommender
 from fastmc.data.array_ops import checksums
 from fastmc.io.store.index import CONTENTS, INDEX, file_digest, fingerprint
 from fastmc.runtime.archive import read_archive
@@ -115,6 +115,7 @@ def make_samples(folder):
     samples = [
         StoreSample(folder / "store", dated),
         StoreSample(folder / "store of words", words, likes="yes", dislikes="no", missing="?"),
+        StoreSample(folder / "store of clicks", dated.rename(columns={"rating": "count"}), implicit=True),
         CheckpointSample(folder / "early checkpoint", stars, 1, {}),
         CheckpointSample(folder / "checkpoint", stars, 8, {}, **_FEATURES),
         CheckpointSample(folder / "map checkpoint", stars, 2, {"solver": "map"}, **_GROUPS),
@@ -142,6 +143,9 @@ def _model_samples(folder, stars, new):
     yield sample("segments with passes", poll, votes, new.assign(rating=np.sign(new.rating - 3)))
     yield sample("clusters by choice", CDMC(2, 2, by="choice", n_jobs=1).fit(stars))
     dated = _with_dates(new)
+    clicks = ImplicitRecommender(n_jobs=1).fit(_with_dates(stars), **_FEATURES)
+    yield sample("clicks", clicks, new=dated, **_FEATURES)
+    yield sample("clicks without history", clicks, new=dated[dated.user == "new"], history=False)
     folded = GS1MC(n_jobs=1).fit(_with_dates(stars)).fold_in(dated[::2])
     yield sample("folded with times", folded, pd.concat([stars, new[::2]]), dated[1::2])
 

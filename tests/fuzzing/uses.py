@@ -28,8 +28,8 @@ def check_finite(table):
 
 def check_lists(lists, rated):
     """`rated` is a set of pairs of ids."""
-    check_finite(lists)
-    check_probabilities(lists.p_like)
+    check_finite(lists.drop(columns="because", errors="ignore"))
+    check_probabilities(lists.filter(like="p_like").to_numpy())
     listed = list(zip(lists.user, lists.item, strict=True))
     assert len(set(listed)) == len(listed), "an item is listed twice"
     assert rated.isdisjoint(listed), "a rated item is listed"
@@ -41,7 +41,8 @@ def pairs_of(table):
 
 def check_answers(model, table):
     """Of a model that has seen the ratings in `table`."""
-    check_probabilities(model.predict_proba(table, allow_unknown=True))
+    if isinstance(model, fastmc.GS1MC):
+        check_probabilities(model.predict_proba(table, allow_unknown=True))
     exclude = table if model.model_.history is None else None
     check_lists(model.recommend(n=30, exclude=exclude), pairs_of(table))
 
@@ -70,7 +71,7 @@ def use_model(path, sample):
 
     def evaluate():
         result = fastmc.evaluate(model, sample.new)
-        assert np.isfinite(result["log_loss"])
+        assert np.isfinite(result.get("log_loss", result["ndcg"]))
 
     def save():
         model.save(path, overwrite=True)
@@ -81,18 +82,22 @@ def use_model(path, sample):
 
     attempt(
         lambda: check_answers(model, rated),
-        lambda: check_lists(model.recommend(n=30, by="like"), pairs_of(rated)),
+        lambda: check_lists(model.recommend_for(sample.new, explain=True), pairs_of(sample.new)),
         lambda: check_lists(model.recommend("stranger"), set()),
         lambda: check_finite(model.similar_items(n=3)),
-        lambda: check_finite(model.user_factors_),
         lambda: check_answers(model.fold_in(sample.new, **sample.attributes), rated),
-        lambda: use_clusters(model) if isinstance(model, fastmc.CDMC) else None,
         lambda: show_info(path),
-        predict,
         evaluate,
         save,
-        fit_again,
     )
+    if isinstance(model, fastmc.GS1MC):
+        attempt(
+            lambda: check_lists(model.recommend(n=30, by="like"), pairs_of(rated)),
+            lambda: check_finite(model.user_factors_),
+            lambda: use_clusters(model) if isinstance(model, fastmc.CDMC) else None,
+            predict,
+            fit_again,
+        )
 
 
 def load_own_file(path):
@@ -119,7 +124,8 @@ def use_store(folder):
     ratings = fastmc.open_store(folder)
 
     def fit():
-        model = fastmc.GS1MC(max_iter=4, n_jobs=1).fit(ratings)
+        model = fastmc.ImplicitRecommender() if ratings.is_implicit else fastmc.GS1MC(max_iter=4)
+        model.set_params(n_jobs=1).fit(ratings)
         check_answers(model, ratings.to_frame())
         model.save(folder.with_suffix(".fastmc"))
         assert np.isfinite(fastmc.evaluate(load_own_file(folder.with_suffix(".fastmc")), ratings)["log_loss"])
@@ -127,7 +133,7 @@ def use_store(folder):
     def split(by):
         train, test = (part.to_frame() for part in ratings.split(0.3, by=by))
         assert len(pairs_of(train) | pairs_of(test)) == len(ratings), "a pair occurs twice"
-        check_finite(train[["rating"]])
+        check_finite(train.iloc[:, 2:3])
 
     attempt(
         lambda: timed_frame(ratings),

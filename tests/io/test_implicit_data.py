@@ -101,6 +101,11 @@ def test_tables_in_memory(tmp_path):
         assert triples(clicks) == [(0, 1, 5), (1, 0, 1)]
 
 
+def test_an_index_of_dates_holds_the_times():
+    table = pd.DataFrame({"user": [1, 1], "item": [7, 8]}, pd.to_datetime(["2024-01-31", "2024-01-01"]))
+    assert Ratings.from_frame(table, implicit=True).to_frame().time.tolist() == table.index.tolist()
+
+
 def test_ratings_become_clicks_and_a_dislike_is_none(stars, tmp_path):
     thumbs = stars.assign(rating=stars.rating > 3)
     for table, n_clicks in (stars, len(stars)), (thumbs, thumbs.rating.sum()):

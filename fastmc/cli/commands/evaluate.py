@@ -120,7 +120,7 @@ def show_evaluation(result: "fastmc.Evaluation", output: Output) -> None:
 
 
 def _activity_table(by_activity: "pd.DataFrame", titles: dict[str, str]) -> "pd.DataFrame":
-    table = by_activity["ratings"].map("{:,}".format).to_frame()
+    table = by_activity["ratings"].map("{:,}".format).to_frame("ratings" if "accuracy" in by_activity else "pairs")
     for name in _FIGURES_BY_ACTIVITY if "accuracy" in by_activity else ("ndcg", "recall"):
         pairs = zip(by_activity[name], by_activity[f"baseline_{name}"], strict=True)
         table[titles[name]] = [f"  {format_number(own, 3)} ({format_number(baseline, 3)})" for own, baseline in pairs]

@@ -4,7 +4,7 @@ The prior and the pattern's basis stay as the fit learned them. So nothing that 
 itself in the next, and the result hardly depends on how the ratings are batched.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -72,12 +72,11 @@ def with_only_users(model: Model, ids: IdMap, history: ReadableRows, times: Time
     view = replace(model, users=model.users.of_strangers(ids, history.counts), history=history, times=times)
     view.uses_neighbours = False  # these users must not learn from each other
     rows = np.flatnonzero(history.counts)
-    users = RatedRows(rows, history.take(rows))
     if len(rows):
+        users = RatedRows(rows, history.take(rows))
         vectors = model.basis(workers).user_vectors(users.ratings, model.items.counts, workers)
         view.users.refresh_prior(rows, vectors, workers)
-    for step_size in _STEP_SIZES:
-        _step(view, "user", users, step_size, workers)
+        _step(view, "user", users, _STEP_SIZES, workers)
     return view
 
 
@@ -129,8 +128,8 @@ def _refit(model: Model, merge: Merge, described: Mapping[Kind, Array], workers:
     if online_items is not None:
         online_items.place_in_pattern(workers)
     for step_size in _MILESTONE_STEP_SIZES if at_milestone else _STEP_SIZES:
-        _step(model, "user", users, step_size, workers)
-        _step(model, "item", items, step_size, workers)
+        _step(model, "user", users, [step_size], workers)
+        _step(model, "item", items, [step_size], workers)
         if online_items is not None:
             online_items.step(workers)
     return {"user": users, "item": items}
@@ -155,12 +154,13 @@ def _place_in_pattern(model: Model, users: RatedRows, items: RatedRows, workers:
     model.items.refresh_prior(items.rows, pattern.items[items.rows], workers)
 
 
-def _step(model: Model, kind: Kind, refit: RatedRows, step_size: float, workers: Workers) -> None:
+def _step(model: Model, kind: Kind, refit: RatedRows, step_sizes: Sequence[float], workers: Workers) -> None:
     if not len(refit.rows):
         return
     side = model.population(kind).side
     part = side.take(refit.rows)
-    model.half_sweep(part, refit.ratings, workers, step_size).newton_step()
-    if model.has_variances:
-        update_tightness(part, workers)
+    for step_size in step_sizes:
+        model.half_sweep(part, refit.ratings, workers, step_size).newton_step()
+        if model.has_variances:
+            update_tightness(part, workers)
     side.put(refit.rows, part)
