@@ -113,7 +113,7 @@ def _popular_lists(model: RankableModel, tester: Tester) -> tuple[bool, dict[str
     history = model.history
     if history is None:
         return False, {}
-    times = None if model.times is None else model.times.numbers(history)
+    times = model.times
     first_like = model.scale.first_like if isinstance(model, Model) else 0
     scorers = popularity_scorers(history, first_like, times, len(tester.test.liked) / history.n_cells)
     ignores_times = times is not None and is_among_training_times(history, times, tester.test)

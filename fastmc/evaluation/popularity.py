@@ -5,6 +5,7 @@ import numpy as np
 from fastmc._typing import Array
 from fastmc.data.array_ops import histogram
 from fastmc.data.rows import ReadableRows
+from fastmc.factors.history import Times
 from fastmc.ranking.factor_scorers import PopularityScorer
 from fastmc.ranking.scorer import Scorer, ScoreRule
 from fastmc.runtime.workers import spans
@@ -24,9 +25,9 @@ class SameForAllScorer(PopularityScorer):
 
 
 def popularity_scorers(
-    history: ReadableRows, first_like: int, times: Array | None, test_share: float
+    history: ReadableRows, first_like: int, times: Times | None, test_share: float
 ) -> dict[str, Scorer]:
-    """By name. `times` has one for each cell, and `test_share` is the size of the test as a share of the history."""
+    """By name. `test_share` is the size of the test as a share of the history."""
     counts = np.zeros(history.n_columns, np.int64)
     for cells in spans(history.n_cells):
         items, levels = history.cells(cells)
@@ -38,19 +39,20 @@ def popularity_scorers(
     return scorers
 
 
-def faded_counts(items: Array, ages: Array, half_life: float, n_items: int) -> Array:
+def _faded_counts(items: Array, ages: Array, half_life: float, n_items: int) -> Array:
     """Each item's count, in which a like weighs half for each half-life of its age."""
     return np.bincount(items, np.exp2(-np.maximum(ages, 0) / half_life), n_items)
 
 
-def _recent_counts(history: ReadableRows, first_like: int, times: Array, test_share: float) -> Array | None:
+def _recent_counts(history: ReadableRows, first_like: int, times: Times, test_share: float) -> Array | None:
     """Faded counts, with the half-life that best foretells the history's own latest likes. None if no time passes."""
     sample = np.arange(0, history.n_cells, 1 + history.n_cells // _MOST_SAMPLED)
     items, levels = history.cells(sample)
-    is_used = (levels >= first_like) & np.isfinite(times[sample])
+    sample_times = times.numbers(history, sample)
+    is_used = (levels >= first_like) & np.isfinite(sample_times)
     if not is_used.any():
         return None
-    sample_times = times[sample[is_used]]
+    sample_times = sample_times[is_used]
     latest_share = np.clip(test_share, *_LATEST_SHARES)
     start, cut, now = np.quantile(sample_times, [_STRAY_SHARE, 1 - latest_share, 1 - _STRAY_SHARE], method="lower")
     if start == now:
@@ -60,7 +62,8 @@ def _recent_counts(history: ReadableRows, first_like: int, times: Array, test_sh
     for cells in spans(history.n_cells):
         items, levels = history.cells(cells)
         is_like = levels >= first_like
-        counts += faded_counts(items[is_like], now - times[cells][is_like], half_life, len(counts))
+        ages = now - times.numbers(history, cells)[is_like]
+        counts += _faded_counts(items[is_like], ages, half_life, len(counts))
     return counts
 
 
@@ -71,7 +74,7 @@ def _best_half_life(items: Array, ages: Array, half_lives: Array, n_items: int) 
     discounts = 1 / np.log2(np.arange(min(_N_RANKED, n_items)) + 2)
 
     def gain(half_life: float) -> float:
-        counts = faded_counts(items[is_older], ages[is_older], half_life, n_items)
+        counts = _faded_counts(items[is_older], ages[is_older], half_life, n_items)
         best = np.argsort(-counts, kind="stable")[: len(discounts)]
         return float(later_counts[best] @ discounts)
 
