@@ -1,5 +1,6 @@
 """Products of tall matrices, in blocks on threads. Partial sums are added in block order."""
 
+import contextlib
 from collections.abc import Callable
 
 import numpy as np
@@ -10,8 +11,12 @@ from fastmc.kernels.arrays import aligned_copy, aligned_empty, aligned_zeros
 from fastmc.kernels.linalg import dense_products, sparse_products
 from fastmc.runtime.workers import Pass, Workers, spans
 
+# A matrix times x. The second argument is memory for the result, since fresh memory costs more than a product.
+Multiply = Callable[[Array, Array], Array]
+
 _ROWS_PER_SPAN = 4096  # enough work to hand to a thread, and few enough rows to sum in float32
 _NOISE_SHARE = 1e-6  # an eigenvalue below this share of the largest is the rounding noise of float32
+_CLEAR_SHARE = 10 * _NOISE_SHARE
 _TINY = 1e-20
 
 
@@ -42,12 +47,12 @@ def _scaled_sum_partners(rows: SparseRows, scales: Array, out: Array, x: Array) 
     dense_products.scale_rows(out, scales.reshape(-1), out)
 
 
-def scaled(tall: Array, scales: Array, workers: Workers) -> Array:
+def scaled(tall: Array, scales: Array, workers: Workers, out: Array | None = None) -> Array:
     """Each row of `tall` times its scale. Both are contiguous float32."""
-    out = aligned_empty(*tall.shape)
+    result = aligned_empty(*tall.shape) if out is None else out
     scales = scales.reshape(-1)
-    workers.map(lambda span: dense_products.scale_rows(tall[span], scales[span], out[span]), row_spans(len(tall)))
-    return out
+    workers.map(lambda span: dense_products.scale_rows(tall[span], scales[span], result[span]), row_spans(len(tall)))
+    return result
 
 
 def column_moments(tall: Array, workers: Workers) -> tuple[Array, Array]:
@@ -124,29 +129,58 @@ def leading_subspace(
 ) -> tuple[Array, Array]:
     """Estimates of the leading eigenvectors and eigenvalues of a positive semi-definite matrix, starting from `basis`.
 
-    `multiply(x)` is the matrix times x. The method is subspace iteration with Chebyshev momentum, which damps the
-    eigenvalues below the smallest one in the subspace.
+    `multiply(x)` is the matrix times x.
     """
-    previous_basis = None
+    basis, shift = _iterate(lambda x, _: multiply(x), aligned_copy(basis), steps, workers)
+    whitener, squares = whitening(basis, workers)
+    return times(basis, whitener, workers, out=basis), np.sqrt(squares) + shift
+
+
+def iterated_subspace(multiply: Multiply, basis: Array, steps: int, workers: Workers) -> Array:
+    """An orthonormal basis of the space that `leading_subspace` finds. It costs less than the eigenvectors do.
+
+    It overwrites `basis`.
+    """
+    basis, _ = _iterate(multiply, basis, steps, workers)
+    return times(basis, _orthonormalizer(basis, workers), workers, out=basis)
+
+
+def _iterate(multiply: Multiply, basis: Array, steps: int, workers: Workers) -> tuple[Array, float]:
+    """Subspace iteration with Chebyshev momentum, which damps the eigenvalues below the smallest one in the subspace.
+
+    Returns the last image, and the shift that was taken from the eigenvalues in it.
+    """
+    previous_basis = aligned_empty(*basis.shape)
+    spare = aligned_empty(*basis.shape)
     smallest = 0.0
-    for _ in range(steps):
-        whitener = whitening(basis, workers)[0]
-        basis = times(basis, whitener, workers)
-        image = multiply(basis)
+    for step in range(steps):
+        to_orthonormal = _orthonormalizer(basis, workers)
+        times(basis, to_orthonormal, workers, out=basis)
+        image = multiply(basis, spare)
         smallest = max(0.0, float(np.linalg.eigvalsh(inner(basis, image, workers))[0]))
-        if previous_basis is None:
+        if step == 0:
             dense_products.subtract_multiples(image, basis, smallest / 2, basis, 0.0)
         else:
-            previous_basis = times(previous_basis, whitener, workers)
+            times(previous_basis, to_orthonormal, workers, out=previous_basis)
             dense_products.subtract_multiples(image, basis, smallest / 2, previous_basis, (smallest / 4) ** 2)
-        previous_basis = basis
-        basis = image
-    whitener, squares = whitening(basis, workers)
-    return times(basis, whitener, workers), np.sqrt(squares) + smallest / 2
+        spare, previous_basis, basis = previous_basis, basis, image
+    return basis, smallest / 2
+
+
+def _orthonormalizer(tall: Array, workers: Workers) -> Array:
+    """A matrix that makes the columns of `tall` orthonormal. Columns that depend on the others become 0."""
+    gram = inner(tall, tall, workers)
+    # Cholesky's method is several times faster than eigenvectors, but needs columns that are clearly independent.
+    with contextlib.suppress(np.linalg.LinAlgError):
+        lower = np.linalg.cholesky(gram)
+        if lower.diagonal().min() ** 2 > _CLEAR_SHARE * gram.trace():
+            return np.asarray(np.linalg.inv(lower).T)
+    values, axes = principal_axes(gram)
+    return np.asarray(axes * inverse_root(values))
 
 
 def random_start(n_rows: int, width: int, seed: int) -> Array:
     """A start for `leading_subspace`."""
     # One random byte is enough for each entry, and each draw gives eight.
-    draws = np.random.PCG64(seed).random_raw(n_rows * width // 8).view(np.int8)
-    return (draws * np.float32(1 / 256)).reshape(n_rows, width)
+    draws = np.random.PCG64(seed).random_raw(n_rows * width // 8).view(np.int8).reshape(n_rows, width)
+    return np.asarray(np.multiply(draws, np.float32(1 / 256), out=aligned_empty(n_rows, width)))

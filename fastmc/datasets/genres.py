@@ -27,7 +27,7 @@ class Genres:
         genres = self.of_users[users, np.minimum(kinds, 1)]
         places = random.random(len(users))
         places = np.where(kinds < 2, self._starts[genres] + places * self._widths[genres], places)
-        return self._items_by_genre.take(self._item_ends.searchsorted(places), mode="clip")
+        return np.asarray(self._items_by_genre.take(self._item_ends.searchsorted(places), mode="clip"))
 
 
 def half_by_genre(values: Array, genres: Array, deviations: Array | float, random: np.random.Generator) -> Array:

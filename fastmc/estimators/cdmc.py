@@ -261,6 +261,7 @@ class CDMC(GS1MC):
             if self.penalty is not None:
                 raise InputError('penalty is for method="ssc". The default method learns its own regularisation.')
             settings = checked_settings(self, VariationalSolver, allow_unknown)
+            settings = replace(settings, needs_exact_pattern=self.by == "choice")
             return FitPlan(settings, partial(fit_clusters, by=self.by, counts=counts))
         if self.by == "choice":
             raise InputError('method="ssc" clusters by opinion. For by="choice", use the default method.')

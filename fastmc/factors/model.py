@@ -21,7 +21,7 @@ from fastmc.factors.id_matching import locate
 from fastmc.factors.likelihood import Likelihood
 from fastmc.factors.model_cache import cached
 from fastmc.factors.neighbour_correction import is_affordable, neighbour_corrections
-from fastmc.factors.pattern import Pattern
+from fastmc.factors.pattern import CorePattern, Pattern
 from fastmc.factors.population import Population
 from fastmc.factors.side import Side, logits
 from fastmc.kernels.factors.likelihood_terms import sigmoid
@@ -71,7 +71,7 @@ class Model:
     seed: int
     losses: list[float]  # after each sweep
     converged: bool
-    known_pattern: Pattern | None  # None if the fit did not need it
+    known_pattern: Pattern | CorePattern | None  # None if the fit did not need it
     times: Times | None  # of the history, if the ratings had any
     picks: Picks  # what lists rank by, besides P(like)
     fold_state: FoldState | None  # None until a fold-in changes a rating
@@ -111,8 +111,11 @@ class Model:
 
     def pattern(self, workers: Workers) -> Pattern:
         """The SVD of who rated what, with a row for each id. If the fit left it out, it is computed on first use."""
-        if self.known_pattern is not None:
-            return self.known_pattern
+        known = self.known_pattern
+        if isinstance(known, CorePattern):
+            return cached(self, "pattern", lambda: known.grown(len(self.users), len(self.items)))
+        if known is not None:
+            return known
         history = self.history
         assert history is not None
         return cached(self, "pattern", lambda: Pattern.of(history, history.transposed(workers), self.seed, workers))
@@ -150,12 +153,13 @@ class Model:
     def with_ids(self, ids: Mapping[Kind, list[Array]]) -> Self:
         """A copy with a row for each of these ids too."""
         users, items = (_extended(self.population(kind), ids[kind]) for kind in ("user", "item"))
+        pattern = self.known_pattern
         return replace(
             self,
             users=users,
             items=items,
             history=self.history and self.history.grown(len(users), len(items)),
-            known_pattern=self.known_pattern and self.known_pattern.grown(len(users), len(items)),
+            known_pattern=pattern.grown(len(users), len(items)) if isinstance(pattern, Pattern) else pattern,
             fold_state=self.fold_state and self.fold_state.grown(len(items)),
         )
 

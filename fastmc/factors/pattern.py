@@ -1,26 +1,42 @@
-"""Who rated what: a truncated SVD of the 0/1 pattern of rated cells.
+"""Who rated what: a truncated SVD of the 0/1 pattern of rated cells. It gives the prior its covariates.
 
-The pattern is scaled on both sides by (count + 5)^−½, which is called its damping. One SVD gives the prior its
-covariates, and gives lists the chance that a user picks an item.
+The pattern is scaled on both sides by (count + 5)^−½, which is called its damping.
 """
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from fastmc._typing import Array
+from fastmc._typing import Array, Kind
 from fastmc.data.rows import ReadableRows
-from fastmc.kernels.arrays import aligned_empty, aligned_zeros
-from fastmc.linalg import inverse_root, leading_subspace, random_start, scaled, sum_partners, times, whitening
+from fastmc.factors.busy_rows import add_busy_rows
+from fastmc.factors.core import Core, renumbering
+from fastmc.kernels.arrays import aligned_copy, aligned_empty, aligned_zeros
+from fastmc.kernels.factors.pattern_rows import root_lengths
+from fastmc.linalg import iterated_subspace, random_start, scaled, sum_partners, times, whitening
 from fastmc.runtime.workers import Workers
 
 PATTERN_RANK = 64
-WHO_RATED_WHAT = "who rated what"  # the name of its effect on the prior
 COUNT_OFFSET = 5  # keeps rows with few ratings from taking over the SVD
 
-_ITERATIONS = 5
-_WARM_ITERATIONS = 2
+PATTERN = "pattern"  # the name of its effect on the prior
+DAMPED_PATTERN = "who rated what"  # that effect in models up to format 2, whose covariates were damped once more
+
+EXACT_STEPS = 5  # of the subspace iteration; more change little in any table
+# With more ratings for each id, the singular values stand further apart. So covariates need fewer steps.
+_STEPS_FROM_DENSITY = {20: 2, 12: 3, 6: 4, 0: EXACT_STEPS}
+_BUSY_ROWS = 256  # a start from these saves about one step
+
+_COVARIATE_WEIGHTS = aligned_copy((1 + np.arange(PATTERN_RANK) / 2) ** -0.7)
+
+
+class Counts(NamedTuple):
+    """The number of ratings of each user and item."""
+
+    users: Array
+    items: Array
 
 
 @dataclass(frozen=True)
@@ -33,28 +49,41 @@ class Pattern:
 
     @classmethod
     def of(
-        cls, by_user: ReadableRows, by_item: ReadableRows, seed: int, workers: Workers, start: "Pattern | None" = None
+        cls,
+        by_user: ReadableRows,
+        by_item: ReadableRows,
+        seed: int,
+        workers: Workers,
+        start: "Pattern | None" = None,
+        n_steps: int = EXACT_STEPS,
+        counts: Counts | None = None,
     ) -> "Pattern":
-        """By subspace iteration on the side that has fewer rows."""
+        """By subspace iteration on the side that has fewer rows. A core is damped by its whole table's `counts`."""
+        counts = counts or Counts(by_user.counts, by_item.counts)
         if by_user.n_rows < by_item.n_rows:
-            return cls.of(by_item, by_user, seed, workers, start and start.transposed()).transposed()
-        item_scales = damping(by_item.counts)
-        user_scales = damping(by_user.counts)
+            start = start and start.transposed()
+            return cls.of(by_item, by_user, seed, workers, start, n_steps, Counts(*counts[::-1])).transposed()
+        user_scales = damping(counts.users)
+        item_scales = damping(counts.items)
         users = aligned_empty(by_user.n_rows, PATTERN_RANK)
 
-        def to_users(basis: Array, scales: Array) -> Array:
-            return sum_partners(by_user, scaled(basis, item_scales, workers), workers, scales, out=users)
-
-        def gram_product(basis: Array) -> Array:
-            return sum_partners(by_item, to_users(basis, user_scales**2), workers, item_scales)
+        def gram_product(basis: Array, out: Array) -> Array:
+            sum_partners(by_user, scaled(basis, item_scales, workers, out), workers, user_scales**2, users)
+            return sum_partners(by_item, users, workers, item_scales, out)
 
         basis = random_start(by_item.n_rows, PATTERN_RANK, seed)
-        if start is not None:
-            basis = np.where(start.strengths > 0, start.items, basis).astype(np.float32)
-        basis, _ = leading_subspace(gram_product, basis, _ITERATIONS if start is None else _WARM_ITERATIONS, workers)
-        to_orthonormal, squares = whitening(to_users(basis, user_scales), workers)
-        items = times(basis, to_orthonormal * np.sqrt(squares), workers)
+        if start is None:
+            add_busy_rows(by_user, _BUSY_ROWS, basis, workers)
+        else:
+            np.copyto(basis, start.items, where=start.strengths > 0)
+        basis = iterated_subspace(gram_product, basis, n_steps, workers)
+        sum_partners(by_user, scaled(basis, item_scales, workers), workers, user_scales, users)
+        to_orthonormal, squares = whitening(users, workers)
+        items = times(basis, to_orthonormal * np.sqrt(squares), workers, out=basis)
         return cls(times(users, to_orthonormal, workers, out=users), items, np.sqrt(squares).astype(np.float32))
+
+    def vectors(self, kind: Kind) -> Array:
+        return self.users if kind == "user" else self.items
 
     def denoised_strengths(self, user_counts: Array, item_counts: Array) -> Array:
         """The strengths, shrunk for what chance alone would give a sparse matrix of this shape.
@@ -68,11 +97,6 @@ class Pattern:
         shrunk = np.sqrt(np.maximum(excess**2 - 4 * user_noise * item_noise, 0)) / np.maximum(self.strengths, 1e-9)
         return np.append(self.strengths[0], shrunk[1:]).astype(np.float32)
 
-    def mean_user(self, user_counts: Array, item_counts: Array) -> Array:
-        """The mean of the users' vectors before their damping. It needs only the items' vectors."""
-        total = np.einsum("i,ij->j", item_counts * damping(item_counts)[:, 0], self.items)
-        return np.asarray(total * inverse_root(self.strengths**2) / np.count_nonzero(user_counts))
-
     def take(self, user_rows: Array, item_rows: Array) -> "Pattern":
         """A copy with these rows. A row past the end is 0."""
         return Pattern(_rows_or_zeros(self.users, user_rows), _rows_or_zeros(self.items, item_rows), self.strengths)
@@ -85,6 +109,27 @@ class Pattern:
         return Pattern(self.items, self.users, self.strengths)
 
 
+@dataclass(frozen=True)
+class CorePattern:
+    """The pattern of a long-tailed table's core. Rows in the tail add nothing to their partners' vectors."""
+
+    pattern: Pattern
+    core: Core
+
+    def take(self, user_rows: Array, item_rows: Array) -> Pattern:
+        """The vectors of these rows of the whole table. Those outside the core are 0."""
+        return self.pattern.take(_places_in(self.core.users, user_rows), _places_in(self.core.items, item_rows))
+
+    def grown(self, n_users: int, n_items: int) -> Pattern:
+        return self.take(np.arange(n_users), np.arange(n_items))
+
+
+def steps_for_covariates(by_user: ReadableRows) -> int:
+    """How many steps of the subspace iteration make the singular vectors good enough for the prior."""
+    density = by_user.n_cells / (by_user.n_rows + by_user.n_columns)
+    return next(n_steps for least, n_steps in _STEPS_FROM_DENSITY.items() if density >= least)
+
+
 def damping(counts: Array) -> Array:
     """The scale of each row of the pattern, as a column."""
     return np.asarray(1 / np.sqrt(counts[:, None] + COUNT_OFFSET), np.float32)
@@ -95,8 +140,16 @@ def chance_strength(user_counts: Array, item_counts: Array) -> float:
     return math.sqrt(_noise(user_counts)) + math.sqrt(_noise(item_counts))
 
 
-def pattern_covariates(vectors: Array, counts: Array) -> Array:
+def pattern_covariates(vectors: Array, out: Array | None = None) -> Array:
     """Singular vectors as covariates. Later ones count for less, and a square root evens out the rows' lengths."""
+    if out is None:
+        out = aligned_empty(*vectors.shape)
+    root_lengths(vectors, _COVARIATE_WEIGHTS, out)
+    return out
+
+
+def damped_covariates(vectors: Array, counts: Array) -> Array:
+    """The covariates of the effect `DAMPED_PATTERN`."""
     weighted = vectors / np.sqrt(1 + np.arange(PATTERN_RANK, dtype=np.float32) / 2)
     scales = damping(counts)
     lengths = np.sqrt(np.einsum("ij,ij->i", weighted, weighted))[:, None] * scales
@@ -106,6 +159,10 @@ def pattern_covariates(vectors: Array, counts: Array) -> Array:
 
 def _noise(counts: Array) -> float:
     return float((counts / (counts + COUNT_OFFSET)).sum() / counts.sum())
+
+
+def _places_in(core_rows: Array, rows: Array) -> Array:
+    return renumbering(core_rows, core_rows[-1] + 2).take(rows, mode="clip")
 
 
 def _rows_or_zeros(vectors: Array, rows: Array) -> Array:

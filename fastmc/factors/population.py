@@ -10,8 +10,8 @@ from fastmc.data.attributes import Attributes, aligned
 from fastmc.data.encoding import Encoding
 from fastmc.data.ids import IdMap
 from fastmc.factors.id_matching import mismatch
-from fastmc.factors.pattern import WHO_RATED_WHAT, pattern_covariates
-from fastmc.factors.priors.covariates import ACTIVITY, Covariates, count_edges, count_groups, predicted
+from fastmc.factors.pattern import DAMPED_PATTERN, PATTERN, damped_covariates, pattern_covariates
+from fastmc.factors.priors.covariates import ACTIVITY, Covariates, count_edges, count_groups, predicted, take_rows
 from fastmc.factors.priors.regression import RegressionPrior
 from fastmc.factors.side import BIAS_COLUMN, Effect, Side, lengthened
 from fastmc.kernels.arrays import aligned_zeros
@@ -72,12 +72,12 @@ class Population:
         assert self.attribute_parts is not None
         side = self.side
         covariates = self.encoding.covariates(table)
-        parts = _sum_of_effects(side.effects, covariates, (len(rows), side.width), workers)
+        parts = sum_of_effects(side.effects, covariates, (len(rows), side.width), workers)
         has_changed = ~np.isclose(parts, self.attribute_parts[rows], atol=1e-5).all(axis=1)
         self.attribute_parts[rows] = parts
 
         is_unrated = self.counts[rows] == 0
-        cold_means = side.means[-1] + _sum_of_effects(self.cold_effects, covariates, parts.shape, workers)
+        cold_means = side.means[-1] + sum_of_effects(self.cold_effects, covariates, parts.shape, workers)
         side.means[rows[is_unrated]] = cold_means[is_unrated]
         side.prior_means[rows[is_unrated]] = cold_means[is_unrated]
         return np.asarray(rows[has_changed & ~is_unrated])
@@ -88,11 +88,12 @@ class Population:
         if not side.effects:  # the prior is not a regression
             return
         counts = self.counts[rows]
-        covariates: dict[str, Covariates] = {
-            ACTIVITY: count_groups(counts, self.count_edges),
-            WHO_RATED_WHAT: pattern_covariates(pattern_vectors, counts),
-        }
-        means = _sum_of_effects(side.effects, covariates, (len(rows), side.width), workers)
+        covariates: dict[str, Covariates] = {ACTIVITY: count_groups(counts, self.count_edges)}
+        if DAMPED_PATTERN in side.effects:
+            covariates[DAMPED_PATTERN] = damped_covariates(pattern_vectors, counts)
+        else:
+            covariates[PATTERN] = pattern_covariates(pattern_vectors)
+        means = sum_of_effects(side.effects, covariates, (len(rows), side.width), workers)
         if self.attribute_parts is not None:
             means += self.attribute_parts[rows]
         side.prior_means[rows] = np.where(side.free, means, side.prior_means[rows])
@@ -131,13 +132,18 @@ class RatedIds:
     def covariates(self) -> dict[str, Covariates]:
         return {ACTIVITY: count_groups(self.counts, self.count_edges), **self.attributes}
 
-    def population(self, side: Side, workers: Workers) -> Population:
-        """From the fitted rows."""
-        with_unknown = _with_unknown_row(side, workers)
+    def covariates_of(self, rows: Array | slice) -> dict[str, Covariates]:
+        attributes = {name: take_rows(values, rows) for name, values in self.attributes.items()}
+        return {ACTIVITY: count_groups(self.counts[rows], self.count_edges), **attributes}
+
+    def population(self, with_unknown: Side, workers: Workers) -> Population:
+        """From the fitted rows, and a spare row at the end. That one is set here."""
+        _set_unknown_row(with_unknown, workers)
+        side = with_unknown.without_last_row()
         parts = None
         cold_effects: dict[str, Effect] = {}
         if self.attributes:
-            parts = _sum_of_effects(side.effects, self.attributes, (len(side), side.width), workers)
+            parts = sum_of_effects(side.effects, self.attributes, (len(side), side.width), workers)
             mean_part, _ = column_moments(parts, workers)
             parts = np.vstack([parts, mean_part], dtype=np.float32)
             centred = replace(side, prior_means=side.prior_means - with_unknown.prior_means[-1], effects={})
@@ -147,22 +153,21 @@ class RatedIds:
         return Population(self.ids, counts, with_unknown, self.count_edges, self.encoding, parts, cold_effects)
 
 
-def _with_unknown_row(side: Side, workers: Workers) -> Side:
+def _set_unknown_row(side: Side, workers: Workers) -> None:
     """An unknown id is believed to be any one of the rated rows, before its ratings."""
-    middle = len(side) // 2
-    median_tightness = np.partition(side.tightness, middle)[middle]
-    centre, spread = column_moments(side.prior_means, workers)
-    grown = side.grown(len(side) + 1)
-    grown.means[-1] = centre
-    grown.prior_means[-1] = centre
+    rated = side.without_last_row()
+    middle = len(rated) // 2
+    median_tightness = np.partition(rated.tightness, middle)[middle]
+    centre, spread = column_moments(rated.prior_means, workers)
+    side.means[-1] = centre
+    side.prior_means[-1] = centre
     if side.variances[0].any():
-        grown.variances[-1] = side.free * (1 / (side.precision * median_tightness) + spread)
-    grown.tightness[-1] = median_tightness
-    grown.shifts[-1] = 0
-    return grown
+        side.variances[-1] = side.free * (1 / (side.precision * median_tightness) + spread)
+    side.tightness[-1] = median_tightness
+    side.shifts[-1] = 0
 
 
-def _sum_of_effects(
+def sum_of_effects(
     effects: dict[str, Effect], covariates: dict[str, Covariates], shape: tuple[int, ...], workers: Workers
 ) -> Array:
     total = aligned_zeros(*shape)

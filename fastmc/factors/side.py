@@ -19,6 +19,7 @@ FIRST_FACTOR = 2
 START_PRECISION = 3.0
 START_VARIANCE = 0.02
 _START_BIAS_PRECISION = 0.8
+_PADDING_PRECISION = 1e6  # higher than any that a fit learns
 _FIXED_PRECISION = 1e12  # of a column that is not fitted
 
 
@@ -110,16 +111,35 @@ class Side:
         return int(self.prior_table[FACTOR].sum())
 
     @property
+    def rank_in_use(self) -> int:
+        """The rank without the factors that `padded` has added."""
+        return int(np.count_nonzero(self.precision[self.factor_columns] != _PADDING_PRECISION))
+
+    @property
     def factor_columns(self) -> slice:
         return slice(FIRST_FACTOR, FIRST_FACTOR + self.rank)
 
     def take(self, rows: Array) -> "Side":
         """A copy with these rows."""
-        return self._copy(lambda array: array.take(rows, axis=0, out=_empty_rows(array, len(rows)), mode="clip"))
+        return self._with_rows(lambda array: array.take(rows, axis=0, out=_empty_rows(array, len(rows)), mode="clip"))
 
     def grown(self, n_rows: int) -> "Side":
         """A copy with its last row repeated."""
-        return self._copy(lambda array: lengthened(array, n_rows))
+        return self._with_rows(lambda array: lengthened(array, n_rows))
+
+    def empty_like(self, n_rows: int) -> "Side":
+        """The same prior, with rows of zeros."""
+        return self._with_rows(lambda array: aligned_zeros(n_rows, *array.shape[1:]))
+
+    def without_last_row(self) -> "Side":
+        """A view: it shares all its arrays with this side."""
+        rows = self.factors[:-1], self.prior_means[:-1], self.tightness[:-1], self.shifts[:-1]
+        return Side(self.kind, *rows, self.prior_table, self.effects)
+
+    def prior_variances(self, tightness: float) -> Array:
+        """Those of a row with this tightness. A column that is not fitted has 0."""
+        scales = np.where(self.prior_table[FACTOR] > 0, tightness, 1)
+        return np.asarray(self.free / (self.precision * scales), np.float32)
 
     def put(self, rows: Array, source: "Side") -> None:
         """Overwrite these rows with those of `source`."""
@@ -154,13 +174,23 @@ class Side:
             side.effects[name] = effect
         return side
 
-    def _copy(self, copy_rows: Callable[[Array], Array]) -> "Side":
+    def padded(self, rank: int) -> "Side":
+        """This side with at least `rank` factors. The new ones are switched off, and change no prediction."""
+        if rank <= self.rank:
+            return self
+        side = self.with_rank(rank)
+        new_columns = slice(self.factor_columns.stop, side.factor_columns.stop)
+        side.precision[new_columns] = _PADDING_PRECISION
+        side.variances[:, new_columns] = 1 / _PADDING_PRECISION
+        return side
+
+    def _with_rows(self, make_rows: Callable[[Array], Array]) -> "Side":
         return Side(
             kind=self.kind,
-            factors=copy_rows(self.factors),
-            prior_means=copy_rows(self.prior_means),
-            tightness=copy_rows(self.tightness),
-            shifts=copy_rows(self.shifts),
+            factors=make_rows(self.factors),
+            prior_means=make_rows(self.prior_means),
+            tightness=make_rows(self.tightness),
+            shifts=make_rows(self.shifts),
             prior_table=aligned_copy(self.prior_table),
             effects={name: effect.copy() for name, effect in self.effects.items()},
         )

@@ -15,13 +15,17 @@ from fastmc.data.conventions import Conventions
 from fastmc.data.ratings import Ratings
 from fastmc.data.scale import Scale
 from fastmc.errors import InputError
+from fastmc.factors.core import Core, find_core
 from fastmc.factors.history import Times
 from fastmc.factors.model import Model
 from fastmc.factors.neighbour_correction import suits_neighbours
+from fastmc.factors.pattern import CorePattern, Counts
 from fastmc.factors.population import RatedIds
 from fastmc.factors.serialization.checkpoint import Checkpoint, digest
+from fastmc.factors.solvers.rank_policy import DEFAULT_RANK
 from fastmc.factors.solvers.solver import Problem, Progress, Setup, Snapshot, Solver, Sweep, check_memory_for_fit
-from fastmc.factors.solvers.variational import AUTOMATIC_RANKS, VariationalSolver
+from fastmc.factors.solvers.variational import VariationalSolver
+from fastmc.factors.tail import fit_tail, with_tail
 from fastmc.factors.warm_start import warm_start_from
 from fastmc.picks.holder import Picks
 from fastmc.runtime.locations import FilePath
@@ -43,6 +47,7 @@ class Settings:
     max_iter: int
     seed: int
     allow_unknown: bool
+    needs_exact_pattern: bool = False  # the SVD of who rated what must be accurate, and cover every row
 
 
 @dataclass(frozen=True)
@@ -70,6 +75,7 @@ class Job:
             first_like=self.scale.first_like,
             level_counts=np.bincount(levels, self.ratings.value_counts, self.scale.n_levels),
             seed=self.settings.seed,
+            counts=Counts(self.ratings.by_user.counts, self.ratings.by_item.counts),
         )
 
 
@@ -77,13 +83,20 @@ def train(job: Job, workers: Workers) -> Model:
     """Fit a model, from the start or from an older one."""
     ratings = job.ratings
     settings = job.settings
-    check_memory_for_fit(ratings.by_user, settings.rank or _older_rank(job) or AUTOMATIC_RANKS[0])
     problem = job.problem()
     users = RatedIds.of(ratings.users, problem.by_user.counts, job.attributes["user"], settings.allow_unknown)
     items = RatedIds.of(ratings.items, problem.by_item.counts, job.attributes["item"], settings.allow_unknown)
     for use in [*users.encoding.feature_uses("user"), *items.encoding.feature_uses("item")]:
         logger.info("%s", use)
-    fitted, sweeps = _solve(job, problem, users, items, workers)
+    checkpoint = None if job.checkpoint is None else Checkpoint(job.checkpoint, _identity(job, users, items))
+    core = _core_to_fit(settings, problem, checkpoint)
+    check_memory_for_fit(ratings.by_user, settings.rank or _older_rank(job) or DEFAULT_RANK, core)
+    ids: dict[Kind, RatedIds] = {"user": users, "item": items}
+    fitted, sweeps = _solve(job, problem, ids, core, checkpoint, workers)
+    _add_other_rows(fitted, ids, core, problem, workers)
+    if settings.rank is not None:
+        fitted.users = fitted.users.padded(settings.rank)
+        fitted.items = fitted.items.padded(settings.rank)
     logger.info(
         "fitted %d ratings (%s) at rank %d in %d sweeps", len(ratings), job.scale, fitted.users.rank, len(sweeps)
     )
@@ -97,7 +110,7 @@ def train(job: Job, workers: Workers) -> Model:
         seed=settings.seed,
         losses=[sweep.loss for sweep in sweeps],
         converged=sweeps[-1].converged,
-        known_pattern=fitted.pattern,
+        known_pattern=CorePattern(fitted.pattern, core) if fitted.pattern and core else fitted.pattern,
         times=Times.of(ratings),
         picks=Picks.none(),
         fold_state=None,
@@ -115,7 +128,10 @@ def biases_only(model: Model, workers: Workers) -> Model:
     assert model.history is not None
     is_like = (np.arange(model.scale.n_levels) >= model.scale.first_like).astype(np.uint8)
     by_user = model.history.recoded(is_like)
-    problem = Problem(by_user, by_user.transposed(workers), 1, histogram(by_user.codes, 2), model.seed)
+    by_item = by_user.transposed(workers)
+    problem = Problem(
+        by_user, by_item, 1, histogram(by_user.codes, 2), model.seed, Counts(by_user.counts, by_item.counts)
+    )
     # Without edges, each side is one group, which carries the overall like rate.
     users = RatedIds(model.users.ids, by_user.counts, count_edges=np.empty(0, np.int64))
     items = RatedIds(model.items.ids, problem.by_item.counts, count_edges=np.empty(0, np.int64))
@@ -123,6 +139,7 @@ def biases_only(model: Model, workers: Workers) -> Model:
     solver = VariationalSolver(setup, workers)
     list(itertools.islice(solver.sweeps(), _BASELINE_SWEEPS))
     fitted = solver.snapshot()
+    _add_other_rows(fitted, {"user": users, "item": items}, None, problem, workers)
     return replace(
         model,
         users=users.population(fitted.users, workers),
@@ -133,21 +150,48 @@ def biases_only(model: Model, workers: Workers) -> Model:
     )
 
 
+def _core_to_fit(settings: Settings, problem: Problem, checkpoint: Checkpoint | None) -> Core | None:
+    """None stands for the whole table."""
+    if not settings.solver.fits_core or settings.needs_exact_pattern or (checkpoint and checkpoint.holds_all_rows()):
+        return None
+    return find_core(*problem.counts)
+
+
+def _add_other_rows(
+    fitted: Snapshot, ids: Mapping[Kind, RatedIds], core: Core | None, problem: Problem, workers: Workers
+) -> None:
+    """Give each side the rows of its tail, and one for unknown ids. An old side is freed as soon as it is copied."""
+    if core is None:
+        fitted.users = fitted.users.grown(len(fitted.users) + 1)
+        fitted.items = fitted.items.grown(len(fitted.items) + 1)
+        return
+    fitted.users = with_tail(fitted.users, ids["user"], core, fitted.pattern, problem, workers)
+    fitted.items = with_tail(fitted.items, ids["item"], core, fitted.pattern, problem, workers)
+    fit_tail({"user": fitted.users, "item": fitted.items}, ids, fitted.likelihood, problem, workers)
+
+
 def _solve(
-    job: Job, problem: Problem, users: RatedIds, items: RatedIds, workers: Workers
+    job: Job,
+    problem: Problem,
+    ids: Mapping[Kind, RatedIds],
+    core: Core | None,
+    checkpoint: Checkpoint | None,
+    workers: Workers,
 ) -> tuple[Snapshot, list[Sweep]]:
     """The solver's working memory is freed on return, before the sides are copied into the model."""
     settings = job.settings
+    if core is not None:
+        problem = problem.of_core(core, workers)
     setup = Setup(
         problem=problem,
-        covariates={"user": users.covariates, "item": items.covariates},
+        covariates={kind: ids[kind].covariates_of(core.rows(kind)) if core else ids[kind].covariates for kind in ids},
         rank=settings.rank,
         penalty=settings.penalty,
         who_rated_what=settings.who_rated_what,
+        needs_exact_pattern=settings.needs_exact_pattern,
         older_rank=_older_rank(job),
-        warm_start=None if job.older is None else warm_start_from(job.older, job.ratings, problem, workers),
+        warm_start=None if job.older is None else warm_start_from(job.older, job.ratings, core, problem, workers),
     )
-    checkpoint = None if job.checkpoint is None else Checkpoint(job.checkpoint, _identity(job, users, items))
     resumed, sweeps = (None, []) if checkpoint is None else checkpoint.load(settings.solver, setup, settings.max_iter)
     solver = settings.solver(replace(setup, resumed=resumed), workers)
     del setup, resumed  # they hold a copy of the factors
@@ -158,7 +202,7 @@ def _solve(
         sweeps.append(sweep)
         logger.debug("sweep %d: loss %.5f", sweep.number, sweep.loss)
         if checkpoint is not None:
-            checkpoint.save(solver.snapshot(), sweeps)
+            checkpoint.save(solver.snapshot(), sweeps, is_core=core is not None)
         if job.progress is not None:
             job.progress(sweep)
     return solver.snapshot(), sweeps

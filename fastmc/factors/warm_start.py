@@ -4,6 +4,7 @@ import numpy as np
 
 from fastmc.data.ratings import Ratings
 from fastmc.errors import InputError
+from fastmc.factors.core import Core
 from fastmc.factors.fitted_basis import counts_at
 from fastmc.factors.id_matching import MANY_IDS, mismatch
 from fastmc.factors.model import Model
@@ -50,12 +51,17 @@ def check_overlap(older: Model, ratings: Ratings, allow_unknown: bool, allow_shr
         )
 
 
-def warm_start_from(older: Model, ratings: Ratings, problem: Problem, workers: Workers) -> WarmStart | None:
-    """An older model's state, matched by id. New ids start as unknown ones."""
+def warm_start_from(
+    older: Model, ratings: Ratings, core: Core | None, problem: Problem, workers: Workers
+) -> WarmStart | None:
+    """An older model's state for the problem's rows, matched by id. New ids start as unknown ones."""
     if older.is_spoiled:
         return None
     user_rows = older.users.rows_of(ratings.users.ids)
     item_rows = older.items.rows_of(ratings.items.ids)
+    if core is not None:
+        user_rows = user_rows[core.users]
+        item_rows = item_rows[core.items]
     users = older.users.side.take(user_rows)
     items = older.items.side.take(item_rows)
     monitor = Monitor(problem, workers)
@@ -72,10 +78,10 @@ def warm_start_from(older: Model, ratings: Ratings, problem: Problem, workers: W
         older.converged
         and loss < min(older.losses[-1] + _SMALL_RISE, monitor.entropy - _LEAST_GAIN)
         and changed_share(older, ratings) < _SMALL_CHANGE
-        and (pattern is None or _drift(pattern) < _SMALL_DRIFT)
+        and (not isinstance(pattern, Pattern) or _drift(pattern) < _SMALL_DRIFT)
     )
-    pattern = pattern.take(user_rows, item_rows) if pattern is not None and is_close else None
-    return WarmStart(users, items, older.likelihood, pattern, is_close)
+    start = pattern.take(user_rows, item_rows) if pattern is not None and is_close else None
+    return WarmStart(users, items, older.likelihood, start, is_close)
 
 
 def changed_share(older: Model, ratings: Ratings) -> float:

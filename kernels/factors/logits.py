@@ -8,7 +8,7 @@ import numpy as np
 
 from fastmc._typing import Array
 from fastmc.kernels.compiler import inlined, kernel
-from fastmc.kernels.simd.vector import LANES, Vector, load, prefetch, splat, total
+from fastmc.kernels.simd.vector import LANES, Vector, add_to, load, prefetch, splat, total
 
 _PAIRS_AHEAD = 8  # far enough for a prefetch to arrive in time
 
@@ -58,3 +58,13 @@ def pair_logits(users: Array, items: Array, user_rows: Array, item_rows: Array, 
         if pair + _PAIRS_AHEAD < len(user_rows):
             prefetch_factors(users, user_rows[np.uintp(pair + _PAIRS_AHEAD)], 0)
         means[pair], variances[pair] = logit_of(users, user_rows[pair], items, item_rows[pair])
+
+
+@kernel
+def add_squared_terms(users: Array, items: Array, user_rows: Array, item_rows: Array, sums: Array) -> None:
+    """Add each column's Σ (ab)² over the pairs of rows to `sums`."""
+    for pair in range(len(user_rows)):
+        for column in range(0, users.shape[2], LANES):
+            a = load(users, means_offset(users, user_rows[pair]) + column)
+            b = load(items, means_offset(items, item_rows[pair]) + column)
+            add_to(sums, column, a * b * a * b)

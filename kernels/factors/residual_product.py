@@ -11,7 +11,7 @@ from fastmc.kernels.factors.likelihood_terms import sigmoid
 from fastmc.kernels.factors.logits import means_offset
 from fastmc.kernels.simd.elementwise import clamped_exp
 from fastmc.kernels.simd.tiles import half_totals
-from fastmc.kernels.simd.vector import LANES, Vector, first_lanes, larger, load, product, splat, store, total
+from fastmc.kernels.simd.vector import LANES, Vector, first_lanes, larger, load, prefetch, product, splat, store, total
 
 # The scratch has a row of terms for each of 16 ratings. This last row holds their labels, and then their residuals.
 _LAST_ROW = LANES
@@ -48,6 +48,10 @@ def _add_residual_product(
             for j in range(count):
                 store(scratch, j * LANES, _mean_terms(own, row, other, columns[np.uintp(start + j)]))
                 scratch[_LAST_ROW, np.uintp(j)] = liked[levels[np.uintp(start + j)]]
+                upcoming = columns[np.uintp(min(start + j + LANES, len(columns) - 1))]
+                prefetch(other, means_offset(other, upcoming))
+                for column in range(0, width, LANES):
+                    prefetch(x, np.intp(upcoming) * width + column)
             first_halves, second_halves = half_totals(scratch, 0)
             z = first_halves + second_halves
             y = load(scratch, _LAST_ROW * LANES)

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from fastmc import GS1MC, InputError
 from fastmc._typing import KINDS
 from fastmc.data.rows import SparseRows
+from fastmc.factors.pattern import Counts
 from fastmc.factors.solvers.map_solver import MapSolver
 from fastmc.factors.solvers.solver import Problem, Setup
 from fastmc.runtime.workers import Workers
@@ -20,7 +21,8 @@ def small_solver(seed, rank, penalty):
     workers = Workers(1)
     rows = random_rows(np.random.default_rng(seed), 20, 30, 2)
     groups = np.arange(20) % 3, np.arange(30) % 4
-    problem = Problem(rows, rows.transposed(workers), 1, np.bincount(rows.codes), seed)
+    by_item = rows.transposed(workers)
+    problem = Problem(rows, by_item, 1, np.bincount(rows.codes), seed, Counts(rows.counts, by_item.counts))
     covariates = {
         kind: {"groups": SparseRows.one_each(labels, labels.max() + 1)}
         for kind, labels in zip(KINDS, groups, strict=True)

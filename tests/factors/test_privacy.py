@@ -80,9 +80,7 @@ def test_no_user_can_be_recognised_by_a_prior_mean(tmp_path):
     model = GS1MC().fit(as_table(long_tail(400)))
     state = model.model_
     counts = state.users.counts[:-1]
-    from_pattern = (
-        pattern_covariates(state.known_pattern.users, counts) @ state.users.side.effects["who rated what"].coefficients
-    )
+    from_pattern = pattern_covariates(state.known_pattern.users) @ state.users.side.effects["pattern"].coefficients
     from_activity = state.users.side.effects["activity"].coefficients[np.searchsorted(state.users.count_edges, counts)]
     free = state.users.side.free
     n_confirmed = {}

@@ -18,6 +18,12 @@ def n_covariates(covariates: Covariates) -> int:
     return covariates.n_columns if isinstance(covariates, SparseRows) else int(covariates.shape[1])
 
 
+def take_rows(covariates: Covariates, rows: Array | slice) -> Covariates:
+    if not isinstance(covariates, SparseRows):
+        return np.asarray(covariates[rows])
+    return covariates.part(rows) if isinstance(rows, slice) else covariates.take(rows)
+
+
 def predicted(covariates: Covariates, coefficients: Array, workers: Workers, out: Array | None = None) -> Array:
     """covariates @ coefficients."""
     if isinstance(covariates, SparseRows):

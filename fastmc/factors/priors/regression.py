@@ -20,12 +20,14 @@ from fastmc.linalg import inner, principal_axes, row_spans, sum_partners, summed
 from fastmc.runtime.workers import Workers
 
 # A column's precision has a Gamma prior that is worth this many rows, which makes a factor slow to switch off.
-_HYPERPRIOR_ROWS = 15.0
-_EXPECTED_PRECISION = 3.0
+_HYPERPRIOR_ROWS = 20.0
+_EXPECTED_PRECISION = 1.75
 # Columns past this many are expected to be weaker, so that hundreds of spare ones add little variance.
 _STRONG_COLUMNS = 16
 _PRECISION_BOUNDS = 0.01, 1e4
-_EXPECTED_EFFECT_SQUARE = 0.1  # the prior of an effect's ridge, which is worth one coefficient
+# Of a full step, in logarithms. The sides react to each other, so full steps oscillate and switch off weak factors.
+_PRECISION_STEP = 0.7
+_EXPECTED_EFFECT_SQUARE = 0.2  # the prior of an effect's ridge, which is worth one coefficient
 
 # An older model's prior means are regressed on the covariates as if they were known this much better than a factor.
 _START_WEIGHT = 10
@@ -96,26 +98,31 @@ class RegressionPrior(GaussianPrior):
 
     def refit(self, side: Side, other: Side, learns_precisions: bool = True) -> None:
         """One step for the means, which the rows follow, and one for the precisions."""
+        n_determined, scaled_squares = self.refit_means(side, other, updates_tightness=learns_precisions)
+        _update_precisions(side, n_determined, scaled_squares, _signal_weakness(side, other), learns_precisions)
+
+    def refit_means(self, side: Side, other: Side, updates_tightness: bool = False) -> Array:
+        """The step for the means. Returns the sums of `_measure_deviations` from before it."""
         weakness = _signal_weakness(side, other)
         derivatives = self._derivatives_for(side)
         old_tightness = side.tightness.copy()
 
         def measure(span: slice) -> Array:
-            return _measure_deviations(side, span, learns_precisions, derivatives[span])
+            return _measure_deviations(side, span, updates_tightness, derivatives[span])
 
         def follow(span: slice) -> None:
             prior_passes.follow_prior(
                 side.factors[span], side.prior_means[span], side.prior_table, old_tightness[span], derivatives[span]
             )
 
-        n_determined, scaled_squares = summed(self._workers.map(measure, row_spans(len(side))))
+        sums = summed(self._workers.map(measure, row_spans(len(side))))
         for name, term in self._terms.items():
             effect = self._effect(name, side)
             n_determined_coefficients = self._improve_term(name, side, derivatives)
             squares = term.mean_square * (effect.coefficients**2).sum(axis=0)
             effect.ridge = (n_determined_coefficients + 1) / (squares + _EXPECTED_EFFECT_SQUARE / weakness)
         self._workers.map(follow, row_spans(len(side)))
-        _update_precisions(side, n_determined, scaled_squares, weakness, learns_precisions)
+        return sums
 
     def start_from(self, side: Side) -> None:
         """Replace the prior means by their regression on these covariates."""
@@ -195,9 +202,9 @@ def _update_precisions(side: Side, n_determined: Array, scaled_squares: Array, w
     """Of all fitted columns, or of the biases alone."""
     expected = _EXPECTED_PRECISION * weakness * np.sqrt(np.maximum(1, np.arange(side.width) / _STRONG_COLUMNS))
     learned = (n_determined + _HYPERPRIOR_ROWS) / (scaled_squares / side.precision + _HYPERPRIOR_ROWS / expected)
-    # Half a step, in logarithms. The sides react to each other, so full steps oscillate and switch off weak factors.
-    damped = np.sqrt(side.precision * learned.clip(*_PRECISION_BOUNDS))
     is_bias = side.prior_table[prior_passes.FACTOR] == 0
+    step_sizes = np.where(is_bias, 1, _PRECISION_STEP)
+    damped = side.precision * (learned.clip(*_PRECISION_BOUNDS) / side.precision) ** step_sizes
     np.copyto(side.precision, damped, where=side.free & (of_all | is_bias))
 
 

@@ -24,7 +24,7 @@ from fastmc.runtime.atomic import check_destination, make_folder, remove_scratch
 from fastmc.runtime.locations import FilePath, local_path
 from fastmc.runtime.schema import checked_array, require
 
-FORMAT = 1
+FORMAT = 2
 _STATE = "state.npz"
 _PATTERN = "pattern.npz"  # the pattern is large and never changes, so it is written once
 # How both files begin, even if they were cut short: a zip header, and then the document.
@@ -36,6 +36,7 @@ _DOCUMENT: rules.Schema = {
     "losses": rules.list_of(rules.number(0)),
     "converged": rules.is_flag,
     "has_pattern": rules.is_flag,
+    "is_core?": rules.is_flag,
     "user": rules.mapping_to(rules.whole()),
     "item": rules.mapping_to(rules.whole()),
 }
@@ -61,7 +62,14 @@ class Checkpoint:
         check_destination(self._folder / _STATE)
         remove_scratch_files(self._folder, _is_ours)
 
-    def save(self, snapshot: Snapshot, sweeps: list[Sweep]) -> None:
+    def holds_all_rows(self) -> bool:
+        """Whether the folder holds a fit of the whole table. In format 1, even a long-tailed table has no core."""
+        if not (self._folder / _STATE).exists():
+            return False
+        document, _ = self._read(_STATE)
+        return isinstance(document, dict) and not document.get("is_core")
+
+    def save(self, snapshot: Snapshot, sweeps: list[Sweep], is_core: bool) -> None:
         if snapshot.pattern is not None and not self._has_pattern:
             write_archive(self._folder / _PATTERN, self._job, vars(snapshot.pattern))
             self._has_pattern = True
@@ -72,6 +80,7 @@ class Checkpoint:
             "losses": [sweep.loss for sweep in sweeps],
             "converged": bool(sweeps[-1].converged),
             "has_pattern": self._has_pattern,
+            "is_core": is_core,
         }
         arrays = {"level_table": snapshot.likelihood.table, "margins": snapshot.margins}
         for side in snapshot.users, snapshot.items:

@@ -16,9 +16,10 @@ from fastmc.data.scale import Scale
 from fastmc.data.validation import are_labels, label_array
 from fastmc.factors.fitted_basis import FittedBasis
 from fastmc.factors.model import FoldState, Model
-from fastmc.factors.pattern import PATTERN_RANK, Pattern
+from fastmc.factors.pattern import PATTERN_RANK, CorePattern, Pattern
 from fastmc.factors.population import Population
 from fastmc.factors.serialization.history_format import HISTORY_SCHEMA, packed_history, unpacked_history
+from fastmc.factors.serialization.pattern_format import packed_pattern, unpacked_pattern
 from fastmc.factors.serialization.population_format import (
     POPULATION_SCHEMA,
     check_counts,
@@ -68,7 +69,6 @@ SCHEMA: rules.Schema = {
 
 
 def packed(model: Model, workers: Workers) -> tuple[dict[str, Any], dict[str, Array]]:
-    pattern = model.pattern(workers)
     history_document, history_arrays = packed_history(model.history, model.times)
     document: dict[str, Any] = {
         "solver": model.solver,
@@ -78,13 +78,8 @@ def packed(model: Model, workers: Workers) -> tuple[dict[str, Any], dict[str, Ar
         **_packed_conventions(model.conventions),
         **history_document,
     }
-    arrays = {
-        "level_table": model.likelihood.table,
-        "pattern_strengths": pattern.strengths,
-        "item_pattern": pattern.items,
-    }
-    if model.history is not None:
-        arrays |= history_arrays | {"history_pattern": pattern.users}
+    arrays = {"level_table": model.likelihood.table, **history_arrays}
+    arrays |= packed_pattern(model.known_pattern or model.pattern(workers), model.history is not None)
     if model.is_corrected:
         document["neighbours"] = True
     if model.fold_state is not None:
@@ -109,14 +104,7 @@ def unpacked(document: Mapping[str, Any], arrays: Mapping[str, Array], is_spoile
     scale = conventions.scale
 
     history, times = unpacked_history(document, arrays, users, items, scale.n_levels)
-    user_pattern = np.zeros((len(users), PATTERN_RANK), np.float32)
-    if history is not None:
-        user_pattern = checked_array(arrays, "history_pattern", np.float32, len(users), PATTERN_RANK)
-    pattern = Pattern(
-        user_pattern,
-        checked_array(arrays, "item_pattern", np.float32, len(items), PATTERN_RANK),
-        checked_array(arrays, "pattern_strengths", np.float32, PATTERN_RANK),
-    )
+    pattern = unpacked_pattern(arrays, len(users), len(items), history is not None)
     events = None if history is None else Events(history, times, are_ratings=True)
     return Model(
         solver=document["solver"],
@@ -197,7 +185,9 @@ def _packed_fold_state(state: FoldState) -> dict[str, Array]:
     }
 
 
-def _unpacked_fold_state(arrays: Mapping[str, Array], pattern: Pattern) -> FoldState:
+def _unpacked_fold_state(arrays: Mapping[str, Array], pattern: Pattern | CorePattern) -> FoldState:
+    require(isinstance(pattern, Pattern), "a model with fold-ins has a core")
+    assert isinstance(pattern, Pattern)
     n_users = len(pattern.users)
     n_items = len(pattern.items)
     item_counts = checked_array(arrays, "fold_item_counts", np.int64, None, within=(0, n_users))

@@ -11,7 +11,7 @@ from fastmc.data.encoding import FEATURE_KINDS, LABEL_KINDS, MAX_NUMBERS, NUMBER
 from fastmc.data.ids import MAX_IDS, IdMap
 from fastmc.data.validation import checked_id_map
 from fastmc.factors.id_matching import KnownIds
-from fastmc.factors.pattern import PATTERN_RANK, WHO_RATED_WHAT
+from fastmc.factors.pattern import DAMPED_PATTERN, PATTERN, PATTERN_RANK
 from fastmc.factors.population import Population
 from fastmc.factors.priors.covariates import ACTIVITY
 from fastmc.factors.serialization.side_format import (
@@ -86,7 +86,7 @@ def unpacked_population(kind: Kind, document: Mapping[str, Any], arrays: Mapping
     n_rows = len(ids) + 1
     edges = np.array(document["count_edges"], np.int64)
 
-    sizes = {ACTIVITY: len(edges) + 1, WHO_RATED_WHAT: PATTERN_RANK, NUMBERS: encoding.width}
+    sizes = {ACTIVITY: len(edges) + 1, PATTERN: PATTERN_RANK, DAMPED_PATTERN: PATTERN_RANK, NUMBERS: encoding.width}
     sizes |= {name: len(labels) for name, labels in encoding.labels.items()}
     side = unpacked_side(kind, n_rows, {name: sizes[name] for name in document["effects"]}, arrays)
     cold_sizes = {name: sizes[name] for name in document["cold_effects"]}

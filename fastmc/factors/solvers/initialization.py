@@ -8,8 +8,8 @@ import numpy as np
 
 from fastmc._typing import Array
 from fastmc.data.rows import ReadableRows, SparseRows
+from fastmc.factors.busy_rows import busiest_rows
 from fastmc.factors.side import BIAS_COLUMN, Side
-from fastmc.factors.solvers.monitor import fetch_cells
 from fastmc.factors.solvers.solver import Problem
 from fastmc.kernels.arrays import BLOCK_SIZE, aligned_copy, aligned_empty
 from fastmc.kernels.linalg import sparse_products
@@ -22,12 +22,12 @@ _LOGITS_PER_RATE = 4.5  # the slope of the logit is 4 at a like rate of ½, and 
 _RATE_PSEUDO_COUNT = 5  # shrinks the like rate of a row with few ratings
 # Rating an item at all counts this much, beside 1 for liking it. Choices follow tastes, and are far less noisy.
 _PICK_WEIGHT = 0.1
-_COUNT_OFFSET = 100  # rows are scaled by their count plus this, so that the busiest do not take over the SVD
+_COUNT_OFFSET = 50  # rows are scaled by their count plus this, so that the busiest do not take over the SVD
 _POWER_STEPS = 2
 _BUSY_USERS_PER_COLUMN = 3
 
 # The size of the first factors. In a larger table, more directions stand clear of the noise, and get more trust.
-_SIZE_AT_100_000_RATINGS = 0.42
+_SIZE_AT_100_000_RATINGS = 0.5
 _SIZE_PER_DECADE = 0.15
 _MAX_DECADES = 2.0
 
@@ -36,7 +36,7 @@ def spectral_start(users: Side, items: Side, problem: Problem, workers: Workers)
     """Set both sides' biases, and the items' factors."""
     by_user = problem.by_user
     liked = problem.liked
-    overall_rate = np.float32(problem.level_counts[problem.first_like :].sum() / by_user.n_cells)
+    overall_rate = np.float32(problem.level_counts[problem.first_like :].sum() / problem.level_counts.sum())
     item_rates = overall_rate + _excess_rates(problem.by_item, np.full(len(users), overall_rate), liked, workers)
     user_rates = _excess_rates(by_user, item_rates, liked, workers)
     users.means[:, BIAS_COLUMN["user"]] = _LOGITS_PER_RATE * user_rates
@@ -98,15 +98,11 @@ def _start_from_busy_users(
     problem: Problem, user_rates: Array, item_rates: Array, width: int, workers: Workers
 ) -> Array:
     """The busiest users' centred likes. They are one or two power steps better than a random start."""
-    by_user = problem.by_user
-    n_busy = min(by_user.n_rows, _BUSY_USERS_PER_COLUMN * width)
-    busy_users = np.sort(np.argpartition(by_user.counts, -n_busy)[-n_busy:])
-    indptr, cells = by_user.places_of(busy_users)
-    columns, levels = fetch_cells(by_user, cells, workers)
+    busy_users, busy = busiest_rows(problem.by_user, _BUSY_USERS_PER_COLUMN * width, workers)
     weights = np.sqrt(problem.by_item.counts.astype(np.float32))
     start = random_start(len(weights), width, problem.seed)  # so that no direction is missing
     sparse_products.add_centred_rows(
-        indptr, columns, levels, problem.liked, user_rates[busy_users], item_rates, weights, start
+        busy.indptr, busy.columns, busy.codes, problem.liked, user_rates[busy_users], item_rates, weights, start
     )
     return start
 

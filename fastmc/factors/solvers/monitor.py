@@ -4,13 +4,15 @@ import numpy as np
 from scipy.special import entr
 
 from fastmc._typing import Array
-from fastmc.data.rows import ReadableRows, SparseRows
+from fastmc.factors.busy_rows import fetch_cells
 from fastmc.factors.likelihood import Likelihood
 from fastmc.factors.side import Side, logits
 from fastmc.factors.solvers.solver import Problem
 from fastmc.kernels import counting_sort
+from fastmc.kernels.arrays import aligned_zeros
 from fastmc.kernels.factors.likelihood_terms import moderated_logit, sigmoid
-from fastmc.runtime.workers import Pass, Workers
+from fastmc.kernels.factors.logits import add_squared_terms
+from fastmc.runtime.workers import Workers
 
 # The sample is large enough for a steady log-loss, and small beside a sweep.
 _SMALLEST_SAMPLE = 8192
@@ -66,9 +68,9 @@ class Monitor:
 
     def gains(self, users: Side, items: Side) -> Array:
         """About how much log-loss each factor saves."""
-        columns = users.factor_columns
-        terms = users.means[self._users, columns] * items.means[self._items, columns]
-        return np.asarray(self.mean_weight / 2 * (terms * terms).mean(axis=0))
+        sums = aligned_zeros(users.width)
+        add_squared_terms(users.factors, items.factors, self._users, self._items, sums)
+        return np.asarray(self.mean_weight / 2 * sums[users.factor_columns] / len(self._users))
 
     def _margins(self, means: Array, variances: Array) -> Array:
         return np.asarray(self._signs * moderated_logit(means, variances))
@@ -76,21 +78,6 @@ class Monitor:
 
 def sample_size(n_ratings: int) -> int:
     return min(n_ratings, max(_SMALLEST_SAMPLE, min(_LARGEST_SAMPLE, n_ratings // _RATINGS_PER_SAMPLED)))
-
-
-def fetch_cells(rows: ReadableRows, cells: Array, workers: Workers) -> tuple[Array, Array]:
-    """The columns and codes of the ascending `cells`. A store is read only by the workers."""
-    if not rows.is_stored:
-        return rows.cells(cells)
-    parts = workers.over(rows, Pass(_cells_in_block, (rows.indptr[:-1],), shared=(cells,)))
-    columns, codes = map(np.concatenate, zip(*parts, strict=True))
-    return columns, codes
-
-
-def _cells_in_block(block: SparseRows, row_starts: Array, cells: Array) -> tuple[Array, Array]:
-    first_cell = row_starts[0]
-    start, stop = cells.searchsorted([first_cell, first_cell + block.n_cells])
-    return block.cells(cells[start:stop] - first_cell)
 
 
 def _spread_cells(n_cells: int) -> Array:

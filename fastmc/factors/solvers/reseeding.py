@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from fastmc._typing import Array, Kind
-from fastmc.factors.pattern import WHO_RATED_WHAT
+from fastmc._typing import KINDS, Array, Kind
+from fastmc.factors.pattern import PATTERN
 from fastmc.factors.side import Side, width_for
 from fastmc.factors.solvers.initialization import leading_item_factors
-from fastmc.factors.solvers.residuals import residual_product
+from fastmc.factors.solvers.residuals import projected_residuals, residual_product
 from fastmc.factors.solvers.solver import Problem
 from fastmc.linalg import inner, inverse_root, principal_axes, random_start, scaled, sum_partners, times
 from fastmc.runtime.workers import Workers
@@ -19,6 +19,8 @@ _SEED_SIZE = 0.16  # small, because the other factors are already fitted
 
 _MAX_PATTERN_SEEDS = 16
 _WHITENING_RIDGE = 0.3  # a share of the mean eigenvalue; it keeps weak covariates from being blown up
+_LEAST_RATIO_TO_NOISE = 1.2  # noise gives 0.8 to 1, and real tables 1.6 or more
+_SEED_STEP = 3.0  # times the Newton step; the prior shrinks a long seed sooner than it grows a short one
 _MIN_WEIGHT = 0.02  # of a rating; with less, the Newton step is too long on nearly separable data
 
 
@@ -41,53 +43,59 @@ def seed_from_residuals(users: Side, items: Side, columns: Array, problem: Probl
     items.means[:, columns] = factors[:, : len(columns)]
 
 
-def seed_from_pattern(
-    users: Side,
-    items: Side,
-    columns: Array,
-    covariates: Mapping[Kind, Array],
-    mean_weight: float,
-    problem: Problem,
-    workers: Workers,
-) -> None:
-    """Add to these columns what products of the two sides' pattern covariates explain of the residuals.
+class PatternProducts:
+    """The products of the two sides' pattern covariates that explain most of the residuals.
 
     Such factors are too weak to show in the whole residuals, but stand out among 64 × 64 products.
-    `mean_weight` is the mean p(1 − p) of the ratings.
     """
-    smaller, larger = (items, users) if len(items) < len(users) else (users, items)  # the first needs extra memory
-    gradients, directions = _best_products(smaller, larger, covariates, problem, workers)
-    factors = {kind: times(covariates[kind], directions[kind], workers) for kind in directions}
 
-    # One Newton step sets the size of each product.
-    partner_squares = sum_partners(problem.ratings_of(smaller.kind), factors[larger.kind] ** 2, workers)
-    curvatures = max(mean_weight, _MIN_WEIGHT) * (factors[smaller.kind] ** 2 * partner_squares).sum(axis=0)
-    lengths = np.sqrt(gradients / (curvatures + 1e-30))
+    def __init__(
+        self, users: Side, items: Side, covariates: Mapping[Kind, Array], problem: Problem, workers: Workers
+    ) -> None:
+        self._covariates = covariates
+        self._problem = problem
+        self._workers = workers
+        # A pass reads the other side's rows at random, and the cache may hold those of the smaller side.
+        smaller, larger = (items, users) if len(items) < len(users) else (users, items)
+        self._smaller = smaller.kind
+        self._larger = larger.kind
 
-    columns = columns[:_MAX_PATTERN_SEEDS]
-    to_columns = np.zeros((_MAX_PATTERN_SEEDS, users.width))
-    to_columns[np.arange(len(columns)), columns] = lengths[: len(columns)]
-    for side in smaller, larger:
-        moves = times(factors[side.kind], to_columns, workers)
-        side.effects[WHO_RATED_WHAT].coefficients += directions[side.kind] @ to_columns
-        side.prior_means += moves
-        side.factors[:, 0] += moves
+        left, left_squares = _whitening(covariates[larger.kind], problem.ratings_of(larger.kind).counts, workers)
+        right, right_squares = _whitening(covariates[smaller.kind], problem.ratings_of(smaller.kind).counts, workers)
+        sums = projected_residuals(larger, smaller, problem.ratings_of(larger.kind), problem.liked, covariates, workers)
+        left_axes, gradients, right_axes = np.linalg.svd(left.T @ sums @ right)
+        best = slice(_MAX_PATTERN_SEEDS)
+        self._gradients = gradients[best]
+        self._directions = {larger.kind: left @ left_axes[:, best], smaller.kind: right @ right_axes.T[:, best]}
+        self._squares = float((gradients**2).sum())
+        self._squares_of_unit_noise = left_squares * right_squares / problem.by_user.n_cells
+
+    def stand_out(self, mean_weight: float) -> bool:
+        """Whether they explain more than they would of pure noise. `mean_weight` is the ratings' mean p(1 − p)."""
+        return self._squares > _LEAST_RATIO_TO_NOISE * mean_weight * self._squares_of_unit_noise
+
+    def add_to(self, users: Side, items: Side, columns: Array, mean_weight: float) -> None:
+        """Add one product to each of these columns, in the factors and in their prior."""
+        workers = self._workers
+        factors = {kind: times(self._covariates[kind], self._directions[kind], workers) for kind in KINDS}
+
+        # A Newton step sets the size of each product.
+        partner_squares = sum_partners(self._problem.ratings_of(self._larger), factors[self._smaller] ** 2, workers)
+        squares = np.einsum("ij,ij->j", factors[self._larger] ** 2, partner_squares)
+        lengths = np.sqrt(_SEED_STEP * self._gradients / (max(mean_weight, _MIN_WEIGHT) * squares + 1e-30))
+
+        columns = columns[:_MAX_PATTERN_SEEDS]
+        to_columns = np.zeros((_MAX_PATTERN_SEEDS, users.width))
+        to_columns[np.arange(len(columns)), columns] = lengths[: len(columns)]
+        for side in users, items:
+            moves = times(factors[side.kind], to_columns, workers)
+            side.effects[PATTERN].coefficients += self._directions[side.kind] @ to_columns
+            side.prior_means += moves
+            side.factors[:, 0] += moves
 
 
-def _best_products(
-    side: Side, other: Side, covariates: Mapping[Kind, Array], problem: Problem, workers: Workers
-) -> tuple[Array, dict[Kind, Array]]:
-    """The gradients of the best products, and each side's directions among its covariates that make them."""
-    whitening = {kind: _whitening(covariates[kind], problem.ratings_of(kind).counts, workers) for kind in covariates}
-    ratings = problem.ratings_of(side.kind)
-    residual_sums, _ = residual_product(side, other, ratings, problem.liked, covariates[other.kind], workers)
-    cross = whitening[side.kind].T @ inner(covariates[side.kind], residual_sums, workers) @ whitening[other.kind]
-    left, gradients, right = np.linalg.svd(cross)
-    best = slice(_MAX_PATTERN_SEEDS)
-    directions = {side.kind: whitening[side.kind] @ left[:, best], other.kind: whitening[other.kind] @ right.T[:, best]}
-    return gradients[best], directions
-
-
-def _whitening(covariates: Array, counts: Array, workers: Workers) -> Array:
+def _whitening(covariates: Array, counts: Array, workers: Workers) -> tuple[Array, float]:
+    """A matrix that nearly whitens the covariates over all ratings, and their sum of squares after it."""
     eigenvalues, axes = principal_axes(inner(covariates, covariates, workers, weights=counts.astype(np.float32)))
-    return np.asarray(axes * inverse_root(eigenvalues + _WHITENING_RIDGE * eigenvalues.mean()))
+    scales = inverse_root(eigenvalues + _WHITENING_RIDGE * eigenvalues.mean())
+    return axes * scales, float(eigenvalues @ scales**2)

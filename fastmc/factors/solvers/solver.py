@@ -2,23 +2,26 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from fastmc._typing import Array, Kind
 from fastmc.data.rows import ReadableRows
+from fastmc.factors.core import Core, cut_out
 from fastmc.factors.likelihood import Likelihood
-from fastmc.factors.pattern import PATTERN_RANK, Pattern
+from fastmc.factors.pattern import PATTERN_RANK, Counts, Pattern
 from fastmc.factors.priors.covariates import Covariates
 from fastmc.factors.side import Side, width_for
+from fastmc.kernels.factors.likelihood_terms import MAX_LEVELS
 from fastmc.runtime.memory import check_memory
 from fastmc.runtime.workers import Workers
 
 # A fit's working arrays, for each user and item.
 _COPIES_OF_THE_FACTORS = 7
 _COPIES_OF_THE_PATTERN = 2.5
+_COPIES_OF_THE_TAIL = 4  # of its factors; it has no pattern
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class Problem:
     first_like: int
     level_counts: Array
     seed: int
+    counts: Counts  # those in the whole table, if this is its core
 
     @property
     def n_levels(self) -> int:
@@ -38,10 +42,18 @@ class Problem:
     @property
     def liked(self) -> Array:
         """1 for each level that is a like, and 0 for the others."""
-        return self.initial_likelihood().liked
+        return (np.arange(MAX_LEVELS) >= self.first_like).astype(np.float32)
 
     def ratings_of(self, kind: Kind) -> ReadableRows:
         return self.by_user if kind == "user" else self.by_item
+
+    def of_core(self, core: Core, workers: Workers) -> "Problem":
+        return replace(
+            self,
+            by_user=cut_out(self.by_user, core.users, core.items, workers),
+            by_item=cut_out(self.by_item, core.items, core.users, workers),
+            counts=Counts(self.counts.users[core.users], self.counts.items[core.items]),
+        )
 
     def initial_likelihood(self) -> Likelihood:
         return Likelihood.from_counts(self.level_counts, self.first_like)
@@ -79,6 +91,7 @@ class Setup:
     rank: int | None = None  # None leaves it to the solver
     penalty: float | None = None
     who_rated_what: bool = True
+    needs_exact_pattern: bool = False  # whether the pattern is for more than the prior
     older_rank: int | None = None  # of the caller's `init`, even if that gives no warm start
     warm_start: WarmStart | None = None
     resumed: Snapshot | None = None  # from a checkpoint; it comes before a warm start
@@ -99,6 +112,7 @@ class Solver(ABC):
     has_biases: ClassVar[bool] = True
     uses_grades: ClassVar[bool] = True
     takes_penalty: ClassVar[bool] = False
+    fits_core: ClassVar[bool] = False  # whether it is given only the core of a long-tailed table
     loss_name: ClassVar[str] = "Log-loss on the training ratings"
 
     @abstractmethod
@@ -129,13 +143,15 @@ class Sweep:
 Progress = Callable[[Sweep], object]
 
 
-def check_memory_for_fit(by_user: ReadableRows, rank: int) -> None:
+def check_memory_for_fit(by_user: ReadableRows, rank: int, core: Core | None = None) -> None:
     """Refuse a fit whose working arrays would not fit in memory."""
     n_rows = by_user.n_rows + by_user.n_columns
-    floats_per_row = int(_COPIES_OF_THE_FACTORS * width_for(rank) + _COPIES_OF_THE_PATTERN * PATTERN_RANK)
+    n_core_rows = n_rows if core is None else len(core.users) + len(core.items)
+    floats_per_core_row = int(_COPIES_OF_THE_FACTORS * width_for(rank) + _COPIES_OF_THE_PATTERN * PATTERN_RANK)
+    n_floats = floats_per_core_row * n_core_rows + _COPIES_OF_THE_TAIL * width_for(rank) * (n_rows - n_core_rows)
     bytes_for_levels = 0 if by_user.is_stored else 2 * by_user.n_cells
     check_memory(
-        4 * floats_per_row * n_rows + bytes_for_levels,
+        4 * n_floats + bytes_for_levels,
         f"Fitting {n_rows:,} users and items at rank {rank}",
         "Use a lower rank, leave out rarely rated ids, or use a larger machine.",
     )
