@@ -70,6 +70,7 @@ def compile_all_kernels() -> None:
             if table is not thumbs:  # thumbs have the same array types as stars
                 _run_clustering(workload)
     _run_subspace_clustering()
+    fastmc.GS1MC(max_iter=2).fit(fastmc.generate_ratings(150_000, 300_000, 1_000, long_tailed=True))  # it has a tail
 
 
 def _timed_stars() -> pd.DataFrame:

@@ -76,6 +76,7 @@ class Model:
     picks: Picks  # what lists rank by, besides P(like)
     fold_state: FoldState | None  # None until a fold-in changes a rating
     is_spoiled: bool  # it was loaded with values that no fit could have, and serves only as `init`
+    changed_since_thorough_fit: float  # the share of the ratings that only quick warm starts have seen
     uses_neighbours: bool = field(default=False, kw_only=True)  # the fit chose the neighbour correction
 
     @property

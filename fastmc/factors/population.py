@@ -14,7 +14,7 @@ from fastmc.factors.pattern import DAMPED_PATTERN, PATTERN, damped_covariates, p
 from fastmc.factors.priors.covariates import ACTIVITY, Covariates, count_edges, count_groups, predicted, take_rows
 from fastmc.factors.priors.regression import RegressionPrior
 from fastmc.factors.side import BIAS_COLUMN, Effect, Side, lengthened
-from fastmc.kernels.arrays import aligned_zeros
+from fastmc.kernels.arrays import aligned_copy, aligned_zeros
 from fastmc.linalg import column_moments
 from fastmc.runtime.workers import Workers
 
@@ -92,7 +92,7 @@ class Population:
         if DAMPED_PATTERN in side.effects:
             covariates[DAMPED_PATTERN] = damped_covariates(pattern_vectors, counts)
         else:
-            covariates[PATTERN] = pattern_covariates(pattern_vectors)
+            covariates[PATTERN] = pattern_covariates(aligned_copy(pattern_vectors))
         means = sum_of_effects(side.effects, covariates, (len(rows), side.width), workers)
         if self.attribute_parts is not None:
             means += self.attribute_parts[rows]

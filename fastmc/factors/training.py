@@ -5,6 +5,7 @@ import json
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -79,6 +80,12 @@ class Job:
         )
 
 
+class _Solution(NamedTuple):
+    fitted: Snapshot
+    sweeps: list[Sweep]
+    changed_share: float  # of the ratings, since the last thorough fit
+
+
 def train(job: Job, workers: Workers) -> Model:
     """Fit a model, from the start or from an older one."""
     ratings = job.ratings
@@ -92,7 +99,7 @@ def train(job: Job, workers: Workers) -> Model:
     core = _core_to_fit(settings, problem, checkpoint)
     check_memory_for_fit(ratings.by_user, settings.rank or _older_rank(job) or DEFAULT_RANK, core)
     ids: dict[Kind, RatedIds] = {"user": users, "item": items}
-    fitted, sweeps = _solve(job, problem, ids, core, checkpoint, workers)
+    fitted, sweeps, changed_share = _solve(job, problem, ids, core, checkpoint, workers)
     _add_other_rows(fitted, ids, core, problem, workers)
     if settings.rank is not None:
         fitted.users = fitted.users.padded(settings.rank)
@@ -115,6 +122,7 @@ def train(job: Job, workers: Workers) -> Model:
         picks=Picks.none(),
         fold_state=None,
         is_spoiled=False,
+        changed_since_thorough_fit=changed_share,
         uses_neighbours=bool(fitted.users.variances[0].any()) and suits_neighbours(problem.by_user, sweeps[-1].loss),
     )
     model = _with_unrated_ids(model, job.attributes, workers)
@@ -177,7 +185,7 @@ def _solve(
     core: Core | None,
     checkpoint: Checkpoint | None,
     workers: Workers,
-) -> tuple[Snapshot, list[Sweep]]:
+) -> _Solution:
     """The solver's working memory is freed on return, before the sides are copied into the model."""
     settings = job.settings
     if core is not None:
@@ -190,11 +198,13 @@ def _solve(
         who_rated_what=settings.who_rated_what,
         needs_exact_pattern=settings.needs_exact_pattern,
         older_rank=_older_rank(job),
-        warm_start=None if job.older is None else warm_start_from(job.older, job.ratings, core, problem, workers),
     )
+    start = None if job.older is None else warm_start_from(job.older, job.ratings, core, setup, workers)
+    changed_share = (start and start.changed_share) or 0.0
+    setup = replace(setup, warm_start=start)
     resumed, sweeps = (None, []) if checkpoint is None else checkpoint.load(settings.solver, setup, settings.max_iter)
     solver = settings.solver(replace(setup, resumed=resumed), workers)
-    del setup, resumed  # they hold a copy of the factors
+    del setup, start, resumed  # they hold a copy of the factors
 
     results = solver.sweeps()
     while len(sweeps) < settings.max_iter and not (sweeps and sweeps[-1].converged):
@@ -205,7 +215,7 @@ def _solve(
             checkpoint.save(solver.snapshot(), sweeps, is_core=core is not None)
         if job.progress is not None:
             job.progress(sweep)
-    return solver.snapshot(), sweeps
+    return _Solution(solver.snapshot(), sweeps, changed_share)
 
 
 def _older_rank(job: Job) -> int | None:

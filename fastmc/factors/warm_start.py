@@ -8,9 +8,9 @@ from fastmc.factors.core import Core
 from fastmc.factors.fitted_basis import counts_at
 from fastmc.factors.id_matching import MANY_IDS, mismatch
 from fastmc.factors.model import Model
-from fastmc.factors.pattern import Pattern
+from fastmc.factors.pattern import PATTERN, Pattern
 from fastmc.factors.solvers.monitor import Monitor
-from fastmc.factors.solvers.solver import Problem, WarmStart
+from fastmc.factors.solvers.solver import Setup, WarmStart
 from fastmc.runtime.workers import Workers
 
 # Ratings that keep less of the older model than this are probably just the newest ones.
@@ -19,8 +19,8 @@ _LEAST_SHARE_OF_RATINGS = 0.25
 
 _WORSE_THAN_A_COIN = 0.7  # in log-loss
 
-# A start is close if it is within all of these. Then about three sweeps finish the fit.
-_SMALL_CHANGE = 0.1  # of the ratings
+# A start is close if it is within all of these. Then about two sweeps finish the fit.
+_SMALL_CHANGE = 0.1  # of the ratings, since the last fit that did not have a close start
 _SMALL_RISE = 0.05  # of the log-loss: several times the error of its sample
 _LEAST_GAIN = 0.01  # over guessing the like rate: else the log-loss cannot show that the ratings are the same
 _SMALL_DRIFT = 0.25  # of the squared length of a singular vector
@@ -52,7 +52,7 @@ def check_overlap(older: Model, ratings: Ratings, allow_unknown: bool, allow_shr
 
 
 def warm_start_from(
-    older: Model, ratings: Ratings, core: Core | None, problem: Problem, workers: Workers
+    older: Model, ratings: Ratings, core: Core | None, setup: Setup, workers: Workers
 ) -> WarmStart | None:
     """An older model's state for the problem's rows, matched by id. New ids start as unknown ones."""
     if older.is_spoiled:
@@ -64,6 +64,7 @@ def warm_start_from(
         item_rows = item_rows[core.items]
     users = older.users.side.take(user_rows)
     items = older.items.side.take(item_rows)
+    problem = setup.problem
     monitor = Monitor(problem, workers)
     loss = monitor.loss(users, items)
     if not loss < _WORSE_THAN_A_COIN:
@@ -71,17 +72,19 @@ def warm_start_from(
     if (older.scale.first_like, older.scale.n_levels) != (problem.first_like, problem.n_levels):
         users.shifts[:] = 0
         items.shifts[:] = 0
-        return WarmStart(users, items, None, None, is_close=False)
+        return WarmStart(users, items, None, None, changed_share=None)
 
     pattern = older.known_pattern if older.history is not None else None
+    changed = older.changed_since_thorough_fit + changed_share(older, ratings)
     is_close = (
         older.converged
+        and _has_same_structure(older, setup)
         and loss < min(older.losses[-1] + _SMALL_RISE, monitor.entropy - _LEAST_GAIN)
-        and changed_share(older, ratings) < _SMALL_CHANGE
+        and changed < _SMALL_CHANGE
         and (not isinstance(pattern, Pattern) or _drift(pattern) < _SMALL_DRIFT)
     )
     start = pattern.take(user_rows, item_rows) if pattern is not None and is_close else None
-    return WarmStart(users, items, older.likelihood, start, is_close)
+    return WarmStart(users, items, older.likelihood, start, changed if is_close else None)
 
 
 def changed_share(older: Model, ratings: Ratings) -> float:
@@ -90,6 +93,14 @@ def changed_share(older: Model, ratings: Ratings) -> float:
     old_counts = counts_at(fitted_counts, older.users.rows_of(ratings.users.ids))
     n_kept = np.minimum(old_counts, ratings.by_user.counts).sum()
     return float(1 - n_kept / max(len(ratings), fitted_counts.sum()))
+
+
+def _has_same_structure(older: Model, setup: Setup) -> bool:
+    """Whether the older model has this fit's rank and terms of the prior, so that nothing must be learned anew."""
+    pattern_term = {PATTERN} if setup.who_rated_what else set()
+    sides = older.users.side, older.items.side
+    has_same_terms = all(side.effects.keys() == setup.covariates[side.kind].keys() | pattern_term for side in sides)
+    return has_same_terms and setup.rank in (None, older.users.side.rank)
 
 
 def _drift(pattern: Pattern) -> float:

@@ -151,7 +151,7 @@ def test_a_checkpoint_clears_only_its_own_scratch(train, path, tmp_path):
     path.rename(tmp_path / ".fastmc-kept.part")
     (tmp_path / ".fastmc-killed.part").write_bytes((tmp_path / "state.npz").read_bytes()[:500])
     GS1MC(max_iter=2).fit(train, checkpoint=tmp_path)
-    assert sorted(file.name for file in tmp_path.iterdir()) == [".fastmc-kept.part", "state.npz"]
+    assert sorted(file.name for file in tmp_path.iterdir()) == [".fastmc-kept.part", "pattern.npz", "state.npz"]
 
 
 def test_an_address_is_no_checkpoint_or_model(train, tmp_path, monkeypatch):

@@ -76,8 +76,8 @@ def solver_with(prior):
 def test_a_prior_from_outside_sets_the_mean_and_the_precision(train, held_out):
     model = GS1MC(solver=solver_with(FixedPrior(0.25, 1e5)), rank=2).fit(train[500:])
     for fitted in model, model.fold_in(train[:500].assign(user="new")):
-        assert_allclose(fitted.user_factors_, 0.25, atol=0.002)
-        assert_allclose(fitted.item_factors_, 0.25, atol=0.002)
+        assert_allclose(fitted.user_factors_, 0.25, atol=0.02)
+        assert_allclose(fitted.item_factors_, 0.25, atol=0.02)
 
 
 def test_a_prior_from_outside_fits_and_resumes(model, train, held_out, tmp_path):

@@ -13,7 +13,7 @@ def test_a_warm_start_matches_by_id(model, train, held_out):
     yesterday = GS1MC().fit(train[(train.user != "u0") & (train.item != "i0")])
     before = p_like(yesterday, train)
     today = GS1MC().fit(train, init=yesterday)
-    assert 3 * today.n_iter_ <= model.n_iter_
+    assert today.n_iter_ == 2
     assert loss(today, held_out) < loss(model, held_out) + 0.002
     assert_array_equal(p_like(yesterday, train), before)
 
@@ -34,6 +34,16 @@ def test_factors_switched_off_early_in_a_chain_return(thumbs):
     for night in range(40, -1, -1):
         model.fit(train[: int(len(train) / 1.05**night)], init=model if night < 40 else None)
     assert loss(model, test, 1) < loss(GS1MC().fit(train), test, 1) + 0.002
+
+
+def test_small_changes_add_up_to_a_thorough_fit(train, tmp_path):
+    model = GS1MC().fit(train[: int(0.88 * len(train))])
+    n_sweeps = []
+    for share in 0.92, 0.96, 1:
+        model.save(tmp_path / "model")
+        model = GS1MC().fit(train[: int(share * len(train))], init=fastmc.load(tmp_path / "model"))
+        n_sweeps.append(model.n_iter_)
+    assert max(n_sweeps[:2]) < 5 <= n_sweeps[2]
 
 
 def folded_from_a_tenth(train):

@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import expit
 
 from fastmc.factors.half_sweep import HalfSweep
 from fastmc.factors.side import logits
-from fastmc.factors.solvers.residuals import residual_product
+from fastmc.factors.solvers.residuals import projected_residuals, residual_product
 from fastmc.kernels.arrays import aligned_copy, aligned_zeros
-from fastmc.kernels.factors import prior_passes
+from fastmc.kernels.factors import pattern_rows, prior_passes
+from fastmc.kernels.factors.logits import add_squared_terms
 from support import dense_kernels
 from support.random_problems import random_problem
 from tests.kernels.comparing import WORKERS, assert_close, ranks, seeds
@@ -39,6 +41,35 @@ def test_half_sweep_at_the_edges_of_a_vector(rank, grades):
 @pytest.mark.parametrize("rank", [14, 30])
 def test_half_sweep_across_batches(shape, rank):
     check_half_sweep(*random_problem(rank, rank, 2, 3, shape))
+
+
+@given(seeds, ranks)
+def test_squared_terms(seed, rank):
+    users, items, rows, _ = random_problem(seed, rank)
+    sums = aligned_zeros(users.width)
+    add_squared_terms(users.factors, items.factors, rows.row_numbers(), rows.columns, sums)
+    assert_close(sums, ((users.means[rows.row_numbers()] * items.means[rows.columns]) ** 2).sum(axis=0))
+
+
+@given(seeds, st.integers(1, 40))
+def test_root_lengths(seed, n_rows):
+    random = np.random.default_rng(seed)
+    vectors = aligned_copy(random.normal(size=(n_rows, 64)) * (random.random((n_rows, 1)) < 0.8))
+    weights = aligned_copy(random.random(64))
+    expected = vectors * weights / np.sqrt(np.linalg.norm(vectors * weights, axis=1, keepdims=True) + 1e-12)
+    pattern_rows.root_lengths(vectors, weights, vectors)
+    assert_close(vectors, expected)
+
+
+@given(seeds, ranks)
+def test_projected_residuals(seed, rank):
+    users, items, rows, likelihood = random_problem(seed, rank)
+    random = np.random.default_rng(seed)
+    bases = {side.kind: aligned_copy(random.normal(size=(len(side), 16))) for side in (users, items)}
+    mask, levels = dense_kernels.dense(rows)
+    residuals = mask * (likelihood.liked[levels] - expit(users.means @ items.means.T))
+    expected = bases["user"].T @ residuals @ bases["item"]
+    assert_close(projected_residuals(users, items, rows, likelihood.liked, bases, WORKERS), expected)
 
 
 @given(seeds, ranks)

@@ -20,14 +20,14 @@ from fastmc.linalg import inner, principal_axes, row_spans, sum_partners, summed
 from fastmc.runtime.workers import Workers
 
 # A column's precision has a Gamma prior that is worth this many rows, which makes a factor slow to switch off.
-_HYPERPRIOR_ROWS = 20.0
+_HYPERPRIOR_ROWS = 15.0
 _EXPECTED_PRECISION = 1.75
 # Columns past this many are expected to be weaker, so that hundreds of spare ones add little variance.
 _STRONG_COLUMNS = 16
 _PRECISION_BOUNDS = 0.01, 1e4
 # Of a full step, in logarithms. The sides react to each other, so full steps oscillate and switch off weak factors.
 _PRECISION_STEP = 0.7
-_EXPECTED_EFFECT_SQUARE = 0.2  # the prior of an effect's ridge, which is worth one coefficient
+_EXPECTED_EFFECT_SQUARE = 0.1  # the prior of an effect's ridge, which is worth one coefficient
 
 # An older model's prior means are regressed on the covariates as if they were known this much better than a factor.
 _START_WEIGHT = 10

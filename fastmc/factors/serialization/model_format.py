@@ -47,6 +47,7 @@ SCHEMA: rules.Schema = {
     "seed": rules.whole(0, 2**64 - 1),
     "losses": rules.list_of(rules.number(0)),
     "converged": rules.is_flag,
+    "changed_share?": rules.number(0, 1),
     "scale": {
         "low": rules.number(),
         "high": rules.number(),
@@ -75,6 +76,7 @@ def packed(model: Model, workers: Workers) -> tuple[dict[str, Any], dict[str, Ar
         "seed": model.seed,
         "losses": model.losses,
         "converged": model.converged,
+        "changed_share": model.changed_since_thorough_fit,
         **_packed_conventions(model.conventions),
         **history_document,
     }
@@ -121,6 +123,7 @@ def unpacked(document: Mapping[str, Any], arrays: Mapping[str, Array], is_spoile
         picks=_unpacked_picks(document, arrays, events, users, items),
         fold_state=_unpacked_fold_state(arrays, pattern) if document.get("folded") else None,
         is_spoiled=is_spoiled,
+        changed_since_thorough_fit=document.get("changed_share", 0.0),
         uses_neighbours=document.get("neighbours", False),
     )
 

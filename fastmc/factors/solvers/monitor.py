@@ -1,7 +1,9 @@
 """A fixed sample of the training ratings, on which a fit measures its progress."""
 
+import math
+from functools import cached_property
+
 import numpy as np
-from scipy.special import entr
 
 from fastmc._typing import Array
 from fastmc.factors.busy_rows import fetch_cells
@@ -41,10 +43,14 @@ class Monitor:
         return float((p_right * (1 - p_right)).mean())
 
     @property
+    def mean_squared_residual(self) -> float:
+        return float((sigmoid(-self.margins) ** 2).mean())
+
+    @cached_property
     def entropy(self) -> float:
         """The log-loss of always predicting the like rate."""
-        like_rate = self._liked.mean()
-        return float(entr([like_rate, 1 - like_rate]).sum())
+        like_rate = float(self._liked.mean())
+        return -sum(rate * math.log(rate) for rate in (like_rate, 1 - like_rate) if rate)
 
     def loss(self, users: Side, items: Side) -> float:
         """The log-loss of these factors."""

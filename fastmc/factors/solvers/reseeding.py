@@ -70,12 +70,15 @@ class PatternProducts:
         self._squares = float((gradients**2).sum())
         self._squares_of_unit_noise = left_squares * right_squares / problem.by_user.n_cells
 
-    def stand_out(self, mean_weight: float) -> bool:
-        """Whether they explain more than they would of pure noise. `mean_weight` is the ratings' mean p(1 − p)."""
-        return self._squares > _LEAST_RATIO_TO_NOISE * mean_weight * self._squares_of_unit_noise
+    def stand_out(self, mean_square: float) -> bool:
+        """Whether they explain more than they would of pure noise, whose mean square is that of the residuals."""
+        return self._squares > _LEAST_RATIO_TO_NOISE * mean_square * self._squares_of_unit_noise
 
     def add_to(self, users: Side, items: Side, columns: Array, mean_weight: float) -> None:
-        """Add one product to each of these columns, in the factors and in their prior."""
+        """Add one product to each of these columns, in the factors and in their prior.
+
+        `mean_weight` is the mean p(1 − p) of the ratings.
+        """
         workers = self._workers
         factors = {kind: times(self._covariates[kind], self._directions[kind], workers) for kind in KINDS}
 

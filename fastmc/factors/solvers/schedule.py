@@ -7,22 +7,25 @@ from typing import Any
 from fastmc.data.rows import ReadableRows
 from fastmc.runtime import schema
 
-# The age is the number of sweeps made. A warm start enters at AGE_TO_REVIVE.
+# The age is the number of sweeps made.
 AGE_FOR_PATTERN = 1  # a fit that is cut to one sweep does not pay for the SVD
 AGE_FOR_PRECISIONS = 1
 AGE_TO_REVIVE = 3
 _AGE_TO_STOP = 5  # and as many sweeps follow each growth of the rank
 
 _STEP_SIZE = 1.55  # over-relaxation: the sides move in turn, so each does well to go past its own optimum
+_CLOSE_STEP_SIZE = 1.2
 _STEP_DECAY = 0.8  # each time that rows begin to oscillate
 _MIN_STEP_SIZE = 0.5
 
 _TOLERANCE = 2.5e-3  # the gain that a finished fit may leave, as a share of its loss
-_CLOSE_START_TOLERANCE = 0.05  # after a close warm start, only the revived factors still move
 # The tolerance shrinks for a table below either size. Sweeps of a small table are cheap. In a sparse one, each row
 # follows its own few ratings, so their predictions settle before those of other cells do.
 _AMPLE_RATINGS = 80_000
 _AMPLE_RATINGS_PER_ID = 20
+# It also shrinks if the model saves fewer nats than this, since spare factors then take long to switch off.
+_AMPLE_SIGNAL = 0.18
+_LEAST_SHARE = 0.02
 _SLOWEST_RATE = 0.9
 
 _STORED: schema.Schema = {
@@ -50,7 +53,10 @@ class Schedule:
 
     @classmethod
     def warm(cls, by_user: ReadableRows, is_close: bool) -> "Schedule":
-        return cls(AGE_TO_REVIVE, _CLOSE_START_TOLERANCE if is_close else _tolerance(by_user))
+        """A close start only has to follow a few new ratings. Any other revives its spare factors."""
+        if is_close:
+            return cls(AGE_TO_REVIVE + 1, _tolerance(by_user), AGE_TO_REVIVE + 3, _CLOSE_STEP_SIZE)
+        return cls(AGE_TO_REVIVE, _tolerance(by_user), AGE_TO_REVIVE + _AGE_TO_STOP)
 
     @classmethod
     def from_stored(cls, stored: Any) -> "Schedule":
@@ -73,7 +79,7 @@ class Schedule:
         """Whether even the newest factors have had three sweeps."""
         return self.age >= self.earliest_stop - 2
 
-    def record_sweep(self, loss: float, change: float) -> bool:
+    def record_sweep(self, loss: float, entropy: float, change: float) -> bool:
         """Returns whether the fit may stop. `change` is how far the sweep has moved the predictions, in nats.
 
         The changes fall by about the same rate in each sweep. The sum of that series is the gain that is left.
@@ -84,7 +90,8 @@ class Schedule:
             self.step_size = max(_MIN_STEP_SIZE, _STEP_DECAY * self.step_size)
         rate = change / self.last_change if change < _SLOWEST_RATE * self.last_change else _SLOWEST_RATE
         self.last_change = change
-        return may_stop and change * rate / (1 - rate) <= self.tolerance * loss
+        signal = min(1, max(_LEAST_SHARE, ((entropy - loss) / _AMPLE_SIGNAL) ** 2))
+        return may_stop and change * rate / (1 - rate) <= self.tolerance * signal * loss
 
     def wait_for_new_factors(self, by_user: ReadableRows) -> None:
         self.earliest_stop = self.age + _AGE_TO_STOP
@@ -93,4 +100,4 @@ class Schedule:
 
 def _tolerance(by_user: ReadableRows) -> float:
     ample = max(_AMPLE_RATINGS, _AMPLE_RATINGS_PER_ID * (by_user.n_rows + by_user.n_columns))
-    return _TOLERANCE * min(1, max(0.02, by_user.n_cells / ample))
+    return _TOLERANCE * min(1, max(_LEAST_SHARE, by_user.n_cells / ample))

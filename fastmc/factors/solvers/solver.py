@@ -67,7 +67,12 @@ class WarmStart:
     items: Side
     likelihood: Likelihood | None  # None if the grades have changed
     pattern: Pattern | None
-    is_close: bool  # it had converged, on nearly these ratings
+    # If it had converged on nearly these ratings, the share of them that has changed since the last thorough fit.
+    changed_share: float | None
+
+    @property
+    def is_close(self) -> bool:
+        return self.changed_share is not None
 
 
 @dataclass

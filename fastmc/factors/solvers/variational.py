@@ -30,10 +30,9 @@ from fastmc.kernels.arrays import aligned_copy
 from fastmc.runtime import schema
 from fastmc.runtime.workers import Workers
 
-_FIRST_PRECISIONS = 3.0, 3.8  # of the factors, in the first two sweeps
+_FIRST_PRECISIONS = 3.0, 3.3  # of the factors, in the first two sweeps
 _REVIVED_PRECISION = 75.0  # a factor that is seeded from the pattern starts as its prior mean alone
 _RESEEDED_PRECISION = 4.5  # one that is seeded from the residuals is still rough
-_CLEAR = False
 _FEWEST_TO_REVIVE = 3  # in a cold fit; reviving costs more than a sweep
 
 
@@ -75,7 +74,7 @@ class VariationalSolver(Solver):
                 self._revive()
             self._sweep()
             loss, change = self._monitor.update(self._users, self._items, self._likelihood)
-            has_settled = schedule.record_sweep(loss, change)
+            has_settled = schedule.record_sweep(loss, self._monitor.entropy, change)
             has_grown = self._grow(has_settled)
             yield SweepResult(loss, converged=has_settled and not has_grown)
 
@@ -101,8 +100,7 @@ class VariationalSolver(Solver):
         self._schedule = Schedule.cold(self._problem.by_user)
 
     def _start_warm(self, start: WarmStart, setup: Setup) -> None:
-        is_close = start.is_close and _has_same_structure(start, setup)
-        self._schedule = Schedule.warm(self._problem.by_user, is_close)
+        self._schedule = Schedule.warm(self._problem.by_user, start.is_close)
         rank = self._ranks.first_rank(start.users.rank_in_use)
         self._users = start.users.with_rank(rank)
         self._items = start.items.with_rank(rank)
@@ -178,7 +176,7 @@ class VariationalSolver(Solver):
             for side in users, items:
                 side.clear(columns, _RESEEDED_PRECISION)
             seed_from_residuals(users, items, columns, self._problem, self._workers)
-        elif products is not None or _CLEAR:
+        elif products is not None:
             for side in users, items:
                 side.clear(columns, _REVIVED_PRECISION)
         if products is not None:
@@ -191,13 +189,4 @@ class VariationalSolver(Solver):
         items = replace(self._items, factors=aligned_copy(self._items.factors))
         items.means[:, columns] = 0
         products = PatternProducts(self._users, items, self._pattern_covariates, self._problem, self._workers)
-        return products if products.stand_out(self._monitor.mean_weight) else None
-
-
-def _has_same_structure(start: WarmStart, setup: Setup) -> bool:
-    """Whether the start has this fit's rank and terms of the prior, so that nothing must be learned anew."""
-    pattern_term = {PATTERN} if setup.who_rated_what else set()
-    has_same_terms = all(
-        side.effects.keys() == setup.covariates[side.kind].keys() | pattern_term for side in (start.users, start.items)
-    )
-    return has_same_terms and setup.rank in (None, start.users.rank)
+        return products if products.stand_out(self._monitor.mean_squared_residual) else None
