@@ -59,6 +59,41 @@ def test_a_copy_differs_from_a_real_profile_by_its_target_at_most():
         assert any(items < profile and len(profile) == len(items) + 1 for profile in profiles)
 
 
+def attack_in_groups(kind):
+    """Three groups of ten."""
+    return simulate_attack(shop(), kinds=kind, per_target=10, spam_ratio=1 / 21)
+
+
+def test_love_hate_and_segment_profiles_run_down_their_fillers():
+    assert set(targets_and_fillers(attack_in_groups("love_hate"))[1].rating) == {1}
+    _, fillers = targets_and_fillers(attack_in_groups("segment"))
+    assert set(fillers.rating) == {1, 5}
+    assert fillers.query("rating == 5").groupby(["target", "item"]).size().tolist() == [10] * 30
+
+
+@pytest.mark.parametrize(("kind", "low", "high"), [("clone", 1, 1), ("sampled", 0.75, 0.9)])
+def test_clones_copy_one_real_profile_for_each_target_and_samples_one_each(kind, low, high):
+    _, fillers = targets_and_fillers(attack_in_groups(kind))
+    matches = fillers.merge(shop(), on=["item", "rating"]).groupby(["user_x", "user_y"]).size()
+    assert low <= matches.groupby("user_x").max().sum() / len(fillers) <= high
+    n_sources = matches.unstack().idxmax(axis=1).nunique()
+    assert n_sources == 3 if kind == "clone" else n_sources > 25
+
+
+@pytest.mark.parametrize("kind", ["ring", "camouflaged_ring"])
+def test_a_ring_shares_ten_more_targets(kind):
+    _, fillers = targets_and_fillers(attack_in_groups(kind))
+    is_shared = fillers.groupby(["target", "item"]).rating.transform(lambda stars: (stars == 5).sum() == 10)
+    assert fillers[is_shared].groupby("user").size().between(9, 10).all()  # one may be the target itself
+    assert is_shared.all() == (kind == "ring")
+
+
+def test_one_review_accounts_come_over_months():
+    targets, fillers = targets_and_fillers(attack_in_groups("one_review"))
+    assert fillers.empty
+    assert (targets.groupby("target").time.agg(np.ptp) > 100 * DAY).all()
+
+
 def test_the_papers_second_experiment():
     attack = simulate_attack(shop(), kinds={"average": 1, "hired": 3})
     hired = attack.attackers.query("attack == 'hired'")

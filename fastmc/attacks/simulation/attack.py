@@ -12,16 +12,17 @@ from fastmc._typing import Array
 from fastmc.attacks.findings import Findings
 from fastmc.attacks.rating_statistics import centre_and_range
 from fastmc.attacks.simulation.baselines import baseline_metrics
+from fastmc.attacks.simulation.filler_recipes import N_SHARED_ITEMS, RECIPES
 from fastmc.attacks.simulation.forged_times import forged_times
 from fastmc.attacks.simulation.injection import inject
-from fastmc.attacks.simulation.profiles import CLASSIC_KINDS, Forger, count_fillers
+from fastmc.attacks.simulation.profiles import CLASSIC_KINDS, SINGLE_RATING_KINDS, Forger, count_fillers
 from fastmc.attacks.timed_ratings import timed_ratings
 from fastmc.data.ratings import Ratings
 from fastmc.errors import ArgumentError, InputError, check_choice, check_number, check_seed, check_whole, shown
 from fastmc.runtime.memory import check_memory
 from fastmc.runtime.workers import Workers
 
-KINDS = (*CLASSIC_KINDS, "camouflaged", "copied", "hired")
+KINDS = (*CLASSIC_KINDS, "camouflaged", "copied", "hired", *RECIPES, "one_review")
 DIRECTIONS = "push", "nuke", "both"
 _BYTES_PER_RATING = 80  # at the peak, while the real and the forged ratings are merged
 _DEFAULT_FILLER_RATIO = 0.01
@@ -118,7 +119,10 @@ def simulate_attack(
         One kind of attacker, several in equal shares, or a mapping from kinds to weights. "random", "average" and
         "bandwagon" profiles hide their target among popular items. "camouflaged" ones rate in one of those ways,
         but have a real user's length, and draw their items by popularity. "copied" ones take a real user's items.
-        "hired" users are real, and change or add one rating.
+        "hired" users are real, and change or add one rating. "love_hate" profiles give random items the opposite
+        extreme, and "segment" ones also favour ten items like the target. The "clone" profiles of a target copy one
+        real profile. Each "sampled" one copies another, with noise. The members of a "ring" share ten more targets,
+        and those of a "camouflaged_ring" add fillers. A "one_review" account rates only its target.
     direction : {"push", "nuke", "both"}, default="push"
         "push" gives a disliked item the highest rating that occurs. "nuke" gives a liked item the lowest.
     spam_ratio : float, default=0.2
@@ -190,8 +194,8 @@ def _checked_filler_ratio(value: Any, shares: dict[str, float]) -> float:
     if ratio != _DEFAULT_FILLER_RATIO and shares.keys().isdisjoint(CLASSIC_KINDS):
         raise ArgumentError(
             "filler_ratio",
-            "must go with random, average or bandwagon attackers, since the others take a real user's "
-            "length. Leave it out, or add one of those kinds.",
+            "must go with random, average or bandwagon attackers, since the others have lengths of their "
+            "own. Leave it out, or add one of those kinds.",
         )
     return ratio
 
@@ -230,7 +234,10 @@ def _check_enough_attackers(n_attackers: int, per_target: int, direction: str) -
 def _check_enough_memory(ratings: Ratings, n_attackers: int, shares: dict[str, float], filler_ratio: float) -> None:
     lengths = dict.fromkeys(KINDS, len(ratings) / len(ratings.users))
     lengths |= dict.fromkeys(CLASSIC_KINDS, 1 + count_fillers(filler_ratio, len(ratings.items)))
-    lengths["hired"] = 1
+    lengths |= dict.fromkeys(SINGLE_RATING_KINDS, 1)
+    lengths["ring"] = 1
+    for kind in "segment", "ring", "camouflaged_ring":
+        lengths[kind] += N_SHARED_ITEMS
     mean_length = sum(share * lengths[kind] for kind, share in shares.items())
     n_forged = round(n_attackers * mean_length)
     check_memory(

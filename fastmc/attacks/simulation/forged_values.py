@@ -52,14 +52,18 @@ def forged_codes(
         np.where(follows_item, item_moments.means[items], global_mean),
         np.where(follows_item, item_moments.deviations[items], global_deviation),
     )
-    midpoints = values[:-1] / 2 + values[1:] / 2
-    codes = np.searchsorted(midpoints, draws).astype(ratings.by_user.codes.dtype)
+    codes = nearest_codes(values, draws).astype(ratings.by_user.codes.dtype)
 
     highest_code = len(values) - 1
     bandwagons = np.flatnonzero(styles == "bandwagon")
     codes[_most_popular_fillers(bandwagons, indptr, items, ratings.by_item.counts)] = highest_code
     codes[indptr[:-1]] = np.where(is_push, highest_code, 0)
     return codes
+
+
+def nearest_codes(values: Array, draws: Array) -> Array:
+    """The code of the value that is nearest to each draw."""
+    return np.searchsorted(values[:-1] / 2 + values[1:] / 2, draws)
 
 
 def _most_popular_fillers(attackers: Array, indptr: Array, items: Array, popularity: Array) -> Array:

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastmc._typing import Array
+from fastmc.attacks.simulation.filler_recipes import RECIPES, AttackPlan, Fillers
 from fastmc.attacks.simulation.forged_values import ItemMoments, forged_codes
-from fastmc.data.array_ops import offsets
+from fastmc.data.array_ops import offsets, pair_keys
 from fastmc.data.ratings import Ratings
 from fastmc.data.rows import SparseRows
 from fastmc.errors import InputError
@@ -14,6 +15,7 @@ from fastmc.kernels.attacks.weighted_draws import draw_distinct, fenwick_tree
 from fastmc.runtime.workers import Workers
 
 CLASSIC_KINDS = "random", "average", "bandwagon"  # those of the UMA paper
+SINGLE_RATING_KINDS = "hired", "one_review"
 _POPULAR_SHARE = 0.1  # the classic kinds take their fillers from this most popular share of the items
 _NOT_DRAWN = -1
 
@@ -64,7 +66,18 @@ class Forger:
         styles = np.where(kinds == "camouflaged", self._random.choice(CLASSIC_KINDS, n_attackers), kinds)
         codes = forged_codes(self._ratings, self._item_moments, styles, is_push, indptr, items, self._random)
         profiles = SparseRows(indptr, items.astype(np.uint32), codes, len(self._ratings.items))
-        return Forgery(kinds, is_push, users, imitated_users, profiles)
+        plan = AttackPlan(
+            ratings=self._ratings,
+            item_moments=self._item_moments,
+            group_size=per_target,
+            targets=targets,
+            is_push=is_push,
+            imitated_users=imitated_users,
+            random=self._random,
+            draw_items=self._draw_rows,
+            eligible_targets=self._eligible_targets,
+        )
+        return Forgery(kinds, is_push, users, imitated_users, _with_recipes(profiles, kinds, plan))
 
     def _draw_targets(self, is_push: Array, is_classic: Array, distinct: bool) -> Array:
         """An item for each group. The classic kinds draw it uniformly, and the others by popularity."""
@@ -77,7 +90,7 @@ class Forger:
                 # Draws are distinct within a round. A distinct target repeats only when all have been used.
                 round_size = is_eligible.sum() if distinct else 1
                 round_sizes = np.bincount(np.arange(len(groups)) // round_size)
-                targets[groups] = self._draw_items(round_sizes, np.full(len(groups), _NOT_DRAWN), weights)
+                targets[groups] = self._draw_rows(round_sizes, weights)
         return targets
 
     def _eligible_targets(self, push: bool) -> Array:
@@ -122,12 +135,14 @@ class Forger:
     def _choose_items(
         self, kinds: Array, targets: Array, imitated_users: Array, filler_ratio: float
     ) -> tuple[Array, Array]:
-        """The `indptr` and the items of the profiles."""
+        """The `indptr` and the items of the profiles. A kind that has a recipe gets only its target here."""
         n_items = len(self._ratings.items)
         classic_length = 1 + count_fillers(filler_ratio, n_items)
         is_classic = np.isin(kinds, CLASSIC_KINDS)
         real_lengths = self._ratings.by_user.counts[imitated_users]
-        lengths = np.select([kinds == "hired", is_classic], [1, classic_length], real_lengths)
+        lengths = np.select(
+            [np.isin(kinds, [*SINGLE_RATING_KINDS, *RECIPES]), is_classic], [1, classic_length], real_lengths
+        )
         indptr = offsets(lengths)
         items = np.full(indptr[-1], _NOT_DRAWN)
         items[indptr[:-1]] = targets
@@ -144,6 +159,10 @@ class Forger:
         is_copy = kinds == "copied"
         items[is_copy.repeat(lengths)] = self._copy_items(imitated_users[is_copy], targets[is_copy])
         return indptr, items
+
+    def _draw_rows(self, lengths: Array, weights: Array) -> Array:
+        """Rows of these lengths, each of distinct items that are drawn by weight."""
+        return self._draw_items(lengths, np.full(lengths.sum(), _NOT_DRAWN), weights)
 
     def _draw_items(self, lengths: Array, items: Array, weights: Array) -> Array:
         """Fill in the entries of `items` that are not drawn yet, by weight, without repeats within a row."""
@@ -172,6 +191,19 @@ class Forger:
         items[replaced_cells] = items[first_cells]
         items[first_cells] = targets
         return items
+
+
+def _with_recipes(profiles: SparseRows, kinds: Array, plan: AttackPlan) -> SparseRows:
+    """The profiles with the fillers of the kinds that have a recipe. Each row still starts with its target."""
+    parts = [recipe(plan, np.flatnonzero(kinds == kind)) for kind, recipe in RECIPES.items() if kind in kinds]
+    if not parts:
+        return profiles
+    cells = Fillers.concatenate(Fillers(profiles.row_numbers(), profiles.columns, profiles.codes), *parts)
+    _, kept = np.unique(pair_keys(cells.attackers, cells.items), return_index=True)
+    kept = kept[np.lexsort((kept, cells.attackers[kept]))]
+    indptr = offsets(np.bincount(cells.attackers[kept]))
+    codes = cells.codes[kept].astype(profiles.codes.dtype)
+    return SparseRows(indptr, cells.items[kept].astype(np.uint32), codes, profiles.n_columns)
 
 
 def count_fillers(filler_ratio: float, n_items: int) -> int:

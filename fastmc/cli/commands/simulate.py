@@ -26,7 +26,8 @@ def simulate(
     kinds: Annotated[
         str,
         ATTACK.option(
-            "Any of random, average, bandwagon, camouflaged, copied and hired. Give a weight as in hired=3.",
+            "Any of random, average, bandwagon, camouflaged, copied, hired, love_hate, segment, clone, sampled, ring, "
+            "camouflaged_ring and one_review. Give a weight as in hired=3.",
             metavar="KINDS",
         ),
     ] = "random,average,bandwagon",
@@ -109,7 +110,7 @@ def _show_scores(attack: "fastmc.Attack", detector: "Findings", output: Output) 
     output.record(figures=figures, trivial_scores=trivial_scores)
     output.show("")
     for name, value in figures.items():
-        output.show(f"{name:<22}{format_number(value)}")
+        output.show(f"{name:<26}{format_number(value)}")
     output.show("\nTrivial scores, each at the threshold that suits the truth best\n")
     output.show_table(trivial_scores.rename_axis(None))
 
