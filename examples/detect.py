@@ -17,6 +17,6 @@ print(detector.items_)
 flagged = detector.users_.query("flagged")
 print(*flagged["reason"].head(3), sep="\n")
 
-clean = attack.ratings.without(users=flagged.index)
+clean = detector.clean(attack.ratings)
 print(f"Removed {len(attack.ratings) - len(clean):,} ratings.")
 print(f"F1 against the truth: {attack.score(detector)['F1']:.2f}")

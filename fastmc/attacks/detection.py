@@ -6,10 +6,12 @@ import numpy as np
 from scipy.special import expit
 
 from fastmc._typing import Array
-from fastmc.attacks.findings import Detection, Note, UserVerdicts
+from fastmc.attacks.context import SignalContext
+from fastmc.attacks.findings import Detection, EvidenceColumn, Note, UserVerdicts
+from fastmc.attacks.item_means import ItemMeans
+from fastmc.attacks.known_accounts import KnownAccounts
 from fastmc.attacks.posterior import AttackPosterior
-from fastmc.attacks.rating_statistics import ItemMeans
-from fastmc.attacks.signals.context import SignalContext
+from fastmc.attacks.resemblance import resemblance
 from fastmc.attacks.signals.signal import MAX_PROBABILITY, Signal
 from fastmc.attacks.suspect_ratings import SuspectRatings
 from fastmc.attacks.wording import default_reasons, join_texts
@@ -17,64 +19,88 @@ from fastmc.data.array_ops import pair_keys
 from fastmc.data.ratings import Ratings
 
 _MIN_ITEM_PROBABILITY = 0.8  # to list an item as attacked; a lower one would list items for one doubtful rating
+_KNOWN_KIND = "known"
 
 
-def detect_attacks(context: SignalContext, signal_classes: Sequence[type[Signal]]) -> Detection:
+def detect_attacks(context: SignalContext, signal_classes: Sequence[type[Signal]], known: KnownAccounts) -> Detection:
     """Examine the ratings with these signals."""
     ratings = context.ratings
-    signals = [signal_class(context) for signal_class in signal_classes]
-    posterior = AttackPosterior.of(signals, ratings.by_user.counts)
+    lengths = ratings.by_user.counts
+    posterior = AttackPosterior.of([signal_class(context) for signal_class in signal_classes], lengths)
+    evidence = [column for kind in posterior.kinds for column in kind.columns()]
+    if known:
+        resemblances = resemblance(context, posterior.log_odds, known)
+        evidence.append(EvidenceColumn("resemblance", "Like the known fakes", resemblances))
+        posterior = posterior.with_labels(known, resemblances)
 
-    # Each accused user's strongest rating is listed, and so is any other that is more likely fake than not.
-    candidates = _candidate_ratings(posterior)
-    strongest = candidates.strongest_by(candidates.users)
-    suspects = SuspectRatings.concatenate(strongest, candidates.take(candidates.scores > 0.5))
-    suspects = suspects.strongest_by(pair_keys(suspects.users, suspects.items))
-
-    item_means = ItemMeans.of(ratings, posterior.flagged, context.workers)
-    return Detection(
-        users=_user_verdicts(ratings, posterior, strongest, item_means),
-        suspects=suspects,
-        expected_ratings=item_means.clean[suspects.items],
-        item_scores=_item_scores(suspects, len(ratings.items)),
-        item_means=item_means,
-        notes=_notes(posterior),
-        kind_descriptions={kind.name: kind.description for kind in posterior.verdicts},
-    )
-
-
-def _candidate_ratings(posterior: AttackPosterior) -> SuspectRatings:
-    """Each flagged user's suspect ratings, according to the kind that the user is accused of."""
-    parts = []
-    for kind, verdict in posterior.verdicts.items():
-        suspects = kind.suspect_ratings(verdict)
-        parts.append(suspects.take(verdict.accused[suspects.users]))
-    return SuspectRatings.concatenate(*parts)
-
-
-def _user_verdicts(
-    ratings: Ratings, posterior: AttackPosterior, strongest: SuspectRatings, item_means: ItemMeans
-) -> UserVerdicts:
-    kind_names = np.full(len(ratings.users), "", object)
-    short_reasons = default_reasons(posterior.judged, "a fake profile of this length would not stand out here")
-    reasons = short_reasons.copy()
-    for kind, verdict in posterior.verdicts.items():
-        users = np.flatnonzero(verdict.accused)
-        kind_names[users] = kind.name
-        reasons[users] = short_reasons[users] = kind.reasons(users)
-        examples = strongest.take(verdict.accused[strongest.users])
-        reasons[examples.users] += f"; {kind.rating_phrase} " + _describe_ratings(ratings, examples, item_means)
-
-    return UserVerdicts(
+    strongest, suspects = _suspect_ratings(posterior)
+    is_fake_account = posterior.is_fake_account.copy()
+    # An account that is mostly suspect ratings has nothing worth keeping.
+    is_fake_account |= 2 * np.bincount(suspects.users, minlength=len(lengths)) > lengths
+    item_means = ItemMeans.of(ratings, is_fake_account, suspects, context.workers)
+    kinds, short_reasons = _kinds_and_reasons(posterior, known)
+    users = UserVerdicts(
         scores=expit(posterior.log_odds),
         sort_keys=posterior.log_odds,
         judged=posterior.judged,
         flagged=posterior.flagged,
-        reasons=reasons,
+        reasons=_with_examples(short_reasons, ratings, posterior, strongest, item_means),
         short_reasons=short_reasons,
-        evidence=[column for kind in posterior.kinds for column in kind.columns()],
-        kinds=kind_names,
+        evidence=evidence,
+        kinds=kinds,
+        is_fake_account=is_fake_account,
     )
+    descriptions = {kind.name: kind.description for kind in posterior.kinds}
+    return Detection(
+        users=users,
+        suspects=suspects,
+        expected_ratings=item_means.clean[suspects.items],
+        attack_scores=_attack_scores(suspects, len(ratings.items)),
+        item_means=item_means,
+        notes=_notes(posterior) + known.notes(),
+        kind_descriptions=descriptions | {_KNOWN_KIND: "known to be fake"},
+    )
+
+
+def _suspect_ratings(posterior: AttackPosterior) -> tuple[SuspectRatings, SuspectRatings]:
+    """The rating that each flagged user's reason points to; and these with all that are more likely fake than not."""
+    of_own_kind = []
+    likely = []
+    for kind, verdict in posterior.verdicts().items():
+        candidates = kind.suspect_ratings(verdict)
+        of_own_kind.append(candidates.take(verdict.accused[candidates.users]))
+        likely.append(candidates.take(verdict.flagged[candidates.users] & (candidates.scores > 0.5)))
+    candidates = SuspectRatings.concatenate(*of_own_kind, *likely)
+    strongest = candidates.strongest_by(candidates.users)
+    suspects = SuspectRatings.concatenate(strongest, *likely)
+    return strongest, suspects.strongest_by(pair_keys(suspects.users, suspects.items))
+
+
+def _kinds_and_reasons(posterior: AttackPosterior, known: KnownAccounts) -> tuple[Array, Array]:
+    flagged = posterior.flagged
+    kind_names = np.full(len(flagged), "", object)
+    reasons = default_reasons(posterior.judged, "a fake profile of this length would not stand out here")
+    for position, kind in enumerate(posterior.kinds):
+        users = np.flatnonzero(posterior.likeliest_kinds == position)
+        kind_names[users[flagged[users]]] = kind.name
+        reasons[users] = kind.reasons(users)
+        near_misses = users[~flagged[users]]
+        reasons[near_misses] = "too little to flag; " + reasons[near_misses]
+    kind_names[known.fake] = _KNOWN_KIND
+    reasons[known.fake] = "known to be fake"
+    reasons[known.genuine] = "known to be genuine"
+    return kind_names, reasons
+
+
+def _with_examples(
+    reasons: Array, ratings: Ratings, posterior: AttackPosterior, strongest: SuspectRatings, item_means: ItemMeans
+) -> Array:
+    """The reasons, each with the rating that it points to."""
+    reasons = reasons.copy()
+    for position, kind in enumerate(posterior.kinds):
+        examples = strongest.take(posterior.likeliest_kinds[strongest.users] == position)
+        reasons[examples.users] += f"; {kind.rating_phrase} " + _describe_ratings(ratings, examples, item_means)
+    return reasons
 
 
 def _describe_ratings(ratings: Ratings, suspects: SuspectRatings, item_means: ItemMeans) -> Array:
@@ -86,7 +112,7 @@ def _describe_ratings(ratings: Ratings, suspects: SuspectRatings, item_means: It
     return texts
 
 
-def _item_scores(suspects: SuspectRatings, n_items: int) -> Array:
+def _attack_scores(suspects: SuspectRatings, n_items: int) -> Array:
     """The probability that any of an item's suspect ratings is an attack, or 0 where that is too low to list it."""
     log_p_honest = np.log1p(-np.minimum(suspects.scores, MAX_PROBABILITY))
     probabilities = -np.expm1(np.bincount(suspects.items, log_p_honest, n_items))
@@ -94,7 +120,7 @@ def _item_scores(suspects: SuspectRatings, n_items: int) -> Array:
 
 
 def _notes(posterior: AttackPosterior) -> list[Note]:
-    counts = [f"{kind.count_label}: {verdict.accused.sum():,}" for kind, verdict in posterior.verdicts.items()]
+    counts = [f"{kind.count_label}: {verdict.accused.sum():,}" for kind, verdict in posterior.verdicts().items()]
     notes = [Note("kinds", "; ".join(counts))]
     for kind in posterior.kinds:
         notes += kind.notes()

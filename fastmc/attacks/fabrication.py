@@ -13,6 +13,7 @@ _TOLERANCE = 1e-3  # EM stops when the shares change by less than this part of t
 # The share of fabricated profiles in each direction, push and nuke.
 _INITIAL_SHARE = 0.02
 _MIN_SHARE = 0.0005  # it is also the prior of the users who are not judged
+_PRIOR_WITHOUT_CHOICE = 0.0001  # where the choice of items tells nothing; a higher one flags the odd voter in a poll
 _MAX_SHARE = 0.45  # some users must be genuine
 
 _JUDGED_LOG_RATIO = np.log(10)  # a user is judged where a typical fake would get this much from its choice of items
@@ -46,6 +47,7 @@ class FabricatedProfiles(AttackerKind):
     )
     count_label = "fabricated profiles"
     rating_phrase = "its likeliest target is item"
+    condemns_account = True
 
     def __init__(self, signals: list[ProfileSignal], rival_log_odds: Array, lengths: Array) -> None:
         self._zeros = np.zeros(len(lengths))
@@ -63,7 +65,8 @@ class FabricatedProfiles(AttackerKind):
             self._log_ratios[signal] = _discount(self._log_ratios[signal], self._honest_share)
 
         self.judged = _discount(self._typical_log_ratios(), self._honest_share) > _JUDGED_LOG_RATIO
-        priors = np.maximum(self.judged * p_fake * random_share, 2 * _MIN_SHARE)
+        min_priors = np.where(self._typical_log_ratios() > 0, 2 * _MIN_SHARE, _PRIOR_WITHOUT_CHOICE)
+        priors = np.maximum(self.judged * p_fake * random_share, min_priors)
         self.log_odds = sum(self._log_ratios.values(), logit(priors))
 
     def columns(self) -> list[EvidenceColumn]:

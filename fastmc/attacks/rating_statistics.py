@@ -1,6 +1,5 @@
 """Simple statistics of the ratings, which the detector, UMA and the simulation share."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -55,22 +54,6 @@ def _popularity_bins(counts: Array) -> Array:
     ratings_below_edges = np.arange(1, N_POPULARITY_BINS) * counts.sum() / N_POPULARITY_BINS
     edges = ascending[np.cumsum(ascending).searchsorted(ratings_below_edges)]
     return np.asarray(np.unique(edges).searchsorted(counts), np.uint8)
-
-
-@dataclass(frozen=True)
-class ItemMeans:
-    """Each item's mean rating."""
-
-    overall: Array
-    clean: Array  # without the flagged users; NaN where only they rated the item
-
-    @classmethod
-    def of(cls, ratings: Ratings, flagged: Array, workers: Workers) -> "ItemMeans":
-        by_item = ratings.by_item
-        overall = row_sums(by_item, ratings.values, workers) / by_item.counts
-        clean_sums = row_sums(by_item, ratings.values, workers, ~flagged)
-        clean_counts = row_sums(by_item, np.ones(len(ratings.values)), workers, ~flagged)
-        return cls(overall, clean_sums / np.where(clean_counts > 0, clean_counts, np.nan))
 
 
 def centre_and_range(ratings: Ratings, like_at: Any, bounds: Any) -> tuple[float, float]:

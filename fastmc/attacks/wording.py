@@ -18,7 +18,7 @@ def join_texts(*parts: str | Array) -> Array:
 
 def default_reasons(judged: Array, why_not_judged: str) -> Array:
     """The reason of each user, as long as that user is not flagged."""
-    texts = np.array([f"not judged: {why_not_judged}", "nothing against this account"], object)
+    texts = np.array([f"not judged: {why_not_judged}", "the tests found nothing against this account"], object)
     return texts[judged.astype(np.intp)]
 
 

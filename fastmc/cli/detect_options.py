@@ -29,15 +29,15 @@ class DetectOptions:
         """The arguments that both estimators and `simulate_attack` take."""
         return {"like_at": parse_like_at(self.like_at), "scale": self.scale, "random_state": self.seed}
 
-    def fit_detector(self, ratings: "fastmc.Ratings", threads: int | None, output: Output) -> "Findings":
-        """Fit with a progress bar, and show the summary."""
+    def fit_detector(self, ratings: "fastmc.Ratings", threads: int | None, output: Output, **known: Any) -> "Findings":
+        """Fit with a progress bar, and show the summary. `known` holds the lists of known accounts."""
         from fastmc.data.scale import Scale
 
         scale = Scale.of_ratings(ratings, parse_like_at(self.like_at), self.scale)
         output.note(f"scale: {scale}")
         estimator_class = fastmc.AttackDetector if self.method == "detector" else fastmc.UMA
         with output.progress("Looking for fakes"):
-            detector = estimator_class(**self.parameters(), n_jobs=threads).fit(ratings)
+            detector = estimator_class(**self.parameters(), n_jobs=threads).fit(ratings, **known)
         output.show(detector.summary())
         output.record(
             scale=scale_facts(scale),

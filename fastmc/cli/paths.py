@@ -33,6 +33,8 @@ class PathRole(enum.Enum):
     SUSPECT_USERS = enum.auto()
     SUSPECT_RATINGS = enum.auto()
     ATTACKED_ITEMS = enum.auto()
+    ROBUST_MEANS = enum.auto()
+    CHANGED_USERS = enum.auto()
     ATTACK_LABELS = enum.auto()
     RATINGS = enum.auto()
     CHECKPOINT = enum.auto()  # a folder that is added to, and never replaced

@@ -5,16 +5,18 @@ from typing import Any, ClassVar, Literal
 
 from typing_extensions import Self
 
+from fastmc.attacks.context import SignalContext
 from fastmc.attacks.detection import detect_attacks
 from fastmc.attacks.findings import Findings
+from fastmc.attacks.known_accounts import KnownAccounts
+from fastmc.attacks.signals.blocs import BlocSignal
 from fastmc.attacks.signals.bursts import BurstSignal
 from fastmc.attacks.signals.coherence import CoherenceSignal
-from fastmc.attacks.signals.context import SignalContext
-from fastmc.attacks.signals.edits import EditSignal
 from fastmc.attacks.signals.rings import RingSignal
 from fastmc.attacks.signals.signal import KindSignal, ProfileSignal, Signal
 from fastmc.attacks.signals.targets import TargetSignal
 from fastmc.attacks.signals.taste import TasteSignal
+from fastmc.attacks.signals.twins import TwinSignal
 from fastmc.attacks.timed_ratings import timed_ratings
 from fastmc.data.ratings import Ratings
 from fastmc.errors import InputError, check_seed
@@ -65,9 +67,10 @@ class AttackDetector(Findings):
         CoherenceSignal,
         TasteSignal,
         TargetSignal,
-        EditSignal,
         RingSignal,
         BurstSignal,
+        TwinSignal,
+        BlocSignal,
     )
 
     def __init__(
@@ -83,7 +86,7 @@ class AttackDetector(Findings):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, known_fake: Any = None, known_genuine: Any = None) -> Self:
         """Examine ratings.
 
         Parameters
@@ -92,6 +95,9 @@ class AttackDetector(Findings):
             The ratings. A table has the columns user, item, rating and perhaps time. With `y`, it holds only ids.
         y : array-like or None, default=None
             The rating of each row of `X`.
+        known_fake, known_genuine : id, list of ids or None, default=None
+            Users who are known to be fake, and to be genuine. They get the scores 1 and 0, and the users who are not
+            flagged are ranked by how much they resemble them. Ids without ratings are counted in the summary.
 
         Returns
         -------
@@ -102,11 +108,12 @@ class AttackDetector(Findings):
         _check_signals(self.signals)
         with Workers(self.n_jobs) as workers:
             ratings = timed_ratings(X, y, workers)
+            known = KnownAccounts.of(ratings.users, known_fake, known_genuine, workers)
             n_bytes = _BYTES_PER_RATING * len(ratings) + _BYTES_PER_ID * (len(ratings.users) + len(ratings.items))
             check_memory(n_bytes, f"Examining {len(ratings):,} ratings", "Use fewer ratings, or a larger machine.")
             check_copies_agree(ratings.by_user, ratings.by_item, workers)
             context = self._signal_context(ratings, seed, workers)
-            self._set_findings(ratings, detect_attacks(context, self.signals))
+            self._set_findings(ratings, detect_attacks(context, self.signals, known))
         logger.info("flagged %d of %d users", self.users_["flagged"].sum(), len(self.users_))
         return self
 

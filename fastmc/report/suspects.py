@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullLocator, StrMethodFormatter
 
 from fastmc._typing import Array
+from fastmc.attacks.changes import count_changes
 from fastmc.attacks.findings import Findings, summary_notes
 from fastmc.data.labels import as_labels, namer
 from fastmc.data.ratings import Ratings
@@ -29,9 +30,11 @@ from fastmc.report.page import Page, check_ratings, render_page
 # These keep the page short. The command's tables hold the rest.
 _MAX_LISTED_USERS = 25
 _MAX_LISTED_ITEMS = 20
+_MAX_LISTED_CHANGES = 10  # of each kind
 _MAX_DRAWN_ITEMS = 12
 _MAX_TARGETS_PER_USER = 3
 _N_CLOSEST_USERS = 5  # listed if nobody is flagged
+_NOTABLE_SCORE = 0.1  # from here on, an account that could not be judged may be among them
 
 _FALSE_ALARM_RATE = 0.005  # clean ratings can have up to this share of flagged users
 _MIN_EVIDENCE_RANGE = 0.01  # evidence that varies less among the users gets no histogram
@@ -41,7 +44,13 @@ _N_COUNT_BINS = 24
 
 
 def detection_page(
-    found: Findings, ratings: Ratings | None = None, *, titles: Any = None, names: Any = None, source: str | None = None
+    found: Findings,
+    ratings: Ratings | None = None,
+    *,
+    titles: Any = None,
+    names: Any = None,
+    since: Any = None,
+    source: str | None = None,
 ) -> Page:
     """Make a page that shows the suspect users, the evidence, and the items under attack.
 
@@ -55,6 +64,8 @@ def detection_page(
         The title of each item, by id.
     names : mapping or pandas.Series, optional
         The name of each user, by id.
+    since : AttackDetector, UMA or pandas.DataFrame, optional
+        An earlier result, as for `changes`. The page then shows which flags have changed.
     source : str or path-like, optional
         A name for the data. Of a path, the page shows only the last part.
 
@@ -69,6 +80,7 @@ def detection_page(
     flagged_users = users[users["flagged"]]
     if titles is not None:
         titles = as_labels(titles, "item", None if ratings is None else ratings.items.ids)
+    changes = None if since is None else found.changes(since)
     return render_page(
         "detection.html",
         detector=found,
@@ -84,6 +96,9 @@ def detection_page(
         may_be_false_alarms=len(flagged_users) <= _FALSE_ALARM_RATE * len(users),
         flagged_ratings_share=flagged_users["n_ratings"].sum() / users["n_ratings"].sum(),
         kind_counts=flagged_users["kind"].value_counts().to_dict() if "kind" in flagged_users else {},
+        n_fake_accounts=int(users["fake_account"].sum()) if "fake_account" in users else None,
+        change_counts=None if changes is None else count_changes(changes),
+        changes=[] if changes is None else list(changes.groupby("change").head(_MAX_LISTED_CHANGES).itertuples()),
         suspects=_listed_suspects(found),
         max_targets=_MAX_TARGETS_PER_USER,
         items=found.items_.head(_MAX_LISTED_ITEMS),
@@ -153,7 +168,7 @@ def suspect_evidence(found: Findings) -> Figure:
 
 @styled()
 def target_shifts(found: Findings, titles: Any = None, ratings: Ratings | None = None) -> Figure:
-    """Draw the mean rating of the most attacked items, with the flagged users and without them.
+    """Draw the mean rating of the most attacked items, before and after cleaning.
 
     Parameters
     ----------
@@ -176,8 +191,8 @@ def target_shifts(found: Findings, titles: Any = None, ratings: Ratings | None =
 
     figure, axes = new_figure(WHOLE_PAGE, 1 + 0.27 * n_lines)
     axes.hlines(positions, items["clean_mean"], items["mean"], color=LIGHT_GREY, linewidth=3)
-    axes.plot(items["clean_mean"], positions, "o", color=BLUE, label="Without the flagged accounts")
-    axes.plot(items["mean"], positions, "o", color=RED, label="With them")
+    axes.plot(items["clean_mean"], positions, "o", color=BLUE, label="After cleaning")
+    axes.plot(items["mean"], positions, "o", color=RED, label="As rated")
     axes.set_yticks(positions, [shortened(title_of(item), 44) for item in items.index])
     if ratings is not None:
         lowest = float(ratings.values[0])
@@ -195,7 +210,7 @@ def _listed_suspects(found: Findings) -> list[tuple[Any, pd.DataFrame]]:
     if users["flagged"].any():
         listed = users[users["flagged"]].head(_MAX_LISTED_USERS)
     else:
-        listed = users[users["judged"]].head(_N_CLOSEST_USERS)
+        listed = users[users["judged"] | (users["score"] > _NOTABLE_SCORE)].head(_N_CLOSEST_USERS)
     suspect_ratings = found.ratings_[found.ratings_["user"].isin(listed.index)]
     return [(user, suspect_ratings[suspect_ratings["user"] == user.Index]) for user in listed.itertuples()]
 

@@ -22,7 +22,6 @@ from fastmc.kernels.factors.logits import logit_of
 from fastmc.kernels.factors.newton import SHIFT_PRECISION
 from fastmc.kernels.simd.vector import LANES, Vector, larger, load, look_up, store
 
-_P_LEVEL, _P_LIKE = range(2)  # the rows of the result
 _MEAN, _VARIANCE, _SHIFT, _SHIFT_VARIANCE = range(4)  # the rows of the scratch
 
 _SHIFT_WEIGHT = 0.125  # what a typical rating adds to the precision of a grade's shift
@@ -31,15 +30,15 @@ _MIN_PRECISION_SHARE = 0.25  # what is left of a precision without one rating; l
 
 def leave_one_out_probabilities(
     cells: RatingBlock, users: RowParameters, items: RowParameters, item_counts: Array
-) -> tuple[Array, Array]:
-    """For each rating: the probability of its own level, and the probability of a like.
+) -> Array:
+    """For each rating: the probability of its own level.
 
     One Newton step backwards removes each rating's own effect from its logit, and from the shift of its grade.
     """
     n_cells = cells.indptr[-1] - cells.indptr[0]
-    out = aligned_zeros(2, n_cells + LANES)  # the kernel stores whole vectors
+    out = aligned_zeros(n_cells + LANES)  # the kernel stores whole vectors
     _fill_probabilities(cells, users, items, item_counts, out, aligned_zeros(4, LANES), np.zeros(LANES, np.int32))
-    return out[_P_LEVEL, :n_cells], out[_P_LIKE, :n_cells]
+    return out[:n_cells]
 
 
 @kernel
@@ -96,8 +95,7 @@ def _store_probabilities(table: Array, scratch: Array, levels: Array, out: Array
     p_like = expected_sigmoid(mean, variance)
     grade_mean, grade_variance = grade_logit(mean, variance, slope, shift)
     p_grade = grade_probability(grade_mean, grade_variance, cut_below, cut_above)
-    store(out, _P_LEVEL * out.shape[1] + offset, (liked * p_like + (1 - liked) * (1 - p_like)) * p_grade)
-    store(out, _P_LIKE * out.shape[1] + offset, p_like)
+    store(out, offset, (liked * p_like + (1 - liked) * (1 - p_like)) * p_grade)
 
 
 @inlined

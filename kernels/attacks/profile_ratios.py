@@ -8,8 +8,8 @@ import numpy as np
 from fastmc._typing import Array
 from fastmc.kernels.compiler import inlined, kernel
 
-N_RATIOS = 5
-ITEM_STYLE, GLOBAL_STYLE, PUSH, NUKE, EDIT = range(N_RATIOS)  # the columns of the result
+N_RATIOS = 4
+ITEM_STYLE, GLOBAL_STYLE, PUSH, NUKE = range(N_RATIOS)  # the columns of the result
 
 NOISE_SHARE = 0.02  # the share of honest ratings that follow no model; it bounds what one rating can prove
 PSEUDO_COUNT = 5  # the global shares count as this many ratings, beside an item's or a user's own
@@ -26,10 +26,8 @@ class ItemStatistics(NamedTuple):
     bin_counts: Array  # (bins,): the number of ratings
 
 
-def profile_ratios(
-    indptr: Array, items: Array, levels: Array, p_level: Array, p_like: Array, statistics: ItemStatistics
-) -> Array:
-    """A row of likelihood ratios for each user. `p_level` and `p_like` start at the cell `indptr[0]`.
+def profile_ratios(indptr: Array, items: Array, levels: Array, p_level: Array, statistics: ItemStatistics) -> Array:
+    """A row of likelihood ratios for each user. `p_level` starts at the cell `indptr[0]`.
 
     With p_j for the model's probability of the user's rating j, the columns are:
 
@@ -38,12 +36,10 @@ def profile_ratios(
     PUSH, NUKE
         The mean over j of (1 + o_j) / 2p_j, where only the highest, or the lowest, level counts. o_j says how much
         likelier j's item is as a uniform pick than as a pick of this user.
-    EDIT
-        The mean of 1 / p_j for either extreme, weighted by the probability of the other side of the scale.
     """
     out = np.zeros((len(indptr) - 1, N_RATIOS))
     user_bin_counts = np.zeros(len(statistics.bin_counts), np.int64)
-    _add_ratios(indptr, items, levels, p_level, p_like, statistics, user_bin_counts, out)
+    _add_ratios(indptr, items, levels, p_level, statistics, user_bin_counts, out)
     return out
 
 
@@ -53,7 +49,6 @@ def _add_ratios(
     items: Array,
     levels: Array,
     p_level: Array,
-    p_like: Array,
     statistics: ItemStatistics,
     user_bin_counts: Array,
     out: Array,
@@ -65,12 +60,10 @@ def _add_ratios(
         stop = indptr[row + 1]
         length = stop - start
         _count_bins(items, start, stop, statistics.bins, user_bin_counts)
-        expected_likes = raised = lowered = 0.0
         for cell in range(start, stop):
             item = items[np.uintp(cell)]
             level = levels[np.uintp(cell)]
             p = (1 - NOISE_SHARE) * p_level[np.uintp(cell - indptr[0])] + p_noise
-            like = p_like[np.uintp(cell - indptr[0])]
 
             global_share = statistics.level_shares[level]
             item_share = _share_among_others(statistics.histograms[item, level], statistics.counts[item], global_share)
@@ -81,12 +74,6 @@ def _add_ratios(
             target_ratio = (1 + 1 / (len(statistics.counts) * p_pick)) / (2 * p * length)
             out[row, PUSH] += (level == top_level) * target_ratio
             out[row, NUKE] += (level == 0) * target_ratio
-
-            raised += (level == top_level) * (1 - like) / p
-            lowered += (level == 0) * like / p
-            expected_likes += like
-        expected_dislikes = length - expected_likes
-        out[row, EDIT] = (raised / max(expected_dislikes, NOISE_SHARE) + lowered / max(expected_likes, NOISE_SHARE)) / 2
 
 
 @inlined

@@ -60,9 +60,10 @@ def item_means(ratings):
 def test_the_targets_are_named_with_how_far_they_moved(attack, detector):
     assert set(detector.items_.index) == set(attack.attackers.target)
     assert set(detector.ratings_.user) == flagged(detector)
-    assert (detector.ratings_.item == detector.ratings_.user.map(attack.attackers.target)).mean() > 0.8
+    is_target = detector.ratings_.item == detector.ratings_.user.map(attack.attackers.target)
+    assert is_target.sum() > 0.85 * len(attack.attackers)
     overall = item_means(attack.ratings)[detector.items_.index]
-    clean = item_means(attack.ratings.without(users=flagged(detector)))[detector.items_.index]
+    clean = item_means(detector.clean(attack.ratings))[detector.items_.index]
     assert_allclose(detector.items_[["mean", "clean_mean", "shift"]].T, [overall, clean, overall - clean])
     assert set(detector.items_.direction) == {"push"}
 
@@ -118,6 +119,12 @@ def test_a_ring_is_found(stars, verb):
     assert len(detector.ratings_) == 800
 
 
+def test_a_ring_that_dissents_ranks_first_without_being_flagged():
+    users = examine(pd.concat([shop(), crowd([3] + [5] * 11, size=200)])).users_
+    assert (users.index[:200] >= 1000).mean() > 0.9
+    assert users.reason.iloc[10].startswith("too little to flag; ring")
+
+
 def test_honest_fans_are_no_ring():
     keen = crowd([3] + [4, 5] * 8)
     few = crowd([5], size=10)
@@ -150,7 +157,7 @@ def test_a_burst_reveals_copied_profiles(burst_attack, clock):
 
 def test_without_times_the_summary_says_so(burst_attack):
     detector = examine(burst_attack.ratings.to_frame())
-    assert not flagged(detector)
+    assert "burst" not in set(detector.users_.kind)
     assert "Bursts were not looked for. These ratings have no time column" in detector.summary()
 
 
@@ -182,6 +189,7 @@ def test_an_honest_rush_or_a_slow_change_of_opinion_is_no_burst():
     launches = [rush.assign(item=new_item, rating=5) for new_item in (1000, 1001)]
     detector = examine(pd.concat([real, as_usual, previews, *launches]))
     assert detector.users_.burst_probability.max() < 0.05
+    assert set(detector.items_.index) <= {drifting}
 
 
 def test_threads_and_row_order_change_no_finding():
@@ -189,7 +197,7 @@ def test_threads_and_row_order_change_no_finding():
     rows = pd.concat([timed_frame(attack.ratings), crowd([5]).assign(user=lambda rows: -rows.user)])
     serial = examine(rows, n_jobs=1)
     parallel = examine(rows[::-1], n_jobs=3)
-    assert set(serial.users_.kind) == {"", "fabricated", "ring", "burst"}
+    assert set(serial.users_.kind) == {"", "fabricated", "ring", "burst", "bloc"}
     for name in "users_", "ratings_", "items_":
         assert_frame_equal(getattr(serial, name), getattr(parallel, name), check_exact=True)
 

@@ -9,8 +9,8 @@ from scipy.special import logit
 
 from fastmc import AttackDetector, InputError, Ratings, report, simulate_attack
 from fastmc.attacks.findings import Note
+from fastmc.attacks.item_choice import measure_choice
 from fastmc.attacks.rating_statistics import item_statistics
-from fastmc.attacks.signals.coherence import coherence_scores
 from fastmc.attacks.signals.signal import KindSignal, ProfileSignal
 from fastmc.attacks.suspect_ratings import SuspectRatings
 from fastmc.attacks.timed_ratings import timed_frame
@@ -94,7 +94,8 @@ def test_a_new_kind_lists_the_ratings_of_its_accused_users_only(with_blocklist):
 
 
 def test_a_new_kind_reaches_the_summary_and_the_page(with_blocklist):
-    assert "in bursts: 0; banned: 3\nThe blocklist is a year old" in with_blocklist.summary()
+    assert "in blocs: 0; banned: 3\n" in with_blocklist.summary()
+    assert with_blocklist.summary().endswith("The blocklist is a year old")
     html = report.detection_page(with_blocklist).html
     assert "<b>3</b> on the blocklist." in html
     assert ">Banned: it is on the blocklist</td>" in html
@@ -155,6 +156,6 @@ def test_coherence_is_a_standard_score_for_random_profiles():
     ratings = Ratings.from_frame(shop(2000, 1500, choosiness=0))
     with Workers(1) as workers:
         statistics = item_statistics(ratings.by_item, np.arange(5, dtype=np.uint8), workers)
-        z, _ = coherence_scores(ratings, statistics, 0, workers)
+        z = measure_choice(ratings, statistics, 0, workers).coherence
     assert -0.6 < z.mean() < 0  # it is below 0 because an item is never drawn twice
     assert z.std() == pytest.approx(1, abs=0.2)

@@ -47,11 +47,27 @@ def test_detect_writes_each_table(run, attack):
         ("i", detector.items_.reset_index()),
     ):
         assert_frame_equal(pd.read_parquet(f"{name}.parquet"), expected, check_dtype=False)
-    rows = pd.read_csv("attacked.csv")
-    assert_frame_equal(pd.read_csv("c.csv"), rows[~rows.user.isin(flagged(detector))].reset_index(drop=True))
+    assert_frame_equal(pd.read_csv("c.csv"), timed_frame(detector.clean(attack.ratings)), check_dtype=False)
     facts = json.loads(run("detect attacked.csv --json")[0])
     assert facts["n_flagged"] == len(flagged(detector))
     assert {row["user"] for row in facts["flagged"]} == flagged(detector)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "jsonl"])
+def test_known_accounts_and_changes_since_an_earlier_run(run, saved, suffix):
+    shop(150, 100).to_csv("shop.csv", index=False)
+    saved("3\n4\n", "monday.txt")
+    saved("4\n5\n9999\n", "tuesday.txt")
+    saved("3\n", "good.txt")
+    for _ in range(2):  # each table replaces an older one of its kind
+        run(f"detect shop.csv --known-fake monday.txt --out monday.{suffix} --item-scores-out items.csv")
+        line = f"detect shop.csv --known-fake tuesday.txt --known-genuine good.txt --since monday.{suffix}"
+        out, _ = run(f"{line} --changes-out changes.csv")
+    assert "Since the earlier run: 1 newly flagged, 1 no longer flagged, 0 gone" in out
+    expected = {5: "newly flagged", 3: "no longer flagged"}
+    assert pd.read_csv("changes.csv", index_col="user").change.to_dict() == expected
+    assert {row["user"]: row["change"] for row in json.loads(run(f"{line} --json")[0])["changes"]} == expected
+    assert pd.read_csv("items.csv").columns.tolist() == ["item", "n_ratings", "mean", "robust_mean"]
 
 
 def test_with_nothing_found_the_tables_are_empty(run):
@@ -66,6 +82,10 @@ def test_with_nothing_found_the_tables_are_empty(run):
         ("simulate ratings.csv --kinds hired=many", "--kinds must look like"),
         ("simulate ratings.csv --no-detect", "--out"),
         ("detect ratings.csv --clean ratings.csv", "would overwrite the input"),
+        ("detect ratings.csv --changes-out changes.csv", "Name that run's --out with --since"),
+        ("detect ratings.csv --since formula.csv", "--since must be an earlier result"),
+        ("detect ratings.csv --known-fake formula.csv", "--known-fake must name a user who has ratings"),
+        ("detect ratings.csv --known-fake formula.csv --method uma", "UMA takes no known accounts"),
         ("detect formula.csv --items-out items.csv", "starts like a formula"),
     ],
 )

@@ -133,24 +133,24 @@ def test_leave_one_out_probabilities(seed, rank, grades):
     shift_variance /= np.maximum(1 - grade_weight * shift_variance, 0.25)
     p_like, below, above = predict(mean - variance * residual, variance, shift - shift_variance * grade_residual)
     p_level = np.where(liked, p_like, 1 - p_like) * (above - below)
-    assert_allclose(leave_one_out(users, items, rows, likelihood, item_counts), [p_level, p_like], atol=1e-4)
+    assert_allclose(leave_one_out(users, items, rows, likelihood, item_counts), p_level, atol=1e-4)
 
 
 def log_loss(ratings, p_like):
-    return -np.log(np.where(ratings.to_frame().rating > 3, p_like, 1 - p_like)).mean()
+    return -np.log(np.where(ratings.to_frame().rating, p_like, 1 - p_like)).mean()
 
 
 def test_the_leave_one_out_loss_is_close_to_the_held_out_loss():
-    train, test = Ratings.from_frame(shop()).split(0.1)
+    train, test = Ratings.from_frame(shop().assign(rating=shop().rating > 3)).split(0.1)
     estimator = GS1MC().fit(train)
     model = estimator.model_
-    _, p_like = leave_one_out(model.users.side, model.items.side, model.history, model.likelihood, train.by_item.counts)
+    p_level = leave_one_out(model.users.side, model.items.side, model.history, model.likelihood, train.by_item.counts)
     held_out_loss = log_loss(test, estimator.predict_proba(test)[:, 1])
     training_loss = log_loss(train, estimator.predict_proba(train)[:, 1])
-    assert abs(log_loss(train, p_like) - held_out_loss) < (held_out_loss - training_loss) / 3
+    assert abs(-np.log(p_level).mean() - held_out_loss) < (held_out_loss - training_loss) / 3
 
 
-def ratios_of_one_profile(items, levels, p_level, p_like, statistics):
+def ratios_of_one_profile(items, levels, p_level, statistics):
     """For three levels."""
 
     def with_noise(probabilities):
@@ -164,14 +164,11 @@ def ratios_of_one_profile(items, levels, p_level, p_like, statistics):
     p_bin = (np.bincount(bins)[bins] - 1 + 5 * statistics.bin_shares[bins]) / (len(items) + 4)
     p_pick = p_bin * counts / statistics.bin_counts[bins]
     target_ratios = (1 + 1 / (len(statistics.counts) * p_pick)) / (2 * p)
-    raised = (levels == 2) * (1 - p_like) / (1 - p_like).sum()
-    lowered = (levels == 0) * p_like / p_like.sum()
     return [
         np.log(with_noise(item_shares) / p).sum(),
         np.log(with_noise(global_shares) / p).sum(),
         np.mean(target_ratios * (levels == 2)),
         np.mean(target_ratios * (levels == 0)),
-        ((raised + lowered) / (2 * p)).sum(),
     ]
 
 
@@ -182,13 +179,11 @@ def test_profile_ratios(seed):
     rows = rows.take(np.flatnonzero(rows.counts))
     with Workers(1) as workers:
         statistics = item_statistics(rows.transposed(workers), np.arange(3, dtype=np.uint8), workers)
-    p_level, p_like = random.uniform(0.05, 0.95, (2, rows.n_cells)).astype(np.float32)
-    ratios = profile_ratios(rows.indptr, rows.columns, rows.codes, p_level, p_like, statistics)
+    p_level = random.uniform(0.05, 0.95, rows.n_cells).astype(np.float32)
+    ratios = profile_ratios(rows.indptr, rows.columns, rows.codes, p_level, statistics)
     for row, bounds in enumerate(itertools.pairwise(rows.indptr)):
         cells = slice(*bounds)
-        expected = ratios_of_one_profile(
-            rows.columns[cells], rows.codes[cells], p_level[cells], p_like[cells], statistics
-        )
+        expected = ratios_of_one_profile(rows.columns[cells], rows.codes[cells], p_level[cells], statistics)
         assert_allclose(ratios[row], expected, rtol=1e-4, atol=1e-4)
 
 

@@ -38,7 +38,7 @@ def test_leave_one_out_probabilities_take_no_index_from_the_table_of_levels(wild
     likelihood.table[LIKED, 1] = wild
     spoiled = np.array(leave_one_out.leave_one_out_probabilities(*arguments))
     others = np.flatnonzero(rows.codes != 1)
-    assert_array_equal(spoiled[:, others], sound[:, others])
+    assert_array_equal(spoiled[others], sound[others])
 
 
 def test_k_means_names_only_centres_that_exist(wild):

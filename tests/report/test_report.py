@@ -130,7 +130,7 @@ def test_the_page_of_detect(run, page_text, attack, tmp_path):
     text = page_text(tmp_path / "page.html")
     assert f"{detector.users_.flagged.sum()} of {len(detector.users_)} accounts look suspect" in text
     assert f"target seems to be {MARKUP[:-1]}" in text
-    assert f"would be {detector.items_.clean_mean[target]:.2f} without them" in text
+    assert f"would be {detector.items_.clean_mean[target]:.2f} after cleaning" in text
     assert any(MARKUP[:-1] in label for label in drawn_text((tmp_path / "page.html").read_text()))
     without, whole = report.target_shifts(detector).axes[0].lines
     assert_allclose(whole.get_xdata() - without.get_xdata(), detector.items_["shift"][:12])

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmc._typing import Array
+from fastmc.attacks.context import SignalContext
 from fastmc.attacks.findings import EvidenceColumn, Note
 from fastmc.attacks.signals.burst_scan import Bursts, find_bursts
-from fastmc.attacks.signals.context import SignalContext
 from fastmc.attacks.signals.signal import KindSignal, Verdict, finite_log_odds
 from fastmc.attacks.suspect_ratings import SuspectRatings
 from fastmc.attacks.timed_ratings import known_times
@@ -33,7 +33,7 @@ class BurstSignal(KindSignal):
     title = "Chance of being in a burst"
     description = "in a burst: accounts that gave one item the same extreme rating in a rush"
     count_label = "in bursts"
-    takes_precedence = True  # a burst identifies the fake rating, while a profile only suggests one
+    precedence = 1  # a burst identifies the fake rating, while a profile only suggests one
 
     def __init__(self, context: SignalContext) -> None:
         self._notes: list[Note] = []
@@ -62,10 +62,10 @@ class BurstSignal(KindSignal):
     def _search(self, context: SignalContext) -> None:
         ratings = context.ratings
         times = ratings.cells.times
-        if times is None:
+        timeline = context.timeline
+        if times is None or timeline is None:
             self._notes.append(_note_on_missing_times(ratings))
             return
-        timeline = Timeline.of(times)
         period = _period_of(times, timeline, context.workers)
         if period.first >= period.last:
             self._notes.append(_not_searched("equal_times", "No two times differ."))

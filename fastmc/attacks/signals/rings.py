@@ -5,7 +5,7 @@ if others criticise the same items. Belief propagation finds the users and items
 of these arise among honest fans too, so each connected component is then tested as a whole.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -14,8 +14,8 @@ from scipy.sparse.csgraph import connected_components
 from scipy.special import betaln, expit, logit, xlog1py, xlogy
 
 from fastmc._typing import Array
+from fastmc.attacks.context import SignalContext
 from fastmc.attacks.rating_statistics import row_sums
-from fastmc.attacks.signals.context import SignalContext
 from fastmc.attacks.signals.signal import KindSignal, Verdict, finite_log_odds
 from fastmc.attacks.suspect_ratings import SuspectRatings
 from fastmc.attacks.wording import join_texts
@@ -28,6 +28,17 @@ from fastmc.runtime.workers import Workers
 _RING_DISSENT = 0.01  # the share of a ring's ratings that dissent; a higher one finds looser rings, and more fans
 _FAN_DISSENT = 0.05  # the same among the keenest honest fans
 _USUAL_DISSENT = 0.15  # where fewer of all ratings dissent, both shares shrink in proportion
+# A ring's own rate is learned, for the ranking. Each further search assumes a little more dissent than the last found.
+_MAX_SEARCHES = 4
+_RATE_HEADROOM = 1.4
+_MIN_RATE_STEP = 1.2  # a smaller rise is not worth a search
+# The rates lie between these shares of the usual rate, and below a limit. Beyond, members look like everybody else.
+_FIRST_RATE_SHARE = 0.2
+_MAX_RATE_SHARE = 0.6
+_MAX_RATE = 0.12
+# Closed groups that may be fans still rank high: up to this score, and half of it at this many cycles.
+_UNPROVEN_PROBABILITY = 0.2
+_HALF_PROOF_CYCLES = 500
 _BETA_STRENGTHS = 2.0 ** np.arange(8)  # the candidates for a + b, in the Beta distribution of honest dissent rates
 
 _NODE_PRIOR = 0.2  # of being in a ring, during the search; it is generous, because the components are tested later
@@ -50,14 +61,13 @@ class RingSignal(KindSignal):
     title = "Chance of being in a ring"
     description = "in a ring: accounts that praise, or run down, the same items almost without dissent"
     count_label = "in rings"
+    condemns_account = True
 
     def __init__(self, context: SignalContext) -> None:
         ratings = context.ratings
         self._push = _find_rings(ratings, context.is_like, context.workers, is_push=True)
         self._nuke = _find_rings(ratings, context.is_dislike, context.workers, is_push=False)
         self.log_odds = finite_log_odds(np.maximum(self._push.probabilities, self._nuke.probabilities))
-        if self._push.n_certain or self._nuke.n_certain:
-            self.judged = ratings.by_user.counts > 1
 
     def reasons(self, users: Array) -> Array:
         is_push = self._push.probabilities[users] >= self._nuke.probabilities[users]
@@ -76,7 +86,7 @@ class _Rings:
     probabilities: Array  # that each user is in a ring
     sizes: Array  # the number of users in each user's component
     suspects: SuspectRatings
-    n_certain: int  # the number of components that are rings beyond doubt
+    dissent_rate: float  # among the likely members
 
 
 @dataclass(frozen=True)
@@ -86,18 +96,21 @@ class _Dissent:
     n_dissents: Array
     n_ratings: Array
     ring_rate: float
-    fan_rate: float
+    fan_rate: float | None  # None if a ring at this rate could not be told from fans
+    usual_rate: float
 
     @classmethod
     def of(cls, ratings: Ratings, agrees: Array, workers: Workers) -> "_Dissent":
         by_user = row_sums(ratings.by_user, ~agrees, workers)
         by_item = row_sums(ratings.by_item, ~agrees, workers)
-        shrinkage = min(1, (by_user.sum() + 0.5) / len(ratings) / _USUAL_DISSENT)
+        usual_rate = (by_user.sum() + 0.5) / len(ratings)
+        shrinkage = min(1, usual_rate / _USUAL_DISSENT)
         return cls(
             n_dissents=np.concatenate([by_user, by_item]),
             n_ratings=np.concatenate([ratings.by_user.counts, ratings.by_item.counts]),
             ring_rate=shrinkage * _RING_DISSENT,
             fan_rate=shrinkage * _FAN_DISSENT,
+            usual_rate=usual_rate,
         )
 
     def log_ratios(self, nodes: slice) -> Array:
@@ -119,8 +132,23 @@ class _Dissent:
 
 def _find_rings(ratings: Ratings, agrees: Array, workers: Workers, is_push: bool) -> _Rings:
     """`agrees` is a mask of the rating values that serve the ring's purpose. Any other rating is dissent."""
-    n_users = len(ratings.users)
     dissent = _Dissent.of(ratings, agrees, workers)
+    strict = loose = _search(ratings, agrees, dissent, workers, is_push)
+
+    # The members that a search finds may be the quietest part of a looser ring. Then search again at a higher rate.
+    for _ in range(_MAX_SEARCHES - 1):
+        rate = max(_RATE_HEADROOM * loose.dissent_rate, _FIRST_RATE_SHARE * dissent.usual_rate)
+        rate = min(rate, _MAX_RATE_SHARE * dissent.usual_rate, _MAX_RATE)
+        if rate < _MIN_RATE_STEP * dissent.ring_rate:
+            break
+        dissent = replace(dissent, ring_rate=rate, fan_rate=None)
+        loose = _search(ratings, agrees, dissent, workers, is_push)
+    sizes = np.where(loose.probabilities > strict.probabilities, loose.sizes, strict.sizes)
+    return replace(strict, probabilities=np.maximum(strict.probabilities, loose.probabilities), sizes=sizes)
+
+
+def _search(ratings: Ratings, agrees: Array, dissent: _Dissent, workers: Workers, is_push: bool) -> _Rings:
+    n_users = len(ratings.users)
     user_beliefs, item_beliefs = _propagate_beliefs(ratings, dissent, workers)
 
     # The edges of the graph are the agreeing ratings between likely members.
@@ -134,30 +162,33 @@ def _find_rings(ratings: Ratings, agrees: Array, workers: Workers, is_push: bool
     _, components = connected_components(graph, directed=False)
     user_components = components[:n_users]
 
-    p_ring, n_certain = _test_components(components, user_components[users], dissent, n_users)
-    probabilities = user_beliefs * p_ring[user_components]
+    # A rating counts only if it closes a cycle, that is, if the same accounts meet on the same items once more.
+    sizes = np.bincount(components)
+    n_cycles = np.bincount(user_components[users], minlength=len(sizes)) - sizes + 1
+    probabilities = user_beliefs * _test_components(components, n_cycles, dissent, n_users)[user_components]
     is_shared = np.bincount(items)[items] >= _MIN_SHARED
     n_shared = np.bincount(users, is_shared, n_users)
     probabilities *= np.where(2 * n_shared > ratings.by_user.counts, 1, _LONER_WEIGHT)
 
     scores = probabilities[users] * item_beliefs[items]
     suspects = SuspectRatings(users, items, edges.codes, np.full(len(users), is_push), scores)
-    return _Rings(probabilities, np.bincount(user_components)[user_components], suspects, n_certain)
+    p_unproven = _UNPROVEN_PROBABILITY * n_cycles.sum() / (n_cycles.sum() + _HALF_PROOF_CYCLES)
+    probabilities = np.maximum(probabilities, p_unproven * user_beliefs)
+    dissent_rate = dissent.n_dissents[members].sum() / (dissent.n_ratings[members].sum() + _HALF_PROOF_CYCLES)
+    return _Rings(probabilities, np.bincount(user_components)[user_components], suspects, dissent_rate)
 
 
-def _test_components(components: Array, edge_components: Array, dissent: _Dissent, n_users: int) -> tuple[Array, int]:
-    """The probability that each component is a ring and not a group of fans, and the number of certain rings."""
-    n_nodes = np.bincount(components)
-    n_edges = np.bincount(edge_components, minlength=len(n_nodes))
-    # A rating counts only if it closes a cycle, that is, if the same accounts meet on the same items once more.
-    n_cycles = n_edges - n_nodes + 1
+def _test_components(components: Array, n_cycles: Array, dissent: _Dissent, n_users: int) -> Array:
+    """The probability that each component is a ring and not a group of fans."""
+    if dissent.fan_rate is None:
+        return np.zeros(len(n_cycles))
     rates = np.bincount(components, dissent.n_dissents) / np.bincount(components, dissent.n_ratings)
     log_ratios = n_cycles * (_log_likelihood(rates, 1, dissent.ring_rate) - _log_likelihood(rates, 1, dissent.fan_rate))
 
     # Once some components are certain, the others are likelier to be rings too.
     n_certain = int((log_ratios > np.log(n_users + _PSEUDO_USERS)).sum())
     prior = max(1 / (n_users + _PSEUDO_USERS), n_certain / (np.count_nonzero(n_cycles) + _PSEUDO_COMPONENTS))
-    return expit(log_ratios + logit(prior)), n_certain
+    return np.asarray(expit(log_ratios + logit(prior)))
 
 
 def _log_likelihood(n_dissents: Array, n_ratings: Array | int, rate: float) -> Array:

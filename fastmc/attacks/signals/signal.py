@@ -17,8 +17,8 @@ import numpy as np
 from scipy.special import expit, logit
 
 from fastmc._typing import Array
+from fastmc.attacks.context import SignalContext
 from fastmc.attacks.findings import EvidenceColumn, Note
-from fastmc.attacks.signals.context import SignalContext
 from fastmc.attacks.suspect_ratings import SuspectRatings
 
 MAX_PROBABILITY = 1 - 1e-12  # keeps log-odds finite
@@ -40,11 +40,11 @@ class AttackerKind(ABC):
     description: ClassVar[str]  # on the page, after the number of accused users
     count_label: ClassVar[str]  # in the summary, before that number
     rating_phrase: ClassVar[str] = "see item"  # in a reason, before the item of the most suspect rating
-    only_ranks: ClassVar[bool] = False  # it adds to the scores, but nobody is accused of it
-    takes_precedence: ClassVar[bool] = False  # it names the kind wherever it would flag a user by itself
+    precedence: ClassVar[int] = 0  # of the kinds that would each flag a user, the highest one is named
 
     log_odds: Array  # for each user: of being this kind and not genuine, with the prior included
     judged: Array | bool = False  # a mask of the users among whom such an attacker would have stood out
+    condemns_account: Array | bool = False  # where this evidence shows that the account is fake, and not just a rating
 
     @abstractmethod
     def columns(self) -> list[EvidenceColumn]:
@@ -52,10 +52,10 @@ class AttackerKind(ABC):
 
     @abstractmethod
     def reasons(self, users: Array) -> Array | str:
-        """Why these users, given by row number, are accused: one text for each, or one for all."""
+        """What speaks against these users, given by row number: one text for each, or one for all."""
 
     def suspect_ratings(self, verdict: Verdict) -> SuspectRatings:
-        """Ratings, each with the probability that it is an attack. Only those of the accused users are kept."""
+        """Ratings, each with the probability that it is an attack. Only those of flagged users are kept."""
         return SuspectRatings.empty()
 
     def notes(self) -> list[Note]:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from fastmc._typing import Array
+from fastmc.attacks.context import SignalContext
 from fastmc.attacks.rating_statistics import N_POPULARITY_BINS, row_sums
-from fastmc.attacks.signals.context import SignalContext
 from fastmc.attacks.signals.signal import MAX_LOG_RATIO_OF_ONE_RATING, ProfileSignal, Verdict
 from fastmc.attacks.suspect_ratings import SuspectRatings
 from fastmc.data.rows import SparseRows

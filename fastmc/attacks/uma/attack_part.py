@@ -4,7 +4,7 @@ import numpy as np
 
 from fastmc._typing import Array
 from fastmc.attacks.findings import Detection, EvidenceColumn, Note, UserVerdicts
-from fastmc.attacks.rating_statistics import ItemMeans
+from fastmc.attacks.item_means import ItemMeans
 from fastmc.attacks.suspect_ratings import SuspectRatings
 from fastmc.attacks.uma.admm import UmaDecomposition
 from fastmc.attacks.uma.paper_defaults import PaperScale
@@ -32,8 +32,8 @@ def read_attack_part(
         users=users,
         suspects=suspects,
         expected_ratings=scale.unit * decomposition.low_rank[cells].astype(np.float64) + scale.centre,
-        item_scores=np.bincount(suspects.items, suspects.scores, len(ratings.items)),
-        item_means=ItemMeans.of(ratings, users.flagged, workers),
+        attack_scores=np.bincount(suspects.items, suspects.scores, len(ratings.items)),
+        item_means=ItemMeans.of(ratings, np.zeros(rows.n_rows, bool), suspects, workers),
         notes=_notes(decomposition),
         kind_descriptions={},
     )

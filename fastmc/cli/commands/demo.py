@@ -7,7 +7,7 @@ import typer
 
 import fastmc
 from fastmc.cli.commands.cluster import show_clusters
-from fastmc.cli.commands.detect import show_suspects, without_flagged_users
+from fastmc.cli.commands.detect import show_suspects
 from fastmc.cli.commands.evaluate import show_evaluation
 from fastmc.cli.descriptions import note_ratings
 from fastmc.cli.detect_options import DetectOptions
@@ -45,7 +45,7 @@ def demo(
     with output.section("detect", "1. Are any ratings fake?"):
         detector = DetectOptions(like_at=like_at).fit_detector(all_ratings, threads, output)
         show_suspects(detector, {}, output)
-    clean_ratings = without_flagged_users(all_ratings, detector)
+    clean_ratings = detector.clean(all_ratings)
 
     with output.section("evaluate", "2. Without those, how well can likes be predicted?"):
         train, test = clean_ratings.split()

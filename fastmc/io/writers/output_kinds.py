@@ -139,10 +139,13 @@ USER_SCORES = _table("users' scores", "user score score_se")
 ITEM_SCORES = _table("items' scores", "item score score_se slope slope_se")
 SUSPECT_USERS = _table(
     "suspect users",
-    r"user score judged flagged reason n_ratings kind coherence( \w+_evidence)+( \w+_probability)+",  # of any signals
+    r"user score judged flagged reason n_ratings kind( fake_account)? coherence"
+    r"( \w+_evidence)+( \w+_probability)+( resemblance)?",  # of any signals
     "user score judged flagged reason n_ratings n_suspect",
 )
 SUSPECT_RATINGS = _table("suspect ratings", "user item rating expected direction score")
 ATTACKED_ITEMS = _table("attacked items", "item direction score n_suspect n_ratings mean clean_mean shift")
+ROBUST_MEANS = _table("items' robust means", "item n_ratings mean robust_mean")
+CHANGED_USERS = _table("changed flags", "user change score earlier_score reason")
 ATTACK_LABELS = _table("attackers", "user attacker attack direction target")
 RATINGS = OutputKind("known to be fastmc's, as one table of ratings looks like another", lambda _: False, is_table=True)

@@ -1,0 +1,101 @@
+"""Scans the items for blocs, weighs each find against the other items, and names its members."""
+
+import numpy as np
+from scipy.special import expit
+
+from fastmc._typing import Array
+from fastmc.attacks.blocs.bloc import Bloc, Scan
+from fastmc.attacks.blocs.class_scan import PRESENCE_WEIGHT, BestClasses, scan_classes
+from fastmc.attacks.blocs.rating_events import events_of
+from fastmc.attacks.blocs.trait_table import Tails, Trait, TraitTable
+from fastmc.attacks.blocs.traits import standard_traits
+from fastmc.attacks.calibration import SizeGroups
+from fastmc.attacks.context import SignalContext
+
+MIN_RATINGS = 8  # an item with fewer is not scanned
+_MAX_COVERAGE = 2 / 3  # of the accounts; where more have rated an item, added raters cannot be told from a camp
+_MIN_GROUP = 100  # items that are compared with each other
+_MARGIN = 4.0  # a bloc is likelier than not where chance would give it in one of e⁴ tables like this
+_MIN_SURPRISE = 4.5  # a weaker find is dropped; a lower value costs time, and changes little in the ranking
+_MIN_EXPLAINED_SHARE = 0.75  # of the extra events, for a narrower event to stand in for a wider one
+_MIN_OTHER_BLOCS = 3  # in the second scan; with fewer, the fans of a film and its sequel would be a bloc
+# The other raters must lie this share of the scale from the bloc, or the keenest fans of a good item would be one.
+_MIN_DISTANCE = 0.25
+_MIN_SECOND_DISTANCE = 0.35  # in the second scan, where the fans of a series support each other
+_ELSEWHERE = Tails("", "stand out together on other items too")
+
+
+class BlocSearch:
+    """Scans twice. In the second scan, the trait is an account's part in the first scan's finds on other items."""
+
+    def __init__(self, context: SignalContext) -> None:
+        self._context = context
+        counts = context.ratings.by_item.counts
+        self._items = np.flatnonzero(counts >= MIN_RATINGS)
+        self._has_room = counts[self._items] <= _MAX_COVERAGE * len(context.ratings.users)
+        self.tested_items = self._items[self._has_room]
+        self.blocs: list[Bloc] = []
+        if not len(self.tested_items):
+            return
+        self._groups = SizeGroups(counts[self._items], _MIN_GROUP)
+        self._events = list(events_of(context, self._items))
+        self._table = TraitTable.of(context, standard_traits(context))
+        self._first_results = scan_classes(context, self._table, self._items, self._events)
+        scans = self._calibrated(self._table, self._first_results, _MIN_DISTANCE)
+        self.blocs = self._blocs_of(scans)
+        if len(self.blocs) >= _MIN_OTHER_BLOCS:
+            table = TraitTable.of(context, [_blocs_elsewhere(context, self.blocs)])
+            results = scan_classes(context, table, self._items, self._events)
+            self.blocs = self._blocs_of(scans + self._calibrated(table, results, _MIN_SECOND_DISTANCE))
+
+    def probability(self, bloc: Bloc) -> float:
+        """That the bloc is real, given the number of tests."""
+        return float(expit(bloc.surprise - np.log(len(self._items) * len(self._events)) - _MARGIN))
+
+    def _calibrated(self, table: TraitTable, results: list[BestClasses], min_distance: float) -> list[Scan]:
+        """Where honest camps make large opinions common, it takes a much larger one to stand out."""
+        scans = []
+        for event, classes, first in zip(self._events, results, self._first_results, strict=True):
+            surprises = self._groups.surprise(classes.opinions, usual=first.largest_opinions)
+            surprises += PRESENCE_WEIGHT * np.minimum(classes.presences, surprises)
+            surprises *= self._has_room & ((1 - classes.other_rates) * event.other_distances > min_distance)
+            scans.append(Scan(self._items, table, event, classes, surprises))
+        return scans
+
+    def _blocs_of(self, scans: list[Scan]) -> list[Bloc]:
+        """At most one bloc for each item. Beside a real one, the honest raters would look like an opposite bloc."""
+        surprises = np.array([scan.surprises for scan in scans])
+        blocs = []
+        for row in np.flatnonzero(surprises.max(axis=0) > _MIN_SURPRISE).tolist():
+            strongest = scans[surprises[:, row].argmax()]
+            scan = _most_precise(strongest, scans, row)
+            blocs.append(Bloc.of(self._context, self._table, scan, row, float(strongest.surprises[row])))
+        return [bloc for bloc in blocs if bloc.surprise > _MIN_SURPRISE]
+
+
+def _most_precise(strongest: Scan, scans: list[Scan], row: int) -> Scan:
+    """The scan of a narrower event replaces the strongest one, if it explains most of the same ratings."""
+    min_extra = _MIN_EXPLAINED_SHARE * strongest.classes.n_extra[row]
+    rivals = [
+        scan
+        for scan in scans
+        if scan.event.is_push == strongest.event.is_push and scan.classes.n_extra[row] >= min_extra
+    ]
+    return min(rivals, key=lambda scan: (scan.event.value_mask.sum(), -scan.surprises[row]))
+
+
+def _blocs_elsewhere(context: SignalContext, blocs: list[Bloc]) -> Trait:
+    """For each rating: the number of other blocs that its account is in, given the account's length."""
+    by_user = context.ratings.by_user
+    of_cells = np.zeros(by_user.n_cells, np.uint8)
+    for bloc in blocs:
+        of_cells[bloc.cells[bloc.memberships > 0.5]] = 1
+
+    def values(block: slice) -> Array:
+        bounds = by_user.bounds(block)
+        own = of_cells[bounds[0] : bounds[-1]]
+        lengths = np.diff(bounds)
+        n_others = np.add.reduceat(own, bounds[:-1] - bounds[0], dtype=np.int32).repeat(lengths) - own
+        return np.asarray((n_others >= _MIN_OTHER_BLOCS) * n_others / np.sqrt(lengths).repeat(lengths))
+
+    return Trait(_ELSEWHERE, values, shows_fabrication=False)

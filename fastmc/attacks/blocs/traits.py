@@ -1,0 +1,91 @@
+"""The traits by which an item's raters are sorted into classes."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fastmc._typing import Array
+from fastmc.attacks.blocs.trait_table import Tails, Trait
+from fastmc.attacks.context import SignalContext
+from fastmc.attacks.habits import Habit, habits_of, profile_sums
+
+_BASE_AFFINITY = 0.1  # between any two items, because an account with more ratings is likelier to rate any item
+# Nearly all who rush to a new item are strangers to it, and come at another time. A few previews are no audience.
+_MIN_AUDIENCE_SHARE = 0.1
+
+
+def standard_traits(context: SignalContext) -> list[Trait]:
+    traits = [_habit_trait(context, habit) for habit in habits_of(context)]
+    return [*traits, _affinity_trait(context), *_account_traits(context), *_time_traits(context)]
+
+
+def _habit_trait(context: SignalContext, habit: Habit) -> Trait:
+    """The mean over the account's other ratings, standardised among accounts of similar length."""
+    by_user = context.ratings.by_user
+    sums = profile_sums(context, habit)
+    centres, spreads = context.user_groups.centre_and_spread(sums / by_user.counts)
+
+    def values(block: slice) -> Array:
+        rows = by_user.part(block)
+        n_others = (rows.counts - 1).astype(np.float32)
+        weights = (n_others > 0) / (np.maximum(n_others, 1) * spreads[block])
+        excess = sums[block] - n_others * centres[block]
+        return np.asarray((excess.repeat(rows.counts) - habit.terms(rows)) * weights.repeat(rows.counts))
+
+    return Trait(Tails(habit.low, habit.high), values)
+
+
+def _affinity_trait(context: SignalContext) -> Trait:
+    """How well the rated item goes with the account's other items."""
+    affinities = context.choice.affinities
+
+    def values(block: slice) -> Array:
+        bounds = context.ratings.by_user.bounds(block)
+        lengths = np.diff(bounds)
+        return np.asarray(affinities[bounds[0] : bounds[-1]] + (_BASE_AFFINITY * lengths).repeat(lengths))
+
+    tails = Tails("have rated little else like it", "")
+    return Trait(tails, values, shows_fabrication=False, min_outside_share=_MIN_AUDIENCE_SHARE)
+
+
+def _account_traits(context: SignalContext) -> Iterator[Trait]:
+    """The length, and scores of the whole profile that are standardised among accounts of similar length."""
+    lengths = context.ratings.by_user.counts
+    partners = context.partners
+
+    def trait(tails: Tails, values: Array) -> Trait:
+        centres, spreads = context.user_groups.centre_and_spread(values)
+        standardised = ((values - centres) / spreads).astype(np.float32)
+        return Trait(tails, lambda block: standardised[block].repeat(lengths[block]))
+
+    tails = Tails("have few ratings", "have very many ratings")
+    yield Trait(tails, lambda block: lengths[block].repeat(lengths[block]), shows_fabrication=False)
+    tails = Tails("pick items that do not go together", "pick items that are very much alike")
+    yield trait(tails, context.choice.coherence)
+    yield trait(Tails("rate more predictably than others", "show no taste of their own"), context.taste_log_ratios)
+    yield trait(Tails("share few items with anybody", "pick the same items as another account"), partners.same_items)
+    yield trait(Tails("", "give the same ratings as another account"), partners.same_ratings)
+    yield trait(Tails("", "give the same ratings as several other accounts"), partners.second_same_ratings)
+
+
+def _time_traits(context: SignalContext) -> Iterator[Trait]:
+    """How far each rating's time is from the mean time of its account's other ratings."""
+    timeline = context.timeline
+    times = context.ratings.cells.time_column
+    if timeline is None or times is None:
+        return
+
+    def distances(block: slice) -> Array:
+        bounds = context.ratings.by_user.bounds(block)
+        starts = bounds[:-1] - bounds[0]
+        lengths = np.diff(bounds)
+        own = timeline.repaired(times[bounds[0] : bounds[-1]])
+        is_known = np.isfinite(own)
+        own -= np.fmin.reduceat(own, starts).repeat(lengths)  # for precision
+        own[~is_known] = 0
+        n_others = np.add.reduceat(is_known, starts, dtype=np.int32).repeat(lengths) - 1
+        other_means = (np.add.reduceat(own, starts).repeat(lengths) - own) / np.maximum(n_others, 1)
+        return np.asarray(np.abs(own - other_means) * is_known)
+
+    tails = Tails("", "rated it at another time than their other items")
+    yield Trait(tails, distances, shows_fabrication=False, min_outside_share=_MIN_AUDIENCE_SHARE)
