@@ -8,8 +8,9 @@ from fastmc._typing import Array
 from fastmc.kernels.picks.edge_terms import N_TERMS, ItemSpace, add_candidate_terms, weighted_edges
 from fastmc.kernels.picks.neighbours import NewRows, PlainRows
 from fastmc.kernels.ranking.edge_sums import Graph, WeightedHistories
+from fastmc.kernels.ranking.group_scratch import ItemsOfQueries
 from fastmc.kernels.ranking.scoring import Scoring
-from fastmc.kernels.ranking.selection import ItemsOfQueries, Search
+from fastmc.kernels.ranking.selection import Search
 from fastmc.picks.events import Histories
 from fastmc.picks.graphs import GraphSource, item_space
 from fastmc.picks.pick_model import PickModel

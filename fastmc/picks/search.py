@@ -1,8 +1,9 @@
 """The top-N kernel on threads."""
 
 from fastmc.kernels.ranking.catalogue import PackedCatalogue
+from fastmc.kernels.ranking.group_scratch import ItemsOfQueries
 from fastmc.kernels.ranking.heaps import TopLists
-from fastmc.kernels.ranking.selection import QUERIES_PER_GROUP, ItemsOfQueries, Search, select_top_items
+from fastmc.kernels.ranking.selection import QUERIES_PER_GROUP, Search, select_top_items
 from fastmc.runtime.workers import Workers, spans
 
 # Smaller tasks keep all threads busy and let Ctrl-C act sooner. Larger ones spend less time in Python.

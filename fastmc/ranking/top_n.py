@@ -11,9 +11,10 @@ from fastmc.factors.model import Model
 from fastmc.factors.model_cache import cached
 from fastmc.kernels.arrays import aligned_zeros, padded_width
 from fastmc.kernels.ranking.catalogue import PackedCatalogue, pack_catalogue
+from fastmc.kernels.ranking.group_scratch import ItemsOfQueries
 from fastmc.kernels.ranking.heaps import TopLists
 from fastmc.kernels.ranking.scoring import Scoring
-from fastmc.kernels.ranking.selection import QUERIES_PER_GROUP, ItemsOfQueries, Search
+from fastmc.kernels.ranking.selection import QUERIES_PER_GROUP, Search
 from fastmc.picks.search import best_items
 from fastmc.ranking.rankable import RankableModel
 from fastmc.ranking.reranking import reranked

@@ -15,6 +15,7 @@ from fastmc.kernels.simd.vector import LANES, load, prefetch, splat, store
 
 MAX_CHANNELS = 4
 
+_EDGES_AHEAD = 4 * LANES  # of a row that comes soon; the processor finds the rest of a longer one by itself
 _PANEL_SHIFT = np.uint32(LANES.bit_length() - 1)
 
 
@@ -48,8 +49,10 @@ class WeightedHistories(NamedTuple):
 
 
 @inlined
-def add_edges(histories: WeightedHistories, query: int, places: Array, sums: Array, touched_panels: Array) -> None:
-    """Add the query's edges to the sums at their items' places, and set the panels that they touch to 1."""
+def add_edges(
+    histories: WeightedHistories, query: int, places: Array, sums: Array, touched_panels: Array, marks: bool
+) -> None:
+    """Add the query's edges to the sums at their items' places. If `marks`, set the panels that they touch to 1."""
     last_cell = histories.indptr[query + 1] - 1
     for channel in range(len(histories.weights)):
         indptr, columns, values = histories.graphs[channel]
@@ -57,14 +60,16 @@ def add_edges(histories: WeightedHistories, query: int, places: Array, sums: Arr
             weight = histories.weights[channel, cell]
             if weight == 0:
                 continue
-            upcoming = indptr[histories.items[min(cell + 1, last_cell)]]
-            prefetch(columns, upcoming)
-            prefetch(values, upcoming)
+            upcoming = indptr[histories.items[min(cell + 2, last_cell)]]
+            for edge in range(upcoming, upcoming + _EDGES_AHEAD, LANES):
+                prefetch(columns, edge)
+                prefetch(values, edge)
             item = histories.items[cell]
             for edge in range(np.uintp(indptr[item]), np.uintp(indptr[item + 1])):
                 place = places[columns[edge]]
                 sums[place] += weight * values[edge]
-                touched_panels[place >> _PANEL_SHIFT] = 1
+                if marks:
+                    touched_panels[place >> _PANEL_SHIFT] = 1
 
 
 @kernel

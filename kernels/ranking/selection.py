@@ -3,9 +3,9 @@
 An item's raw score is a dot product plus a sum of edges, and bounds its score from above. So the full score is
 computed only where the raw score reaches a threshold, which rises as the list improves.
 
-The items come in order of falling norm. Those in the head of the catalogue are touched by many edges, so their sums
-join the dot products as dense tiles. In the tail, only the few touched items are scored one by one, if their sum and
-their norm could make the list. The scan of dot products stops when no later item can reach any threshold.
+The items come in order of falling norm. Those in the head of the catalogue are touched by many edges, so all their raw
+scores are computed, as dense tiles. In the tail, the few touched items are scored one by one, if their sum and their
+norm could make the list. The scan of the others stops when no later item can reach any threshold.
 """
 
 from typing import NamedTuple
@@ -13,14 +13,23 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmc._typing import Array
-from fastmc.kernels.arrays import aligned_zeros, padded_width
 from fastmc.kernels.compiler import inlined, kernel
-from fastmc.kernels.picks.edge_terms import dot_of_rows
-from fastmc.kernels.ranking.catalogue import PackedCatalogue
+from fastmc.kernels.ranking.catalogue import TILE_SIZE, PackedCatalogue, add_dots_with_panel, dot_with_item
 from fastmc.kernels.ranking.edge_sums import WeightedHistories, add_edges
+from fastmc.kernels.ranking.group_scratch import (
+    N_BUNDLES,
+    GroupScratch,
+    ItemsOfQueries,
+    cells_of,
+    close_items,
+    load_group,
+    reopen_items,
+    take_sums,
+    take_touched_panels,
+)
 from fastmc.kernels.ranking.heaps import TopLists, sort_best_first
 from fastmc.kernels.ranking.scoring import ROUNDING_MARGIN, Scoring, offer_item
-from fastmc.kernels.simd.tiles import HEIGHT, add_outer, load_tile, store_tile, transpose
+from fastmc.kernels.simd.tiles import transpose
 from fastmc.kernels.simd.vector import (
     LANES,
     Vector,
@@ -30,26 +39,13 @@ from fastmc.kernels.simd.vector import (
     lowest_bit,
     magnitude,
     splat,
-    sqrt,
     store,
+    where_above,
 )
 
 QUERIES_PER_GROUP = LANES  # a smaller group takes as long as a full one
 
-HEAD_PANELS = 256  # the sums of a longer head would not stay in the second cache
-_TILE_SIZE = LANES * LANES
 _SMALLEST_SUM = 1e-30
-
-
-class ItemsOfQueries(NamedTuple):
-    """Sparse rows of items, such as those that each query must not get."""
-
-    indptr: Array
-    columns: Array
-    rows: Array  # each query's row; a row past the end is empty
-
-    def part(self, queries: slice) -> "ItemsOfQueries":
-        return self._replace(rows=self.rows[queries])
 
 
 class Search(NamedTuple):
@@ -71,20 +67,6 @@ class Search(NamedTuple):
         )
 
 
-class _Scratch(NamedTuple):
-    """The working memory for one group of queries. Each query has one lane."""
-
-    queries: Array  # (depth, 16)
-    query_norms: Array  # (16,)
-    thresholds: Array  # (16,): the least raw score with which an item could enter each list
-    closed: Array  # (panels, 16): for each lane, a bit for each item that is blocked or has been dealt with
-    sums: Array  # (places,): one query's edges
-    touched_panels: Array  # 1 for each panel in which `sums` may hold something
-    tiles: Array  # one tile of raw scores, as (items, lanes); then each lane's sums in the head
-    largest_sums: Array  # (16,): of each lane's sums in the head
-    head_panels: int
-
-
 def select_top_items(
     search: Search, catalogue: PackedCatalogue, allowed: ItemsOfQueries | None, lists: TopLists
 ) -> None:
@@ -92,48 +74,34 @@ def select_top_items(
 
     Of two items with the same score, the lower row wins. An item whose score is NaN is left out.
     """
-    n_panels = catalogue.spare_place // LANES
-    head_panels = min(n_panels, HEAD_PANELS) if len(search.histories.weights) else 0
-    scratch = _Scratch(
-        queries=aligned_zeros(catalogue.vectors.shape[1], LANES),
-        query_norms=aligned_zeros(LANES),
-        thresholds=aligned_zeros(LANES),
-        closed=np.zeros((n_panels + 1, LANES), np.uint16),
-        sums=aligned_zeros(catalogue.spare_place + LANES),
-        touched_panels=aligned_zeros(padded_width(n_panels + 1) + LANES),
-        tiles=aligned_zeros(_TILE_SIZE * (head_panels + 2)),
-        largest_sums=aligned_zeros(LANES),
-        head_panels=head_panels,
-    )
     if allowed is None:
-        _select(search, catalogue, lists, scratch)
+        _select(search, catalogue, lists, GroupScratch.of(catalogue, len(search.histories.weights) > 0))
     else:
-        _select_allowed(search, catalogue, allowed, lists, scratch)
+        _select_allowed(search, catalogue, allowed, lists, GroupScratch.of(catalogue, has_edges=False))
 
 
 @kernel
-def _select(search: Search, catalogue: PackedCatalogue, lists: TopLists, scratch: _Scratch) -> None:
+def _select(search: Search, catalogue: PackedCatalogue, lists: TopLists, scratch: GroupScratch) -> None:
+    n_panels = len(catalogue.panels)
+    has_tail = scratch.head_panels < n_panels
     for first in range(0, len(search.vectors), LANES):
         count = min(LANES, len(search.vectors) - first)
-        _load_group(search.vectors, first, count, scratch)
+        load_group(search.vectors, first, count, scratch)
         for lane in range(count):
-            _close_blocked(search, first + lane, lane, catalogue.places, scratch.closed, True)
+            query = first + lane
+            close_items(search.seen, query, lane, catalogue.places, scratch)
+            close_items(search.excluded, query, lane, catalogue.places, scratch)
             if scratch.head_panels:
-                add_edges(search.histories, first + lane, catalogue.places, scratch.sums, scratch.touched_panels)
-                _move_head_sums(lane, catalogue, scratch)
-                _offer_touched_tail(search, first + lane, lane, catalogue, lists, scratch)
+                add_edges(search.histories, query, catalogue.places, scratch.sums, scratch.touched_panels, has_tail)
+                for panel in range(scratch.head_panels):
+                    store(scratch.tiles, panel * TILE_SIZE + lane * LANES, take_sums(panel, catalogue, scratch))
+                _offer_touched_tail(search, query, lane, catalogue, lists, scratch)
 
-        for panel in range(len(catalogue.vectors) // LANES):
-            # By Cauchy–Schwarz, no item from here on has a larger raw score than this.
-            bounds = load(scratch.query_norms, 0) * catalogue.norms[panel * LANES]
-            if panel < scratch.head_panels:
-                bounds += load(scratch.largest_sums, 0)
-            if not lanes_reaching(bounds, load(scratch.thresholds, 0)):
-                break
-            _score_panel(catalogue.vectors, panel, scratch)
-            _offer_panel(catalogue.rows, panel, first, count, search.scoring, lists, scratch)
+        if scratch.head_panels:
+            _offer_head(catalogue, first, count, search.scoring, lists, scratch)
+        _offer_untouched_tail(catalogue, first, count, search.scoring, lists, scratch)
 
-        for panel in range(len(scratch.closed)):
+        for panel in range(scratch.head_panels, n_panels):
             for lane in range(LANES):
                 scratch.closed[panel, lane] = 0
         for query in range(first, first + count):
@@ -142,163 +110,136 @@ def _select(search: Search, catalogue: PackedCatalogue, lists: TopLists, scratch
 
 @kernel
 def _select_allowed(
-    search: Search, catalogue: PackedCatalogue, allowed: ItemsOfQueries, lists: TopLists, scratch: _Scratch
+    search: Search, catalogue: PackedCatalogue, allowed: ItemsOfQueries, lists: TopLists, scratch: GroupScratch
 ) -> None:
     for query in range(len(search.vectors)):
-        _close_blocked(search, query, 0, catalogue.places, scratch.closed, True)
-        add_edges(search.histories, query, catalogue.places, scratch.sums, scratch.touched_panels)
-        start, stop = _cells_of(allowed, query)
+        close_items(search.seen, query, 0, catalogue.places, scratch)
+        close_items(search.excluded, query, 0, catalogue.places, scratch)
+        add_edges(search.histories, query, catalogue.places, scratch.sums, scratch.touched_panels, True)
+        start, stop = cells_of(allowed, query)
         for item in allowed.columns[start:stop]:
             place = catalogue.places[item]
             if place < len(catalogue.rows) and not (scratch.closed[place // LANES, 0] >> (place % LANES)) & 1:
                 edges = scratch.sums[place] * catalogue.edge_scales[place]
-                raw_score = edges + dot_of_rows(search.vectors, query, catalogue.vectors, place)
+                raw_score = edges + dot_with_item(catalogue.panels, place, search.vectors, query)
                 offer_item(lists, query, item, raw_score, search.scoring, -np.inf)
         sort_best_first(lists, query)
 
-        _close_blocked(search, query, 0, catalogue.places, scratch.closed, False)
+        reopen_items(search.seen, query, catalogue.places, scratch)
+        reopen_items(search.excluded, query, catalogue.places, scratch)
         for first_panel in range(0, len(scratch.closed), LANES):
-            panels = _take_touched_panels(first_panel, scratch)
+            panels = take_touched_panels(first_panel, scratch)
             while panels:
                 store(scratch.sums, (first_panel + lowest_bit(panels)) * LANES, splat(0))
                 panels &= panels - 1
 
 
 @inlined
-def _load_group(queries: Array, first: int, count: int, scratch: _Scratch) -> None:
-    """Put `count` queries in the lanes. Unused lanes repeat the last query."""
-    depth = queries.shape[1]
-    for lane in range(LANES):
-        scratch.thresholds[lane] = -np.inf if lane < count else np.inf
-        query = first + min(lane, count - 1)
-        for k in range(depth):
-            scratch.queries[k, lane] = queries[query, k]
-    squares = splat(0)
-    for k in range(depth):
-        values = load(scratch.queries, k * LANES)
-        squares += values * values
-    store(scratch.query_norms, 0, sqrt(squares) * (1 + ROUNDING_MARGIN))
-
-
-@inlined
-def _cells_of(items: ItemsOfQueries, query: int) -> tuple[int, int]:
-    """Where a query's cells start and stop."""
-    row = np.intp(items.rows[query])
-    if row >= len(items.indptr) - 1:
-        return 0, 0
-    return items.indptr[row], items.indptr[row + 1]
-
-
-@inlined
-def _close(blocked: ItemsOfQueries, query: int, lane: int, places: Array, closed: Array, is_closed: bool) -> None:
-    """Set the bits of the items that a query must not get, or clear the lane in their panels."""
-    start, stop = _cells_of(blocked, query)
-    for cell in range(start, stop):
-        place = np.intp(places[blocked.columns[np.uintp(cell)]])
-        panel = np.uintp(place // LANES)
-        closed[panel, lane] = (closed[panel, lane] | (1 << (place % LANES))) if is_closed else 0
-
-
-@inlined
-def _close_blocked(search: Search, query: int, lane: int, places: Array, closed: Array, is_closed: bool) -> None:
-    _close(search.seen, query, lane, places, closed, is_closed)
-    _close(search.excluded, query, lane, places, closed, is_closed)
-
-
-@inlined
-def _take_sums(panel: int, catalogue: PackedCatalogue, scratch: _Scratch) -> Vector:
-    """The scaled sums of a panel's edges. They are set to 0 for the next query."""
-    sums = load(scratch.sums, panel * LANES) * load(catalogue.edge_scales, panel * LANES)
-    store(scratch.sums, panel * LANES, splat(0))
-    return sums
-
-
-@inlined
-def _take_touched_panels(first_panel: int, scratch: _Scratch) -> int:
-    """A bit for each of 16 panels that is touched. The marks are set to 0 for the next query."""
-    panels: int = lanes_reaching(load(scratch.touched_panels, first_panel), 1)
-    store(scratch.touched_panels, first_panel, splat(0))
-    return panels
-
-
-@inlined
-def _head_stride(scratch: _Scratch) -> int:
-    """The distance between two lanes' sums. It is no power of two, or all lanes would compete for one cache set."""
-    return (scratch.head_panels + 1) * LANES
-
-
-@inlined
-def _move_head_sums(lane: int, catalogue: PackedCatalogue, scratch: _Scratch) -> None:
-    start = _TILE_SIZE + lane * _head_stride(scratch)
-    largest = splat(0)
-    for panel in range(scratch.head_panels):
-        sums = _take_sums(panel, catalogue, scratch)
-        store(scratch.tiles, start + panel * LANES, sums)
-        largest = larger(sums, largest)
-    store(scratch.tiles, 0, largest)
-    scratch.largest_sums[lane] = 0
-    for place in range(LANES):
-        scratch.largest_sums[lane] = max(scratch.largest_sums[lane], scratch.tiles[place] * (1 + ROUNDING_MARGIN))
-
-
-@inlined
 def _offer_touched_tail(
-    search: Search, query: int, lane: int, catalogue: PackedCatalogue, lists: TopLists, scratch: _Scratch
+    search: Search, query: int, lane: int, catalogue: PackedCatalogue, lists: TopLists, scratch: GroupScratch
 ) -> None:
     """Deal with the items after the head that the query's edges touch, and close them for the scan."""
-    n_panels = len(catalogue.vectors) // LANES
+    n_panels = len(catalogue.panels)
+    spare_tile = scratch.head_panels * TILE_SIZE
     threshold = scratch.thresholds[lane]
     for first_panel in range(scratch.head_panels, n_panels, LANES):
-        panels = _take_touched_panels(first_panel, scratch) & ((1 << min(LANES, n_panels - first_panel)) - 1)
+        panels = take_touched_panels(first_panel, scratch) & ((1 << min(LANES, n_panels - first_panel)) - 1)
         while panels:
             panel = first_panel + lowest_bit(panels)
             panels &= panels - 1
-            sums = _take_sums(panel, catalogue, scratch)
+            sums = take_sums(panel, catalogue, scratch)
             touched = lanes_reaching(magnitude(sums), _SMALLEST_SUM) & ~np.intp(scratch.closed[panel, lane])
             scratch.closed[panel, lane] |= touched
             bounds = sums + scratch.query_norms[lane] * load(catalogue.norms, panel * LANES)
             hopeful = touched & lanes_reaching(bounds + ROUNDING_MARGIN * magnitude(sums), threshold)
-            store(scratch.tiles, 0, sums)
+            store(scratch.tiles, spare_tile, sums)
             while hopeful:
                 slot = lowest_bit(hopeful)
                 hopeful &= hopeful - 1
                 place = panel * LANES + slot
-                raw_score = scratch.tiles[slot] + dot_of_rows(search.vectors, query, catalogue.vectors, place)
+                raw_score = scratch.tiles[spare_tile + slot] + dot_with_item(
+                    catalogue.panels, place, search.vectors, query
+                )
                 if raw_score >= threshold:
                     threshold = offer_item(lists, query, catalogue.rows[place], raw_score, search.scoring, threshold)
     scratch.thresholds[lane] = threshold
 
 
 @inlined
-def _score_panel(vectors: Array, panel: int, scratch: _Scratch) -> None:
-    """The raw scores of a panel's items for the queries, in as many tiles as this processor needs."""
-    if panel < scratch.head_panels:
-        transpose(scratch.tiles, _TILE_SIZE + panel * LANES, _head_stride(scratch), 0, LANES)
-    else:
-        for place in range(LANES):
-            store(scratch.tiles, place * LANES, splat(0))
-    depth = vectors.shape[1]
-    for top in range(0, LANES, HEIGHT):
-        tile = load_tile(scratch.tiles, top * LANES, LANES)
-        for k in range(depth):
-            tile = add_outer(tile, vectors, (panel * LANES + top) * depth + k, depth, load(scratch.queries, k * LANES))
-        store_tile(scratch.tiles, top * LANES, LANES, tile)
+def _offer_head(
+    catalogue: PackedCatalogue, first: int, count: int, scoring: Scoring, lists: TopLists, scratch: GroupScratch
+) -> None:
+    """Complete the raw scores of the head. Offer the highest first, so that few others reach the thresholds."""
+    for bundle in range(N_BUNDLES):
+        store(scratch.bundle_maxima, bundle * LANES, splat(-np.inf))
+    for panel in range(scratch.head_panels):
+        tile = panel * TILE_SIZE
+        transpose(scratch.tiles, tile, LANES, tile, LANES)
+        add_dots_with_panel(catalogue.panels, panel, scratch.queries, scratch.tiles, tile)
+        for offset in range(tile, tile + TILE_SIZE, LANES):
+            bundle = offset % (N_BUNDLES * LANES)
+            store(
+                scratch.bundle_maxima, bundle, larger(load(scratch.tiles, offset), load(scratch.bundle_maxima, bundle))
+            )
+
+    pivots = _nth_largest(scratch.bundle_maxima, lists.items.shape[1])
+    n_items = min(scratch.head_panels * LANES, len(catalogue.rows))
+    used_lanes = (1 << count) - 1  # an unused lane has no list, and its threshold would not stop an infinite score
+    for is_second_pass in range(2):
+        for place in range(n_items):
+            raw_scores = load(scratch.tiles, place * LANES)
+            lanes = lanes_reaching(raw_scores, pivots) ^ -is_second_pass
+            lanes &= used_lanes & lanes_reaching(raw_scores, load(scratch.thresholds, 0))
+            if lanes:
+                _offer_to_lanes(lanes, catalogue.rows[place], place * LANES, first, scoring, lists, scratch)
 
 
 @inlined
-def _offer_panel(
-    item_rows: Array, panel: int, first: int, count: int, scoring: Scoring, lists: TopLists, scratch: _Scratch
+def _nth_largest(rows: Array, n: int) -> Vector:
+    """In each lane, or −∞ if there are too few rows. The first `n` rows end up sorted."""
+    if n > len(rows):
+        return splat(-np.inf)
+    for row in range(1, len(rows)):
+        carried = load(rows, row * LANES)
+        for offset in range(0, min(row, n) * LANES, LANES):
+            held = load(rows, offset)
+            store(rows, offset, larger(carried, held))
+            carried = where_above(carried, held, held, carried)
+        store(rows, row * LANES, carried)
+    return load(rows, (n - 1) * LANES)
+
+
+@inlined
+def _offer_untouched_tail(
+    catalogue: PackedCatalogue, first: int, count: int, scoring: Scoring, lists: TopLists, scratch: GroupScratch
 ) -> None:
-    """Score each item of a panel for the queries whose threshold it reaches, and offer it to their lists."""
-    # An unused lane has no list and no user. Its threshold alone would not stop an infinite raw score.
+    """Scan the items after the head, whose raw scores are their dot products unless they are closed."""
+    tile = scratch.head_panels * TILE_SIZE
     used_lanes = (1 << count) - 1
-    for slot in range(min(LANES, len(item_rows) - panel * LANES)):
-        lanes = used_lanes & lanes_reaching(load(scratch.tiles, slot * LANES), load(scratch.thresholds, 0))
-        while lanes:
-            lane = lowest_bit(lanes)
-            lanes &= lanes - 1
-            if not (scratch.closed[panel, lane] >> slot) & 1:
-                item = item_rows[panel * LANES + slot]
-                raw_score = scratch.tiles[slot * LANES + lane]
-                threshold = scratch.thresholds[lane]
-                scratch.thresholds[lane] = offer_item(lists, first + lane, item, raw_score, scoring, threshold)
+    for panel in range(scratch.head_panels, len(catalogue.panels)):
+        # By Cauchy–Schwarz, no item from here on has a larger dot product than this.
+        bounds = load(scratch.query_norms, 0) * catalogue.norms[panel * LANES]
+        if not lanes_reaching(bounds, load(scratch.thresholds, 0)):
+            break
+        for slot in range(LANES):
+            store(scratch.tiles, tile + slot * LANES, splat(0))
+        add_dots_with_panel(catalogue.panels, panel, scratch.queries, scratch.tiles, tile)
+        for slot in range(min(LANES, len(catalogue.rows) - panel * LANES)):
+            offset = tile + slot * LANES
+            lanes = used_lanes & lanes_reaching(load(scratch.tiles, offset), load(scratch.thresholds, 0))
+            if lanes:
+                for lane in range(LANES):
+                    lanes &= ~((np.intp(scratch.closed[panel, lane]) >> slot & 1) << lane)
+                _offer_to_lanes(lanes, catalogue.rows[panel * LANES + slot], offset, first, scoring, lists, scratch)
+
+
+@inlined
+def _offer_to_lanes(
+    lanes: int, item: int, offset: int, first: int, scoring: Scoring, lists: TopLists, scratch: GroupScratch
+) -> None:
+    """Offer an item to the lists of the lanes whose bits are set. Its raw scores are at `offset` in the tiles."""
+    while lanes:
+        lane = lowest_bit(lanes)
+        lanes &= lanes - 1
+        raw_score = scratch.tiles[np.uintp(offset + lane)]
+        scratch.thresholds[lane] = offer_item(lists, first + lane, item, raw_score, scoring, scratch.thresholds[lane])

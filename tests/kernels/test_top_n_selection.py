@@ -13,9 +13,10 @@ from scipy.special import expit
 from fastmc.kernels.arrays import aligned_copy
 from fastmc.kernels.ranking.catalogue import pack_catalogue
 from fastmc.kernels.ranking.edge_sums import Graph, WeightedHistories
+from fastmc.kernels.ranking.group_scratch import ItemsOfQueries
 from fastmc.kernels.ranking.heaps import TopLists
 from fastmc.kernels.ranking.scoring import ScoreRule, Scoring, pick_floor
-from fastmc.kernels.ranking.selection import ItemsOfQueries, Search, select_top_items
+from fastmc.kernels.ranking.selection import Search, select_top_items
 from fastmc.runtime.workers import Workers
 from support import dense_kernels
 from support.random_problems import random_problem
@@ -91,7 +92,7 @@ def test_the_lists_are_those_of_brute_force(seed, n, rule, n_channels, head_pane
     scores[~is_open] = -np.inf
 
     lists = TopLists.empty(37, n)
-    with mock.patch("fastmc.kernels.ranking.selection.HEAD_PANELS", head_panels):
+    with mock.patch("fastmc.kernels.ranking.group_scratch.HEAD_PANELS", head_panels):
         select(queries, item_vectors, users, items, rated, rule, lists, histories, scales, allowed)
 
     assert_array_equal(lists.lengths, np.minimum(n, is_open.sum(axis=1)))
