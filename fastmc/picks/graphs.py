@@ -27,7 +27,7 @@ from fastmc.runtime.workers import Workers, spans
 # More edges give slightly better lists, and cost time and memory in proportion.
 _EDGE_FACTOR = 0.43  # a row has this × items^0.6 edges, within the range
 _EDGE_RANGE = 48, 256
-_CHEAP_WORK = 4e6  # a small table has more edges, as long as picks × edges stays below this
+_CHEAP_WORK = 2e6  # a small table has more edges, as long as picks × edges stays below this
 _EDGES_IN_TIME = 64
 _EDGES_PER_PICK = 32  # a rare item's further neighbours are chance
 _EDGES_PER_PICK_IN_LARGE_GRAPHS = 6

@@ -15,7 +15,7 @@ from fastmc.runtime.workers import Workers
 _MOST_USERS = 6000
 _MOST_TARGETS = 10_000
 _MOST_CELLS = 1 << 20  # in the users' histories
-_TARGET_SHARE = 0.15
+_TARGET_SHARE = 0.1
 _MOST_TARGETS_OF_A_USER = 10
 _MOST_LATEST_TARGETS = 4  # more would teach less about the very next pick
 
