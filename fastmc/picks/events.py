@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from fastmc._typing import Array
-from fastmc.data.array_ops import offsets, pair_keys
+from fastmc.data.array_ops import offsets
 from fastmc.data.rows import ReadableRows, SparseRows
 from fastmc.kernels.arrays import read_only
 from fastmc.kernels.picks.timelines import latest_cells
@@ -45,11 +45,13 @@ class Histories(NamedTuple):
     def times_or_zeros(self) -> Array:
         return np.zeros(len(self.items)) if self.times is None else self.times
 
-    def holds(self, users: Array, items: Array) -> Array:
-        """Marks the pairs that are among these picks, of which there must be some."""
-        keys = pair_keys(np.arange(len(self.indptr) - 1).repeat(self.lengths), self.items)
-        wanted = pair_keys(users, items)
-        return np.asarray(keys.take(keys.searchsorted(wanted), mode="clip") == wanted)
+    def holds(self, items: Array) -> Array:
+        """Marks the items that are among a user's picks. `items` has a row for each user."""
+        users = np.arange(len(items)).repeat(self.lengths)
+        picks, slots = np.divmod(np.flatnonzero(items[users] == self.items[:, None]), items.shape[1])
+        is_held = np.zeros(items.shape, bool)
+        is_held[users[picks], slots] = True
+        return is_held
 
     def select(self, keep: Array) -> "Histories":
         """Only the picks that the mask `keep` marks."""

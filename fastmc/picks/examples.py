@@ -13,6 +13,7 @@ from fastmc.kernels.ranking.scoring import Scoring
 from fastmc.kernels.ranking.selection import Search
 from fastmc.picks.events import Histories
 from fastmc.picks.graphs import GraphSource, item_space
+from fastmc.picks.inner_split import InnerSplit
 from fastmc.picks.pick_model import PickModel
 from fastmc.picks.search import best_items
 from fastmc.picks.sequences import channel_weights
@@ -21,10 +22,9 @@ from fastmc.picks.table import PickTable
 from fastmc.picks.weights import Weights, band_filters
 from fastmc.runtime.workers import Workers, spans
 
-# More candidates take longer, and teach the weights about places that no list reaches.
-_BEST_CANDIDATES = 32
-_POPULAR_CANDIDATES = 12
-_POPULAR_ITEMS = 48
+# Each query also gets a few of the most popular items as candidates. More would take longer, and teach no more.
+_POPULAR_CANDIDATES = 8
+_POPULAR_ITEMS = 40
 _QUERIES_PER_TASK = 256
 
 
@@ -43,11 +43,11 @@ def examples_of(
     spectrum: Spectrum,
     sources: list[GraphSource],
     lateness: Array,
-    queries: Histories,
-    targets: Histories,
+    split: InnerSplit,
     workers: Workers,
 ) -> Examples:
     """The candidates are the best items under the `start` weights. A query without a target among them is dropped."""
+    queries = split.queries
     with_order = len(sources) > 1
     space = item_space(spectrum.vectors, table.dampings)
     weights = channel_weights(queries, space.dampings, with_order)
@@ -63,8 +63,8 @@ def examples_of(
     model = PickModel(spectrum, graphs, start, table.item_counts)
     histories = WeightedHistories.of(queries.indptr, queries.items, weights, graphs)
     sums = model.channel_sums(histories, workers)
-    candidates, is_filled = _candidates(model, queries, histories, sums, workers)
-    is_target = targets.holds(np.arange(len(candidates))[:, None], candidates) & is_filled
+    candidates, is_filled = _candidates(model, queries, histories, sums, split.n_best, workers)
+    is_target = split.targets.holds(candidates) & is_filled
     has_target = is_target.any(axis=1)
     candidates = candidates[has_target]
 
@@ -95,7 +95,7 @@ def _weighted(raw: NewRows, is_in_time: bool, space: ItemSpace, weights: Array, 
 
 
 def _candidates(
-    model: PickModel, queries: Histories, histories: WeightedHistories, sums: Array, workers: Workers
+    model: PickModel, queries: Histories, histories: WeightedHistories, sums: Array, n_best: int, workers: Workers
 ) -> tuple[Array, Array]:
     """Each query's best items, and then some popular ones. Also marks the places that count.
 
@@ -105,13 +105,13 @@ def _candidates(
     rows = np.arange(len(vectors), dtype=np.uint32)
     seen = ItemsOfQueries(histories.indptr, histories.items, rows)
     search = Search(vectors, histories, seen, seen._replace(indptr=seen.indptr[:1]), Scoring())
-    best = best_items(search, model.catalogue(workers), _BEST_CANDIDATES, workers)
+    best = best_items(search, model.catalogue(workers), n_best, workers)
 
     # The queries take turns through the most popular items.
     by_count = np.argsort(-model.counts, kind="stable")[:_POPULAR_ITEMS].astype(np.uint32)
     n_turns = max(1, len(by_count) // _POPULAR_CANDIDATES)
     popular = by_count[rows[:, None] % n_turns + n_turns * np.arange(min(_POPULAR_CANDIDATES, len(by_count)))]
-    is_repeat = (popular[:, :, None] == best.items[:, None]).any(axis=2) | queries.holds(rows[:, None], popular)
+    is_repeat = (best.items.T.copy()[:, None] == popular.T.copy()).any(axis=0).T | queries.holds(popular)
     return np.hstack([best.items, popular]), np.hstack([best.is_filled, ~is_repeat])
 
 

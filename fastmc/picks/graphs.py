@@ -25,15 +25,16 @@ from fastmc.runtime.memory import check_memory
 from fastmc.runtime.workers import Workers, spans
 
 # More edges give slightly better lists, and cost time and memory in proportion.
-_EDGE_FACTOR = 0.43  # a row has this × items^0.6 edges, within the range
+_EDGE_FACTOR = 0.15  # a row has this × items^0.7 edges, within the range
 _EDGE_RANGE = 48, 256
 _CHEAP_WORK = 2e6  # a small table has more edges, as long as picks × edges stays below this
 _EDGES_IN_TIME = 64
-_EDGES_PER_PICK = 32  # a rare item's further neighbours are chance
-_EDGES_PER_PICK_IN_LARGE_GRAPHS = 6
-_LARGE_GRAPH = 1 << 24  # edges
 
-_KEY_POWER = 0.85  # of the damping by which edges compete; 0 would keep only those to popular items
+# A rare item's further neighbours are chance. A graph takes the first limit that keeps it to the size of _FULL_ROWS.
+_EDGES_PER_PICK = 32, 16, 8, 6, 4, 3
+_FULL_ROWS = 1 << 17
+
+_KEY_POWER = 0.9  # of the damping by which edges compete; 0 would keep only those to popular items
 _ITEMS_PER_TASK = 512
 _TASKS_PER_THREAD = 8  # the results of so many wait in memory before they are joined
 
@@ -124,7 +125,7 @@ class SharedUsers(GraphSource):
 
     def __init__(self, table: PickTable, min_users: int) -> None:
         most_edges = max(
-            _EDGE_FACTOR * np.count_nonzero(table.item_counts) ** 0.6, _CHEAP_WORK / (table.by_user.n_cells + 1)
+            _EDGE_FACTOR * np.count_nonzero(table.item_counts) ** 0.7, _CHEAP_WORK / (table.by_user.n_cells + 1)
         )
         super().__init__(table, int(np.clip(most_edges, *_EDGE_RANGE)), min_users)
         self._table = table
@@ -156,9 +157,10 @@ def item_space(vectors: Array, dampings: Array) -> ItemSpace:
 
 
 def _edge_limits(counts: Array, most_edges: int) -> Array:
-    limits = np.minimum(most_edges, _EDGES_PER_PICK * counts)
-    if limits.sum() > _LARGE_GRAPH:
-        limits = np.minimum(most_edges, _EDGES_PER_PICK_IN_LARGE_GRAPHS * counts)
+    for per_pick in _EDGES_PER_PICK:
+        limits = np.minimum(most_edges, per_pick * counts)
+        if limits.sum() <= _FULL_ROWS * most_edges:
+            break
     return np.asarray(limits, np.int64)
 
 

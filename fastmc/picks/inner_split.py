@@ -13,20 +13,26 @@ from fastmc.runtime.workers import Workers
 
 # A larger hold-out learns the weights more exactly, but takes longer and thins the table that they are learned on.
 _MOST_USERS = 6000
-_MOST_TARGETS = 10_000
+_MOST_TARGETS = 20_000
 _MOST_CELLS = 1 << 20  # in the users' histories
-_TARGET_SHARE = 0.1
-_MOST_TARGETS_OF_A_USER = 10
+_MOST_RANDOM_TARGETS = 10  # of one user
 _MOST_LATEST_TARGETS = 4  # more would teach less about the very next pick
 
 # Users with a smaller share of the picks are left out of the table altogether, which needs no copy of it.
 _NEGLIGIBLE_SHARE = 0.05
+
+# The share of a history that is held out, and how many of the user's best items are candidates. A small table gets
+# less of both, since every user loses picks there, and learning takes most of the time.
+_SMALL_TABLE = 400_000  # picks
+_SMALL_EFFORT = 0.1, 22
+_LARGE_EFFORT = 0.15, 80
 
 
 class InnerSplit(NamedTuple):
     users: Array  # ascending
     whole: Histories
     is_target: Array  # for each pick of `whole`
+    n_best: int  # how many of a user's best items are to be candidates
 
     @classmethod
     def of(cls, events: Events, takes_latest: bool, seed: int) -> "InnerSplit":
@@ -35,8 +41,9 @@ class InnerSplit(NamedTuple):
         counts = events.rows.counts
         eligible = np.flatnonzero(counts >= 2)
         users = random.choice(eligible, min(len(eligible), _MOST_USERS), replace=False)
-        most = _MOST_LATEST_TARGETS if takes_latest else _MOST_TARGETS_OF_A_USER
-        n_targets = np.clip(np.rint(_TARGET_SHARE * counts[users]), 1, most).astype(np.int64)
+        share, n_best = _SMALL_EFFORT if events.rows.n_cells < _SMALL_TABLE else _LARGE_EFFORT
+        most = _MOST_LATEST_TARGETS if takes_latest else _MOST_RANDOM_TARGETS
+        n_targets = np.clip(np.rint(share * counts[users]), 1, most).astype(np.int64)
         is_within = (n_targets.cumsum() <= _MOST_TARGETS) & (counts[users].cumsum() - counts[users] <= _MOST_CELLS)
         order = np.argsort(users[is_within])
         users = users[order]
@@ -48,7 +55,7 @@ class InnerSplit(NamedTuple):
         ages = np.arange(len(places)) - np.repeat(indptr[:-1], np.diff(indptr))
         is_target = np.zeros(len(whole.items), bool)
         is_target[places[ages < np.repeat(n_targets, np.diff(indptr))]] = True
-        return cls(users, whole, is_target)
+        return cls(users, whole, is_target, n_best)
 
     @property
     def queries(self) -> Histories:
@@ -74,7 +81,8 @@ class InnerSplit(NamedTuple):
         """The users' latest items, without those that the `thinned` table leaves out."""
         indptr, places = sequences.places_of(self.users)
         queries = np.arange(len(self.users)).repeat(np.diff(indptr))
-        is_dropped = self.targets.holds(queries, sequences.columns[places])
+        # The targets are the latest picks.
+        is_dropped = np.arange(len(places)) - indptr[queries] < self.targets.lengths[queries]
         is_dropped |= thinned.user_weights[self.users[queries]] == 0
         keep = np.ones(sequences.n_cells, bool)
         keep[places[is_dropped]] = False

@@ -69,7 +69,7 @@ def _learn(
     spectrum = Spectrum.of(table, seed, workers, min_users=min_users)
     sources = _sources(table, sequences, min_users, workers)
     late = np.ones(events.n_items) if sequences is None else lateness(sequences)
-    examples = examples_of(start, table, spectrum, sources, late, held_out.queries, held_out.targets, workers)
+    examples = examples_of(start, table, spectrum, sources, late, held_out, workers)
     return learned_weights(examples, start), spectrum
 
 

@@ -14,7 +14,7 @@ from fastmc.runtime.workers import Workers
 WIDTH = 64
 RANK = WIDTH - 1  # the last column stays 0 here, and carries popularity in a list's vectors
 
-_STEPS = 4  # the weakest components are still blurred then, but the graph makes up for that
+_STEPS = 3  # the weakest components are still blurred then, but the graph makes up for that
 _WARM_STEPS = 2
 _CORE_ITEMS = 1 << 16  # only the most picked items take part in the iteration, which bounds its dense work
 

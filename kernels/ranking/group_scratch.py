@@ -12,7 +12,8 @@ from fastmc.kernels.ranking.scoring import ROUNDING_MARGIN
 from fastmc.kernels.simd.vector import LANES, Vector, lanes_reaching, load, splat, sqrt, store
 
 HEAD_PANELS = 320  # the scores of a longer head would not stay in the second cache
-N_BUNDLES = 8 * LANES  # the head's items are dealt into so many bundles, whose best scores give a first guess
+_FRONT_SHARE = 5  # most of a list comes from the first fifth of a full head, which is called the front
+N_BUNDLES = 8 * LANES  # the front's items are dealt into so many bundles, whose best scores give a first guess
 
 
 class ItemsOfQueries(NamedTuple):
@@ -38,6 +39,7 @@ class GroupScratch(NamedTuple):
     tiles: Array  # the raw scores, as (items, lanes), of each panel of the head, and of one more panel
     bundle_maxima: Array  # (bundles, 16)
     head_panels: int
+    front_panels: int
 
     @classmethod
     def of(cls, catalogue: PackedCatalogue, has_edges: bool) -> "GroupScratch":
@@ -53,6 +55,7 @@ class GroupScratch(NamedTuple):
             tiles=aligned_zeros(TILE_SIZE * (head_panels + 1)),
             bundle_maxima=aligned_zeros(N_BUNDLES, LANES),
             head_panels=head_panels,
+            front_panels=min(head_panels, 1 + HEAD_PANELS // _FRONT_SHARE),
         )
 
 

@@ -3,8 +3,8 @@
 An item's raw score is a dot product plus a sum of edges, and bounds its score from above. So the full score is
 computed only where the raw score reaches a threshold, which rises as the list improves.
 
-The items come in order of falling norm. Those in the head of the catalogue are touched by many edges, so all their raw
-scores are computed, as dense tiles. In the tail, the few touched items are scored one by one, if their sum and their
+The items come in order of falling norm. Those in the head of the catalogue are touched by many edges, so their sums
+join the dot products as dense tiles. In the tail, the few touched items are scored one by one, if their sum and their
 norm could make the list. The scan of the others stops when no later item can reach any threshold.
 """
 
@@ -98,8 +98,8 @@ def _select(search: Search, catalogue: PackedCatalogue, lists: TopLists, scratch
                 _offer_touched_tail(search, query, lane, catalogue, lists, scratch)
 
         if scratch.head_panels:
-            _offer_head(catalogue, first, count, search.scoring, lists, scratch)
-        _offer_untouched_tail(catalogue, first, count, search.scoring, lists, scratch)
+            _offer_front(catalogue, first, count, search.scoring, lists, scratch)
+        _offer_rest(catalogue, first, count, search.scoring, lists, scratch)
 
         for panel in range(scratch.head_panels, n_panels):
             for lane in range(LANES):
@@ -166,13 +166,13 @@ def _offer_touched_tail(
 
 
 @inlined
-def _offer_head(
+def _offer_front(
     catalogue: PackedCatalogue, first: int, count: int, scoring: Scoring, lists: TopLists, scratch: GroupScratch
 ) -> None:
-    """Complete the raw scores of the head. Offer the highest first, so that few others reach the thresholds."""
+    """Complete the raw scores of the first panels. Offer the highest first, so that few others reach the thresholds."""
     for bundle in range(N_BUNDLES):
         store(scratch.bundle_maxima, bundle * LANES, splat(-np.inf))
-    for panel in range(scratch.head_panels):
+    for panel in range(scratch.front_panels):
         tile = panel * TILE_SIZE
         transpose(scratch.tiles, tile, LANES, tile, LANES)
         add_dots_with_panel(catalogue.panels, panel, scratch.queries, scratch.tiles, tile)
@@ -183,7 +183,7 @@ def _offer_head(
             )
 
     pivots = _nth_largest(scratch.bundle_maxima, lists.items.shape[1])
-    n_items = min(scratch.head_panels * LANES, len(catalogue.rows))
+    n_items = min(scratch.front_panels * LANES, len(catalogue.rows))
     used_lanes = (1 << count) - 1  # an unused lane has no list, and its threshold would not stop an infinite score
     for is_second_pass in range(2):
         for place in range(n_items):
@@ -210,19 +210,27 @@ def _nth_largest(rows: Array, n: int) -> Vector:
 
 
 @inlined
-def _offer_untouched_tail(
+def _offer_rest(
     catalogue: PackedCatalogue, first: int, count: int, scoring: Scoring, lists: TopLists, scratch: GroupScratch
 ) -> None:
-    """Scan the items after the head, whose raw scores are their dot products unless they are closed."""
-    tile = scratch.head_panels * TILE_SIZE
+    """Scan the other panels. In the tail, an item that is not closed has no edges."""
     used_lanes = (1 << count) - 1
-    for panel in range(scratch.head_panels, len(catalogue.panels)):
+    for panel in range(scratch.front_panels, len(catalogue.panels)):
         # By Cauchy–Schwarz, no item from here on has a larger dot product than this.
         bounds = load(scratch.query_norms, 0) * catalogue.norms[panel * LANES]
-        if not lanes_reaching(bounds, load(scratch.thresholds, 0)):
+        tile = min(panel, scratch.head_panels) * TILE_SIZE
+        if panel < scratch.head_panels:
+            transpose(scratch.tiles, tile, LANES, tile, LANES)
+            largest = splat(-np.inf)
+            for offset in range(tile, tile + TILE_SIZE, LANES):
+                largest = larger(load(scratch.tiles, offset), largest)
+            if not lanes_reaching(bounds + largest + ROUNDING_MARGIN * magnitude(largest), load(scratch.thresholds, 0)):
+                continue
+        elif lanes_reaching(bounds, load(scratch.thresholds, 0)):
+            for offset in range(tile, tile + TILE_SIZE, LANES):
+                store(scratch.tiles, offset, splat(0))
+        else:
             break
-        for slot in range(LANES):
-            store(scratch.tiles, tile + slot * LANES, splat(0))
         add_dots_with_panel(catalogue.panels, panel, scratch.queries, scratch.tiles, tile)
         for slot in range(min(LANES, len(catalogue.rows) - panel * LANES)):
             offset = tile + slot * LANES

@@ -66,7 +66,7 @@ def dense_scores(dots, users, items, rule):
     n=st.sampled_from([1, 3, 10, 200]),
     rule=st.sampled_from(ScoreRule),
     n_channels=st.sampled_from([0, 1, 4]),
-    head_panels=st.sampled_from([1, 4, 256]),
+    head_panels=st.sampled_from([1, 6, 256]),
     has_own_candidates=st.booleans(),
 )
 def test_the_lists_are_those_of_brute_force(seed, n, rule, n_channels, head_panels, has_own_candidates):
