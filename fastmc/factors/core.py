@@ -15,8 +15,8 @@ from fastmc.kernels.arrays import read_only
 from fastmc.kernels.factors.pattern_rows import LEFT_OUT, keep_cells
 from fastmc.runtime.workers import Pass, Workers
 
-_BUSY = 8  # ratings; a higher number makes the core smaller, and its factors less exact
-_THIN_SAMPLE = 16_384  # rows of each side; a side with fewer thin rows is in the core as a whole
+_BUSY = 10  # ratings; a higher number makes the core smaller, and its factors less exact
+_THIN_SAMPLE = 12_000  # rows of each side; a side with fewer thin rows is in the core as a whole
 
 _RATINGS_PER_ROW = 20  # what a row costs a sweep, with its prior
 _MAX_SHARE_OF_WORK = 0.6  # a larger core would not pay for adding the tail

@@ -70,12 +70,12 @@ def test_a_cut_equals_the_dense_one(seed, n_rows, n_columns):
 
 
 def test_the_core_holds_the_busy_rows_and_a_sample():
-    counts = np.tile([1, 2, 1, 1, 3, 1, 1, 1, 2, 9], 2000)
+    counts = np.tile([1, 2, 1, 1, 3, 1, 1, 1, 2, 10], 2000)
     found = core.find_core(counts, counts)
-    assert np.count_nonzero(counts[found.users] == 9) == 2000
+    assert np.count_nonzero(counts[found.users] == 10) == 2000
     assert len(found.users) == 2000 + 1500
-    assert core.find_core(counts + 6, counts + 6) is not None
-    assert core.find_core(counts + 7, counts + 7) is None
+    assert core.find_core(counts + 8, counts + 8) is not None
+    assert core.find_core(counts + 9, counts + 9) is None
 
 
 def test_the_core_predicts_as_well_as_the_whole_table(model, train, test):

@@ -20,7 +20,7 @@ _SEED_SIZE = 0.16  # small, because the other factors are already fitted
 _MAX_PATTERN_SEEDS = 16
 _WHITENING_RIDGE = 0.3  # a share of the mean eigenvalue; it keeps weak covariates from being blown up
 _LEAST_RATIO_TO_NOISE = 1.2  # noise gives 0.8 to 1, and real tables 1.6 or more
-_SEED_STEP = 3.0  # times the Newton step; the prior shrinks a long seed sooner than it grows a short one
+_SEED_STEP = 1.5  # times the Newton step; the prior shrinks a long seed sooner than it grows a short one
 _MIN_WEIGHT = 0.02  # of a rating; with less, the Newton step is too long on nearly separable data
 
 

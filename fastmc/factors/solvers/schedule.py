@@ -22,7 +22,7 @@ _TOLERANCE = 2.5e-3  # the gain that a finished fit may leave, as a share of its
 # The tolerance shrinks for a table below either size. Sweeps of a small table are cheap. In a sparse one, each row
 # follows its own few ratings, so their predictions settle before those of other cells do.
 _AMPLE_RATINGS = 80_000
-_AMPLE_RATINGS_PER_ID = 20
+_AMPLE_RATINGS_PER_ID = 6
 # It also shrinks if the model saves fewer nats than this, since spare factors then take long to switch off.
 _AMPLE_SIGNAL = 0.18
 _LEAST_SHARE = 0.02
@@ -85,13 +85,16 @@ class Schedule:
         The changes fall by about the same rate in each sweep. The sum of that series is the gain that is left.
         """
         self.age += 1
-        may_stop = self.age >= self.earliest_stop
-        if may_stop and change > self.last_change:  # some rows have begun to oscillate
+        if self.age >= self.earliest_stop and change > self.last_change:  # some rows have begun to oscillate
             self.step_size = max(_MIN_STEP_SIZE, _STEP_DECAY * self.step_size)
         rate = change / self.last_change if change < _SLOWEST_RATE * self.last_change else _SLOWEST_RATE
         self.last_change = change
         signal = min(1, max(_LEAST_SHARE, ((entropy - loss) / _AMPLE_SIGNAL) ** 2))
-        return may_stop and change * rate / (1 - rate) <= self.tolerance * signal * loss
+        gain_left = change * rate / (1 - rate)
+        limit = self.tolerance * signal * loss
+        if self.age == self.earliest_stop - 1 and self.age > AGE_TO_REVIVE + 0 and rate > 0:
+            return gain_left <= limit / 2
+        return self.age >= self.earliest_stop and gain_left <= limit
 
     def wait_for_new_factors(self, by_user: ReadableRows) -> None:
         self.earliest_stop = self.age + _AGE_TO_STOP
