@@ -15,6 +15,7 @@ from fastmc.runtime.workers import Pass, Workers, spans
 Multiply = Callable[[Array, Array], Array]
 
 _ROWS_PER_SPAN = 4096  # enough work to hand to a thread, and few enough rows to sum in float32
+_ROWS_IN_CACHE = 512
 _NOISE_SHARE = 1e-6  # an eigenvalue below this share of the largest is the rounding noise of float32
 _CLEAR_SHARE = 10 * _NOISE_SHARE
 _TINY = 1e-20
@@ -79,8 +80,11 @@ def times(tall: Array, small: Array, workers: Workers, out: Array | None = None)
     small = aligned_copy(small)
 
     def multiply(span: slice) -> None:
-        rows = tall[span].copy() if out is tall else tall[span]
-        dense_products.tall_times_small(rows, small, result[span])
+        if out is not tall:
+            dense_products.tall_times_small(tall[span], small, result[span])
+            return
+        for piece in spans(span.stop - span.start, _ROWS_IN_CACHE):
+            dense_products.tall_times_small(tall[span][piece].copy(), small, result[span][piece])
 
     workers.map(multiply, row_spans(len(tall)))
     return result
@@ -91,14 +95,26 @@ def inner(left: Array, right: Array, workers: Workers, width: int | None = None,
 
     All are contiguous float32, and the widths are multiples of 16.
     """
+    if left is right and width is None:
+        return _symmetric_inner(left, right, workers, weights)
+    return _inner(left, right, workers, width, weights, is_symmetric=False)
 
+
+def _symmetric_inner(left: Array, right: Array, workers: Workers, weights: Array | None = None) -> Array:
+    upper = _inner(left, right, workers, None, weights, is_symmetric=True)
+    return np.where(np.tri(len(upper), dtype=bool), upper.T, upper)
+
+
+def _inner(
+    left: Array, right: Array, workers: Workers, width: int | None, weights: Array | None, is_symmetric: bool
+) -> Array:
     def multiply(span: slice) -> Array:
         rows = right[span]
         if weights is not None:
             rows = aligned_empty(*rows.shape)
             dense_products.scale_rows(right[span], weights[span], rows)
         part = aligned_zeros(left.shape[1], width or right.shape[1])
-        dense_products.add_inner(left[span], rows, part)
+        dense_products.add_inner(left[span], rows, is_symmetric, part)
         return part
 
     blocks = row_spans(len(left)) or [slice(0)]  # without rows, one empty block gives the zeros
@@ -157,7 +173,7 @@ def _iterate(multiply: Multiply, basis: Array, steps: int, workers: Workers) -> 
         to_orthonormal = _orthonormalizer(basis, workers)
         times(basis, to_orthonormal, workers, out=basis)
         image = multiply(basis, spare)
-        smallest = max(0.0, float(np.linalg.eigvalsh(inner(basis, image, workers))[0]))
+        smallest = max(0.0, float(np.linalg.eigvalsh(_symmetric_inner(basis, image, workers))[0]))
         if step == 0:
             dense_products.subtract_multiples(image, basis, smallest / 2, basis, 0.0)
         else:

@@ -29,7 +29,7 @@ def seconds_per_multiply_add():
     tall = aligned_zeros(2048, 64)
     out = aligned_zeros(64, 64)
     n_multiply_adds = tall.size * 4  # each entry meets a row of 64 numbers, which is 4 vectors
-    return fastest(lambda: dense_products.add_inner(tall, tall, out), rounds=50) / n_multiply_adds
+    return fastest(lambda: dense_products.add_inner(tall, tall, False, out), rounds=50) / n_multiply_adds
 
 
 @functools.lru_cache(maxsize=1)

@@ -156,8 +156,7 @@ class RatedIds:
 def _set_unknown_row(side: Side, workers: Workers) -> None:
     """An unknown id is believed to be any one of the rated rows, before its ratings."""
     rated = side.without_last_row()
-    middle = len(rated) // 2
-    median_tightness = np.partition(rated.tightness, middle)[middle]
+    median_tightness = np.sort(rated.tightness)[len(rated) // 2]  # np.partition is slow where most values are equal
     centre, spread = column_moments(rated.prior_means, workers)
     side.means[-1] = centre
     side.prior_means[-1] = centre

@@ -30,13 +30,17 @@ def tall_times_small(tall: Array, small: Array, out: Array) -> None:
 
 
 @kernel
-def add_inner(left: Array, right: Array, out: Array) -> None:
-    """Add left.T @ right to `out`, for as many columns of `right` as `out` has. Both its sides are multiples of 16."""
+def add_inner(left: Array, right: Array, is_symmetric: bool, out: Array) -> None:
+    """Add left.T @ right to `out`, for as many columns of `right` as `out` has. Both its sides are multiples of 16.
+
+    Of a symmetric result, only the upper triangle is valid.
+    """
     height, width = out.shape
     for first_row in range(0, len(left), _ROWS_IN_CACHE):
         end_row = min(first_row + _ROWS_IN_CACHE, len(left))
         for out_row in range(0, height, HEIGHT):
-            for column in range(0, width, LANES):
+            first_column = out_row - out_row % LANES if is_symmetric else 0
+            for column in range(first_column, width, LANES):
                 tile = load_tile(out, out_row * width + column, width)
                 for row in range(first_row, end_row):
                     tile = add_outer(tile, left, row * height + out_row, 1, load(right, row * right.shape[1] + column))

@@ -11,7 +11,7 @@ from fastmc.factors.side import Side, width_for
 from fastmc.factors.solvers.initialization import leading_item_factors
 from fastmc.factors.solvers.residuals import projected_residuals, residual_product
 from fastmc.factors.solvers.solver import Problem
-from fastmc.linalg import inner, inverse_root, principal_axes, random_start, scaled, sum_partners, times
+from fastmc.linalg import inner, random_start, scaled, sum_partners, times
 from fastmc.runtime.workers import Workers
 
 _POWER_STEPS = 3
@@ -99,6 +99,7 @@ class PatternProducts:
 
 def _whitening(covariates: Array, counts: Array, workers: Workers) -> tuple[Array, float]:
     """A matrix that nearly whitens the covariates over all ratings, and their sum of squares after it."""
-    eigenvalues, axes = principal_axes(inner(covariates, covariates, workers, weights=counts.astype(np.float32)))
-    scales = inverse_root(eigenvalues + _WHITENING_RIDGE * eigenvalues.mean())
-    return axes * scales, float(eigenvalues @ scales**2)
+    gram = inner(covariates, covariates, workers, weights=counts.astype(np.float32))
+    ridge = _WHITENING_RIDGE * gram.diagonal().mean() + 1e-30
+    whitener = np.linalg.inv(np.linalg.cholesky(gram + ridge * np.eye(len(gram)))).T
+    return whitener, float((whitener * (gram @ whitener)).sum())

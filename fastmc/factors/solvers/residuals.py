@@ -33,7 +33,7 @@ def _projected_residuals(rows: SparseRows, own: Array, left: Array, other: Array
     product = aligned_zeros(len(own), right.shape[1])
     _residual_product(rows, own, product, other, liked, right)
     out = aligned_zeros(left.shape[1], right.shape[1])
-    add_inner(left, product, out)
+    add_inner(left, product, False, out)
     return out
 
 

@@ -92,7 +92,7 @@ class Schedule:
         signal = min(1, max(_LEAST_SHARE, ((entropy - loss) / _AMPLE_SIGNAL) ** 2))
         gain_left = change * rate / (1 - rate)
         limit = self.tolerance * signal * loss
-        if self.age == self.earliest_stop - 1 and self.age > AGE_TO_REVIVE + 0 and rate > 0:
+        if self.age == self.earliest_stop - 1 and rate > 0:  # one sweep early, if very little is left
             return gain_left <= limit / 2
         return self.age >= self.earliest_stop and gain_left <= limit
 
