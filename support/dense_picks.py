@@ -35,3 +35,30 @@ def pick_scores(model, events):
     """The score of every item for every user who has picks."""
     scores = (history_weights(model, events) @ item_matrices(model)).sum(axis=0)
     return (scores + max(model.weights.popularity, 1e-5) * model.popularities) * model.item_scales
+
+
+def shared_sums(is_picked, user_weights):
+    """The two sums of each pair of items in the graph of shared users, and the number of those users."""
+    others = 1 - np.eye(is_picked.shape[1])
+    sums = (is_picked.T * user_weights) @ is_picked * others
+    return np.array([sums, 0 * sums]), is_picked.T.astype(int) @ is_picked * others
+
+
+def nearby_sums(is_picked, times):
+    """The same for the graph of nearby picks."""
+    places = np.where(is_picked, np.argsort(np.argsort(np.where(is_picked, times, np.inf))), np.nan)
+    gaps = places[:, None, :] - places[:, :, None]
+    follows = (gaps >= 1) & (gaps <= 16)
+    sums = np.where(follows, 0.8 ** (gaps - 1), 0).sum(axis=0)
+    n_users = follows.sum(axis=0)
+    return np.array([sums, sums.T]), n_users + n_users.T
+
+
+def edge_terms(sums, vectors, dampings, is_in_time):
+    """Each term of each pair of items, or 0 where the pair has no edge."""
+    g, h = sums * np.outer(dampings, dampings)
+    r = vectors.astype(float) @ vectors.T
+    kappa = (r / np.sqrt(np.outer(r.diagonal(), r.diagonal()))).clip(0)
+    shared = g, r, g * kappa, g / dampings[:, None], g**2, g * r, np.sqrt(g)
+    nearby = g, h, np.sqrt(g), np.sqrt(h), kappa**4, r, g * kappa
+    return np.array(nearby if is_in_time else shared) * sums.any(axis=0)

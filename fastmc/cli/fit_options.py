@@ -122,7 +122,7 @@ def note_features(ratings: "fastmc.Ratings", attributes: dict[str, Any], threads
         output.record(features=[use._asdict() for use in uses])
 
 
-def save_model(model: "Estimator", path: Path, history: bool, output: FileOutput) -> None:
+def save_model(model: "Estimator", path: Path, history: bool, output: FileOutput, lists: bool = False) -> None:
     model.set_params(n_jobs=None)  # --threads applies to this run, so it is not saved
-    model.save(path, history=history, overwrite=output.force)
+    model.save(path, history=history, lists=lists, overwrite=output.force)
     output.note_written(path)

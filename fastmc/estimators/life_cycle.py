@@ -67,7 +67,7 @@ class LifeCycleMixin(ModelEstimator[Fitted]):
             folded.model_ = fold(model, ratings, attributes, allow_unknown, workers)
         return folded
 
-    def save(self, path: FilePath, *, history: bool = True, overwrite: bool = False) -> None:
+    def save(self, path: FilePath, *, history: bool = True, lists: bool = False, overwrite: bool = False) -> None:
         """Write the model to one file, whole or not at all.
 
         Parameters
@@ -76,13 +76,18 @@ class LifeCycleMixin(ModelEstimator[Fitted]):
             Where to write. An older model there is replaced.
         history
             Whether the file holds who rated what.
+        lists
+            Build what lists need now, if no call has yet, so that the loaded model recommends without a wait.
         overwrite
             Also replace a file that is not a model.
         """
         model = self.sound_model_
         check_flag("history", history)
+        check_flag("lists", lists)
         check_output(path, MODEL, overwrite)
         with Workers(self.n_jobs) as workers:
+            if lists and history:  # a file without history always holds a pick model, and builds its own
+                model.picks.model(workers)
             save_model(path, model, self.get_params(), history, workers)
 
 

@@ -14,10 +14,10 @@ from fastmc.data.rows import SparseRows
 FeatureRows = scipy.sparse.csr_array  # float32, with a row for each id up to the last that has features
 Features = Mapping[Kind, FeatureRows]
 
-_RIDGE = 10.0  # a label's effect counts half when so many rows have it
-_STEPS = 20  # of conjugate gradients; more would fit only faint directions
+_RIDGES = 3.0, 30.0, 300.0  # a label's effect counts half when so many rows have it; a hold-out chooses one
+_STEPS = 15  # of conjugate gradients; more would fit only faint directions
 _MOST_ROWS = 1 << 16
-_MOST_ENTRIES = 1 << 22
+_MOST_ENTRIES = 1 << 21
 
 
 def with_attributes(
@@ -55,12 +55,26 @@ def rows_to_learn_from(matrix: FeatureRows, counts: Array) -> Array:
 
 def feature_effects(matrix: FeatureRows, targets: Array, min_rows: int) -> Array:
     """The coefficients for each column that at least `min_rows` rows have, and a last row with the intercept."""
+    halves = (
+        [(matrix[start::2], targets[start::2]) for start in (0, 1)] if len(targets) > 1 else [(matrix, targets)] * 2
+    )
+
+    def held_out_error(ridge: float) -> float:
+        effects = _ridge_regression(*halves[0], ridge, min_rows)
+        test_matrix, test_targets = halves[1]
+        return float(np.square(test_matrix @ effects[:-1] + effects[-1] - test_targets).sum())
+
+    return _ridge_regression(matrix, targets, min(_RIDGES, key=held_out_error), min_rows)
+
+
+def _ridge_regression(matrix: FeatureRows, targets: Array, ridge: float, min_rows: int) -> Array:
+    """By conjugate gradients on the centred columns, with their sizes as the preconditioner."""
     n_rows, width = matrix.shape
     n_rows = max(1, n_rows)
     means = matrix.sum(axis=0, dtype=np.float64) / n_rows
     target_means = targets.sum(axis=0, dtype=np.float64) / n_rows
     is_used = np.bincount(matrix.indices, minlength=width) >= min_rows
-    diagonal = matrix.multiply(matrix).sum(axis=0, dtype=np.float64) - n_rows * means**2 + _RIDGE
+    diagonal = matrix.multiply(matrix).sum(axis=0, dtype=np.float64) - n_rows * means**2 + ridge
     preconditioner = (is_used / diagonal)[:, None]
 
     effects = np.zeros((width, targets.shape[1]))
@@ -68,7 +82,7 @@ def feature_effects(matrix: FeatureRows, targets: Array, min_rows: int) -> Array
     direction = preconditioner * residual
     size = (residual * direction).sum(axis=0)
     for _ in range(_STEPS):
-        image = matrix.T @ (matrix @ direction - means @ direction) + _RIDGE * direction
+        image = matrix.T @ (matrix @ direction - means @ direction) + ridge * direction
         step = _ratio(size, (direction * image).sum(axis=0))
         effects += step * direction
         residual -= step * image

@@ -151,6 +151,16 @@ class NearbyPicks(GraphSource):
         nearby_pick_rows(_plain(self._sequences), _plain(self._by_item), self._by_item.codes, choice, scratch, out)
 
 
+def graph_sources(
+    table: PickTable, sequences: SparseRows | None, min_users: int, workers: Workers
+) -> list[GraphSource]:
+    """The second graph is there only if the picks have order, and so `sequences`."""
+    sources: list[GraphSource] = [SharedUsers(table, min_users)]
+    if sequences is not None:
+        sources.append(NearbyPicks(table, sequences, min_users, workers))
+    return sources
+
+
 def item_space(vectors: Array, dampings: Array) -> ItemSpace:
     norms = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
     return ItemSpace(vectors, np.divide(1, norms, out=np.zeros_like(norms), where=norms > 1e-15), dampings)

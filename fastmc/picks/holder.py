@@ -91,7 +91,7 @@ class Picks:
         """For a model without history. `new_users` has a row for each user, but only the new users' picks."""
         model = patched_without_history(self.model(workers), new_users, features, workers)
         features = _without_picking_users(features, new_users)
-        return Picks.of_model(model, None, self.seed, features, self.n_built_picks)
+        return Picks.of_model(model, None, self.seed, features, int(model.counts.sum()))
 
     def without_history(self, workers: Workers) -> "Picks":
         """A copy that does not show who picked what."""

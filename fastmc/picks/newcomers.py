@@ -24,7 +24,9 @@ def with_feature_effects(
         effects["item"] = feature_effects(features["item"][rows], targets, min_users)
     if "user" in features:
         rows = rows_to_learn_from(features["user"], events.rows.counts)
-        effects["user"] = feature_effects(features["user"][rows], _tastes(model, events, rows, workers), min_users)
+        tastes = _tastes(model, events, rows, workers)
+        to_queries = inverse_root(model.spectrum.eigenvalues).astype(np.float32)
+        effects["user"] = feature_effects(features["user"][rows], tastes, min_users) * to_queries
     model = replace(model, feature_effects=effects)
     place_new_items(model, features)
     return model
@@ -47,8 +49,8 @@ def new_user_vectors(model: PickModel, features: Features, rows: Array) -> Array
 
 
 def _tastes(model: PickModel, events: Events, rows: Array, workers: Workers) -> Array:
-    """Query vectors that rebuild the items' shares in each of these users' picks, less the mean of those vectors."""
+    """The items' shares in each of these users' picks, along the eigenvectors, less the mean of all those users."""
     histories = events.rows.take(rows)
     sums = sum_partners(histories, aligned_copy(model.spectrum.vectors * model.dampings[:, None]), workers)
-    tastes = sums / histories.counts[:, None] * inverse_root(model.spectrum.eigenvalues) ** 2
+    tastes = sums / histories.counts[:, None] * inverse_root(model.spectrum.eigenvalues)
     return np.asarray(tastes - tastes.sum(axis=0) / max(1, len(rows)))

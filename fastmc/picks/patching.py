@@ -12,9 +12,10 @@ from fastmc.kernels.ranking.edge_sums import Graph
 from fastmc.linalg import inverse_root, sum_partners
 from fastmc.picks.events import Events
 from fastmc.picks.features import Features
-from fastmc.picks.graphs import SharedUsers, item_space
+from fastmc.picks.graphs import graph_sources, item_space
 from fastmc.picks.newcomers import place_new_items
 from fastmc.picks.pick_model import PickModel
+from fastmc.picks.sequences import lateness, latest_sequences
 from fastmc.picks.spectrum import WIDTH
 from fastmc.picks.table import PickTable, item_dampings, user_weights
 from fastmc.runtime.workers import Workers
@@ -43,7 +44,7 @@ def patched(model: PickModel, events: Events, features: Features, workers: Worke
         model.spectrum.vectors[items] = _vectors_from_users(
             model, events.rows, table.by_item.take(items), items, workers
         )
-        model = _with_edges(model, table, items, workers)
+        model = _with_edges(model, events, table, items, workers)
     place_new_items(model, features)
     return model
 
@@ -60,7 +61,7 @@ def patched_without_history(model: PickModel, new_users: Events, features: Featu
 
     earlier_sums = vectors[items] * ((n_users[items] > 0) / item_dampings(model.counts[items]))[:, None]
     vectors[items] = 0
-    model.counts[items] += by_item.counts[items]
+    model.counts[:] += by_item.counts  # all of them: their difference from the model's would show these users' picks
     n_users[items] += by_item.counts[items]
     added = _vectors_from_users(model, new_users.rows, by_item.take(items), items, workers)
     vectors[items] = added + earlier_sums * item_dampings(model.counts[items])[:, None]
@@ -113,12 +114,25 @@ def _vectors_from_users(
     return np.asarray(sums * (dampings[items] / excess)[:, None])
 
 
-def _with_edges(model: PickModel, table: PickTable, items: Array, workers: Workers) -> PickModel:
+def _with_edges(model: PickModel, events: Events, table: PickTable, items: Array, workers: Workers) -> PickModel:
     """Build again the rows of these items, and those of their neighbours, whose edges lead back to them."""
-    source = SharedUsers(table, min_users=1)
-    rows = np.union1d(items, source.raw_rows(items, workers).columns)
+    sequences = latest_sequences(events, workers) if model.has_order else None
     space = item_space(model.spectrum.vectors, table.dampings)
-    (new,) = source.weighted_rows(rows, space, model.weights.edges[:1], workers)
-    n_items = len(model.counts)
-    joined = SparseRows(*model.graphs[0], n_items).with_rows(rows, SparseRows(*new, n_items).take(rows), n_items)
-    return replace(model, graphs=[Graph(joined.indptr, joined.columns, joined.codes), *model.graphs[1:]])
+    graphs: list[Graph] = []
+    for source in graph_sources(table, sequences, 1, workers):
+        rows = np.union1d(items, source.raw_rows(items, workers).columns)
+        new_graphs = source.weighted_rows(rows, space, model.weights.edges[source.channels], workers)
+        graphs += _with_rows(model.graphs[source.channels], rows, new_graphs)
+    if sequences is not None and model.trend is None:
+        model = replace(model, time_factors=lateness(sequences) ** np.float32(model.weights.lateness_power))
+    return replace(model, graphs=graphs)
+
+
+def _with_rows(graphs: list[Graph], rows: Array, new_graphs: list[Graph]) -> list[Graph]:
+    """Channels that share their edges, with these rows taken from `new_graphs`."""
+    n_items = len(graphs[0].indptr) - 1
+    joined: list[Graph] = []
+    for old, new in zip(graphs, new_graphs, strict=True):
+        both = SparseRows(*old, n_items).with_rows(rows, SparseRows(*new, n_items).take(rows), n_items)
+        joined.append(joined[0]._replace(values=both.codes) if joined else Graph(both.indptr, both.columns, both.codes))
+    return joined

@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from fastmc._typing import Array
 from fastmc.data.rows import SparseRows
 from fastmc.kernels.ranking.edge_sums import Graph
 from fastmc.picks.events import Events
 from fastmc.picks.examples import examples_of
 from fastmc.picks.features import Features
-from fastmc.picks.graphs import GraphSource, NearbyPicks, SharedUsers, item_space
+from fastmc.picks.graphs import graph_sources, item_space
 from fastmc.picks.inner_split import InnerSplit
 from fastmc.picks.learning import learned_weights
 from fastmc.picks.newcomers import with_feature_effects
@@ -35,14 +36,15 @@ def build_model(events: Events, features: Features, seed: int, min_users: int, w
     space = item_space(spectrum.vectors, table.dampings)
     items = np.arange(events.n_items)
     graphs: list[Graph] = []
-    for source in _sources(table, sequences, min_users, workers):
+    for source in graph_sources(table, sequences, min_users, workers):
         graphs += source.weighted_rows(items, space, weights.edges[source.channels], workers)
     trend = Trend.learned_from(events)
     time_factors = None
-    if trend is not None:
-        time_factors = trend.factors(events)
-    elif sequences is not None:
-        time_factors = lateness(sequences) ** np.float32(weights.lateness_power)
+    if trend is not None or sequences is not None:
+        time_factors = (
+            trend.factors(events) if trend else _lateness(table, sequences) ** np.float32(weights.lateness_power)
+        )
+        time_factors[table.item_counts < min_users] = 1  # it would tell when those few users picked the item
     model = PickModel(spectrum, graphs, weights, table.item_counts, trend, time_factors)
     return with_feature_effects(model, events, features, min_users, workers)
 
@@ -67,14 +69,10 @@ def _learn(
     if sequences is not None:
         sequences = held_out.thinned_sequences(sequences, table)
     spectrum = Spectrum.of(table, seed, workers, min_users=min_users)
-    sources = _sources(table, sequences, min_users, workers)
-    late = np.ones(events.n_items) if sequences is None else lateness(sequences)
-    examples = examples_of(start, table, spectrum, sources, late, held_out, workers)
+    sources = graph_sources(table, sequences, min_users, workers)
+    examples = examples_of(start, table, spectrum, sources, _lateness(table, sequences), held_out, workers)
     return learned_weights(examples, start), spectrum
 
 
-def _sources(table: PickTable, sequences: SparseRows | None, min_users: int, workers: Workers) -> list[GraphSource]:
-    sources: list[GraphSource] = [SharedUsers(table, min_users)]
-    if sequences is not None:
-        sources.append(NearbyPicks(table, sequences, min_users, workers))
-    return sources
+def _lateness(table: PickTable, sequences: SparseRows | None) -> Array:
+    return np.ones(len(table.item_counts), np.float32) if sequences is None else lateness(sequences)

@@ -36,6 +36,7 @@ SCHEMA: rules.Schema = {
         "order": rules.is_flag,
         "popularity": rules.number(*_WEIGHT_RANGE),
         "count_power": rules.number(-1, 1),
+        "lateness_power": rules.number(0, 3),
         "trend": rules.either(rules.is_null, rules.pair(rules.number(1e-30, 1e30), rules.number(0, 2))),
         "effects": rules.distinct(rules.one_of(*KINDS)),
     },
@@ -57,6 +58,7 @@ def packed(picks: Picks, workers: Workers) -> tuple[dict[str, Any], dict[str, Ar
         "order": model.has_order,
         "popularity": model.weights.popularity,
         "count_power": model.weights.count_power,
+        "lateness_power": model.weights.lateness_power,
         "trend": model.trend and list(model.trend),
         "effects": list(model.feature_effects),
     }
@@ -113,6 +115,7 @@ def _unpacked_model(
         checked_array(arrays, "pick_band_weights", np.float64, len(graphs), N_BANDS, within=_WEIGHT_RANGE),
         document["popularity"],
         document["count_power"],
+        document["lateness_power"],
     )
     effects = {
         kind: checked_array(

@@ -72,8 +72,8 @@ class Spectrum(NamedTuple):
 
 
 def _rank(table: PickTable) -> int:
-    n_rows = min(np.count_nonzero(table.by_user.counts), np.count_nonzero(table.item_counts))
-    return int(min(RANK, 1 + n_rows // _ROWS_PER_COMPONENT))
+    n_rows = min(int(np.count_nonzero(table.by_user.counts)), int(np.count_nonzero(table.item_counts)))
+    return min(RANK, 1 + n_rows // _ROWS_PER_COMPONENT)
 
 
 def _core_items(counts: Array) -> Array | slice:

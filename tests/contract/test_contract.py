@@ -242,7 +242,6 @@ def test_too_few_items_make_a_shorter_list(job, table):
 # Size
 
 
-@for_readers_of_ratings
 def test_a_job_too_large_is_refused_before_it_starts(job, table, monkeypatch):
     assert Ratings.from_frame(table).by_user.indptr.dtype == np.int64
     monkeypatch.setattr(memory, "_ALWAYS_FITS", 0)

@@ -70,6 +70,10 @@ def test_no_row_can_be_rebuilt_from_the_items_vectors(tmp_path, attack, n_users,
         model.save(tmp_path / "model", history=history)
         with np.load(tmp_path / "model") as file:
             guesses = attack(file["item_pattern"], file["pattern_strengths"], is_rated.sum(axis=0))
+            if not history:
+                strengths = np.sqrt(file["pick_eigenvalues"])
+                vectors = file["pick_vectors"] / (strengths + 1e-9)
+                guesses = np.vstack([guesses, attack(vectors, strengths, is_rated.sum(axis=0))])
         overlaps[history] = best_overlap(guesses, is_rated)
     assert overlaps[True] > 0.9
     assert overlaps[False] < 0.8
@@ -115,6 +119,7 @@ def test_the_file_does_not_show_what_was_folded_in(model, bare, train, tmp_path,
     folded.save(tmp_path / "next", history=False)
     with np.load(tmp_path / "bare") as before, np.load(tmp_path / "next") as after:
         assert after.files == before.files  # it has no second set of counts or vectors to subtract
+        assert_array_equal(after["pick_counts"], after["item_counts"][:-1])
     loaded = fastmc.load(tmp_path / "next")
     assert_array_equal(p_like(loaded, newcomer), p_like(folded, newcomer))
     assert len(loaded.recommend("new", exclude=newcomer).merge(model.recommend("u1"), on="item")) >= 8

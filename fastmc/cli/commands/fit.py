@@ -26,6 +26,9 @@ def fit(
         Path | None, typer.Option(metavar="MODEL", help="An older model to start from."), PathRole.OLD_MODEL
     ] = None,
     history: KeepHistory = True,
+    lists: Annotated[
+        bool, typer.Option("--lists", help="Also save what lists need, so that recommend starts at once.")
+    ] = False,
     allow_unknown: AllowUnknown = False,
     allow_shrink: AllowShrink = False,
     threads: Threads = None,
@@ -44,7 +47,7 @@ def fit(
     ratings = reading.read_ratings(files, threads, output, old_model)
     attributes = fitting.read_attributes(ratings, reading.encoding, threads)
     fit_model(model, ratings, output, **arguments, **attributes)
-    save_model(model, out, history, output)
+    save_model(model, out, history, output, lists)
 
 
 COMMAND = Command(
@@ -52,6 +55,7 @@ COMMAND = Command(
     preloads=["GS1MC"],
     examples=[
         "fit ratings.csv --out model.fastmc",
+        "fit ratings.csv --lists --out model.fastmc",
         "fit clicks.csv --implicit --out model.fastmc",
         "fit ratings.csv --init model.fastmc --out model.fastmc",
         'fit "logs/*.parquet" --out model.fastmc',
