@@ -16,7 +16,7 @@ _MOST_TUNING_USERS = 4000
 
 
 class Table:
-    """The training rows as a 0/1 matrix. A rival may learn from the likes alone, or from all that was rated."""
+    """The training rows as matrices of users by items."""
 
     def __init__(self, split):
         self.split = split
@@ -26,30 +26,36 @@ class Table:
         self.liked = train.rating.to_numpy() > 0 if "rating" in train else np.ones(len(train), bool)
         cells = self.user_ids.get_indexer(train.user), self.items
         shape = len(self.user_ids), len(self.item_ids)
-        self.matrices = {
-            name: (scipy.sparse.csr_array((values.astype(np.float32), cells), shape) > 0).astype(np.float32)
-            for name, values in {"rated": np.ones(len(train)), "likes": self.liked}.items()
-        }
-        self.sources = ["likes"] if self.liked.all() else ["likes", "rated"]
+
+        def marked(values):
+            return (scipy.sparse.csr_array((values.astype(np.float32), cells), shape) > 0).astype(np.float32)
+
+        self.rated = marked(np.ones(len(train)))
+        self.likes = marked(self.liked)
+        self.dislike_weights = [0] if self.liked.all() else [0, 0.2, 0.4, 0.6, 0.8, 1]
+
+    def matrix(self, dislike_weight):
+        """1 for a like, and this for a dislike."""
+        return self.likes + np.float32(dislike_weight) * (self.rated - self.likes)
 
     def quality(self, scores_of, n=10, most_users=None):
         """`scores_of` takes some users' rows, and gives their dense scores. Popularity breaks ties."""
         test = self.split.test
         user_ids = np.random.default_rng(0).permutation(test.user.unique())[:most_users]
         users = self.user_ids.get_indexer(user_ids)
-        tie_break = 1e-12 * self.matrices["likes"].sum(axis=0).astype(np.float64)
+        tie_break = 1e-12 * self.likes.sum(axis=0).astype(np.float64)
         lists = []
         for rows in _batches(users):
             scores = scores_of(rows) + tie_break
-            scores[self.matrices["rated"][rows].nonzero()] = -np.inf
+            scores[self.rated[rows].nonzero()] = -np.inf
             best = _largest(scores, n)
             lists.append(pd.DataFrame({"user": self.user_ids[rows].repeat(n), "item": self.item_ids[best.ravel()]}))
         return list_quality(pd.concat(lists), test[test.user.isin(user_ids)], n)
 
 
-def ease(table, source, penalty):
+def ease(table, dislike_weight, penalty):
     """Steck 2019: a ridge regression of each item on all the others."""
-    matrix = table.matrices[source]
+    matrix = table.matrix(dislike_weight)
     dense = matrix.toarray()
     gram = dense.T @ dense
     gram[np.diag_indices_from(gram)] += penalty
@@ -60,9 +66,9 @@ def ease(table, source, penalty):
     return lambda rows: matrix[rows] @ weights
 
 
-def rp3beta(table, source, n_neighbours, alpha, beta, normalises):
+def rp3beta(table, dislike_weight, n_neighbours, alpha, beta, normalises):
     """Paudel et al. 2016: a walk from item to user to item, which is steered away from popular items."""
-    matrix = table.matrices[source]
+    matrix = table.matrix(dislike_weight)
     item_counts = np.maximum(matrix.sum(axis=0), 1)
     to_items = scipy.sparse.diags_array(np.maximum(matrix.sum(axis=1), 1) ** -alpha) @ matrix
 
@@ -72,10 +78,10 @@ def rp3beta(table, source, n_neighbours, alpha, beta, normalises):
     return _neighbour_scores(matrix, to_items, weigh, n_neighbours, normalises)
 
 
-def item_knn(table, source, n_neighbours, shrinkage, normalises):
+def item_knn(table, dislike_weight, n_neighbours, shrinkage, normalises):
     """The cosine of two items' columns, shrunk where they have few users."""
-    matrix = table.matrices[source]
-    norms = np.sqrt(matrix.sum(axis=0))
+    matrix = table.matrix(dislike_weight)
+    norms = np.sqrt(matrix.power(2).sum(axis=0))
 
     def weigh(sources, targets, n_shared):
         return n_shared / (norms[sources] * norms[targets] + shrinkage)
@@ -93,7 +99,7 @@ def popularity(table, half_life_in_days=None):
     return lambda rows: np.tile(counts, (len(rows), 1))
 
 
-# The values that `best_settings` tries for each parameter after `source`. It starts from the middle ones.
+# The values that `best_settings` tries for each parameter after `dislike_weight`. It starts from the middle ones.
 CHOICES = {
     ease: [(1, 3, 10, 30, 50, 100, 200, 300, 500, 1000, 2000)],
     rp3beta: [(20, 50, 100, 200, 500, 1000, 2000), np.arange(1, 13) / 10, np.arange(8) / 10, (True, False)],
@@ -106,7 +112,7 @@ def best_settings(rival, table):
 
     They are chosen on the test itself, which favours the rival.
     """
-    choices = [table.sources, *(np.array(values).tolist() for values in CHOICES[rival])]
+    choices = [table.dislike_weights, *(np.array(values).tolist() for values in CHOICES[rival])]
 
     def settings_at(places):
         return tuple(values[place] for values, place in zip(choices, places, strict=True))

@@ -71,6 +71,13 @@ def test_grades(report, name):
     report(f"{name}: log-loss, graded", f"{loss(graded=True):.4f}", f"binary {loss(graded=False):.4f}")
 
 
+@pytest.mark.parametrize("name", ["ml-100k", "ml-1m"])
+def test_expected_ratings(report, name):
+    split = reference_split(name, graded=True)
+    errors = GS1MC().fit(split.train).predict_frame(split.test).expected_rating - split.test.rating
+    report(f"{name}: RMSE of the expected rating", f"{np.sqrt(np.mean(errors**2)):.4f}")
+
+
 @pytest.mark.parametrize("share", [0.95, 0.1, 0.05])
 def test_accuracy_as_in_the_paper(report, share):
     def mean(graded):

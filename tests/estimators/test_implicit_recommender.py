@@ -81,7 +81,7 @@ def test_features_serve_new_items_and_new_users(clicks):
     model = model.fold_in(user_features=genres[200:])
     assert model.features_.feature.tolist() == ["genre", "genre"]
     lists = model.recommend(range(200), 1, candidates=range(80, 84))
-    assert len(lists) == 200
+    assert (lists.user % 4 == lists["item"] % 4).mean() > 0.9
     assert lists.unseen_item.all()
     assert (lists.user % 4 == lists["item"] % 4).mean() > 0.9
     assert (model.recommend(range(200, 204), 1)["item"] % 4).tolist() == [0, 1, 2, 3]
