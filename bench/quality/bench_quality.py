@@ -97,10 +97,13 @@ def test_calibration(report, graded):
     report(f"{label}: calibration error", f"{errors[0]:.4f}", f"at most {max(errors):.4f} on 5 seeds")
 
 
-@pytest.mark.parametrize("ratings_per_user", [20, 100, 300])
+@pytest.mark.parametrize("ratings_per_user", [5, 20, 50, 100, 300])
 def test_interval_coverage(report, ratings_per_user):
-    data = generate_ratings(3000 * ratings_per_user + 20_000, 3000, 2000, with_truth=True)
-    test = data[:20_000]
-    bounds = GS1MC().fit(data[20_000:]).predict_frame(test, interval=0.9)
-    covered = test.p_like.between(bounds.p_low, bounds.p_high).mean()
-    report(f"generated, {ratings_per_user} ratings a user: coverage of 90% intervals", f"{covered:.1%}")
+    def coverage(rank):
+        data = generate_ratings(3000 * ratings_per_user + 20_000, 3000, 2000, rank=rank, with_truth=True)
+        test = data[:20_000]
+        bounds = GS1MC().fit(data[20_000:]).predict_frame(test, interval=0.9)
+        return test.p_like.between(bounds.p_low, bounds.p_high).mean()
+
+    shares = " / ".join(f"{coverage(rank):.1%}" for rank in (3, 12, 25))
+    report(f"generated, {ratings_per_user} ratings a user: 90% intervals cover, at rank 3 / 12 / 25", shares)

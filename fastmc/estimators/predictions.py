@@ -12,7 +12,8 @@ from fastmc.data.coding import Coded
 from fastmc.errors import ArgumentError, InputError, shown
 from fastmc.factors.model import Model
 from fastmc.factors.side import logits
-from fastmc.kernels.factors.likelihood_terms import sigmoid
+from fastmc.factors.uncertainty import logit_variances
+from fastmc.kernels.factors.likelihood_terms import moderation, sigmoid
 from fastmc.runtime.workers import Workers, spans
 
 _PAIRS_IN_CACHE = 1 << 15
@@ -63,7 +64,8 @@ def _expected_ratings(model: Model, user_rows: Array, item_rows: Array, p_like: 
 def _interval_columns(
     model: Model, user_rows: Array, item_rows: Array, p_like: Array, interval: float
 ) -> dict[str, Array]:
-    means, variances = logits(model.users.side, model.items.side, user_rows, item_rows).astype(np.float64)
+    variances = logit_variances(model, user_rows, item_rows)
+    means = np.log(p_like / (1 - p_like)) / moderation(variances)  # so that the mean of σ(logit) is P(like)
     deviations = np.sqrt(variances)
     margins = NormalDist().inv_cdf((1 + interval) / 2) * deviations
     # P(like) is moderated towards ½, so it can lie outside a narrow interval. That interval is widened to hold it.
