@@ -27,9 +27,9 @@ _MAX_SPREAD_RATIO = 1.6  # subspaces that differ more in their spread only separ
 _MIN_SHARE_OF_CAMPS = 0.65
 _MIN_SHARE_ALONG_CAMPS = 0.88
 
-# Finer groups must explain this share of the variance that two camps leave. Otherwise they are only the camps' wings.
-# Small groups look distinct by chance, so they must explain more.
-_MIN_SHARE_WITHIN_CAMPS = 0.65
+# Finer groups must explain much of the variance that two camps leave. Otherwise they are only the camps' wings. Small
+# groups look distinct by chance, and the more so the more there are. So k of them may leave only this share / (k − 1).
+_MAX_SHARE_LEFT = 0.7
 _MIN_SHARE_OF_LARGE_GROUPS = 0.4
 _LARGE_GROUP = 50
 
@@ -68,9 +68,11 @@ class GroupGate:
 
     def are_finer_than_camps(self, groups: ProposedGroups) -> bool:
         """Whether these groups are more than the `halves`, or the moderate and the radical wing of each."""
-        gain = self._space.explained_share(groups.assignment.labels) - self._share_of_halves
-        needed = _MIN_SHARE_OF_LARGE_GROUPS if _smallest_size(groups) >= _LARGE_GROUP else _MIN_SHARE_WITHIN_CAMPS
-        return groups.assignment.n_clusters > 2 and gain >= needed * (1 - self._share_of_halves)
+        _, n_clusters, labels = groups.assignment
+        are_large = _smallest_size(groups) >= _LARGE_GROUP
+        needed = _MIN_SHARE_OF_LARGE_GROUPS if are_large else 1 - _MAX_SHARE_LEFT / max(1, n_clusters - 1)
+        gain = self._space.explained_share(labels) - self._share_of_halves
+        return n_clusters > 2 and gain >= needed * (1 - self._share_of_halves)
 
 
 def _smallest_size(groups: ProposedGroups) -> int:

@@ -25,11 +25,11 @@ _FAR_ABOVE_THRESHOLD = 2.8
 _RELIABLE = 17  # the posterior variance of a weaker factor says little about one pair, and a common one replaces it
 
 # The common variance of the weak factors, as a multiple of the threshold, and its limit.
-_WEAK_VARIANCE = 8.5
+_WEAK_VARIANCE = 7.5
 _MAX_WEAK_VARIANCE = 1.7
 
 # The variance of the missed factors, for each factor near the threshold: a power of the threshold, up to a limit.
-_MISSED_VARIANCE = 1280
+_MISSED_VARIANCE = 800
 _MISSED_POWER = 1.85
 _MAX_MISSED_VARIANCE = 0.85
 _NEAR_IF_NONE_FOUND = 1.5  # a fit that finds no factor counts as having so many near the threshold

@@ -29,7 +29,7 @@ _MIN_VARIANCE = 1e-4
 
 # Centres are fitted to the same ratings that they then judge, so they look further apart than they are. This share of
 # a row's evidence is dropped to make up for that. Subspaces are calibrated without it.
-_EVIDENCE_DISCOUNT = 0.35
+_EVIDENCE_DISCOUNT = 0.3
 _RATINGS_FOR_HALF_DISCOUNT = 3
 
 
