@@ -23,6 +23,7 @@ from fastmc.factors.training import Job
 from fastmc.runtime.workers import Workers
 
 _FOLD_IN_SWEEPS = 12
+_SEED = 0  # the borders of segments follow the least change in a fit, and a poll must not get others with each seed
 _BINARY_SCALE = Scale(low=0, high=1, step=1, like_at=0.5, strictly_above=True)
 _BINARY_LIKELIHOOD = Likelihood.from_counts(np.ones(2), first_like=1)
 
@@ -33,7 +34,7 @@ def binary_job(job: Job, votes: ReadableRows, workers: Workers, users: Array | s
     """A job that fits these users' likes and dislikes. Who rated what is left out, since it shows activity."""
     cells = RatingCells(IdMap(job.ratings.users.ids[users]), job.ratings.items, votes, np.array([0, 1]))
     ratings = Ratings(cells, workers)
-    settings = replace(job.settings, who_rated_what=False, allow_unknown=True)
+    settings = replace(job.settings, who_rated_what=False, seed=_SEED, allow_unknown=True)
     conventions = Conventions.of(ratings, _BINARY_SCALE, None)
     return Job(ratings, conventions, job.attributes, settings, older=None, progress=None, checkpoint=None)
 
@@ -62,7 +63,7 @@ class OpinionFactors:
         users, items = (
             replace(model.population(kind), side=self.sides[kind], counts=self.counts[kind]) for kind in KINDS
         )
-        return replace(model, users=users, items=items, likelihood=_BINARY_LIKELIHOOD, history=None)
+        return replace(model, users=users, items=items, likelihood=_BINARY_LIKELIHOOD, history=None, seed=_SEED)
 
     def folded_in(self, model: Model, votes: Mapping[Kind, RatedRows], workers: Workers) -> "OpinionFactors":
         """A copy with a row for each id of `model`, in which the rows of `votes` are refitted."""

@@ -31,6 +31,14 @@ def test_predictions_come_close_to_the_truth():
     assert 0.85 < test.p_like.between(bounds.p_low, bounds.p_high).mean() < 0.95
 
 
+@pytest.mark.parametrize("rank", [3, 25])
+def test_intervals_allow_for_factors_that_sparse_ratings_cannot_show(rank):
+    data = generate_ratings(25_000, 2000, 1000, rank=rank, with_truth=True)
+    test = data[:5000]
+    bounds = GS1MC().fit(data[5000:]).predict_frame(test, interval=0.9)
+    assert 0.84 < test.p_like.between(bounds.p_low, bounds.p_high).mean() < 0.96
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_coin_flips_are_not_taken_for_tastes(seed):
     random = np.random.default_rng(seed)
