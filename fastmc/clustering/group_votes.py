@@ -61,12 +61,9 @@ def vote_shares(model: ClusteredModel, workers: Workers, items: Array | slice = 
 
 def consensus_items(model: ClusteredModel, n: int, workers: Workers) -> pd.DataFrame:
     """The `n` items on which even the least convinced cluster surely has a majority for the same answer."""
-    least_agreement = np.ones(len(model.items))
-    least_disagreement = np.ones(len(model.items))
-    for _, votes in _votes_by_cluster(model, workers):
-        low, high = votes.support_bounds()
-        least_agreement = np.minimum(least_agreement, low)
-        least_disagreement = np.minimum(least_disagreement, 1 - high)
+    lows, highs = _extreme_bounds(model, workers)
+    least_agreement = lows.lowest
+    least_disagreement = 1 - highs.highest
     support = np.maximum(least_agreement, least_disagreement)
     top = _best(support - 0.5, n)
     answers = pd.Series(np.where(least_agreement[top] > 0.5, "agree", "disagree"), dtype="str")
@@ -75,19 +72,33 @@ def consensus_items(model: ClusteredModel, n: int, workers: Workers) -> pd.DataF
 
 def divisive_items(model: ClusteredModel, n: int, workers: Workers) -> pd.DataFrame:
     """The `n` items with the widest sure gap between two clusters. Those of a single cluster split it most evenly."""
-    highest_low = np.zeros(len(model.items))
-    lowest_high = np.ones(len(model.items))
-    for _, votes in _votes_by_cluster(model, workers):
-        low, high = votes.support_bounds()
-        highest_low = np.maximum(highest_low, low)
-        lowest_high = np.minimum(lowest_high, high)
+    lows, highs = _extreme_bounds(model, workers)
     if np.count_nonzero(model.clusters["user"].sizes) > 1:
-        division = highest_low - lowest_high
+        division = lows.highest - highs.lowest
     else:
+        votes = _count_votes(model, np.arange(len(model.users)), workers)
         is_contested = (votes.likes > 0) & (votes.dislikes > 0)
-        division = 2 * np.minimum(highest_low, 1 - lowest_high) * is_contested
+        division = 2 * np.minimum(lows.lowest, 1 - highs.highest) * is_contested
     top = _best(division, n)
     return _ranked_table(model, top, {"division": division[top]}, workers)
+
+
+class _Extremes(NamedTuple):
+    lowest: Array
+    highest: Array
+
+    def including(self, values: Array) -> "_Extremes":
+        return _Extremes(np.minimum(self.lowest, values), np.maximum(self.highest, values))
+
+
+def _extreme_bounds(model: ClusteredModel, workers: Workers) -> tuple[_Extremes, _Extremes]:
+    """For each item, the extremes over the clusters: of the lower bounds on its support, and of the upper ones."""
+    lows = highs = _Extremes(np.ones(len(model.items)), np.zeros(len(model.items)))
+    for _, votes in _votes_by_cluster(model, workers):
+        low, high = votes.support_bounds()
+        lows = lows.including(low)
+        highs = highs.including(high)
+    return lows, highs
 
 
 def _ranked_table(model: ClusteredModel, items: Array, facts: Mapping[str, Any], workers: Workers) -> pd.DataFrame:

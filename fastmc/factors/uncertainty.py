@@ -5,6 +5,7 @@ lie near that threshold, there are probably more below it. The constants were fi
 25, at 5 to 300 ratings a user, so that 90% intervals cover 90% as nearly as they can.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,8 @@ import numpy as np
 from fastmc._typing import Array
 from fastmc.factors.model import Model
 from fastmc.factors.model_cache import cached
-from fastmc.factors.side import logits
+from fastmc.factors.side import Side, logits
+from fastmc.kernels.arrays import aligned_copy
 from fastmc.kernels.factors.likelihood_terms import expected_sigmoid
 from fastmc.runtime.workers import spans
 
@@ -41,20 +43,26 @@ class _VarianceRule(NamedTuple):
     column_weights: Array
     added: float
 
+    def variances(self, users: Side, items: Side, item_rows: Array) -> Array:
+        """`users` has a row for each pair."""
+        scales = np.array([np.sqrt(self.column_weights), self.column_weights], np.float32)  # of means and variances
+        weighted = replace(users, factors=aligned_copy(users.factors * scales))
+        _, variances = logits(weighted, items, np.arange(len(users), dtype=np.uint32), item_rows)
+        return np.asarray(variances + self.added)
+
 
 def logit_variances(model: Model, user_rows: Array, item_rows: Array) -> Array:
     """For each pair of rows."""
-    rule = cached(model, "variance rule", lambda: _variance_rule(model))
-    scales = np.array([np.sqrt(rule.column_weights), rule.column_weights], np.float32)  # of means and variances
+    rules = cached(model, "variance rules", lambda: _variance_rules(model))
     variances = np.empty(len(user_rows))
     for span in spans(len(variances), _PAIRS_AT_ONCE):
         users = model.users.side.take(user_rows[span])
-        users.factors *= scales
-        _, variances[span] = logits(users, model.items.side, np.arange(len(users), dtype=np.uint32), item_rows[span])
-    return variances + rule.added
+        variances[span] = np.maximum(*(rule.variances(users, model.items.side, item_rows[span]) for rule in rules))
+    return variances
 
 
-def _variance_rule(model: Model) -> _VarianceRule:
+def _variance_rules(model: Model) -> tuple[_VarianceRule, _VarianceRule]:
+    """The usual rule, and a floor for rows with few ratings: their whole posterior in the factors that were found."""
     threshold, strengths = _threshold_and_strengths(model)
     is_found = _soft_step(strengths, _FOUND)
     is_near = is_found * (1 - _soft_step(strengths, _FAR_ABOVE_THRESHOLD))
@@ -62,9 +70,10 @@ def _variance_rule(model: Model) -> _VarianceRule:
     missed = _limited(_MISSED_VARIANCE * threshold**_MISSED_POWER * n_near, _MAX_MISSED_VARIANCE)
     weak = _limited(_WEAK_VARIANCE * threshold, _MAX_WEAK_VARIANCE)
 
-    weights = np.ones(model.users.side.width)
-    weights[model.users.side.factor_columns] = strengths / (strengths + _RELIABLE)
-    return _VarianceRule(weights, weak + missed)
+    reliabilities, found = np.ones((2, model.users.side.width))
+    reliabilities[model.users.side.factor_columns] = strengths / (strengths + _RELIABLE)
+    found[model.users.side.factor_columns] = is_found
+    return _VarianceRule(reliabilities, weak + missed), _VarianceRule(found, missed)
 
 
 def _threshold_and_strengths(model: Model) -> tuple[float, Array]:
@@ -80,13 +89,14 @@ def _threshold_and_strengths(model: Model) -> tuple[float, Array]:
     columns = users.side.factor_columns
     user_squares = np.mean(users.side.means[user_rows, columns] ** 2, axis=0, dtype=np.float64)
     item_squares = np.mean(items.side.means[item_rows, columns] ** 2, axis=0, dtype=np.float64)
-    return threshold, user_squares * item_squares / threshold
+    return threshold, np.asarray(user_squares * item_squares / threshold)
 
 
 def _rows_by_count(counts: Array) -> Array:
     """The rows of evenly spaced ratings."""
     ends = np.cumsum(counts)
-    return ends.searchsorted(np.arange(_SAMPLED_PAIRS) * ends[-1] // _SAMPLED_PAIRS, "right").astype(np.uint32)
+    places = np.arange(_SAMPLED_PAIRS) * ends[-1] // _SAMPLED_PAIRS
+    return np.asarray(ends.searchsorted(places, "right"), np.uint32)
 
 
 def _soft_step(values: Array, middle: float) -> Array:
