@@ -22,19 +22,19 @@ _SAMPLED_PAIRS = 8192  # enough for the factors' strengths within a few percent
 _PAIRS_AT_ONCE = 1 << 15
 
 # A factor's strength is its variance over the threshold. These are the strengths at which it counts half as:
-_FOUND = 0.75
-_FAR_ABOVE_THRESHOLD = 2.8
-_RELIABLE = 17  # the posterior variance of a weaker factor says little about one pair, and a common one replaces it
+_FOUND = 0.55
+_FAR_ABOVE_THRESHOLD = 2.4
+_RELIABLE = 36  # the posterior variance of a weaker factor says little about one pair, and a common one replaces it
 
 # The common variance of the weak factors, as a multiple of the threshold, and its limit.
-_WEAK_VARIANCE = 7.5
+_WEAK_VARIANCE = 9
 _MAX_WEAK_VARIANCE = 1.7
 
 # The variance of the missed factors, for each factor near the threshold: a power of the threshold, up to a limit.
-_MISSED_VARIANCE = 800
-_MISSED_POWER = 1.85
-_MAX_MISSED_VARIANCE = 0.85
-_NEAR_IF_NONE_FOUND = 1.5  # a fit that finds no factor counts as having so many near the threshold
+_MISSED_VARIANCE = 500
+_MISSED_POWER = 1.55
+_MAX_MISSED_VARIANCE = 0.65
+_NEAR_IF_NONE_FOUND = 2  # a fit that finds no factor counts as having so many near the threshold
 
 
 class _VarianceRule(NamedTuple):
@@ -73,7 +73,7 @@ def _variance_rules(model: Model) -> tuple[_VarianceRule, _VarianceRule]:
     reliabilities, found = np.ones((2, model.users.side.width))
     reliabilities[model.users.side.factor_columns] = strengths / (strengths + _RELIABLE)
     found[model.users.side.factor_columns] = is_found
-    return _VarianceRule(reliabilities, weak + missed), _VarianceRule(found, missed)
+    return _VarianceRule(reliabilities, weak + missed), _VarianceRule(found, 0.0)
 
 
 def _threshold_and_strengths(model: Model) -> tuple[float, Array]:
