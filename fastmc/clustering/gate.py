@@ -20,7 +20,10 @@ _MIN_SHARE_OF_PLAIN_GROUPS = 0.6  # of even groups, or of two that k-means finds
 _MIN_SHARE_WITH_TINY_GROUPS = 0.85
 _NEARLY_AS_MUCH = 0.95  # of the share that k-means reaches
 
-_MAX_SPREAD_RATIO = 1.6  # subspaces that differ more in their spread only separate moderate users from extreme ones
+# Subspaces that differ more in their spread only separate moderate users from extreme ones. Among more subspaces, the
+# widest and the narrowest differ more by chance.
+_MAX_SPREAD_RATIO = 1.6
+_RATIO_PER_FURTHER_SUBSPACE = 0.15
 
 # Two camps hold this share of all variance, and this share of the variance along the line through their centres.
 # Without a gap, the second is 0.64 for a bell curve and 0.75 for an even spread. Parties reach 0.94 and more.
@@ -62,7 +65,7 @@ class GroupGate:
         if smallest_share < MIN_GROUP_SHARE and not (are_even or may_be_tiny):
             return False
         if family == "subspaces":
-            return groups.spread_ratio <= _MAX_SPREAD_RATIO
+            return groups.spread_ratio <= _MAX_SPREAD_RATIO + _RATIO_PER_FURTHER_SUBSPACE * (n_clusters - 2)
         is_main_cut = n_clusters == 2 and share >= _NEARLY_AS_MUCH * self._share_of_halves
         return groups.share_between >= (_MIN_SHARE_OF_PLAIN_GROUPS if are_even or is_main_cut else _MIN_SHARE_OF_GROUPS)
 
