@@ -96,7 +96,8 @@ def test_what_is_no_store_or_too_new(tmp_path, monkeypatch):
         with pytest.raises(fastmc.InputError, match=cause):
             fastmc.open_store(folder)
     with monkeypatch.context() as patch:
-        patch.setattr("fastmc.io.store.store_writer.FORMAT_OF_RATINGS", index.FORMAT + 1)
+        patch.setattr(index, "FORMAT", index.FORMAT + 1)
+        patch.setattr("fastmc.io.store.store_writer.FORMAT_OF_RATINGS", index.FORMAT)
         fastmc.prepare(frame((1, 2, 3)), tmp_path / "store")
     with pytest.raises(fastmc.InputError, match="needs a newer release"):
         fastmc.open_store(tmp_path / "store")
