@@ -17,7 +17,7 @@ _EVEN_SIZE = 0.5  # groups count as even if the smallest has this share of the m
 # miss faint groups. Mixtures in the tails of five polls reach 0.69 at most, and planted blobs about 0.85.
 _MIN_SHARE_OF_GROUPS = 0.75
 _MIN_SHARE_OF_PLAIN_GROUPS = 0.6  # of even groups, or of two that k-means finds too
-_MIN_SHARE_WITH_TINY_GROUPS = 0.85
+_MIN_SHARE_WITH_TINY_GROUPS = 0.8
 _NEARLY_AS_MUCH = 0.95  # of the share that k-means reaches
 
 # Subspaces that differ more in their spread only separate moderate users from extreme ones. Among more subspaces, the

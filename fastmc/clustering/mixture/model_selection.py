@@ -16,7 +16,8 @@ from fastmc.runtime.workers import Workers
 # The limits of the search for the number of clusters. Wider limits take longer.
 MAX_FOUND_CLUSTERS = 20
 _MIN_ROWS_PER_CLUSTER = 4
-_PATIENCE = 3  # the search goes this far beyond the best number so far
+_PATIENCE = 3  # the search goes this far beyond the last number that gained clearly
+_CLEAR_GAIN = 0.03  # in nats for each row; clusters in the tails of a continuum go on gaining a little
 
 # The settings of subspace clustering. The points are noisy, so each should be linked to many others.
 _GAMMA = 5.0
@@ -125,7 +126,7 @@ class MixtureSelector:
             if count > best_count + _PATIENCE:
                 break
             gains[count] = self._bic_gain(family, count)
-            if gains[count] > gains[best_count]:
+            if gains[count] > gains[best_count] + _CLEAR_GAIN * self._n_rows:
                 best_count = count
         return gains
 
