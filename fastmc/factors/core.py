@@ -16,6 +16,7 @@ from fastmc.kernels.factors.pattern_rows import LEFT_OUT, keep_cells
 from fastmc.runtime.workers import Pass, Workers
 
 _BUSY = 10  # ratings; a higher number makes the core smaller, and its factors less exact
+_LEAST_SHARE_OF_RATINGS = 0.25  # fewer ratings count as busy until the core holds this much
 _THIN_SAMPLE = 12_000  # rows of each side; a side with fewer thin rows is in the core as a whole
 
 _RATINGS_PER_ROW = 20  # what a row costs a sweep, with its prior
@@ -36,11 +37,15 @@ def find_core(user_counts: Array, item_counts: Array) -> Core | None:
     """None if the core would be most of the table. It depends only on the counts."""
     if max(len(user_counts), len(item_counts)) <= _THIN_SAMPLE:
         return None
-    core = Core(_core_rows(user_counts), _core_rows(item_counts))
     n_ratings = int(user_counts.sum())
-    n_core_ratings = float(user_counts[core.users].sum()) * float(item_counts[core.items].sum()) / n_ratings  # roughly
+    for busy in range(_BUSY, 0, -1):
+        core = Core(_core_rows(user_counts, busy), _core_rows(item_counts, busy))
+        # This is the share of the ratings if users choose their items by popularity alone.
+        share = user_counts[core.users].sum() / n_ratings * item_counts[core.items].sum() / n_ratings
+        if share >= _LEAST_SHARE_OF_RATINGS:
+            break
     work = n_ratings + _RATINGS_PER_ROW * (len(user_counts) + len(item_counts))
-    core_work = n_core_ratings + _RATINGS_PER_ROW * (len(core.users) + len(core.items))
+    core_work = share * n_ratings + _RATINGS_PER_ROW * (len(core.users) + len(core.items))
     return core if core_work < _MAX_SHARE_OF_WORK * work else None
 
 
@@ -75,8 +80,8 @@ def _cut_out_of_block(block: SparseRows, is_kept: Array, new_columns: Array) -> 
     return np.diff(indptr), columns, codes
 
 
-def _core_rows(counts: Array) -> Array:
-    is_in_core = counts >= _BUSY
+def _core_rows(counts: Array, busy: int) -> Array:
+    is_in_core = counts >= busy
     thin_rows = np.flatnonzero(~is_in_core)
     sample_size = min(_THIN_SAMPLE, len(thin_rows))
     is_in_core[thin_rows[np.arange(sample_size) * len(thin_rows) // max(sample_size, 1)]] = True

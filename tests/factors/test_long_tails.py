@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import fastmc
 from fastmc import CDMC, GS1MC
 from fastmc.data.rows import SparseRows
+from fastmc.datasets.generators import Tastes
 from fastmc.factors import core
 from fastmc.factors.pattern import PATTERN, CorePattern, damping, pattern_covariates
 from fastmc.factors.priors.covariates import ACTIVITY, count_groups
@@ -70,11 +71,11 @@ def test_a_cut_equals_the_dense_one(seed, n_rows, n_columns):
 
 
 def test_the_core_holds_the_busy_rows_and_a_sample():
-    counts = np.tile([1, 2, 1, 1, 3, 1, 1, 1, 2, 10], 2000)
+    counts = np.tile([1, 2, 1, 1, 3, 1, 1, 1, 2, 20], 2000)
     found = core.find_core(counts, counts)
-    assert np.count_nonzero(counts[found.users] == 10) == 2000
+    assert np.count_nonzero(counts[found.users] == 20) == 2000
     assert len(found.users) == 2000 + 1500
-    assert core.find_core(counts + 8, counts + 8) is not None
+    assert core.find_core(np.full(20_000, 5), np.full(50, 2000)) is None  # no row is busier than another
     assert core.find_core(counts + 9, counts + 9) is None
 
 
@@ -146,6 +147,17 @@ def test_groups_that_lie_mostly_in_the_tail_are_learned(table):
     model = GS1MC().fit(train, item_groups=authors)
     whole = whole_fit(train, item_groups=authors)
     assert expected_loss(model, table[:6_000]) < expected_loss(whole, table[:6_000]) + 0.001
+
+
+@pytest.mark.parametrize("shape", [(15_000, 12_000), (300, 20_000), (10_000, 60)], ids=["both thin", "items", "users"])
+def test_tables_without_busy_rows_on_a_side(shape):
+    random = np.random.default_rng(0)
+    users, items = (random.integers(size, size=46_000) for size in shape)
+    truth = Tastes(*shape, 2, random).p_like(users, items)
+    table = pd.DataFrame({"user": users, "item": items, "rating": random.random(len(truth)) < truth, "p_like": truth})
+    table = table.drop_duplicates(["user", "item"])
+    train = table[6_000:].drop(columns="p_like")
+    assert expected_loss(GS1MC().fit(train), table[:6_000]) < expected_loss(whole_fit(train), table[:6_000]) + 0.002
 
 
 def test_grades_help(table, test):

@@ -7,12 +7,12 @@ from numpy.testing import assert_allclose
 
 import fastmc
 from fastmc import GS1MC
-from fastmc.factors.solvers.schedule import Schedule
+from fastmc.factors.solvers.schedule import Pace, Schedule
 from tests.helpers import loss, p_like
 
 
 def sweeps_until_stop(first_change, rate, entropy=0.69):
-    schedule = Schedule(age=0, tolerance=2e-3)
+    schedule = Schedule(Pace(1, 3, 5), age=0, earliest_stop=5, tolerance=2e-3)
     while not schedule.record_sweep(0.5, entropy, first_change * rate**schedule.age):
         pass
     return schedule.age

@@ -30,6 +30,8 @@ _BUSY_USERS_PER_COLUMN = 3
 _SIZE_AT_100_000_RATINGS = 0.5
 _SIZE_PER_DECADE = 0.15
 _MAX_DECADES = 2.0
+# In a very sparse table, a singular vector can lie on a few rows. Their huge factors would upset the precisions.
+_LARGEST_FACTOR = 2.0
 
 
 def spectral_start(users: Side, items: Side, problem: Problem, workers: Workers) -> None:
@@ -71,7 +73,8 @@ def leading_item_factors(
 
     vectors, eigenvalues = leading_subspace(gram_product, start, n_steps, workers)
     lengths = np.sqrt(float(item_counts.sum()) * eigenvalues / max(eigenvalues[0], 1e-30))
-    return scaled(times(vectors, np.diag(size * lengths), workers), item_scales, workers)
+    factors = scaled(times(vectors, np.diag(size * lengths), workers), item_scales, workers, out=vectors)
+    return np.asarray(factors.clip(-_LARGEST_FACTOR, _LARGEST_FACTOR, out=factors))
 
 
 def _excess_rates(rows: ReadableRows, partner_rates: Array, liked: Array, workers: Workers) -> Array:

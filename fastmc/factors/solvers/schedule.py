@@ -1,17 +1,15 @@
-"""When the default solver does what, and when it stops."""
+"""When the default solver does what, and when it stops. Its age is the number of sweeps that it has made."""
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from fastmc.data.rows import ReadableRows
+from fastmc.factors.solvers.solver import Problem
 from fastmc.runtime import schema
 
-# The age is the number of sweeps made.
 AGE_FOR_PATTERN = 1  # a fit that is cut to one sweep does not pay for the SVD
-AGE_FOR_PRECISIONS = 1
-AGE_TO_REVIVE = 3
-_AGE_TO_STOP = 5  # and as many sweeps follow each growth of the rank
+_SWEEPS_FOR_NEW_FACTORS = 5  # after a growth of the rank, or a warm start that is not close
+_SWEEPS_AFTER_CLOSE_START = 2
 
 _STEP_SIZE = 1.55  # over-relaxation: the sides move in turn, so each does well to go past its own optimum
 _CLOSE_STEP_SIZE = 1.2
@@ -19,14 +17,16 @@ _STEP_DECAY = 0.8  # each time that rows begin to oscillate
 _MIN_STEP_SIZE = 0.5
 
 _TOLERANCE = 2.5e-3  # the gain that a finished fit may leave, as a share of its loss
-# The tolerance shrinks for a table below either size. Sweeps of a small table are cheap. In a sparse one, each row
-# follows its own few ratings, so their predictions settle before those of other cells do.
-_AMPLE_RATINGS = 80_000
-_AMPLE_RATINGS_PER_ID = 6
-# It also shrinks if the model saves fewer nats than this, since spare factors then take long to switch off.
-_AMPLE_SIGNAL = 0.18
+_SLOWEST_RATE = 0.9  # at which the changes are taken to fall
+
+# The tolerance shrinks, down to this share, where the changes understate the gain that is left or sweeps are cheap.
 _LEAST_SHARE = 0.02
-_SLOWEST_RATE = 0.9
+_AMPLE_RATINGS = 80_000  # a sweep over fewer takes about a millisecond
+_AMPLE_ROW = 10  # ratings; with fewer, the predictions of rated cells settle before those of other cells
+_AMPLE_SIGNAL = 0.18  # nats saved; with less, spare factors take long to switch off
+# Polls and tests have more of their cells filled than this. They go on gaining from many small changes.
+_USUAL_FILL = 0.065
+_SHARE_WHEN_FULL = 0.1
 
 _STORED: schema.Schema = {
     "age": schema.whole(1),
@@ -37,33 +37,52 @@ _STORED: schema.Schema = {
 }
 
 
+class Pace(NamedTuple):
+    """The ages at which a cold fit first learns the factors' precisions, revives spare factors, and may stop."""
+
+    precisions: int
+    revival: int
+    stop: int
+
+
+_USUAL_PACE = Pace(precisions=1, revival=3, stop=5)
+# In short rows, factors emerge slowly. Learning their precisions at once would switch real ones off.
+_SLOW_PACE = Pace(precisions=3, revival=7, stop=10)
+_SHORT_ROW = 6  # ratings
+
+
 @dataclass
 class Schedule:
     """The solver's progress. A checkpoint stores it."""
 
+    pace: Pace
     age: int
+    earliest_stop: int
     tolerance: float
-    earliest_stop: int = _AGE_TO_STOP
     step_size: float = _STEP_SIZE
     last_change: float = math.inf
 
     @classmethod
-    def cold(cls, by_user: ReadableRows) -> "Schedule":
-        return cls(0, _tolerance(by_user))
+    def cold(cls, problem: Problem) -> "Schedule":
+        pace = _pace(problem)
+        return cls(pace, 0, pace.stop, _tolerance(problem))
 
     @classmethod
-    def warm(cls, by_user: ReadableRows, is_close: bool) -> "Schedule":
-        """A close start only has to follow a few new ratings. Any other revives its spare factors."""
+    def warm(cls, problem: Problem, is_close: bool) -> "Schedule":
+        """A close start only has to follow a few new ratings. Any other begins by reviving its spare factors."""
+        pace = _pace(problem)
         if is_close:
-            return cls(AGE_TO_REVIVE + 1, _tolerance(by_user), AGE_TO_REVIVE + 3, _CLOSE_STEP_SIZE)
-        return cls(AGE_TO_REVIVE, _tolerance(by_user), AGE_TO_REVIVE + _AGE_TO_STOP)
+            return cls(pace, pace.stop, pace.stop + _SWEEPS_AFTER_CLOSE_START, _tolerance(problem), _CLOSE_STEP_SIZE)
+        return cls(pace, pace.revival, pace.revival + _SWEEPS_FOR_NEW_FACTORS, _tolerance(problem))
 
     @classmethod
-    def from_stored(cls, stored: Any) -> "Schedule":
+    def from_stored(cls, stored: Any, problem: Problem) -> "Schedule":
         """Raises ValueError if an entry is out of range."""
         schema.check_document(stored, _STORED, "schedule")
-        earliest_stop = int(stored.get("earliest_stop", max(_AGE_TO_STOP, stored["age"] + 2)))
-        return cls(int(stored["age"]), stored["tolerance"], earliest_stop, stored["stride"], stored["last_move"])
+        pace = _pace(problem)
+        age = int(stored["age"])
+        earliest_stop = int(stored.get("earliest_stop", max(pace.stop, age + _SWEEPS_FOR_NEW_FACTORS)))
+        return cls(pace, age, earliest_stop, stored["tolerance"], stored["stride"], stored["last_move"])
 
     def stored(self) -> dict[str, float]:
         return {
@@ -76,7 +95,7 @@ class Schedule:
 
     @property
     def can_judge_factors(self) -> bool:
-        """Whether even the newest factors have had three sweeps."""
+        """Whether even the newest factors have had a few sweeps."""
         return self.age >= self.earliest_stop - 2
 
     def record_sweep(self, loss: float, entropy: float, change: float) -> bool:
@@ -85,22 +104,36 @@ class Schedule:
         The changes fall by about the same rate in each sweep. The sum of that series is the gain that is left.
         """
         self.age += 1
-        if self.age >= self.earliest_stop and change > self.last_change:  # some rows have begun to oscillate
-            self.step_size = max(_MIN_STEP_SIZE, _STEP_DECAY * self.step_size)
-        rate = change / self.last_change if change < _SLOWEST_RATE * self.last_change else _SLOWEST_RATE
+        last_change = self.last_change
         self.last_change = change
-        signal = min(1, max(_LEAST_SHARE, ((entropy - loss) / _AMPLE_SIGNAL) ** 2))
+        if last_change == math.inf:  # there is no rate yet
+            return False
+        if self.age >= self.earliest_stop and change > last_change:  # some rows have begun to oscillate
+            self.step_size = max(_MIN_STEP_SIZE, _STEP_DECAY * self.step_size)
+
+        rate = change / last_change if change < _SLOWEST_RATE * last_change else _SLOWEST_RATE
         gain_left = change * rate / (1 - rate)
+        signal = min(1, max(_LEAST_SHARE, (max(0, entropy - loss) / _AMPLE_SIGNAL) ** 2))
         limit = self.tolerance * signal * loss
-        if self.age == self.earliest_stop - 1 and rate > 0:  # one sweep early, if very little is left
+        if self.age == self.earliest_stop - 1:  # one sweep early, if very little is left
             return gain_left <= limit / 2
         return self.age >= self.earliest_stop and gain_left <= limit
 
-    def wait_for_new_factors(self, by_user: ReadableRows) -> None:
-        self.earliest_stop = self.age + _AGE_TO_STOP
-        self.tolerance = _tolerance(by_user)
+    def wait_for_new_factors(self) -> None:
+        self.earliest_stop = self.age + _SWEEPS_FOR_NEW_FACTORS
+        self.step_size = _STEP_SIZE
 
 
-def _tolerance(by_user: ReadableRows) -> float:
-    ample = max(_AMPLE_RATINGS, _AMPLE_RATINGS_PER_ID * (by_user.n_rows + by_user.n_columns))
-    return _TOLERANCE * min(1, max(_LEAST_SHARE, by_user.n_cells / ample))
+def _pace(problem: Problem) -> Pace:
+    return _SLOW_PACE if problem.shorter_rows < _SHORT_ROW else _USUAL_PACE
+
+
+def _tolerance(problem: Problem) -> float:
+    by_user = problem.by_user
+    fill = by_user.n_cells / (by_user.n_rows * by_user.n_columns)
+    share = min(
+        by_user.n_cells / _AMPLE_RATINGS,
+        (problem.shorter_rows / _AMPLE_ROW) ** 3,
+        max(_SHARE_WHEN_FULL, (_USUAL_FILL / max(fill, _USUAL_FILL)) ** 3),
+    )
+    return _TOLERANCE * max(_LEAST_SHARE, share)

@@ -40,6 +40,11 @@ class Problem:
         return len(self.level_counts)
 
     @property
+    def shorter_rows(self) -> float:
+        """The mean number of ratings of a user, or of an item if that is less."""
+        return self.by_user.n_cells / max(self.by_user.n_rows, self.by_item.n_rows)
+
+    @property
     def liked(self) -> Array:
         """1 for each level that is a like, and 0 for the others."""
         return (np.arange(MAX_LEVELS) >= self.first_like).astype(np.float32)

@@ -24,7 +24,7 @@ from fastmc.factors.solvers.initialization import spectral_start
 from fastmc.factors.solvers.monitor import Monitor, sample_size
 from fastmc.factors.solvers.rank_policy import RankPolicy, spare_factors
 from fastmc.factors.solvers.reseeding import PatternProducts, seed_from_residuals
-from fastmc.factors.solvers.schedule import AGE_FOR_PATTERN, AGE_FOR_PRECISIONS, AGE_TO_REVIVE, Schedule
+from fastmc.factors.solvers.schedule import AGE_FOR_PATTERN, Schedule
 from fastmc.factors.solvers.solver import Setup, Snapshot, Solver, SweepResult, WarmStart, check_memory_for_fit
 from fastmc.kernels.arrays import aligned_copy
 from fastmc.runtime import schema
@@ -70,7 +70,7 @@ class VariationalSolver(Solver):
         while True:
             if schedule.age >= AGE_FOR_PATTERN:
                 self._add_pattern(None)
-            if schedule.age == AGE_TO_REVIVE:
+            if schedule.age == schedule.pace.revival:
                 self._revive()
             self._sweep()
             loss, change = self._monitor.update(self._users, self._items, self._likelihood)
@@ -84,7 +84,7 @@ class VariationalSolver(Solver):
 
     @classmethod
     def check_snapshot(cls, snapshot: Snapshot, setup: Setup) -> None:
-        Schedule.from_stored(snapshot.schedule)
+        Schedule.from_stored(snapshot.schedule, setup.problem)
         schema.require(len(snapshot.margins) == sample_size(setup.problem.by_user.n_cells), "margins has another size")
         for side in snapshot.users, snapshot.items:
             sizes = {name: n_covariates(values) for name, values in setup.covariates[side.kind].items()}
@@ -97,10 +97,10 @@ class VariationalSolver(Solver):
         self._users = Side.blank("user", self._problem.by_user.n_rows, rank)
         self._items = Side.blank("item", self._problem.by_item.n_rows, rank)
         spectral_start(self._users, self._items, self._problem, self._workers)
-        self._schedule = Schedule.cold(self._problem.by_user)
+        self._schedule = Schedule.cold(self._problem)
 
     def _start_warm(self, start: WarmStart, setup: Setup) -> None:
-        self._schedule = Schedule.warm(self._problem.by_user, start.is_close)
+        self._schedule = Schedule.warm(self._problem, start.is_close)
         rank = self._ranks.first_rank(start.users.rank_in_use)
         self._users = start.users.with_rank(rank)
         self._items = start.items.with_rank(rank)
@@ -115,7 +115,7 @@ class VariationalSolver(Solver):
         self._users = snapshot.users
         self._items = snapshot.items
         self._likelihood = snapshot.likelihood
-        self._schedule = Schedule.from_stored(snapshot.schedule)
+        self._schedule = Schedule.from_stored(snapshot.schedule, self._problem)
         self._monitor.margins[:] = snapshot.margins
         if snapshot.pattern is not None:
             self._use_pattern(snapshot.pattern)
@@ -132,7 +132,7 @@ class VariationalSolver(Solver):
             ratings = self._problem.ratings_of(side.kind)
             prior = self._priors[side.kind]
             prior.update_rows(HalfSweep(side, other, ratings, self._likelihood, self._workers, step_size))
-            prior.refit(side, other, learns_precisions=age >= AGE_FOR_PRECISIONS)
+            prior.refit(side, other, learns_precisions=age >= self._schedule.pace.precisions)
 
     def _add_pattern(self, start: Pattern | None) -> None:
         if not self._wants_pattern or self._pattern is not None:
@@ -161,7 +161,7 @@ class VariationalSolver(Solver):
         self._users = self._users.with_rank(rank)
         self._items = self._items.with_rank(rank)
         seed_from_residuals(self._users, self._items, new_columns, self._problem, self._workers)
-        self._schedule.wait_for_new_factors(self._problem.by_user)
+        self._schedule.wait_for_new_factors()
         return True
 
     def _revive(self) -> None:
