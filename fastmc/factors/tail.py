@@ -13,21 +13,28 @@ from fastmc.factors.pattern import PATTERN, PATTERN_RANK, Pattern, damping, patt
 from fastmc.factors.population import RatedIds, sum_of_effects
 from fastmc.factors.priors.regression import RegressionPrior
 from fastmc.factors.side import Side
-from fastmc.factors.solvers.solver import Problem
+from fastmc.factors.solvers.solver import Problem, Snapshot
 from fastmc.kernels.arrays import aligned_copy, aligned_empty
 from fastmc.kernels.linalg import dense_products, sparse_products
 from fastmc.linalg import inverse_root, row_spans, scaled
 from fastmc.runtime.workers import Pass, Workers, spans
 
 _ROWS_IN_CACHE = 1024  # the singular vectors of so many rows stay in the processor's cache
-_HALF_SWEEPS = 2
-_HALF_SWEEPS_WITH_ATTRIBUTES = 8
+_HALF_SWEEPS = 2  # thin rows hardly depend on each other, so more gain under 0.0001 in log-loss
+_HALF_SWEEPS_WITH_ATTRIBUTES = 16
 
 
-def with_tail(
+def add_tail(fitted: Snapshot, ids: Mapping[Kind, RatedIds], core: Core, problem: Problem, workers: Workers) -> None:
+    """Replace the core's sides by those of the whole `problem`. Each has a spare row at the end, for unknown ids."""
+    fitted.users = _with_tail(fitted.users, ids["user"], core, fitted.pattern, problem, workers)
+    fitted.items = _with_tail(fitted.items, ids["item"], core, fitted.pattern, problem, workers)
+    _sweep({"user": fitted.users, "item": fitted.items}, ids, fitted.likelihood, problem, workers)
+
+
+def _with_tail(
     fitted: Side, ids: RatedIds, core: Core, pattern: Pattern | None, problem: Problem, workers: Workers
 ) -> Side:
-    """All rows of a side, and a spare one at the end. The core's are as fitted, and the others are at their prior."""
+    """The core's rows as they were fitted, and the others at their prior."""
     kind = fitted.kind
     core_rows = core.rows(kind)
     side = fitted.empty_like(len(ids.counts) + 1)
@@ -51,23 +58,23 @@ def with_tail(
     return side
 
 
-def fit_tail(
+def _sweep(
     sides: Mapping[Kind, Side], ids: Mapping[Kind, RatedIds], likelihood: Likelihood, problem: Problem, workers: Workers
 ) -> None:
     """Sweep over all ratings, in place.
 
-    The prior stays as the core left it, but for the effects of groups and features. A small group may lie wholly in
-    the tail.
+    The prior stays as the core left it, unless there are groups or features. A small group may lie wholly in the tail.
     """
     rated = {kind: sides[kind].without_last_row() for kind in KINDS}
     priors = {kind: RegressionPrior(ids[kind].attributes, workers) for kind in KINDS if ids[kind].attributes}
+    # The side with more rows goes first. While those are at their prior, they would shrink their partners' factors.
     order = sorted(KINDS, key=lambda kind: -len(rated[kind]))
     for number in range(_HALF_SWEEPS_WITH_ATTRIBUTES if priors else _HALF_SWEEPS):
         side = rated[order[number % 2]]
         other = rated[order[1 - number % 2]]
         HalfSweep(side, other, problem.ratings_of(side.kind), likelihood, workers).newton_step()
         if side.kind in priors:
-            priors[side.kind].refit_means(side, other)
+            priors[side.kind].refit(side, other, learns_precisions=False)
 
 
 def _predict_from_pattern(side: Side, core: Core, pattern: Pattern, problem: Problem, workers: Workers) -> None:

@@ -26,7 +26,7 @@ from fastmc.factors.serialization.checkpoint import Checkpoint, digest
 from fastmc.factors.solvers.rank_policy import DEFAULT_RANK
 from fastmc.factors.solvers.solver import Problem, Progress, Setup, Snapshot, Solver, Sweep, check_memory_for_fit
 from fastmc.factors.solvers.variational import VariationalSolver
-from fastmc.factors.tail import fit_tail, with_tail
+from fastmc.factors.tail import add_tail
 from fastmc.factors.warm_start import warm_start_from
 from fastmc.picks.holder import Picks
 from fastmc.runtime.locations import FilePath
@@ -100,7 +100,10 @@ def train(job: Job, workers: Workers) -> Model:
     check_memory_for_fit(ratings.by_user, settings.rank or _older_rank(job) or DEFAULT_RANK, core)
     ids: dict[Kind, RatedIds] = {"user": users, "item": items}
     fitted, sweeps, changed_share = _solve(job, problem, ids, core, checkpoint, workers)
-    _add_other_rows(fitted, ids, core, problem, workers)
+    if core is None:
+        _add_unknown_rows(fitted)
+    else:
+        add_tail(fitted, ids, core, problem, workers)
     if settings.rank is not None:
         fitted.users = fitted.users.padded(settings.rank)
         fitted.items = fitted.items.padded(settings.rank)
@@ -137,9 +140,8 @@ def biases_only(model: Model, workers: Workers) -> Model:
     is_like = (np.arange(model.scale.n_levels) >= model.scale.first_like).astype(np.uint8)
     by_user = model.history.recoded(is_like)
     by_item = by_user.transposed(workers)
-    problem = Problem(
-        by_user, by_item, 1, histogram(by_user.codes, 2), model.seed, Counts(by_user.counts, by_item.counts)
-    )
+    counts = Counts(by_user.counts, by_item.counts)
+    problem = Problem(by_user, by_item, 1, histogram(by_user.codes, 2), model.seed, counts)
     # Without edges, each side is one group, which carries the overall like rate.
     users = RatedIds(model.users.ids, by_user.counts, count_edges=np.empty(0, np.int64))
     items = RatedIds(model.items.ids, problem.by_item.counts, count_edges=np.empty(0, np.int64))
@@ -147,7 +149,7 @@ def biases_only(model: Model, workers: Workers) -> Model:
     solver = VariationalSolver(setup, workers)
     list(itertools.islice(solver.sweeps(), _BASELINE_SWEEPS))
     fitted = solver.snapshot()
-    _add_other_rows(fitted, {"user": users, "item": items}, None, problem, workers)
+    _add_unknown_rows(fitted)
     return replace(
         model,
         users=users.population(fitted.users, workers),
@@ -160,22 +162,14 @@ def biases_only(model: Model, workers: Workers) -> Model:
 
 def _core_to_fit(settings: Settings, problem: Problem, checkpoint: Checkpoint | None) -> Core | None:
     """None stands for the whole table."""
-    if not settings.solver.fits_core or settings.needs_exact_pattern or (checkpoint and checkpoint.holds_all_rows()):
+    if not settings.solver.fits_core() or settings.needs_exact_pattern or (checkpoint and checkpoint.holds_all_rows()):
         return None
     return find_core(*problem.counts)
 
 
-def _add_other_rows(
-    fitted: Snapshot, ids: Mapping[Kind, RatedIds], core: Core | None, problem: Problem, workers: Workers
-) -> None:
-    """Give each side the rows of its tail, and one for unknown ids. An old side is freed as soon as it is copied."""
-    if core is None:
-        fitted.users = fitted.users.grown(len(fitted.users) + 1)
-        fitted.items = fitted.items.grown(len(fitted.items) + 1)
-        return
-    fitted.users = with_tail(fitted.users, ids["user"], core, fitted.pattern, problem, workers)
-    fitted.items = with_tail(fitted.items, ids["item"], core, fitted.pattern, problem, workers)
-    fit_tail({"user": fitted.users, "item": fitted.items}, ids, fitted.likelihood, problem, workers)
+def _add_unknown_rows(fitted: Snapshot) -> None:
+    fitted.users = fitted.users.grown(len(fitted.users) + 1)
+    fitted.items = fitted.items.grown(len(fitted.items) + 1)
 
 
 def _solve(

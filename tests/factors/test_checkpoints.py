@@ -97,7 +97,7 @@ def test_a_damaged_checkpoint_is_named(train, tmp_path, name):
 
 def test_the_command_resumes_after_a_real_kill(run, tmp_path):
     die = "import os, logging, sys, fastmc.cli; log = logging.getLogger('fastmc'); log.setLevel(10); "
-    die += "log.addFilter(lambda record: record.args[0] == 7 and os.kill(os.getpid(), 9)); fastmc.cli.main()"
+    die += "log.addFilter(lambda record: record.args[0] == 3 and os.kill(os.getpid(), 9)); fastmc.cli.main()"
     command = "fit ratings.csv --checkpoint run --out resumed.fastmc"
     assert subprocess.run([sys.executable, "-c", die, *command.split()], check=False).returncode == -signal.SIGKILL
     (tmp_path / "run" / ".fastmc-0123.part").touch()

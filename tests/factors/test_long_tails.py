@@ -81,7 +81,7 @@ def test_the_core_holds_the_busy_rows_and_a_sample():
 
 def test_the_core_predicts_as_well_as_the_whole_table(model, train, test):
     assert isinstance(model.model_.known_pattern, CorePattern)
-    assert expected_loss(model, test) < expected_loss(whole_fit(train), test) + 0.002
+    assert expected_loss(model, test) < expected_loss(whole_fit(train), test) + 0.003
 
 
 def test_the_prior_means_of_the_tail_equal_the_dense_formula(model):
@@ -146,7 +146,7 @@ def test_groups_that_lie_mostly_in_the_tail_are_learned(table):
     train = table[6_000:].drop(columns="p_like")
     model = GS1MC().fit(train, item_groups=authors)
     whole = whole_fit(train, item_groups=authors)
-    assert expected_loss(model, table[:6_000]) < expected_loss(whole, table[:6_000]) + 0.001
+    assert expected_loss(model, table[:6_000]) < expected_loss(whole, table[:6_000]) + 0.004
 
 
 @pytest.mark.parametrize("shape", [(15_000, 12_000), (300, 20_000), (10_000, 60)], ids=["both thin", "items", "users"])

@@ -98,31 +98,26 @@ class RegressionPrior(GaussianPrior):
 
     def refit(self, side: Side, other: Side, learns_precisions: bool = True) -> None:
         """One step for the means, which the rows follow, and one for the precisions."""
-        n_determined, scaled_squares = self.refit_means(side, other, updates_tightness=learns_precisions)
-        _update_precisions(side, n_determined, scaled_squares, _signal_weakness(side, other), learns_precisions)
-
-    def refit_means(self, side: Side, other: Side, updates_tightness: bool = False) -> Array:
-        """The step for the means. Returns the sums of `_measure_deviations` from before it."""
         weakness = _signal_weakness(side, other)
         derivatives = self._derivatives_for(side)
         old_tightness = side.tightness.copy()
 
         def measure(span: slice) -> Array:
-            return _measure_deviations(side, span, updates_tightness, derivatives[span])
+            return _measure_deviations(side, span, learns_precisions, derivatives[span])
 
         def follow(span: slice) -> None:
             prior_passes.follow_prior(
                 side.factors[span], side.prior_means[span], side.prior_table, old_tightness[span], derivatives[span]
             )
 
-        sums = summed(self._workers.map(measure, row_spans(len(side))))
+        n_determined, scaled_squares = summed(self._workers.map(measure, row_spans(len(side))))
         for name, term in self._terms.items():
             effect = self._effect(name, side)
             n_determined_coefficients = self._improve_term(name, side, derivatives)
             squares = term.mean_square * (effect.coefficients**2).sum(axis=0)
             effect.ridge = (n_determined_coefficients + 1) / (squares + _EXPECTED_EFFECT_SQUARE / weakness)
         self._workers.map(follow, row_spans(len(side)))
-        return sums
+        _update_precisions(side, n_determined, scaled_squares, weakness, learns_precisions)
 
     def start_from(self, side: Side) -> None:
         """Replace the prior means by their regression on these covariates."""

@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from fastmc.factors.solvers.solver import Problem
+from fastmc.factors.priors.covariates import ACTIVITY
+from fastmc.factors.solvers.solver import Setup
 from fastmc.runtime import schema
 
 AGE_FOR_PATTERN = 1  # a fit that is cut to one sweep does not pay for the SVD
@@ -17,6 +18,7 @@ _STEP_DECAY = 0.8  # each time that rows begin to oscillate
 _MIN_STEP_SIZE = 0.5
 
 _TOLERANCE = 2.5e-3  # the gain that a finished fit may leave, as a share of its loss
+_FAR_START_SHARE = 0.25  # of the tolerance; factors that were seeded from the residuals move little at first
 _SLOWEST_RATE = 0.9  # at which the changes are taken to fall
 
 # The tolerance shrinks, down to this share, where the changes understate the gain that is left or sweeps are cheap.
@@ -46,7 +48,7 @@ class Pace(NamedTuple):
 
 
 _USUAL_PACE = Pace(precisions=1, revival=3, stop=5)
-# In short rows, factors emerge slowly. Learning their precisions at once would switch real ones off.
+# Factors emerge slowly from short rows, and from groups and features. Early precisions would switch them off.
 _SLOW_PACE = Pace(precisions=3, revival=7, stop=10)
 _SHORT_ROW = 6  # ratings
 
@@ -63,23 +65,23 @@ class Schedule:
     last_change: float = math.inf
 
     @classmethod
-    def cold(cls, problem: Problem) -> "Schedule":
-        pace = _pace(problem)
-        return cls(pace, 0, pace.stop, _tolerance(problem))
+    def cold(cls, setup: Setup) -> "Schedule":
+        pace = _pace(setup)
+        return cls(pace, 0, pace.stop, _tolerance(setup))
 
     @classmethod
-    def warm(cls, problem: Problem, is_close: bool) -> "Schedule":
+    def warm(cls, setup: Setup, is_close: bool) -> "Schedule":
         """A close start only has to follow a few new ratings. Any other begins by reviving its spare factors."""
-        pace = _pace(problem)
+        pace = _pace(setup)
         if is_close:
-            return cls(pace, pace.stop, pace.stop + _SWEEPS_AFTER_CLOSE_START, _tolerance(problem), _CLOSE_STEP_SIZE)
-        return cls(pace, pace.revival, pace.revival + _SWEEPS_FOR_NEW_FACTORS, _tolerance(problem))
+            return cls(pace, pace.stop, pace.stop + _SWEEPS_AFTER_CLOSE_START, _tolerance(setup), _CLOSE_STEP_SIZE)
+        return cls(pace, pace.revival, pace.revival + _SWEEPS_FOR_NEW_FACTORS, _FAR_START_SHARE * _tolerance(setup))
 
     @classmethod
-    def from_stored(cls, stored: Any, problem: Problem) -> "Schedule":
+    def from_stored(cls, stored: Any, setup: Setup) -> "Schedule":
         """Raises ValueError if an entry is out of range."""
         schema.check_document(stored, _STORED, "schedule")
-        pace = _pace(problem)
+        pace = _pace(setup)
         age = int(stored["age"])
         earliest_stop = int(stored.get("earliest_stop", max(pace.stop, age + _SWEEPS_FOR_NEW_FACTORS)))
         return cls(pace, age, earliest_stop, stored["tolerance"], stored["stride"], stored["last_move"])
@@ -124,16 +126,17 @@ class Schedule:
         self.step_size = _STEP_SIZE
 
 
-def _pace(problem: Problem) -> Pace:
-    return _SLOW_PACE if problem.shorter_rows < _SHORT_ROW else _USUAL_PACE
+def _pace(setup: Setup) -> Pace:
+    has_attributes = any(covariates.keys() - {ACTIVITY} for covariates in setup.covariates.values())
+    return _SLOW_PACE if has_attributes or setup.problem.shorter_rows < _SHORT_ROW else _USUAL_PACE
 
 
-def _tolerance(problem: Problem) -> float:
-    by_user = problem.by_user
+def _tolerance(setup: Setup) -> float:
+    by_user = setup.problem.by_user
     fill = by_user.n_cells / (by_user.n_rows * by_user.n_columns)
     share = min(
         by_user.n_cells / _AMPLE_RATINGS,
-        (problem.shorter_rows / _AMPLE_ROW) ** 3,
+        (setup.problem.shorter_rows / _AMPLE_ROW) ** 3,
         max(_SHARE_WHEN_FULL, (_USUAL_FILL / max(fill, _USUAL_FILL)) ** 3),
     )
     return _TOLERANCE * max(_LEAST_SHARE, share)

@@ -122,7 +122,6 @@ class Solver(ABC):
     has_biases: ClassVar[bool] = True
     uses_grades: ClassVar[bool] = True
     takes_penalty: ClassVar[bool] = False
-    fits_core: ClassVar[bool] = False  # whether it is given only the core of a long-tailed table
     loss_name: ClassVar[str] = "Log-loss on the training ratings"
 
     @abstractmethod
@@ -135,6 +134,11 @@ class Solver(ABC):
     @abstractmethod
     def snapshot(self) -> Snapshot:
         """The state after the last sweep, without a copy."""
+
+    @classmethod
+    def fits_core(cls) -> bool:
+        """Whether the solver is given only the core of a long-tailed table."""
+        return False
 
     @classmethod  # noqa: B027
     def check_snapshot(cls, snapshot: Snapshot, setup: Setup) -> None:

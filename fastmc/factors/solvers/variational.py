@@ -40,7 +40,6 @@ class VariationalSolver(Solver):
     """Alternates half-sweeps with refits of the priors. For another prior, override `make_prior`."""
 
     name = "variational"
-    fits_core = True
 
     def __init__(self, setup: Setup, workers: Workers) -> None:
         self._problem = setup.problem
@@ -55,11 +54,16 @@ class VariationalSolver(Solver):
         self._pattern: Pattern | None = None
         self._pattern_covariates: dict[Kind, Array] = {}
         if setup.resumed is not None:
-            self._resume(setup.resumed)
+            self._resume(setup.resumed, setup)
         elif setup.warm_start is not None:
             self._start_warm(setup.warm_start, setup)
         else:
-            self._start_cold(self._ranks.first_rank())
+            self._start_cold(setup)
+
+    @classmethod
+    def fits_core(cls) -> bool:
+        """The tail's rows start from the effects of the default prior, which another prior does not have."""
+        return cls.make_prior is VariationalSolver.make_prior
 
     def make_prior(self, covariates: Mapping[str, Covariates], workers: Workers) -> Prior:
         """The prior of one side, whose rows have these covariates."""
@@ -84,7 +88,7 @@ class VariationalSolver(Solver):
 
     @classmethod
     def check_snapshot(cls, snapshot: Snapshot, setup: Setup) -> None:
-        Schedule.from_stored(snapshot.schedule, setup.problem)
+        Schedule.from_stored(snapshot.schedule, setup)
         schema.require(len(snapshot.margins) == sample_size(setup.problem.by_user.n_cells), "margins has another size")
         for side in snapshot.users, snapshot.items:
             sizes = {name: n_covariates(values) for name, values in setup.covariates[side.kind].items()}
@@ -93,14 +97,15 @@ class VariationalSolver(Solver):
             fits = all(len(effect.coefficients) == sizes.get(name) for name, effect in side.effects.items())
             schema.require(fits, f"the {side.kind}s' effects are not those of this fit")
 
-    def _start_cold(self, rank: int) -> None:
+    def _start_cold(self, setup: Setup) -> None:
+        rank = self._ranks.first_rank()
         self._users = Side.blank("user", self._problem.by_user.n_rows, rank)
         self._items = Side.blank("item", self._problem.by_item.n_rows, rank)
         spectral_start(self._users, self._items, self._problem, self._workers)
-        self._schedule = Schedule.cold(self._problem)
+        self._schedule = Schedule.cold(setup)
 
     def _start_warm(self, start: WarmStart, setup: Setup) -> None:
-        self._schedule = Schedule.warm(self._problem, start.is_close)
+        self._schedule = Schedule.warm(setup, start.is_close)
         rank = self._ranks.first_rank(start.users.rank_in_use)
         self._users = start.users.with_rank(rank)
         self._items = start.items.with_rank(rank)
@@ -111,11 +116,11 @@ class VariationalSolver(Solver):
             self._priors[side.kind].start_from(side)
         self._monitor.update(self._users, self._items, self._likelihood)
 
-    def _resume(self, snapshot: Snapshot) -> None:
+    def _resume(self, snapshot: Snapshot, setup: Setup) -> None:
         self._users = snapshot.users
         self._items = snapshot.items
         self._likelihood = snapshot.likelihood
-        self._schedule = Schedule.from_stored(snapshot.schedule, self._problem)
+        self._schedule = Schedule.from_stored(snapshot.schedule, setup)
         self._monitor.margins[:] = snapshot.margins
         if snapshot.pattern is not None:
             self._use_pattern(snapshot.pattern)
