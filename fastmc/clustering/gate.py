@@ -48,7 +48,8 @@ class GroupGate:
     def has_two_camps(self) -> bool:
         """Whether a gap divides the rows into the `halves`, and that is their main difference."""
         space = self._space
-        if self._share_of_halves < _MIN_SHARE_OF_CAMPS or space.shares(self.halves).min() < MIN_GROUP_SHARE:
+        smaller_share = min(self.halves.mean(), 1 - self.halves.mean())
+        if self._share_of_halves < _MIN_SHARE_OF_CAMPS or smaller_share < MIN_GROUP_SHARE:
             return False
         first, second = space.centres(self.halves)
         direction = (first - second) / np.linalg.norm(first - second)

@@ -18,6 +18,7 @@ from fastmc.runtime.workers import Workers
 
 _PANEL_SIZE = 384  # more partners describe a row more fully, and take longer
 _N_AXES = 10
+_ROUNDING_VARIANCE = 1e-10  # equal rows differ by this much in float32
 _RATINGS_FOR_HALF_WEIGHT = 10  # a row with few ratings lies near the centre only because little is known of it
 
 # An axis is generosity if its loadings have one sign, apart from this share of their weight. In a poll, one camp
@@ -67,9 +68,10 @@ class OpinionSpace:
         likes -= mean_likes
         weighted = likes * np.sqrt(weights / weights.sum())[:, None]
         variances, directions = principal_axes((weighted.T @ weighted) * np.outer(scales, scales))
-        loadings = directions[:, :_N_AXES] * scales[:, None]
+        variances = np.where(variances > _ROUNDING_VARIANCE, variances, 0)[:_N_AXES]
+        loadings = directions[:, :_N_AXES] * scales[:, None] * (variances > 0)
         loadings *= np.where(loadings.sum(axis=0) < 0, -1, 1)
-        return cls(panel, mean_likes, loadings, variances[:_N_AXES], likes @ loadings.astype(np.float32), weights)
+        return cls(panel, mean_likes, loadings, variances, likes @ loadings.astype(np.float32), weights)
 
     @property
     def is_generosity(self) -> Array:
