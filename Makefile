@@ -6,7 +6,7 @@ SUITE ?= bench
 # The processes that run the tests. With 0, pytest runs them itself, as a debugger needs.
 JOBS ?= 2
 
-.PHONY: demo test lint dist check-wheel check-git check-arm bench papers clean
+.PHONY: demo test lint dist check-wheel check-git check-arm bench bench-quick papers clean
 
 demo: .venv/installed-plot
 	$(BIN)/fastmc demo --pages demo $(if $(DATA),"$(DATA)")
@@ -43,6 +43,10 @@ check-arm: .venv/installed-test
 
 bench: .venv/installed-bench .venv/peers
 	$(BIN)/python -m pytest $(SUITE) $(ARGS)
+
+# It needs no data, and fails if a ratio has fallen. ARGS=--save-baseline keeps the new ratios.
+bench-quick: .venv/installed-bench .venv/peers
+	$(BIN)/python -m pytest bench/quick $(ARGS)
 
 papers: .venv/installed-test
 	$(BIN)/python -m bench.papers $(ARGS)

@@ -9,6 +9,7 @@ _REPORTED_ROWS = []
 
 
 def pytest_addoption(parser):
+    parser.addoption("--save-baseline", action="store_true", help="keep the ratios of bench/quick as its baseline")
     add = parser.getgroup("bench_shapes.py").addoption
     add("--scale", type=float, default=1.0, help="shrink each shape by this factor")
     add("--threads", type=int, default=1, help="threads for each side")

@@ -16,6 +16,10 @@ CLICK_SETS = "lastfm", "gowalla", "beauty", "sports"
 DAY = 86_400  # seconds
 # The numbers of ratings, users and items.
 GENERATED = {
+    "generated-20k": (20_000, 400, 300),
+    "generated-100k": (100_000, 943, 1682),
+    "generated-500k": (500_000, 5_000, 2_000),
+    "generated-2m": (2_000_000, 15_000, 5_000),
     "generated-10m": (10_000_000, 70_000, 11_000),
     "generated-100m": (100_000_000, 500_000, 20_000),
     "generated-100k-items": (6_000_000, 20_000, 110_000),

@@ -14,6 +14,17 @@ from scipy.special import expit
 
 from fastmc.metrics import log_loss
 
+# The rank, L2 penalty, learning rate and epochs with which LIBMF reaches about its best log-loss soonest.
+LIBMF_SETTINGS = {
+    "ml-100k": (16, 0.01, 0.1, 10),
+    "douban": (64, 0.02, 0.2, 5),
+    "ml-1m": (64, 0.02, 0.1, 10),
+    "generated-100k": (16, 0.01, 0.1, 10),
+    "generated-2m": (64, 0.005, 0.1, 5),
+    "generated-10m": (64, 0.005, 0.1, 5),
+    "long-tailed-3m": (8, 0.05, 0.1, 5),
+}
+
 
 @contextlib.contextmanager
 def silenced():

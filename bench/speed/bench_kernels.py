@@ -107,13 +107,16 @@ class KernelCases:
         return lambda: SparseRows.from_cells(items, users, self.rows.codes, self.mask.T.shape, self.workers), with_numpy
 
 
+KERNELS = [name for name in vars(KernelCases) if not name.startswith("_")]
+
+
 @pytest.fixture(scope="module")
 def cases():
     with Workers(1) as workers:
         yield KernelCases(workers)
 
 
-@pytest.mark.parametrize("kernel", [name for name in vars(KernelCases) if not name.startswith("_")])
+@pytest.mark.parametrize("kernel", KERNELS)
 def test_kernel(cases, race, kernel):
     ours, with_numpy = getattr(cases, kernel)()
     race(f"kernel {kernel}: NumPy over ours", ours, with_numpy, rounds=15)

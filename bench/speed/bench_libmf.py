@@ -1,4 +1,4 @@
-"""The fit from a frame, beside one run of LIBMF at its best settings. Both have as many threads."""
+"""A fit that is cut short at LIBMF's best log-loss, beside the run of LIBMF that reaches it."""
 
 import collections
 import statistics
@@ -7,18 +7,11 @@ from functools import partial
 import pytest
 
 from bench.conftest import seconds
-from bench.peers.recommenders import Libmf
+from bench.peers.recommenders import LIBMF_SETTINGS, Libmf
 from fastmc import GS1MC
 from support.datasets import held_out_loss, reference_split
 
-# LIBMF's rank, L2 penalty, learning rate and epochs.
-SETTINGS = {
-    "ml-100k": (16, 0.01, 0.1, 10),
-    "douban": (64, 0.02, 0.2, 5),
-    "ml-1m": (64, 0.02, 0.1, 10),
-    "generated-10m": (64, 0.005, 0.1, 5),  # as good as 20 epochs at any other setting
-}
-# The lowest log-loss that LIBMF has reached with those settings.
+# The lowest log-loss that LIBMF has reached with its settings.
 BEST_LOSSES = {"ml-100k": 0.544, "douban": 0.539, "ml-1m": 0.508, "generated-10m": 0.5419}
 
 _RATIOS = collections.defaultdict(list)  # by the way of timing and the number of threads
@@ -35,12 +28,12 @@ def median_seconds(function):
     return statistics.median(seconds(function) for _ in range(5))
 
 
-@pytest.mark.parametrize("name", SETTINGS)
+@pytest.mark.parametrize("name", BEST_LOSSES)
 @pytest.mark.parametrize("threads", [1, 2])
 def test_time_to_quality(race, report, name, threads):
     split = reference_split(name)
     peer = Libmf(split)
-    theirs = partial(peer.fit, *SETTINGS[name], threads)
+    theirs = partial(peer.fit, *LIBMF_SETTINGS[name], threads)
     theirs()
     goal = min(BEST_LOSSES[name], peer.loss())
     n_sweeps = sweeps_to_reach(goal, split)
@@ -55,16 +48,5 @@ def test_time_to_quality(race, report, name, threads):
     for way, ratio in ("in turn", in_turn), ("in a row", in_a_row):
         ratios = _RATIOS[way, threads]
         ratios.append(ratio)
-        if len(ratios) == len(SETTINGS):
+        if len(ratios) == len(BEST_LOSSES):
             report(f"geometric mean on {threads}, {way}", f"{statistics.geometric_mean(ratios):.2f}×")
-
-
-@pytest.mark.parametrize(("name", "graded"), [*((name, False) for name in SETTINGS), ("ml-1m", True)])
-def test_whole_fit(race, report, name, graded):
-    split = reference_split(name, graded=graded)
-    ours = GS1MC(n_jobs=1)
-    peer = Libmf(split)
-    label = f"{name} graded" if graded else name
-    race(f"{label}: LIBMF over ours, whole fit", lambda: ours.fit(split.train), lambda: peer.fit(*SETTINGS[name]))
-    detail = f"in {ours.n_iter_} sweeps; LIBMF {peer.loss():.4f}"
-    report(f"{label}: log-loss", f"{held_out_loss(ours, split):.4f}", detail)

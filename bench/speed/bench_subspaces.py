@@ -19,7 +19,7 @@ GAMMA = 50
 SHAPES = {16: {"n_subspaces": 5, "dimension": 4}, 100: {"n_subspaces": 10, "dimension": 8}}
 
 
-def ours(points):
+def self_expression(points):
     with Workers(1) as workers:
         return express(unit_rows(points), np.arange(points.shape[0]), GAMMA, 1, workers)
 
@@ -32,8 +32,13 @@ def test_against_spams(race, report, depth, n_points):
         times = {name: seconds(lambda use=use: use(points, GAMMA)) for name, use in spams_lasso.USES.items()}
         best = spams_lasso.USES[min(times, key=times.get)]
         name = f"{n_points:,} points in {depth} dimensions"
-        race(f"{name}: SPAMS over ours", lambda: ours(points), lambda: best(points, GAMMA), warm_up_theirs=False)
-        gaps = objectives(points, ours(points), GAMMA) / objectives(points, best(points, GAMMA), GAMMA) - 1
+        race(
+            f"{name}: SPAMS over ours",
+            lambda: self_expression(points),
+            lambda: best(points, GAMMA),
+            warm_up_theirs=False,
+        )
+        gaps = objectives(points, self_expression(points), GAMMA) / objectives(points, best(points, GAMMA), GAMMA) - 1
     uses = "; ".join(f"{use} {time:.2f} s" for use, time in times.items())
     report(f"{name}: worst objective, over SPAMS's", f"{gaps.max():+.0e}", uses)
 

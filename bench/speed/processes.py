@@ -65,6 +65,7 @@ def _fit_memory(estimator, path, as_ratings):
     table = pd.read_pickle(path)
     small = fastmc.generate_ratings(20_000, 400, 300)
     clone(estimator).fit(small.assign(time=small.index)[table.columns])  # loads the kernels
+    fastmc.GS1MC(max_iter=2).fit(fastmc.generate_ratings(150_000, 300_000, 1_000, long_tailed=True))
     if as_ratings:
         table = fastmc.Ratings.from_frame(table)
     before = status_bytes("VmRSS")

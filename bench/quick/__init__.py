@@ -1,0 +1,1 @@
+"""A few minutes of benchmarks on generated data, held to a baseline."""
