@@ -12,13 +12,39 @@ from fastmc import Attack, Ratings
 class Site:
     """What an attacker can see of the real ratings."""
 
-    def __init__(self, rows, random):
-        self.random = random
+    def __init__(self, rows):
+        self.rows = rows = rows.astype({"rating": float})
+        self.random = np.random.default_rng(0)
         self.profiles = {user: group.set_index("item").rating for user, group in rows.groupby("user")}
         self.users = np.array(list(self.profiles))
+        self.longest_users = rows.user.value_counts().index[:50]
         self.raters = rows.groupby("item").user.agg(list)
         self.items = rows.groupby("item").rating.agg(["size", "mean"])
         self.values = np.sort(rows.rating.unique())
+
+    def attacked(self, kind, direction, seed, n_accounts=90, per_target=30):
+        """Each account rates at about the times of a real user, so the attack is spread over the whole period."""
+        fillers_of, steps_from_end, n_own_targets = KINDS[kind]
+        self.random = np.random.default_rng(seed)
+        is_push = direction == "push"
+        is_eligible = (self.items["size"] >= 20) & ((self.items["mean"] < self.rows.rating.mean()) == is_push)
+        targets = self.pick(is_eligible.to_numpy(float), n_accounts * n_own_targets // per_target)
+        target_rating = self.values[-1 - steps_from_end if is_push else steps_from_end]
+
+        fakes = []
+        ids = self.users.max() + 1 + np.arange(n_accounts)
+        for number, user in enumerate(ids):
+            own = self.random.choice(targets, n_own_targets) if n_own_targets > 1 else [targets[number // per_target]]
+            fakes.append(self._rows_of(user, pd.concat([pd.Series(target_rating, own), fillers_of(self)])))
+        return Attack(Ratings.from_frame(pd.concat([self.rows, *fakes])), pd.DataFrame({"attack": kind}, ids))
+
+    def _rows_of(self, user, profile):
+        profile = profile[~profile.index.duplicated()]
+        rows = pd.DataFrame({"user": user, "item": profile.index, "rating": profile.to_numpy()})
+        if "time" in self.rows:
+            times = self.rows.time[self.rows.user == self.random.choice(self.users)]
+            rows["time"] = self.random.choice(times, len(rows)) + self.random.integers(3600, size=len(rows))
+        return rows
 
     def profile(self, users=None):
         return self.profiles[self.random.choice(self.users if users is None else users)]
@@ -47,8 +73,7 @@ def _shuffled(site):
 
 def _power_user(site):
     """A part of one of the fifty longest profiles."""
-    longest = sorted(site.users, key=lambda user: -len(site.profiles[user]))[:50]
-    return site.profile(longest).sample(frac=0.2, random_state=site.random)
+    return site.profile(site.longest_users).sample(frac=0.2, random_state=site.random)
 
 
 def _random_walk(site):
@@ -109,27 +134,3 @@ KINDS = {
     "milder target": (_camouflaged, 1, 1),
     "spliced, four targets": (_spliced, 0, 4),
 }
-
-
-def unseen_attack(rows, kind, direction, seed, n_accounts=90, per_target=30):
-    """Each account rates at about the times of a real user, so the attack is spread over the whole period."""
-    fillers_of, steps_from_end, n_own_targets = KINDS[kind]
-    random = np.random.default_rng(seed)
-    site = Site(rows, random)
-    is_push = direction == "push"
-    is_eligible = (site.items["size"] >= 20) & ((site.items["mean"] < rows.rating.mean()) == is_push)
-    targets = site.pick(is_eligible.to_numpy(float), n_accounts * n_own_targets // per_target)
-    target_rating = site.values[-1 - steps_from_end if is_push else steps_from_end]
-
-    fakes = []
-    ids = rows.user.max() + 1 + np.arange(n_accounts)
-    for number, user in enumerate(ids):
-        own_targets = random.choice(targets, n_own_targets) if n_own_targets > 1 else [targets[number // per_target]]
-        profile = pd.concat([pd.Series(target_rating, own_targets), fillers_of(site)])
-        profile = profile[~profile.index.duplicated()]
-        fake = pd.DataFrame({"user": user, "item": profile.index, "rating": profile.to_numpy()})
-        if "time" in rows:
-            times = rows.time[rows.user == random.choice(site.users)]
-            fake["time"] = random.choice(times, len(fake)) + random.integers(3600, size=len(fake))
-        fakes.append(fake)
-    return Attack(Ratings.from_frame(pd.concat([rows, *fakes])), pd.DataFrame({"attack": kind}, ids))

@@ -77,12 +77,6 @@ def test_amazon(report, share):
     report(f"amazon, {'6% spammers' if share else 'as labelled'}: AUC", f"{means['AUC']:.3f}", detail)
 
 
-@pytest.mark.parametrize("name", ["ml-100k", "ml-1m", "douban", "senate", "amazon's genuine users", "bowling-green"])
-def test_clean(report, name):
-    users = pd.concat([fitted_detector(table(name), seed).users_ for seed in SEEDS])
-    report(f"{name}: flagged", f"{users.flagged.mean():.2%}", f"judged {users.judged.mean():.0%}")
-
-
 @pytest.mark.parametrize("direction", ["push", "nuke"])
 def test_targets(report, direction):
     precisions = []
@@ -124,9 +118,9 @@ def test_repair(report, per_target):
     falls = []
     for attack in attacks("ml-100k", **CAMOUFLAGED, per_target=per_target):
         pairs = pd.MultiIndex.from_product([real.users.ids, attack.attackers.target.unique()], names=COLUMNS[:2])
-        flagged = fitted_detector(attack.ratings).users_.query("flagged").index
+        clean = fitted_detector(attack.ratings).clean(attack.ratings)
         attacked = mean_p_like(attack.ratings, pairs)
         rises.append(attacked - mean_p_like(real, pairs))
-        falls.append(attacked - mean_p_like(attack.ratings.without(users=flagged), pairs))
+        falls.append(attacked - mean_p_like(clean, pairs))
     rise = np.mean(rises)
     report(f"{per_target} to a target: rise in P(like) undone", f"{np.mean(falls) / rise:.1%}", f"of {rise:.3f}")

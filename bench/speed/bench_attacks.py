@@ -3,11 +3,13 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import pytest
 import threadpoolctl
 
 from bench.speed.processes import fit_memory
 from fastmc import GS1MC, UMA, AttackDetector, Ratings, generate_ratings
+from fastmc.estimators.detector import needed_bytes
 from support.datasets import load
 from support.dense_uma import centred_matrix, dense_iterations
 
@@ -72,3 +74,26 @@ def test_memory(report, estimator, name, tmp_path):
     before, peak, _ = fit_memory(estimator(), with_times(load(name)), tmp_path, as_ratings=True)
     detail = f"{(peak - before) / len(load(name)):.0f} bytes a rating above the input"
     report(f"{name}: peak memory of a process that runs {estimator.__name__}", f"{peak / 1e9:.2f} GB", detail)
+
+
+def thin_catalogue():
+    """Ten million ratings of five million items, most of which have one."""
+    random = np.random.default_rng(0)
+
+    def draws(n_ids, sigma, count):
+        weights = random.lognormal(0, sigma, n_ids)
+        return random.choice(n_ids, count, p=weights / weights.sum())
+
+    items = np.append(np.arange(5_000_000), draws(5_000_000, 2.2, 5_000_000))
+    stars = random.integers(1, 6, len(items), dtype=np.int8)
+    return pd.DataFrame({"user": draws(2_000_000, 1.3, len(items)), "item": items, "rating": stars})
+
+
+@pytest.mark.parametrize("name", ["long-tailed-3m", "five million items"])
+def test_memory_on_long_tails(report, name, tmp_path):
+    rows = with_times(thin_catalogue() if name == "five million items" else load(name))
+    n_ids = rows.user.nunique() + rows["item"].nunique()
+    before, peak, _ = fit_memory(AttackDetector(n_jobs=1), rows, tmp_path, as_ratings=True)
+    detail = f"{(peak - before) / 1e9:.2f} GB, estimated {needed_bytes(len(rows), n_ids) / 1e9:.2f}"
+    detail += f"; the whole process {peak / 1e9:.2f} GB"
+    report(f"{name}: the detector's peak bytes an id", f"{(peak - before) / n_ids:.0f}", detail)

@@ -27,18 +27,18 @@ from fastmc.runtime.workers import Workers
 
 logger = logging.getLogger("fastmc")
 
-# The memory that a search needs at its peak, beside the ratings.
-_BYTES_PER_RATING = 20
-_BYTES_PER_ID = 2000
+# The memory that a search needs at its peak, beside the ratings. Its inner fit checks for itself.
+_BYTES_PER_RATING = 34
+_BYTES_PER_ID = 230
+_MAX_RATINGS = 2**32 - 1  # a rating's position is kept in 32 bits
 
 
 class AttackDetector(Findings):
-    """Find fake ratings without labels.
+    """Find fake ratings. It needs no labels, but can use a few.
 
-    Each user gets a probability of being an attacker, and a reason. Above ½, the user is flagged. The detector looks
-    for fabricated profiles, whose items do not go together and whose ratings show no taste. It looks for rings of
-    accounts that agree on the same items without dissent. Where there are times, it looks for bursts of extreme
-    ratings too.
+    Each user gets a score from 0 to 1, and a reason. Above ½, the user is flagged. The detector looks for blocs: an
+    item's raters who share an odd trait, and rate it unlike the others. It also looks for twins, for fabricated
+    profiles, for rings that agree without dissent and, where there are times, for bursts.
 
     Parameters
     ----------
@@ -54,11 +54,14 @@ class AttackDetector(Findings):
     Attributes
     ----------
     users_ : pandas.DataFrame
-        By user id, the most suspect first: score, judged, flagged, reason, n_ratings, kind, and the evidence.
+        By user id, the most suspect first: score, judged, flagged, reason, n_ratings, kind, fake_account, and the
+        evidence.
     ratings_ : pandas.DataFrame
         The flagged users' suspect ratings, the most suspect first: user, item, rating, expected, direction, score.
     items_ : pandas.DataFrame
         By id, the items under attack: direction, score, n_suspect, n_ratings, mean, clean_mean, shift.
+    item_scores_ : pandas.DataFrame
+        By id, every item, the best first: n_ratings, mean, robust_mean.
     signals : tuple of classes
         The kinds of evidence. This is a class attribute, which a subclass can extend.
     """
@@ -102,15 +105,14 @@ class AttackDetector(Findings):
         Returns
         -------
         self : AttackDetector
-            The detector, with its findings in `users_`, `ratings_` and `items_`.
+            The detector, with its findings in `users_`, `ratings_`, `items_` and `item_scores_`.
         """
         seed = check_seed(self.random_state)
         _check_signals(self.signals)
         with Workers(self.n_jobs) as workers:
             ratings = timed_ratings(X, y, workers)
             known = KnownAccounts.of(ratings.users, known_fake, known_genuine, workers)
-            n_bytes = _BYTES_PER_RATING * len(ratings) + _BYTES_PER_ID * (len(ratings.users) + len(ratings.items))
-            check_memory(n_bytes, f"Examining {len(ratings):,} ratings", "Use fewer ratings, or a larger machine.")
+            _check_size(ratings)
             check_copies_agree(ratings.by_user, ratings.by_item, workers)
             context = self._signal_context(ratings, seed, workers)
             self._set_findings(ratings, detect_attacks(context, self.signals, known))
@@ -121,6 +123,17 @@ class AttackDetector(Findings):
         """The model is freed on return, before the signals need their memory."""
         estimator = GS1MC(like_at=self.like_at, scale=self.scale, n_jobs=self.n_jobs, random_state=seed)
         return SignalContext.of(ratings, estimator.fit(ratings).model_, seed, workers)
+
+
+def needed_bytes(n_ratings: int, n_ids: int) -> int:
+    return _BYTES_PER_RATING * n_ratings + _BYTES_PER_ID * n_ids
+
+
+def _check_size(ratings: Ratings) -> None:
+    if len(ratings) > _MAX_RATINGS:
+        raise InputError(f"The detector takes up to {_MAX_RATINGS:,} ratings, not {len(ratings):,}. Examine a part.")
+    n_bytes = needed_bytes(len(ratings), len(ratings.users) + len(ratings.items))
+    check_memory(n_bytes, f"Examining {len(ratings):,} ratings", "Use fewer ratings, or a larger machine.")
 
 
 def _check_signals(signals: tuple[Any, ...]) -> None:

@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose
 
 from fastmc import AttackDetector, simulate_attack
 from fastmc.attacks.calibration import SizeGroups
-from support.unseen_attacks import unseen_attack
+from support.attack_cases import GROUP_KINDS
+from support.unseen_attacks import Site
 from tests.attacks.shops import flagged, shop
 
 
@@ -18,7 +19,7 @@ def attack_of(kind, **options):
     return simulate_attack(shop(), kinds=kind, per_target=30, spam_ratio=1 / 11, direction="both", **options)
 
 
-@pytest.mark.parametrize("kind", ["love_hate", "segment", "clone", "sampled", "ring", "camouflaged_ring", "one_review"])
+@pytest.mark.parametrize("kind", GROUP_KINDS)
 def test_each_kind_is_caught(kind):
     attack = attack_of(kind)
     figures = attack.score(AttackDetector().fit(attack.ratings))
@@ -28,7 +29,7 @@ def test_each_kind_is_caught(kind):
 
 @pytest.mark.parametrize("kind", ["power user", "three reviews"])
 def test_kinds_from_outside_the_simulator_are_caught(kind):
-    attack = unseen_attack(shop(), kind, "nuke", seed=0, n_accounts=30)
+    attack = Site(shop()).attacked(kind, "nuke", seed=0, n_accounts=30)
     assert attack.score(AttackDetector().fit(attack.ratings))["F1"] > 0.85
 
 
