@@ -26,8 +26,8 @@ class Partners(NamedTuple):
     second_same_ratings: Array
     closest: Array  # the row of the partner with the best score for the ratings
     n_equal: Array  # the ratings that the user shares with that partner
-    n_second_shared: Array  # the items that the user shares with the second-best partner
-    n_second_equal: Array  # and the ratings
+    n_second_equal: Array  # and with the second-best partner
+    n_last_equal: Array  # and with the least alike of the partners that were compared
 
 
 def find_partners(
@@ -97,6 +97,6 @@ def _summary(comparisons: Array) -> Partners:
         second_same_ratings=second[:, SAME_RATINGS],
         closest=best[:, twin_search.PARTNER],
         n_equal=best[:, twin_search.N_EQUAL],
-        n_second_shared=second[:, twin_search.N_SHARED],
         n_second_equal=second[:, twin_search.N_EQUAL],
+        n_last_equal=comparisons[:, :, twin_search.N_EQUAL].min(axis=1),
     )

@@ -6,6 +6,7 @@ from fastmc._typing import Array
 from fastmc.attacks.context import SignalContext
 from fastmc.attacks.signals.signal import KindSignal
 from fastmc.attacks.wording import join_texts
+from fastmc.kernels.attacks.twin_search import N_PARTNERS
 
 _MARGIN = 4.0  # twins are likelier than not where chance would give them in one of e⁴ tables like this
 # An account is a plain copy if this share of its ratings, and at least this many, equal those of two others.
@@ -38,6 +39,8 @@ class TwinSignal(KindSignal):
         # both must stand out, unless the account is a plain copy.
         by_items = np.where(is_copy, np.inf, surprise(partners.second_same_items))
         surprises = np.minimum(by_items, surprise(partners.second_same_ratings))
+        if context.is_free_choice:  # each further pair of copies is as unlikely again
+            surprises[is_copy & (partners.n_last_equal >= _COPY_SHARE * lengths)] *= N_PARTNERS / 2
         self.condemns_account = is_copy
         self.log_odds = np.minimum(surprises - np.log(len(surprises)) - _MARGIN, _MAX_LOG_ODDS)
 
