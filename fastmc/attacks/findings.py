@@ -177,7 +177,9 @@ def summary_notes(findings: Findings) -> list[Note]:
     notes = [Note("flagged", totals)]
     if n_flagged and "fake_account" in findings.users_:
         n_fake = int(findings.users_["fake_account"].sum())
-        text = f"Fake as a whole: {n_fake:,} of the flagged accounts. Cleaning takes only suspect ratings from the rest"
+        text = f"Flagged accounts that are fake as a whole: {n_fake:,}"
+        if n_fake < n_flagged:
+            text += f"; cleaning takes only suspect ratings from the other {n_flagged - n_fake:,}"
         notes.append(Note("fake_accounts", text))
     if n_unjudged:
         text = f"{n_unjudged:,} users ({n_unjudged / n_users:.1%}) could not be judged: they are not cleared"

@@ -30,7 +30,7 @@ from fastmc.report.page import Page, check_ratings, render_page
 # These keep the page short. The command's tables hold the rest.
 _MAX_LISTED_USERS = 25
 _MAX_LISTED_ITEMS = 20
-_MAX_LISTED_CHANGES = 10  # of each kind
+_MAX_LISTED_CHANGES = 5  # of each kind
 _MAX_DRAWN_ITEMS = 12
 _MAX_TARGETS_PER_USER = 3
 _N_CLOSEST_USERS = 5  # listed if nobody is flagged

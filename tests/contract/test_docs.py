@@ -61,6 +61,9 @@ def page_variables(run, stars):
     people = pd.DataFrame({"age": np.arange(len(wide)) % 50 + 18}, wide.index)
     films.to_csv("films.csv")
     people.to_csv("people.csv")
+    Path("bad.txt").write_text("ann\n")
+    Path("good.txt").write_text("bo\n")
+    Path("yesterday.csv").write_text("user,score,flagged\nann,0.9,True\n")
     Path("in-stock.txt").write_text("tea\ni1\ni2\n")
 
     ratings = fastmc.prepare("ratings.csv", "store")

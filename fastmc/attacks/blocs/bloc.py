@@ -14,8 +14,8 @@ from fastmc.attacks.context import SignalContext
 
 # GS1MC predicts the votes of a camp. So in a poll, a class whose ratings it predicts with probability p keeps only a
 # share of its surprise, and must earn the rest: this many times its presence, over p squared.
-_CAMP_SHARE = 0.3
-_SURPRISE_PER_PRESENCE = 4.0
+_CAMP_SHARE = 0.25
+_SURPRISE_PER_PRESENCE = 2.0
 
 
 class Scan(NamedTuple):
@@ -39,13 +39,14 @@ class RaterCounts(NamedTuple):
 
 @dataclass(frozen=True)
 class Bloc:
-    """The raters who gave one item one event. The arrays have one entry for each."""
+    """The raters who gave one item one event. The arrays from `cells` on have one entry for each."""
 
     item: int
     event: Event
     surprise: float
     description: str  # what the class has in common
     counts: RaterCounts
+    dissenters: Array  # the users who gave the item another rating
     cells: Array  # by user
     users: Array
     codes: Array
@@ -87,6 +88,7 @@ class Bloc:
             surprise=surprise,
             description=scan.table.describe(trait, class_bin),
             counts=counts,
+            dissenters=users[~is_event],
             cells=cells[is_event],
             users=users[is_event],
             codes=codes[is_event],

@@ -18,10 +18,14 @@ _MIN_GROUP = 100  # items that are compared with each other
 _MARGIN = 4.0  # a bloc is likelier than not where chance would give it in one of e⁴ tables like this
 _MIN_SURPRISE = 4.5  # a weaker find is dropped; a lower value costs time, and changes little in the ranking
 _MIN_EXPLAINED_SHARE = 0.75  # of the extra events, for a narrower event to stand in for a wider one
+_RIVAL_SHARE = 0.4  # of the stronger side's surprise; a weaker opposite side is taken for chance
+# A bloc is the honest side if its members' mean oddness is below this, and this share of its dissenters are in blocs.
+_ORDINARY_ODDNESS = 2.0
+_VICTIM_SHARE = 0.3
 _MIN_OTHER_BLOCS = 3  # in the second scan; with fewer, the fans of a film and its sequel would be a bloc
 # The other raters must lie this share of the scale from the bloc, or the keenest fans of a good item would be one.
-_MIN_DISTANCE = 0.25
-_MIN_SECOND_DISTANCE = 0.35  # in the second scan, where the fans of a series support each other
+_MIN_DISTANCE = 0.22
+_MIN_FAN_DISTANCE = 0.33  # for a trait that the fans of a series have too
 _ELSEWHERE = Tails("", "stand out together on other items too")
 
 
@@ -41,23 +45,24 @@ class BlocSearch:
         self._events = list(events_of(context, self._items))
         self._table = TraitTable.of(context, standard_traits(context))
         self._first_results = scan_classes(context, self._table, self._items, self._events)
-        scans = self._calibrated(self._table, self._first_results, _MIN_DISTANCE)
+        scans = self._calibrated(self._table, self._first_results)
         self.blocs = self._blocs_of(scans)
         if len(self.blocs) >= _MIN_OTHER_BLOCS:
             table = TraitTable.of(context, [_blocs_elsewhere(context, self.blocs)])
             results = scan_classes(context, table, self._items, self._events)
-            self.blocs = self._blocs_of(scans + self._calibrated(table, results, _MIN_SECOND_DISTANCE))
+            self.blocs = self._blocs_of(scans + self._calibrated(table, results))
 
     def probability(self, bloc: Bloc) -> float:
         """That the bloc is real, given the number of tests."""
         return float(expit(bloc.surprise - np.log(len(self._items) * len(self._events)) - _MARGIN))
 
-    def _calibrated(self, table: TraitTable, results: list[BestClasses], min_distance: float) -> list[Scan]:
+    def _calibrated(self, table: TraitTable, results: list[BestClasses]) -> list[Scan]:
         """Where honest camps make large opinions common, it takes a much larger one to stand out."""
         scans = []
         for event, classes, first in zip(self._events, results, self._first_results, strict=True):
             surprises = self._groups.surprise(classes.opinions, usual=first.largest_opinions)
             surprises += PRESENCE_WEIGHT * np.minimum(classes.presences, surprises)
+            min_distance = np.where(table.fits_fans[classes.traits], _MIN_FAN_DISTANCE, _MIN_DISTANCE)
             surprises *= self._has_room & ((1 - classes.other_rates) * event.other_distances > min_distance)
             scans.append(Scan(self._items, table, event, classes, surprises))
         return scans
@@ -67,10 +72,31 @@ class BlocSearch:
         surprises = np.array([scan.surprises for scan in scans])
         blocs = []
         for row in np.flatnonzero(surprises.max(axis=0) > _MIN_SURPRISE).tolist():
-            strongest = scans[surprises[:, row].argmax()]
+            strongest = _likelier_side(scans, row)
             scan = _most_precise(strongest, scans, row)
             blocs.append(Bloc.of(self._context, self._table, scan, row, float(strongest.surprises[row])))
-        return [bloc for bloc in blocs if bloc.surprise > _MIN_SURPRISE]
+        return self._without_victims([bloc for bloc in blocs if bloc.surprise > _MIN_SURPRISE])
+
+    def _without_victims(self, blocs: list[Bloc]) -> list[Bloc]:
+        """Ordinary accounts that stand out only against likely fakes are the honest side."""
+        is_member = np.zeros(len(self._context.ratings.users), bool)
+        for bloc in blocs:
+            is_member[bloc.users[self.probability(bloc) * bloc.memberships > 0.5]] = True
+
+        def is_victim(bloc: Bloc) -> bool:
+            is_ordinary = bloc.memberships @ bloc.oddness < _ORDINARY_ODDNESS * bloc.memberships.sum()
+            return bool(is_ordinary and is_member[bloc.dissenters].sum() > _VICTIM_SHARE * len(bloc.dissenters))
+
+        return [bloc for bloc in blocs if not is_victim(bloc)]
+
+
+def _likelier_side(scans: list[Scan], row: int) -> Scan:
+    """The strongest scan of this item. Of a push and a nuke, the side that added more raters is the attack."""
+    by_strength = sorted(scans, key=lambda scan: -scan.surprises[row])
+    strongest = by_strength[0]
+    min_surprise = max(_RIVAL_SHARE * strongest.surprises[row], _MIN_SURPRISE)
+    rivals = [s for s in by_strength if s.event.is_push != strongest.event.is_push and s.surprises[row] > min_surprise]
+    return max([strongest, *rivals[:1]], key=lambda scan: scan.classes.presences[row])
 
 
 def _most_precise(strongest: Scan, scans: list[Scan], row: int) -> Scan:
@@ -98,4 +124,4 @@ def _blocs_elsewhere(context: SignalContext, blocs: list[Bloc]) -> Trait:
         n_others = np.add.reduceat(own, bounds[:-1] - bounds[0], dtype=np.int32).repeat(lengths) - own
         return np.asarray((n_others >= _MIN_OTHER_BLOCS) * n_others / np.sqrt(lengths).repeat(lengths))
 
-    return Trait(_ELSEWHERE, values, shows_fabrication=False)
+    return Trait(_ELSEWHERE, values, shows_fabrication=False, fits_fans=True)

@@ -49,11 +49,17 @@ def _event(context: SignalContext, is_push: bool, mask: Array, distances: Array,
     """Each item's other ratings predict its rate of events: a film with few fours has few fives."""
     by_item = context.ratings.by_item
     n_others = row_sums(by_item, ~mask, context.workers)[items]
-    usual_distance = np.average(distances, weights=context.ratings.value_counts * ~mask)
-    deviations = row_sums(by_item, (distances - usual_distance) * ~mask, context.workers)[items]
-    shapes = deviations / (n_others + _SHAPE_PSEUDO_COUNT)
-    priors = _item_priors(shapes, by_item.counts[items] - n_others, n_others)
-    return Event(is_push, mask, _user_odds(context, mask), *priors, usual_distance + shapes)
+
+    def mean_of_others(terms: Array) -> Array:
+        usual = np.average(terms, weights=context.ratings.value_counts * ~mask)
+        deviations = row_sums(by_item, (terms - usual) * ~mask, context.workers)[items]
+        return np.asarray(usual + deviations / (n_others + _SHAPE_PSEUDO_COUNT))
+
+    shapes = mean_of_others(distances)
+    priors = _item_priors(shapes - shapes.mean(), by_item.counts[items] - n_others, n_others)
+    # Distances count only up to the middle of the scale, so that one or two haters do not make a good item look bad.
+    other_distances = mean_of_others(np.minimum(distances, distances[distances >= 0.5].min()))
+    return Event(is_push, mask, _user_odds(context, mask), *priors, other_distances)
 
 
 def _user_odds(context: SignalContext, mask: Array) -> Array:

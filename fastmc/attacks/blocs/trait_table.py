@@ -35,6 +35,7 @@ class Trait(NamedTuple):
     values: Callable[[slice], Array]  # for each rating of a block of users
     shows_fabrication: bool = True  # an odd value says that the account is made up, and not just that it is new here
     min_outside_share: float = 0.0  # of an item's raters, which a class must leave for comparison
+    fits_fans: bool = False  # the fans of a series have it too
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,9 @@ class TraitTable:
     """Some traits of all ratings."""
 
     tails: list[Tails]
-    shows_fabrication: Array  # these two have one entry for each trait
+    shows_fabrication: Array  # these three have one entry for each trait
     min_outside_shares: Array
+    fits_fans: Array
     scores: Array  # (cells by user, traits)
     class_shares: Array  # (2, traits, bins): the share of the accounts, and of the ratings, in each bin's class
 
@@ -58,9 +60,14 @@ class TraitTable:
             scores[:, column], shares[:, column] = _normal_scores(_keys(context, trait), sampled_cells)
         shares[..., :N_CLASSES] = shares[..., :N_CLASSES].cumsum(axis=-1)
         shares[..., : N_CLASSES - 1 : -1] = shares[..., : N_CLASSES - 1 : -1].cumsum(axis=-1)
-        shows_fabrication = np.array([trait.shows_fabrication for trait in traits])
-        min_outside_shares = np.array([trait.min_outside_share for trait in traits])
-        return cls([trait.tails for trait in traits], shows_fabrication, min_outside_shares, scores, shares)
+        return cls(
+            tails=[trait.tails for trait in traits],
+            shows_fabrication=np.array([trait.shows_fabrication for trait in traits]),
+            min_outside_shares=np.array([trait.min_outside_share for trait in traits]),
+            fits_fans=np.array([trait.fits_fans for trait in traits]),
+            scores=scores,
+            class_shares=shares,
+        )
 
     @property
     def is_tested(self) -> Array:

@@ -10,7 +10,8 @@ from fastmc.attacks.context import SignalContext
 from fastmc.attacks.habits import Habit, habits_of, profile_sums
 
 _BASE_AFFINITY = 0.1  # between any two items, because an account with more ratings is likelier to rate any item
-# Nearly all who rush to a new item are strangers to it, and come at another time. A few previews are no audience.
+# Nearly all who rush to a new item are strangers to it, and nearly all raters of a series are alike. The few others
+# are then no audience to compare with.
 _MIN_AUDIENCE_SHARE = 0.1
 
 
@@ -53,19 +54,27 @@ def _account_traits(context: SignalContext) -> Iterator[Trait]:
     lengths = context.ratings.by_user.counts
     partners = context.partners
 
-    def trait(tails: Tails, values: Array) -> Trait:
+    def trait(tails: Tails, values: Array, fits_fans: bool = False) -> Trait:
         centres, spreads = context.user_groups.centre_and_spread(values)
         standardised = ((values - centres) / spreads).astype(np.float32)
-        return Trait(tails, lambda block: standardised[block].repeat(lengths[block]))
+        return Trait(
+            tails,
+            lambda block: standardised[block].repeat(lengths[block]),
+            min_outside_share=_MIN_AUDIENCE_SHARE * fits_fans,
+            fits_fans=fits_fans,
+        )
 
-    tails = Tails("have few ratings", "have very many ratings")
+    tails = Tails("have few ratings", "")
     yield Trait(tails, lambda block: lengths[block].repeat(lengths[block]), shows_fabrication=False)
     tails = Tails("pick items that do not go together", "pick items that are very much alike")
     yield trait(tails, context.choice.coherence)
     yield trait(Tails("rate more predictably than others", "show no taste of their own"), context.taste_log_ratios)
-    yield trait(Tails("share few items with anybody", "pick the same items as another account"), partners.same_items)
-    yield trait(Tails("", "give the same ratings as another account"), partners.same_ratings)
-    yield trait(Tails("", "give the same ratings as several other accounts"), partners.second_same_ratings)
+    tails = Tails("share few items with anybody", "pick the same items as another account")
+    yield trait(tails, partners.same_items, fits_fans=True)
+    tails = Tails("", "give the same ratings as another account")
+    yield trait(tails, partners.same_ratings, fits_fans=True)
+    tails = Tails("", "give the same ratings as several other accounts")
+    yield trait(tails, partners.second_same_ratings, fits_fans=True)
 
 
 def _time_traits(context: SignalContext) -> Iterator[Trait]:

@@ -20,7 +20,6 @@ class BlocSignal(KindSignal):
     title = "Chance of being in a bloc"
     description = "in a bloc: accounts that share an odd trait, and rate one item unlike its other raters"
     count_label = "in blocs"
-    rating_phrase = "its most suspect rating is of item"
     precedence = -1  # the other kinds say more about the account
 
     def __init__(self, context: SignalContext) -> None:
