@@ -8,7 +8,7 @@ from fastmc import AttackDetector, Ratings, metrics
 from support import unseen_attacks
 from support.attack_cases import CLEAN_SETS, GROUP_KINDS, group_attack, labelled, table
 
-RUNS = [(100, "push"), (101, "nuke"), (102, "push"), (103, "nuke")]  # no default was chosen on these seeds
+RUNS = [(200, "push"), (201, "nuke"), (202, "push"), (203, "nuke")]  # no default was chosen on these seeds
 SETS = ["ml-100k", "thumbs", "douban", "movietweetings"]
 
 

@@ -16,6 +16,7 @@ from fastmc.attacks.context import SignalContext
 # share of its surprise, and must earn the rest: this many times its presence, over p squared.
 _CAMP_SHARE = 0.25
 _SURPRISE_PER_PRESENCE = 2.0
+_ORDINARY_ODDNESS = 2.0  # a mean that real accounts reach because their class was chosen for being odd
 
 
 class Scan(NamedTuple):
@@ -52,6 +53,11 @@ class Bloc:
     codes: Array
     memberships: Array  # the probability of being in the bloc, if it is real
     oddness: Array  # the log-likelihood ratio that the account is made like the members, and not like real ones
+
+    @property
+    def is_ordinary(self) -> bool:
+        """Whether the members' profiles, taken together, are like real ones."""
+        return bool(self.memberships @ self.oddness < _ORDINARY_ODDNESS * self.memberships.sum())
 
     @classmethod
     def of(cls, context: SignalContext, traits: TraitTable, scan: Scan, row: int, surprise: float) -> "Bloc":

@@ -19,9 +19,7 @@ _MARGIN = 4.0  # a bloc is likelier than not where chance would give it in one o
 _MIN_SURPRISE = 4.5  # a weaker find is dropped; a lower value costs time, and changes little in the ranking
 _MIN_EXPLAINED_SHARE = 0.75  # of the extra events, for a narrower event to stand in for a wider one
 _RIVAL_SHARE = 0.4  # of the stronger side's surprise; a weaker opposite side is taken for chance
-# A bloc is the honest side if its members' mean oddness is below this, and this share of its dissenters are in blocs.
-_ORDINARY_ODDNESS = 2.0
-_VICTIM_SHARE = 0.3
+_VICTIM_SHARE = 0.3  # of an ordinary bloc's dissenters; if more are in blocs themselves, it is the honest side
 _MIN_OTHER_BLOCS = 3  # in the second scan; with fewer, the fans of a film and its sequel would be a bloc
 # The other raters must lie this share of the scale from the bloc, or the keenest fans of a good item would be one.
 _MIN_DISTANCE = 0.22
@@ -82,12 +80,11 @@ class BlocSearch:
         is_member = np.zeros(len(self._context.ratings.users), bool)
         for bloc in blocs:
             is_member[bloc.users[self.probability(bloc) * bloc.memberships > 0.5]] = True
-
-        def is_victim(bloc: Bloc) -> bool:
-            is_ordinary = bloc.memberships @ bloc.oddness < _ORDINARY_ODDNESS * bloc.memberships.sum()
-            return bool(is_ordinary and is_member[bloc.dissenters].sum() > _VICTIM_SHARE * len(bloc.dissenters))
-
-        return [bloc for bloc in blocs if not is_victim(bloc)]
+        return [
+            bloc
+            for bloc in blocs
+            if not bloc.is_ordinary or is_member[bloc.dissenters].sum() <= _VICTIM_SHARE * len(bloc.dissenters)
+        ]
 
 
 def _likelier_side(scans: list[Scan], row: int) -> Scan:

@@ -37,7 +37,8 @@ class BlocSignal(KindSignal):
             is_stronger = scores > probabilities[bloc.users]
             probabilities[bloc.users[is_stronger]] = scores[is_stronger]
             self._strongest_blocs[bloc.users[is_stronger]] = number
-            self.condemns_account[bloc.users] |= (scores > 0.5) & (bloc.oddness > _FAKE_ODDNESS)
+            if not bloc.is_ordinary:
+                self.condemns_account[bloc.users] |= (scores > 0.5) & (bloc.oddness > _FAKE_ODDNESS)
         self.log_odds = finite_log_odds(probabilities)
 
     def reasons(self, users: Array) -> Array:
