@@ -186,3 +186,25 @@ class Implicit:
     def recommend(self):
         """The top 10 unrated items of every user."""
         return self.model.recommend(np.arange(self.data.shape[0]), self.rated, N=10)[0]
+
+
+class ClickAls:
+    """implicit's ALS on a table of clicks, with its default of 15 iterations, on one thread."""
+
+    def __init__(self, clicks, factors, regularization, alpha):
+        users, self.user_ids = pd.factorize(clicks["user"])
+        items, self.item_ids = pd.factorize(clicks["item"])
+        self.matrix = scipy.sparse.csr_matrix((np.ones(len(clicks), np.float32), (users, items)))
+        self.settings = {"factors": factors, "regularization": regularization, "alpha": alpha}
+
+    def fit(self):
+        from implicit.cpu.als import AlternatingLeastSquares
+
+        with silenced():
+            self.model = AlternatingLeastSquares(**self.settings, num_threads=1, random_state=0)
+        self.model.fit(self.matrix, show_progress=False)
+
+    def recommend(self):
+        """The top 10 new items of every user, as a table."""
+        items, _ = self.model.recommend(np.arange(len(self.user_ids)), self.matrix, N=10)
+        return pd.DataFrame({"user": self.user_ids.repeat(10), "item": self.item_ids[items.ravel()]})
