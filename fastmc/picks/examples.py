@@ -33,7 +33,7 @@ class Examples(NamedTuple):
 
     terms: Array  # (terms, queries, candidates), in the order of `Weights.linear`, times the start's item scales
     log_factors: Array  # (2, queries, candidates): the logarithms of count + 1, and of the lateness
-    is_target: Array
+    target_weights: Array  # 0 for the other candidates; every query's held-out picks weigh 1 together
     is_filled: Array  # a small catalogue has too few candidates
 
 
@@ -64,7 +64,8 @@ def examples_of(
     histories = WeightedHistories.of(queries.indptr, queries.items, weights, graphs)
     sums = model.channel_sums(histories, workers)
     candidates, is_filled = _candidates(model, queries, histories, sums, split.n_best, workers)
-    is_target = split.targets.holds(candidates) & is_filled
+    targets = split.targets
+    is_target = targets.holds(candidates) & is_filled
     has_target = is_target.any(axis=1)
     candidates = candidates[has_target]
 
@@ -78,7 +79,8 @@ def examples_of(
     parts += [_band_terms(sums[:, has_target], candidates, spectrum, workers), model.popularities[candidates, None]]
     terms = np.multiply(np.concatenate(parts, axis=2).transpose(2, 0, 1), model.item_scales[candidates], order="C")
     log_factors = np.log([table.item_counts + 1, lateness], dtype=np.float32).take(candidates, axis=1)
-    return Examples(terms, log_factors, is_target[has_target], is_filled[has_target])
+    target_weights = np.divide(is_target[has_target], targets.lengths[has_target, None], dtype=np.float32)
+    return Examples(terms, log_factors, target_weights, is_filled[has_target])
 
 
 def _weighted(raw: NewRows, is_in_time: bool, space: ItemSpace, weights: Array, workers: Workers) -> list[Graph]:

@@ -12,8 +12,9 @@ from fastmc._typing import Array
 from fastmc.picks.examples import Examples
 from fastmc.picks.weights import Weights
 
-_MOST_STEPS = 8
-_HALVINGS = 4  # of a step that does not lower the loss
+_MOST_STEPS = 12
+_STEP_SIZES = 1, 0.5, 0.25, 0.1, 0.03
+_KEPT_PROMISE = 0.25  # the share of the gain by the gradient that a step must reach; a perfect one has 0.5
 _LEAST_GAIN = 1e-3  # in loss for each target; further steps would not change a list
 _RIDGE = 0.3  # towards the fixed weights, for terms of size 1
 _POWER_RIDGE = 10.0  # the same for the powers and τ
@@ -26,7 +27,7 @@ _TINY = 1e-30
 
 
 def learned_weights(examples: Examples, start: Weights) -> Weights:
-    n_targets = np.count_nonzero(examples.is_target)
+    n_targets = np.count_nonzero(examples.target_weights)
     if n_targets < _FEWEST_TARGETS:
         return start
     loss, term_scales = _SoftmaxLoss.of(examples)
@@ -52,11 +53,16 @@ def _minimum(
     fit = loss.fit_at(centre)
     for _ in range(_MOST_STEPS):
         gradient, curvature = loss.derivatives(fit)
-        step = _bounded_step(gradient + ridge * (fit.point - centre), curvature + np.diag(ridge), fit.point, bounds)
-        trials = (loss.fit_at(fit.point + step / 2**halvings) for halvings in range(_HALVINGS))
-        earlier_fit = fit
-        fit = next((trial for trial in trials if objective(trial) < objective(earlier_fit)), fit)
-        if objective(earlier_fit) - objective(fit) < least_gain:
+        gradient += ridge * (fit.point - centre)
+        step = _bounded_step(gradient, curvature + np.diag(ridge), fit.point, bounds)
+        promised_gain = -float(gradient @ step)
+        # A full step can overshoot to a point that is barely better, so it must keep a part of its promise.
+        for size in _STEP_SIZES:
+            trial = loss.fit_at(fit.point + size * step)
+            if objective(fit) - objective(trial) >= _KEPT_PROMISE * size * abs(promised_gain):
+                fit = trial
+                break
+        if fit is not trial or promised_gain < 2 * least_gain:
             break
     return fit.point
 
@@ -90,6 +96,7 @@ class _SoftmaxLoss(NamedTuple):
     terms: Array
     log_factors: Array
     is_target: Array
+    target_weights: Array
     is_filled: Array
 
     @classmethod
@@ -100,7 +107,9 @@ class _SoftmaxLoss(NamedTuple):
         terms /= term_scales[:, None, None]
         terms /= _root_mean_square(terms, "tqc,tqc->q")[:, None]
         log_factors = examples.log_factors - examples.log_factors.mean(axis=2, keepdims=True)
-        return cls(terms, log_factors, examples.is_target, examples.is_filled), term_scales
+        is_target = examples.target_weights > 0
+        weights = examples.target_weights / examples.target_weights[is_target].mean()
+        return cls(terms, log_factors, is_target, weights, examples.is_filled), term_scales
 
     def fit_at(self, point: Array) -> _Fit:
         weights = point.astype(np.float32)
@@ -109,12 +118,14 @@ class _SoftmaxLoss(NamedTuple):
         squashed = np.arcsinh(scores)
         probabilities = np.exp(weights[-1] * (squashed - squashed.max(axis=1, keepdims=True))) * self.is_filled
         probabilities /= probabilities.sum(axis=1, keepdims=True) + np.float32(_TINY)
-        loss = -np.log(probabilities[self.is_target] + _TINY).sum(dtype=np.float64)
+        loss = -(self.target_weights[self.is_target] * np.log(probabilities[self.is_target] + _TINY)).sum(
+            dtype=np.float64
+        )
         return _Fit(point, scales, scores, squashed, probabilities, float(loss))
 
     def derivatives(self, fit: _Fit) -> tuple[Array, Array]:
         """The gradient of the loss, and its Gauss–Newton curvature."""
-        expected = self.is_target.sum(axis=1, keepdims=True, dtype=np.float32) * fit.probabilities
+        expected = self.target_weights.sum(axis=1, keepdims=True) * fit.probabilities
         roots = np.sqrt(expected) + np.float32(1e-12)
         slopes = roots * np.float32(fit.point[-1]) / np.sqrt(1 + fit.scores**2)
 
@@ -125,7 +136,7 @@ class _SoftmaxLoss(NamedTuple):
         np.multiply(roots, fit.squashed, out=jacobian[-1])
         flat = jacobian.reshape(len(jacobian), -1)
         means = np.einsum("tqc,qc->tq", jacobian, np.sqrt(fit.probabilities))
-        gradient = flat @ ((expected - self.is_target) / roots).ravel()
+        gradient = flat @ ((expected - self.target_weights) / roots).ravel()
         return gradient.astype(np.float64), (flat @ flat.T).astype(np.float64) - means @ means.T
 
 

@@ -12,6 +12,9 @@ from pandas.testing import assert_frame_equal
 import fastmc
 from fastmc import GS1MC, ImplicitRecommender
 from fastmc.picks import holder
+from fastmc.picks.examples import Examples
+from fastmc.picks.learning import learned_weights
+from fastmc.picks.weights import Weights
 from fastmc.runtime.workers import Workers
 from support import dense_picks
 from tests.helpers import frame
@@ -157,3 +160,14 @@ def test_tiny_tables_give_whole_lists(pairs, is_timed):
     lists = ImplicitRecommender().fit(table.assign(time=table.index) if is_timed else table).recommend()
     assert len(lists) == 2 * table["item"].nunique() - len(table)
     assert np.isfinite(lists.score).all()
+
+
+def test_learning_recovers_weights_that_are_far_from_the_start():
+    random = np.random.default_rng(0)
+    start = Weights.fixed(with_order=False)
+    truth = start.linear * random.uniform(0.2, 5, len(start.linear)) + 0.5
+    terms = random.lognormal(0, 1, (len(truth), 3000, 20)).astype(np.float32)
+    logits = 2 * np.arcsinh(np.tensordot(truth, terms, 1))
+    targets = np.eye(20, dtype=np.float32)[(logits + random.gumbel(size=logits.shape)).argmax(axis=1)]
+    examples = Examples(terms, np.zeros((2, 3000, 20), np.float32), targets, np.ones(targets.shape, bool))
+    assert np.corrcoef(learned_weights(examples, start).linear, truth)[0, 1] > 0.98
