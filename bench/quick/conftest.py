@@ -1,4 +1,4 @@
-"""Holds each ratio to the one in baseline.json. A ratio of two times in one run hardly depends on the machine's load."""
+"""Holds each ratio to the one in baseline.json. A ratio within one run hardly depends on the speed of the machine."""
 
 import json
 import statistics

@@ -8,8 +8,7 @@ import polars as pl
 import pytest
 from scipy.special import expit
 
-from bench.peers.recommenders import Libmf
-from bench.speed.bench_libmf import SETTINGS
+from bench.peers.recommenders import LIBMF_SETTINGS, Libmf
 from bench.speed.shapes import with_text_ids
 from fastmc import GS1MC, load, read_ratings
 from fastmc.metrics import log_loss
@@ -29,7 +28,7 @@ class PandasAndLibmf(Libmf):
         self.triples[:, 0] = users
         self.triples[:, 1] = items
         self.triples[:, 2] = 2 * table.rating - 1
-        self.fit(*SETTINGS[NAME], threads)
+        self.fit(*LIBMF_SETTINGS[NAME], threads)
 
     def loss_on(self, split):
         """A pair with an unseen id gets the share of likes."""
