@@ -52,10 +52,7 @@ mkdir "$folder/results"
 "$python" -m tests.arm.inputs "$folder/results"
 cd "$folder/results"
 echo "Running the jobs on x86-64"
-# A fit starts from the busiest users. Among equally busy ones, NumPy's x86 vector code picks others than its plain
-# code does, which aarch64 runs. So that code is switched off here. fastmc's own kernels keep their vector code.
-features=$("$python" -c 'import numpy; print(*numpy.show_config("dicts")["SIMD Extensions"].get("found", []))')
-NPY_DISABLE_CPU_FEATURES=$features "$python" "$jobs" run
+"$python" "$jobs" run
 echo "Running the jobs on aarch64. Emulation takes several minutes."
 # The Neoverse N1 is the core of many Arm servers.
 PYTHONPATH=$folder/packages qemu-aarch64 -L /usr/aarch64-linux-gnu -cpu neoverse-n1 "$prefix/bin/python" "$jobs" run

@@ -63,6 +63,13 @@ def test_memory_store_and_cluster_give_one_model(client, graded, store, options,
         assert_frame_equal(model.recommend(n=3), models[0].recommend(n=3))
 
 
+def test_a_long_tailed_store(client, tmp_path, monkeypatch):
+    monkeypatch.setattr("fastmc.factors.core._THIN_SAMPLE", 1500)
+    table = fastmc.generate_ratings(60_000, 20_000, 8_000, long_tailed=True)
+    model = GS1MC().fit(fastmc.prepare(table, tmp_path / "store"), client=client)
+    assert model.user_factors_.equals(GS1MC().fit(table).user_factors_)
+
+
 def test_clusters_a_warm_start_and_a_checkpoint(client, graded, store, expected, tmp_path):
     GS1MC(max_iter=1).fit(store, init=expected, client=client, checkpoint=tmp_path)
     model = CDMC(2, 2).fit(store, init=expected, client=client.scheduler.address, checkpoint=tmp_path)
