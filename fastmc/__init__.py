@@ -21,7 +21,7 @@ _HOMES = {
     "generate_clustered_ratings": "datasets.planted",
     "generate_ratings": "datasets.generators",
     "generate_subspace_points": "datasets.planted",
-    "load": "estimators.model_file",
+    "load": "estimators.loading",
     "open_store": "io.store.contents",
     "prepare": "io.preparation.store_builder",
     "read_ratings": "io.readers.reading",
@@ -43,7 +43,7 @@ if TYPE_CHECKING:  # the same names, for mypy and editors
     from fastmc.estimators.detector import AttackDetector as AttackDetector
     from fastmc.estimators.gs1mc import GS1MC as GS1MC
     from fastmc.estimators.implicit_recommender import ImplicitRecommender as ImplicitRecommender
-    from fastmc.estimators.model_file import load as load
+    from fastmc.estimators.loading import load as load
     from fastmc.estimators.sparse_subspace_clustering import SparseSubspaceClustering as SparseSubspaceClustering
     from fastmc.estimators.uma import UMA as UMA
     from fastmc.evaluation.cross_validation import cross_validate as cross_validate

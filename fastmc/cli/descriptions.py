@@ -1,15 +1,17 @@
 """Descriptions of ratings, scales and models that several commands print. The `_facts` functions are for JSON."""
 
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import fastmc
 from fastmc.cli.output import Output
 
 if TYPE_CHECKING:
+    from typing_extensions import TypeIs
+
     from fastmc.data.encoding import FeatureUse
     from fastmc.data.scale import Scale
-
-    Estimator: TypeAlias = fastmc.GS1MC | fastmc.ImplicitRecommender
+    from fastmc.estimators.model_file import PlainEstimator
+    from fastmc.estimators.plain_gs1mc import PlainGS1MC
 
 _MAX_LISTED_VALUES = 101  # enough for a scale from 0 to 100; a continuous scale would flood the JSON
 _MAX_LISTED_NUMBERS = 20
@@ -47,16 +49,25 @@ def scale_facts(scale: "Scale") -> dict[str, Any]:
     }
 
 
-def model_facts(model: "Estimator") -> dict[str, Any]:
+def predicts_likes(model: "PlainEstimator") -> "TypeIs[PlainGS1MC]":
+    """Whether it is a model of ratings, and not of implicit data."""
+    from fastmc.estimators.plain_gs1mc import PlainGS1MC
+
+    return isinstance(model, PlainGS1MC)
+
+
+def model_facts(model: "PlainEstimator") -> dict[str, Any]:
+    from fastmc.estimators.saving import estimator_name
+
     fitted = model.model_
     facts = {
-        "estimator": type(model).__name__,
+        "estimator": estimator_name(fitted),
         "n_ratings": fitted.users.counts.sum(),
         "n_users": len(fitted.users),
         "n_items": len(fitted.items),
         "features": [use._asdict() for use in fitted.feature_uses()],
     }
-    if not isinstance(model, fastmc.GS1MC):
+    if not predicts_likes(model):
         return facts | {"times": fitted.times is not None}
     return facts | {
         "scale": scale_facts(model.scale_),
@@ -75,13 +86,13 @@ def describe_features(uses: "list[FeatureUse]") -> list[str]:
     return [f"{len(numbers):,} features: number", *(str(use) for use in uses if use not in counted)]
 
 
-def describe_scale(model: "Estimator") -> list[str]:
+def describe_scale(model: "PlainEstimator") -> list[str]:
     """A line, or none for implicit data."""
-    return [f"scale: {model.scale_}"] if isinstance(model, fastmc.GS1MC) else []
+    return [f"scale: {model.scale_}"] if predicts_likes(model) else []
 
 
-def describe_fit(model: "Estimator") -> str:
-    if not isinstance(model, fastmc.GS1MC):
+def describe_fit(model: "PlainEstimator") -> str:
+    if not predicts_likes(model):
         return "fitted to implicit data" + ("" if model.model_.times is None else ", with its times")
     description = f"fitted at rank {model.rank_} in {model.n_iter_} sweeps"
     return description if model.converged_ else f"{description}, cut short"

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import fastmc
-from fastmc.cli.descriptions import describe_features, describe_fit, describe_scale, model_facts
+from fastmc.cli.descriptions import describe_features, describe_fit, describe_scale, model_facts, predicts_likes
 from fastmc.cli.options import LikeAt, ScaleEnds, Scheduler, Seed, parse_like_at, refuse_options
 from fastmc.cli.output import FileOutput, Output
 from fastmc.cli.panels import FITTING, LARGE_JOBS
 from fastmc.cli.paths import PathRole
 
 if TYPE_CHECKING:
-    from fastmc.cli.descriptions import Estimator
+    from fastmc.estimators.model_file import PlainEstimator
     from fastmc.factors.solvers.solver import Progress
 
 ONLY_FOR_RATINGS = "This is implicit data, which has no likes, factors or sweeps"
@@ -54,13 +54,16 @@ class FitOptions:
             "random_state": self.seed,
         }
 
-    def make_estimator(self, threads: int | None, is_implicit: bool) -> "Estimator":
+    def make_estimator(self, threads: int | None, is_implicit: bool) -> "PlainEstimator":
+        from fastmc.estimators.plain_gs1mc import PlainGS1MC
+        from fastmc.estimators.plain_implicit_recommender import PlainImplicitRecommender
+
         if is_implicit:
             refuse_options(self, ONLY_FOR_RATINGS, allowed=["seed", *ATTRIBUTE_NAMES["user"], *ATTRIBUTE_NAMES["item"]])
-            return fastmc.ImplicitRecommender(n_jobs=threads, random_state=self.seed)
+            return PlainImplicitRecommender(n_jobs=threads, random_state=self.seed)
         parameters = self.common_parameters(threads)
         parameters["solver"] = self.solver  # the estimator checks the name
-        return fastmc.GS1MC(**parameters)
+        return PlainGS1MC(**parameters)
 
     def read_attributes(self, ratings: "fastmc.Ratings", encoding: str, threads: int | None) -> dict[str, Any]:
         """The groups and features, as `fit` takes them."""
@@ -88,7 +91,7 @@ class LargeFitOptions:
         return {"client": self.scheduler, "checkpoint": self.checkpoint}
 
 
-def fit_model(model: "Estimator", ratings: "fastmc.Ratings", output: Output, **fit_arguments: Any) -> None:
+def fit_model(model: "PlainEstimator", ratings: "fastmc.Ratings", output: Output, **fit_arguments: Any) -> None:
     """Fit with a progress bar. Then note the rule for likes, and how the fit went."""
     started = time.perf_counter()
     with output.progress("Fitting") as progress:
@@ -100,9 +103,9 @@ def fit_model(model: "Estimator", ratings: "fastmc.Ratings", output: Output, **f
     output.record(model=model_facts(model))
 
 
-def progress_argument(model: "Estimator", progress: "Progress | None") -> dict[str, Any]:
+def progress_argument(model: "PlainEstimator", progress: "Progress | None") -> dict[str, Any]:
     """A fit to implicit data has no sweeps to report."""
-    return {"progress": progress} if isinstance(model, fastmc.GS1MC) else {}
+    return {"progress": progress} if predicts_likes(model) else {}
 
 
 def note_features(ratings: "fastmc.Ratings", attributes: dict[str, Any], threads: int | None, output: Output) -> None:
@@ -122,7 +125,7 @@ def note_features(ratings: "fastmc.Ratings", attributes: dict[str, Any], threads
         output.record(features=[use._asdict() for use in uses])
 
 
-def save_model(model: "Estimator", path: Path, history: bool, output: FileOutput, lists: bool = False) -> None:
-    model.set_params(n_jobs=None)  # --threads applies to this run, so it is not saved
+def save_model(model: "PlainEstimator", path: Path, history: bool, output: FileOutput, lists: bool = False) -> None:
+    model.n_jobs = None  # --threads applies to this run, so it is not saved
     model.save(path, history=history, lists=lists, overwrite=output.force)
     output.note_written(path)

@@ -12,8 +12,9 @@ from fastmc.cli.output import Output
 from fastmc.cli.panels import READING
 
 if TYPE_CHECKING:
-    from fastmc.cli.descriptions import Estimator
     from fastmc.data.tables import Table
+    from fastmc.estimators.model_file import PlainEstimator
+    from fastmc.estimators.plain_gs1mc import PlainGS1MC
     from fastmc.io.pair_files import PairFiles
 
 _LIST_OPTIONS = "skip", "likes", "dislikes", "missing", "levels"
@@ -52,7 +53,7 @@ class PairOptions:
         dialect = Dialect(self.sep, self.encoding, self.header, self.sheet)
         return PairFiles(path, {"user": self.user, "item": self.item}, dialect)
 
-    def read_pairs(self, path: Path, model: "fastmc.GS1MC") -> "Table":
+    def read_pairs(self, path: Path, model: "PlainGS1MC") -> "Table":
         from fastmc.data.columns import PAIR
         from fastmc.data.tables import Table
         from fastmc.io.queries import read_pairs
@@ -97,7 +98,7 @@ class RatingOptions(PairOptions):
         return arguments
 
     def read_ratings(
-        self, paths: list[Path], threads: int | None, output: Output, model: "Estimator | None" = None
+        self, paths: list[Path], threads: int | None, output: Output, model: "PlainEstimator | None" = None
     ) -> "fastmc.Ratings":
         """Read the ratings and note their summary. A model supplies the columns and codes that no option gives."""
         from fastmc.io.readers.input_paths import named_store

@@ -27,7 +27,7 @@ class Command:
     """
 
     function: Callable[..., None]
-    preloads: Sequence[str]  # the names of `fastmc` that it always uses; it waits for no other command's libraries
+    preloads: Sequence[str]  # the modules of fastmc that it always uses; it waits for no other command's libraries
     examples: Sequence[str]  # command lines, without the leading "fastmc"
 
     @property

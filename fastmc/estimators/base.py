@@ -1,10 +1,9 @@
 """What every estimator with a model shares: the fitted state, and the attributes that show it."""
 
-from typing import Generic, TypeVar
+import inspect
+from typing import Any, Generic, TypeVar
 
 import pandas as pd
-from sklearn.base import BaseEstimator
-from sklearn.exceptions import NotFittedError
 
 from fastmc.data.encoding import FeatureUse
 from fastmc.data.scale import Scale
@@ -16,7 +15,7 @@ from fastmc.ranking.rankable import RankableModel
 Fitted = TypeVar("Fitted", bound=RankableModel)
 
 
-class ModelEstimator(BaseEstimator, Generic[Fitted]):  # type: ignore[misc]
+class ModelEstimator(Generic[Fitted]):
     """Holds a fitted model."""
 
     allow_unknown: bool
@@ -26,6 +25,8 @@ class ModelEstimator(BaseEstimator, Generic[Fitted]):  # type: ignore[misc]
     def model_(self) -> Fitted:
         """The fitted state, for the rest of the package."""
         if not self.__sklearn_is_fitted__():
+            from sklearn.exceptions import NotFittedError  # here, or every command would wait for it
+
             raise NotFittedError(
                 f"This {type(self).__name__} is not fitted yet. Call fit first, or load a model with fastmc.load."
             )
@@ -53,6 +54,11 @@ class ModelEstimator(BaseEstimator, Generic[Fitted]):  # type: ignore[misc]
 
     def _allows_unknown(self, in_this_call: bool) -> bool:
         return check_flag("allow_unknown", in_this_call) | check_flag("allow_unknown", self.allow_unknown)
+
+
+def parameters_of(estimator: ModelEstimator[Any]) -> dict[str, Any]:
+    """The arguments that make an unfitted copy."""
+    return {name: getattr(estimator, name) for name in sorted(inspect.signature(type(estimator)).parameters)}
 
 
 class FactorEstimator(ModelEstimator[Model]):

@@ -13,7 +13,8 @@ from fastmc.clustering.cluster_fit import Counts, fit_clusters
 from fastmc.clustering.clustered_model import MAX_CLUSTERS, ClusteredModel
 from fastmc.clustering.main_axes import main_axes
 from fastmc.errors import InputError, check_choice, check_whole
-from fastmc.estimators.gs1mc import GS1MC, FitPlan, checked_settings
+from fastmc.estimators.gs1mc import GS1MC
+from fastmc.estimators.plain_gs1mc import FitPlan, checked_settings
 from fastmc.factors.solvers.map_solver import MapSolver
 from fastmc.factors.solvers.variational import VariationalSolver
 from fastmc.runtime.workers import Workers

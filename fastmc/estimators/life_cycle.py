@@ -13,7 +13,7 @@ from fastmc.data.attributes import Attributes
 from fastmc.data.conventions import TableHabits
 from fastmc.data.conversion import as_ratings
 from fastmc.errors import InputError, check_flag
-from fastmc.estimators.base import Fitted, ModelEstimator
+from fastmc.estimators.base import Fitted, ModelEstimator, parameters_of
 from fastmc.estimators.saving import save_model
 from fastmc.factors.folding.fold_in import fold_in
 from fastmc.io.writers.output_kinds import MODEL
@@ -88,7 +88,7 @@ class LifeCycleMixin(ModelEstimator[Fitted]):
         with Workers(self.n_jobs) as workers:
             if lists and history:  # a file without history always holds a pick model, and builds its own
                 model.picks.model(workers)
-            save_model(path, model, self.get_params(), history, workers)
+            save_model(path, model, parameters_of(self), history, workers)
 
 
 def attribute_tables(

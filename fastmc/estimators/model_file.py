@@ -2,19 +2,21 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 from fastmc._typing import Array
 from fastmc.clicks import click_format
 from fastmc.clustering import cluster_format
 from fastmc.errors import InputError
-from fastmc.estimators.gs1mc import GS1MC
-from fastmc.estimators.implicit_recommender import ImplicitRecommender
+from fastmc.estimators.plain_gs1mc import PlainGS1MC
+from fastmc.estimators.plain_implicit_recommender import PlainImplicitRecommender
 from fastmc.factors.serialization import model_format
 from fastmc.factors.serialization.diverged import without_runaway_values
 from fastmc.runtime import schema as rules
 from fastmc.runtime.archive import damaged, read_archive
 from fastmc.runtime.locations import FilePath, local_path
+
+PlainEstimator: TypeAlias = PlainGS1MC | PlainImplicitRecommender
 
 # A parameter may have been set after the fit. So its value is checked where it is used, like any estimator's.
 _DOCUMENT: rules.Schema = {
@@ -24,21 +26,20 @@ _DOCUMENT: rules.Schema = {
 }
 
 
-def load(path: FilePath, *, store: FilePath | None = None) -> GS1MC | Any:  # with `Any`, a caller needs no cast
-    """Open a model that `save` wrote. The file holds only arrays and JSON, so loading it runs no code.
+class EstimatorClasses(NamedTuple):
+    """The classes that files are opened as."""
 
-    Parameters
-    ----------
-    path
-        The model file.
-    store
-        For a model that was fitted to a store: the store's folder, if it has moved.
+    for_ratings: type[PlainGS1MC]
+    for_clicks: type[PlainImplicitRecommender]
 
-    Returns
-    -------
-    GS1MC
-        The fitted estimator. It is a `CDMC` or an `ImplicitRecommender` if one was saved.
-    """
+
+_PLAIN_CLASSES = EstimatorClasses(PlainGS1MC, PlainImplicitRecommender)
+
+
+def read_estimator(
+    path: FilePath, store: FilePath | None = None, classes: EstimatorClasses = _PLAIN_CLASSES
+) -> PlainEstimator:
+    """`store` is the new folder of a store that has moved."""
     document, arrays = read_archive(path)
     version = document.get("format") if isinstance(document, dict) else None
     if isinstance(version, int) and version > model_format.FORMAT:
@@ -50,18 +51,18 @@ def load(path: FilePath, *, store: FilePath | None = None) -> GS1MC | Any:  # wi
         has_store = "store" in document["model"]
         if store is not None and has_store:
             document["model"]["store"]["folder"] = str(local_path(store))
-        estimator = _estimator(document, arrays)
+        estimator = _estimator(document, arrays, classes)
     if store is not None and not has_store:
         raise InputError(f"{path} reads no ratings from a store, so store= or --store does not apply. Leave it out.")
     return estimator
 
 
-def _estimator(document: Mapping[str, Any], arrays: dict[str, Array]) -> GS1MC | ImplicitRecommender:
+def _estimator(document: Mapping[str, Any], arrays: dict[str, Array], classes: EstimatorClasses) -> PlainEstimator:
     parameters: dict[str, Any] = {
         name: tuple(value) if isinstance(value, list) else value for name, value in document["parameters"].items()
     }
     if document["estimator"] == "ImplicitRecommender":
-        recommender = ImplicitRecommender(**parameters)
+        recommender = classes.for_clicks(**parameters)
         recommender.model_ = click_format.unpacked(document["model"], arrays)
         return recommender
     arrays, is_spoiled = without_runaway_values(arrays)
@@ -69,9 +70,9 @@ def _estimator(document: Mapping[str, Any], arrays: dict[str, Array]) -> GS1MC |
     if document["estimator"] == "CDMC":  # the search for clusters takes long to import
         from fastmc.estimators.cdmc import CDMC
 
-        estimator: GS1MC = CDMC(**parameters)
+        estimator: PlainGS1MC = CDMC(**parameters)
         model = cluster_format.unpacked(model, document["clusters"], arrays)
     else:
-        estimator = GS1MC(**parameters)
+        estimator = classes.for_ratings(**parameters)
     estimator.model_ = model
     return estimator

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import ClassifierMixin
 
 from fastmc._typing import KINDS, Array, Kind
 from fastmc.errors import InputError, check_choice
@@ -19,7 +18,7 @@ from fastmc.runtime.locations import FilePath
 from fastmc.runtime.workers import Workers
 
 
-class PredictMixin(ClassifierMixin, FactorEstimator):  # type: ignore[misc]
+class PredictMixin(FactorEstimator):
     """Predicts whether users like items."""
 
     _sorts_classes = False  # true after fit(X, y), as scikit-learn requires

@@ -1,4 +1,4 @@
-"""From an estimator to its model file. `model_file.load` is the way back."""
+"""From an estimator to its model file. `model_file` is the way back."""
 
 from typing import Any
 
@@ -30,15 +30,22 @@ def save_model(
         model_document, arrays = model_format.packed(model, workers)
     document = {
         "format": model_format.FORMAT,
-        "estimator": "ImplicitRecommender" if isinstance(model, ClickModel) else "GS1MC",
+        "estimator": estimator_name(model),
         "parameters": {name: _as_json(value) for name, value in parameters.items()},
         "model": model_document,
     }
     if isinstance(model, ClusteredModel):
         clusters_document, cluster_arrays = cluster_format.packed(model)
-        document |= {"estimator": "CDMC", "clusters": clusters_document}
+        document["clusters"] = clusters_document
         arrays |= cluster_arrays
     write_archive(path, document, arrays)
+
+
+def estimator_name(model: RankableModel) -> str:
+    """The public class that fits such a model."""
+    if isinstance(model, ClickModel):
+        return "ImplicitRecommender"
+    return "CDMC" if isinstance(model, ClusteredModel) else "GS1MC"
 
 
 def _as_json(value: Any) -> Any:

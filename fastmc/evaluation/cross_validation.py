@@ -4,15 +4,15 @@ import itertools
 from typing import Any
 
 import pandas as pd
-from sklearn.base import clone
 
 from fastmc.data.columns import Request
 from fastmc.data.conversion import as_ratings
 from fastmc.data.meaning import Meaning
 from fastmc.data.ratings import Ratings
 from fastmc.errors import InputError, check_whole
-from fastmc.estimators.gs1mc import GS1MC
-from fastmc.estimators.implicit_recommender import ImplicitRecommender
+from fastmc.estimators.base import parameters_of
+from fastmc.estimators.model_file import PlainEstimator
+from fastmc.estimators.plain_implicit_recommender import PlainImplicitRecommender
 from fastmc.evaluation.holdout import check_estimator, evaluate
 from fastmc.runtime.workers import Workers
 
@@ -25,7 +25,7 @@ _REFUSED_OPTIONS = {
 
 
 def cross_validate(
-    model: GS1MC | ImplicitRecommender,
+    model: PlainEstimator,
     ratings: Any,
     folds: int = 5,
     *,
@@ -62,12 +62,12 @@ def cross_validate(
         if fit_options.get(name) is not None:
             raise InputError(f"cross_validate takes no {name}=: {reason}.")
     allow_unknown = fit_options.get("allow_unknown", False)
-    request = Request.for_fitting(Meaning(is_implicit=isinstance(model, ImplicitRecommender)), {}, None)
+    request = Request.for_fitting(Meaning(is_implicit=isinstance(model, PlainImplicitRecommender)), {}, None)
     with Workers(model.n_jobs) as workers:
         all_ratings = as_ratings(ratings, None, request, workers)
 
     def figures_of(train: Ratings, test: Ratings) -> dict[str, float]:
-        fitted = clone(model).fit(train, **fit_options)
+        fitted = type(model)(**parameters_of(model)).fit(train, **fit_options)
         result = evaluate(fitted, test, top=top, allow_unknown=allow_unknown)
         figures = dict(result.figures)
         for rival in "baseline", "popularity", "recent_popularity":

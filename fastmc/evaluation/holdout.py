@@ -10,9 +10,8 @@ import pandas as pd
 from fastmc import metrics
 from fastmc._typing import Array
 from fastmc.errors import ArgumentError, InputError, check_flag, check_whole
-from fastmc.estimators.gs1mc import GS1MC
 from fastmc.estimators.held_out import HeldOut
-from fastmc.estimators.implicit_recommender import ImplicitRecommender
+from fastmc.estimators.model_file import PlainEstimator
 from fastmc.evaluation.leakage import is_among_training_times, without_training_pairs
 from fastmc.evaluation.list_quality import ListFigures
 from fastmc.evaluation.popularity import popularity_scorers
@@ -27,7 +26,7 @@ from fastmc.runtime.workers import Workers
 
 
 def evaluate(
-    model: GS1MC | ImplicitRecommender,
+    model: PlainEstimator,
     test: Any,
     y: Any = None,
     *,
@@ -100,7 +99,7 @@ def evaluate(
 
 
 def check_estimator(model: Any) -> None:
-    if not isinstance(model, GS1MC | ImplicitRecommender):
+    if not isinstance(model, PlainEstimator):
         raise ArgumentError(
             "model",
             f"must be a GS1MC, a CDMC or an ImplicitRecommender, not {type(model).__name__}. "

@@ -10,8 +10,9 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from fastmc._typing import Array
 from fastmc.data.ratings import Ratings
 from fastmc.errors import InputError
-from fastmc.estimators.gs1mc import GS1MC
-from fastmc.estimators.implicit_recommender import ImplicitRecommender
+from fastmc.estimators.model_file import PlainEstimator
+from fastmc.estimators.plain_gs1mc import PlainGS1MC
+from fastmc.estimators.plain_implicit_recommender import PlainImplicitRecommender
 from fastmc.evaluation.result import Evaluation, figure_titles
 from fastmc.factors.solvers.registry import SOLVERS
 from fastmc.factors.solvers.solver import Solver
@@ -26,7 +27,7 @@ _Headline = Literal["too_few_ratings", "no_better_than_chance", "no_baseline", "
 
 
 def evaluation_page(
-    result: Evaluation, model: GS1MC | ImplicitRecommender, ratings: Ratings | None = None, *, source: str | None = None
+    result: Evaluation, model: PlainEstimator, ratings: Ratings | None = None, *, source: str | None = None
 ) -> Page:
     """Make a page that shows how well a model predicts, and how good its lists are.
 
@@ -46,7 +47,7 @@ def evaluation_page(
     Page
         The page, not yet saved.
     """
-    if isinstance(model, GS1MC) != ("accuracy" in result):
+    if isinstance(model, PlainGS1MC) != ("accuracy" in result):
         raise InputError(f"This is not the evaluation of a {type(model).__name__}. Pass the model that was evaluated.")
     shared: dict[str, Any] = {
         "result": result,
@@ -54,7 +55,7 @@ def evaluation_page(
         "min_ratings": _MIN_RATINGS_FOR_HEADLINE,
         "titles": figure_titles(result.top),
     }
-    if not isinstance(model, GS1MC):
+    if not isinstance(model, PlainGS1MC):
         return render_page("lists.html", ratings, source, **shared, claim=_list_headline(result))
     return render_page(
         "evaluation.html",
@@ -70,7 +71,7 @@ def evaluation_page(
 
 
 @styled()
-def learning_curve(model: GS1MC) -> Figure:
+def learning_curve(model: PlainGS1MC) -> Figure:
     """Draw the training loss after each sweep.
 
     Parameters
@@ -82,7 +83,7 @@ def learning_curve(model: GS1MC) -> Figure:
     -------
     matplotlib.figure.Figure
     """
-    if isinstance(model, ImplicitRecommender):
+    if isinstance(model, PlainImplicitRecommender):
         raise InputError("An ImplicitRecommender makes no sweeps, so it has no learning curve.")
     figure, axes = new_figure()
     sweeps = np.arange(model.n_iter_) + 1

@@ -262,15 +262,18 @@ def test_a_closed_pipe_does_not_cost_the_files(run):
     assert len(pd.read_csv("users.csv")) == 300
 
 
+SLOW_IMPORTS = {"sklearn", "scipy.stats", "scipy.special", "fastmc.clustering.cluster_fit", "matplotlib"}
+
+
 @pytest.mark.parametrize(
     ("command", "unused"),
     [
         ("info ratings.csv", {"sklearn", "scipy.io", "fastmc.factors"}),
         ("prepare ratings.csv --out store", {"sklearn", "scipy.io", "fastmc.factors"}),
-        (
-            "predict model.fastmc ratings.csv --out scores.csv",
-            {"sklearn.cluster", "fastmc.clustering.cluster_fit", "matplotlib"},
-        ),
+        ("fit ratings.csv --out new.fastmc", SLOW_IMPORTS),
+        ("predict model.fastmc ratings.csv --out scores.csv", SLOW_IMPORTS),
+        ("recommend model.fastmc --out lists.csv", SLOW_IMPORTS),
+        ("evaluate ratings.csv --folds 2", SLOW_IMPORTS),
     ],
 )
 def test_a_command_imports_only_what_it_needs(run, command, unused):

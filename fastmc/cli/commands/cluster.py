@@ -144,7 +144,7 @@ def _attribute_ids(attributes: Mapping[str, Any], kind: str) -> list[Any]:
 
 COMMAND = Command(
     cluster,
-    preloads=["CDMC"],
+    preloads=["estimators.cdmc"],
     examples=[
         "cluster ratings.csv --out clusters.csv --report clusters.html --titles items.csv",
         "cluster ratings.csv --report clusters.html --colour-users people.csv age",

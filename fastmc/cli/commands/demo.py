@@ -104,6 +104,6 @@ def _make_up_ratings(threads: int | None, output: Output) -> "fastmc.Ratings":
 
 COMMAND = Command(
     demo,
-    preloads=["AttackDetector", "evaluate", "CDMC"],
+    preloads=["estimators.detector", "evaluation.holdout", "estimators.cdmc"],
     examples=["demo --pages demo", "demo ratings.csv"],
 )

@@ -58,4 +58,4 @@ def _show_machine(output: Output) -> None:
     output.show(f"memory: {free_bytes / 1e9:,.1f} GB free")
 
 
-COMMAND = Command(doctor, preloads=["Ratings"], examples=["doctor", "doctor --no-compile --json"])
+COMMAND = Command(doctor, preloads=["data.ratings"], examples=["doctor", "doctor --no-compile --json"])

@@ -44,6 +44,8 @@ def evaluate(
 
     Fits to most of the ratings, and prints the figures on the rest beside those of biases alone, and of popularity.
     """
+    from fastmc.estimators.model_file import read_estimator
+
     ways_to_test = [test is not None or by_time, folds is not None, model is not None]
     if sum(ways_to_test) > 1:
         raise fastmc.InputError("Choose one way to test: --test and --by-time, or --folds, or --model.")
@@ -57,8 +59,9 @@ def evaluate(
     if model is None:
         estimator = fitting.make_estimator(threads, reading.is_implicit(files))
     else:
-        estimator = fastmc.load(model, store=store)
-    estimator.set_params(n_jobs=threads, allow_unknown=allow_unknown or estimator.allow_unknown)
+        estimator = read_estimator(model, store)
+    estimator.n_jobs = threads
+    estimator.allow_unknown = allow_unknown or estimator.allow_unknown
     ratings = reading.read_ratings(files, threads, output, None if model is None else estimator)
     attributes = fitting.read_attributes(ratings, reading.encoding, threads)
 
@@ -150,7 +153,7 @@ def _show_folds(folds: "pd.DataFrame", top: int, output: Output) -> None:
 
 COMMAND = Command(
     evaluate,
-    preloads=["evaluate"],
+    preloads=["evaluation.holdout"],
     examples=[
         "evaluate ratings.csv --report accuracy.html",
         "evaluate ratings.csv --by-time --test 0.1",

@@ -34,9 +34,11 @@ def fit(
     threads: Threads = None,
 ) -> None:
     """Fit a model to ratings or to clicks, and save it."""
+    from fastmc.estimators.model_file import read_estimator
+
     is_implicit = reading.is_implicit(files)
     model = fitting.make_estimator(threads, is_implicit)
-    old_model = None if init is None else fastmc.load(init)
+    old_model = None if init is None else read_estimator(init)
     arguments: dict[str, Any] = {"allow_unknown": allow_unknown}
     if is_implicit:
         refuse_options(large_fit, ONLY_FOR_RATINGS)
@@ -52,7 +54,7 @@ def fit(
 
 COMMAND = Command(
     fit,
-    preloads=["GS1MC"],
+    preloads=["estimators.model_file"],
     examples=[
         "fit ratings.csv --out model.fastmc",
         "fit ratings.csv --lists --out model.fastmc",

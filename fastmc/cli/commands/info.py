@@ -3,7 +3,7 @@
 import contextlib
 import zipfile
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import Annotated, Any, cast
 
 import typer
 
@@ -22,9 +22,6 @@ from fastmc.cli.output import Output
 from fastmc.cli.registration import Command
 from fastmc.cli.startup import preload
 
-if TYPE_CHECKING:
-    from fastmc.cli.descriptions import Estimator
-
 
 def info(
     files: Annotated[list[Path], typer.Argument(metavar="FILES...", help="Files of ratings, a store, or one model.")],
@@ -42,7 +39,7 @@ def info(
         refuse_options(reading, f"{files[0]} is a model")
         if like_at is not None or scale is not None:
             raise fastmc.InputError(f"{files[0]} is a model, with its own scale. Leave out --like-at and --scale.")
-        preload("load")
+        preload("estimators.loading")
         _show_model(fastmc.load(files[0]), output)
     else:
         ratings = reading.read_ratings(files, threads, Output(quiet=True))  # the summary is shown below, as a result
@@ -63,7 +60,7 @@ def _is_model(path: Path) -> bool:
     return path.suffix.lower() == ".fastmc"
 
 
-def _show_model(model: "Estimator", output: Output) -> None:
+def _show_model(model: "fastmc.GS1MC | fastmc.ImplicitRecommender", output: Output) -> None:
     facts = model_facts(model)
     has_history = model.model_.history is not None
     has_diverged = isinstance(model, fastmc.GS1MC) and model.model_.is_spoiled
@@ -134,6 +131,6 @@ def _show_scale(
 
 COMMAND = Command(
     info,
-    preloads=["read_ratings"],
+    preloads=["io.readers.reading"],
     examples=["info ratings.csv", "info clicks.csv --implicit", "info model.fastmc --json"],
 )

@@ -7,6 +7,7 @@ import typer
 
 import fastmc
 from fastmc.cli.bulk_options import BulkOptions
+from fastmc.cli.descriptions import predicts_likes
 from fastmc.cli.input_options import PairOptions
 from fastmc.cli.options import AllowUnknown, ModelFile, Threads
 from fastmc.cli.output import TableOutput
@@ -30,9 +31,12 @@ def predict(
 
     Without --out, the table is printed as CSV.
     """
+    from fastmc.estimators.model_file import read_estimator
+
     bulk.check(out, output)
-    model = fastmc.load(model_file).set_params(n_jobs=threads)
-    if not isinstance(model, fastmc.GS1MC):
+    model = read_estimator(model_file)
+    model.n_jobs = threads
+    if not predicts_likes(model):
         raise fastmc.InputError(
             f"{model_file} was fitted to implicit data, so it knows no chance of a like. "
             "To score given pairs, use recommend with --candidates."
@@ -61,7 +65,7 @@ def predict(
 
 COMMAND = Command(
     predict,
-    preloads=["load"],
+    preloads=["estimators.model_file"],
     examples=[
         "predict model.fastmc pairs.csv --out scores.csv",
         "predict model.fastmc pairs.csv --interval 0.9",

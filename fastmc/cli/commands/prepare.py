@@ -32,6 +32,6 @@ def prepare(
 
 COMMAND = Command(
     prepare,
-    preloads=["prepare"],
+    preloads=["io.preparation.store_builder"],
     examples=["prepare ratings.csv --out store", 'prepare "logs/*.parquet" --out store'],
 )

@@ -46,6 +46,8 @@ def recommend(
 
     Without --out, the table is printed as CSV.
     """
+    from fastmc.estimators.model_file import read_estimator
+
     bulk.check(out, output)
     if exclude is None and candidates is None and histories is None:
         _refuse_reading_options(reading)
@@ -53,7 +55,8 @@ def recommend(
     offered_reading = reading if exclude is None and histories is None else PairOptions(encoding=reading.encoding)
     if histories is not None and (users is not None or bulk.parts is not None):
         raise fastmc.InputError("--for makes one table, for the users of its file. Leave out --users and --parts.")
-    model = fastmc.load(model_file, store=store).set_params(n_jobs=threads)
+    model = read_estimator(model_file, store)
+    model.n_jobs = threads
     known_users = model.model_.users.ids
     known_items = model.model_.items.ids
 
@@ -120,7 +123,7 @@ def _knows_any(id_map: "IdMap", ids: list[str]) -> bool:
 
 COMMAND = Command(
     recommend,
-    preloads=["load"],
+    preloads=["estimators.model_file"],
     examples=[
         "recommend model.fastmc --top 10 --out lists.parquet",
         "recommend model.fastmc --users ann,bo --candidates in-stock.txt",

@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-import fastmc
 from fastmc.cli.input_options import RatingOptions
 from fastmc.cli.options import LikeAt, RatingsFiles, ScaleEnds, Threads, parse_like_at
 from fastmc.cli.output import TableOutput
@@ -32,6 +31,8 @@ def scores(
     For votes these are ideal points. For right and wrong answers they are ability and difficulty.
     Without --out, the users' table is printed as CSV.
     """
+    from fastmc.estimators.plain_gs1mc import PlainGS1MC
+
     destination = out or STANDARD_STREAM
     output.check_csv_ids([destination, items_out])
     ratings = reading.read_ratings(files, threads, output)
@@ -39,7 +40,7 @@ def scores(
     output.check_no_formulas([ratings.items.ids], [items_out])
 
     # The scores do not use the model's factors, so one sweep is enough.
-    model = fastmc.GS1MC(like_at=parse_like_at(like_at), scale=scale, max_iter=1, n_jobs=threads)
+    model = PlainGS1MC(like_at=parse_like_at(like_at), scale=scale, max_iter=1, n_jobs=threads)
     with output.progress("Fitting"):
         model.fit(ratings)
         users = model.scores("user", high_user=high_user)
@@ -53,7 +54,7 @@ def scores(
 
 COMMAND = Command(
     scores,
-    preloads=["GS1MC"],
+    preloads=["estimators.plain_gs1mc"],
     examples=[
         "scores votes.csv --out members.csv --items-out bills.csv",
         "scores votes.csv --likes 1,2,3 --dislikes 4,5,6 --missing 9 --high-user 14921",

@@ -117,7 +117,7 @@ def _show_scores(attack: "fastmc.Attack", detector: "Findings", output: Output) 
 
 COMMAND = Command(
     simulate,
-    preloads=["read_ratings", "simulate_attack"],
+    preloads=["io.readers.reading", "attacks.simulation.attack"],
     examples=[
         "simulate ratings.csv --kinds camouflaged --spam-ratio 0.05 --per-target 10",
         "simulate ratings.csv --kinds copied --per-target 10 --burst 0.005",
