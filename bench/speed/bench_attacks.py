@@ -9,7 +9,7 @@ import threadpoolctl
 
 from bench.speed.processes import fit_memory
 from fastmc import GS1MC, UMA, AttackDetector, Ratings, generate_ratings
-from fastmc.estimators.detector import needed_bytes
+from fastmc.estimators.plain_detector import needed_bytes
 from support.datasets import load
 from support.dense_uma import centred_matrix, dense_iterations
 

@@ -5,8 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
-from sklearn.exceptions import NotFittedError
 
 from fastmc._typing import Array
 from fastmc.attacks.changes import changed_users
@@ -63,7 +61,7 @@ class Detection:
     kind_descriptions: dict[str, str]
 
 
-class Findings(BaseEstimator):  # type: ignore[misc]
+class Findings:
     """The results that `AttackDetector` and `UMA` share.
 
     Attributes
@@ -161,6 +159,8 @@ class Findings(BaseEstimator):  # type: ignore[misc]
 
 def _check_fitted(findings: Findings) -> None:
     if not hasattr(findings, "users_"):
+        from sklearn.exceptions import NotFittedError  # here, or `detect` would wait for it
+
         raise NotFittedError(f"This {type(findings).__name__} is not fitted yet. Call fit first.")
 
 

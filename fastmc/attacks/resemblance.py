@@ -7,9 +7,9 @@ compares their habits, and those of the accounts that rate the same items.
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 import scipy.linalg
 import scipy.sparse
-from scipy.stats import rankdata
 
 from fastmc._typing import Array
 from fastmc.attacks.context import SignalContext
@@ -153,5 +153,5 @@ def _centred_ranks(values: Array) -> Array:
     """From −1 to 1. An empty value gets 0."""
     is_known = ~np.isnan(values)
     ranks = np.zeros(len(values), np.float32)
-    ranks[is_known] = (2 * rankdata(values[is_known]) - 1) / max(is_known.sum(), 1) - 1
+    ranks[is_known] = (2 * pd.Series(values[is_known]).rank().to_numpy() - 1) / max(is_known.sum(), 1) - 1
     return ranks

@@ -32,10 +32,11 @@ class DetectOptions:
     def fit_detector(self, ratings: "fastmc.Ratings", threads: int | None, output: Output, **known: Any) -> "Findings":
         """Fit with a progress bar, and show the summary. `known` holds the lists of known accounts."""
         from fastmc.data.scale import Scale
+        from fastmc.estimators.plain_detector import PlainDetector
 
         scale = Scale.of_ratings(ratings, parse_like_at(self.like_at), self.scale)
         output.note(f"scale: {scale}")
-        estimator_class = fastmc.AttackDetector if self.method == "detector" else fastmc.UMA
+        estimator_class = PlainDetector if self.method == "detector" else fastmc.UMA
         with output.progress("Looking for fakes"):
             detector = estimator_class(**self.parameters(), n_jobs=threads).fit(ratings, **known)
         output.show(detector.summary())

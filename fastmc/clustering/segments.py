@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import ndtr
+import scipy  # it imports scipy.special on first use, so a fit does not wait for that
 
 from fastmc._typing import Array, Kind
 from fastmc.clustering.opinion_space import OpinionSpace, panel_likes
@@ -69,7 +69,7 @@ class Segments:
             margins = closeness[places, labels] - closeness[places, rival]
             gradients = (slopes * (coefficients[labels] - coefficients[rival])) @ partners
             variances = _VARIANCE_INFLATION * np.vecdot(gradients**2, population.side.variances[rows])
-            p_across = ndtr(-margins / np.sqrt(variances + _TINY))
+            p_across = scipy.special.ndtr(-margins / np.sqrt(variances + _TINY))
             odds_against += p_across / (1 - p_across)
 
         is_unknown = (population.counts[rows] == 0) & (not population.encoding.names)

@@ -1,39 +1,11 @@
 """The estimator that finds fake ratings."""
 
-import logging
-from typing import Any, ClassVar, Literal
+from sklearn.base import BaseEstimator
 
-from typing_extensions import Self
-
-from fastmc.attacks.context import SignalContext
-from fastmc.attacks.detection import detect_attacks
-from fastmc.attacks.findings import Findings
-from fastmc.attacks.known_accounts import KnownAccounts
-from fastmc.attacks.signals.blocs import BlocSignal
-from fastmc.attacks.signals.bursts import BurstSignal
-from fastmc.attacks.signals.coherence import CoherenceSignal
-from fastmc.attacks.signals.rings import RingSignal
-from fastmc.attacks.signals.signal import KindSignal, ProfileSignal, Signal
-from fastmc.attacks.signals.targets import TargetSignal
-from fastmc.attacks.signals.taste import TasteSignal
-from fastmc.attacks.signals.twins import TwinSignal
-from fastmc.attacks.timed_ratings import timed_ratings
-from fastmc.data.ratings import Ratings
-from fastmc.errors import InputError, check_seed
-from fastmc.estimators.gs1mc import GS1MC
-from fastmc.io.store.stored_rows import check_copies_agree
-from fastmc.runtime.memory import check_memory
-from fastmc.runtime.workers import Workers
-
-logger = logging.getLogger("fastmc")
-
-# The memory that a search needs at its peak, beside the ratings. Its inner fit checks for itself.
-_BYTES_PER_RATING = 34
-_BYTES_PER_ID = 230
-_MAX_RATINGS = 2**32 - 1  # a rating's position is kept in 32 bits
+from fastmc.estimators.plain_detector import PlainDetector
 
 
-class AttackDetector(Findings):
+class AttackDetector(PlainDetector, BaseEstimator):  # type: ignore[misc]
     """Find fake ratings. It needs no labels, but can use a few.
 
     Each user gets a score from 0 to 1, and a reason. Above ½, the user is flagged. The detector looks for blocs: an
@@ -65,82 +37,3 @@ class AttackDetector(Findings):
     signals : tuple of classes
         The kinds of evidence. This is a class attribute, which a subclass can extend.
     """
-
-    signals: ClassVar[tuple[type[Signal], ...]] = (
-        CoherenceSignal,
-        TasteSignal,
-        TargetSignal,
-        RingSignal,
-        BurstSignal,
-        TwinSignal,
-        BlocSignal,
-    )
-
-    def __init__(
-        self,
-        *,
-        like_at: float | Literal["mean"] | None = None,
-        scale: tuple[float, float] | None = None,
-        n_jobs: int | None = None,
-        random_state: int | None = 0,
-    ) -> None:
-        self.like_at = like_at
-        self.scale = scale
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-
-    def fit(self, X: Any, y: Any = None, *, known_fake: Any = None, known_genuine: Any = None) -> Self:
-        """Examine ratings.
-
-        Parameters
-        ----------
-        X : Ratings, table or sparse matrix
-            The ratings. A table has the columns user, item, rating and perhaps time. With `y`, it holds only ids.
-        y : array-like or None, default=None
-            The rating of each row of `X`.
-        known_fake, known_genuine : id, list of ids or None, default=None
-            Users who are known to be fake, and to be genuine. They get the scores 1 and 0, and the users who are not
-            flagged are ranked by how much they resemble them. Ids without ratings are counted in the summary.
-
-        Returns
-        -------
-        self : AttackDetector
-            The detector, with its findings in `users_`, `ratings_`, `items_` and `item_scores_`.
-        """
-        seed = check_seed(self.random_state)
-        _check_signals(self.signals)
-        with Workers(self.n_jobs) as workers:
-            ratings = timed_ratings(X, y, workers)
-            known = KnownAccounts.of(ratings.users, known_fake, known_genuine, workers)
-            _check_size(ratings)
-            check_copies_agree(ratings.by_user, ratings.by_item, workers)
-            context = self._signal_context(ratings, seed, workers)
-            self._set_findings(ratings, detect_attacks(context, self.signals, known))
-        logger.info("flagged %d of %d users", self.users_["flagged"].sum(), len(self.users_))
-        return self
-
-    def _signal_context(self, ratings: Ratings, seed: int, workers: Workers) -> SignalContext:
-        """The model is freed on return, before the signals need their memory."""
-        estimator = GS1MC(like_at=self.like_at, scale=self.scale, n_jobs=self.n_jobs, random_state=seed)
-        return SignalContext.of(ratings, estimator.fit(ratings).model_, seed, workers)
-
-
-def needed_bytes(n_ratings: int, n_ids: int) -> int:
-    return _BYTES_PER_RATING * n_ratings + _BYTES_PER_ID * n_ids
-
-
-def _check_size(ratings: Ratings) -> None:
-    if len(ratings) > _MAX_RATINGS:
-        raise InputError(f"The detector takes up to {_MAX_RATINGS:,} ratings, not {len(ratings):,}. Examine a part.")
-    n_bytes = needed_bytes(len(ratings), len(ratings.users) + len(ratings.items))
-    check_memory(n_bytes, f"Examining {len(ratings):,} ratings", "Use fewer ratings, or a larger machine.")
-
-
-def _check_signals(signals: tuple[Any, ...]) -> None:
-    names = set()
-    for signal in signals:
-        if not (isinstance(signal, type) and issubclass(signal, KindSignal | ProfileSignal)):
-            raise InputError(f"signals must hold subclasses of KindSignal or ProfileSignal, not {signal!r}.")
-        if signal.name in names:
-            raise InputError(f'Two signals have the name "{signal.name}". Give each signal a name of its own.')
-        names.add(signal.name)

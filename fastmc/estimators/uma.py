@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 import scipy.sparse
+from sklearn.base import BaseEstimator
 from typing_extensions import Self
 
 from fastmc.attacks.findings import Findings
@@ -30,7 +31,7 @@ _BYTES_PER_RATING = 40
 _BYTES_PER_ID = 1000
 
 
-class UMA(Findings):
+class UMA(Findings, BaseEstimator):  # type: ignore[misc]
     """Split the ratings M into a low-rank part X, a sparse attack Y and noise Z, and flag every user with some Y.
 
     It minimises ‖X‖* + τ‖Y‖₁ − α⟨M, Y⟩ + κ/2 ‖Y‖², subject to X + Y + Z = M and ‖Z‖ ≤ δ on the rated cells. M is

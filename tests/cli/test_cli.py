@@ -274,6 +274,7 @@ SLOW_IMPORTS = {"sklearn", "scipy.stats", "scipy.special", "fastmc.clustering.cl
         ("predict model.fastmc ratings.csv --out scores.csv", SLOW_IMPORTS),
         ("recommend model.fastmc --out lists.csv", SLOW_IMPORTS),
         ("evaluate ratings.csv --folds 2", SLOW_IMPORTS),
+        ("detect ratings.csv", SLOW_IMPORTS - {"scipy.special"}),
     ],
 )
 def test_a_command_imports_only_what_it_needs(run, command, unused):

@@ -139,7 +139,7 @@ def _heading(title: str, count: int) -> str:
 
 COMMAND = Command(
     detect,
-    preloads=["io.readers.reading", "estimators.detector"],
+    preloads=["io.readers.reading", "estimators.plain_detector"],
     examples=[
         "detect ratings.csv --out suspects.csv --report suspects.html --titles items.csv",
         "detect ratings.csv --ratings-out fakes.csv --items-out targets.csv --clean clean.csv",

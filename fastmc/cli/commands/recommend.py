@@ -78,7 +78,8 @@ def recommend(
         return
 
     destination = out or STANDARD_STREAM
-    listed_items = known_items.ids if candidates is None or explain else []  # else the writer checks those it meets
+    # Of candidates, the writer checks those that it meets.
+    listed_items: Any = known_items.ids if candidates is None or explain else []
     if histories is None:
         output.check_no_formulas([user_ids or known_users.ids, listed_items], [destination])
         output.write_table(model.recommend_batches(user_ids, top, **arguments), destination, threads)
