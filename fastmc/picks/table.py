@@ -10,7 +10,7 @@ from fastmc.runtime.workers import Workers
 
 # An item's damping is (count + offset)^−½, and a user's weight is (count + offset)^−power.
 # The offsets keep the rarest rows from taking over. A higher power trusts a pair in a long history less.
-_ITEM_OFFSET = 8
+_ITEM_OFFSET = 12
 _USER_OFFSET = 5
 _USER_POWER = 0.8
 
