@@ -28,6 +28,7 @@ from fastmc.runtime.workers import Workers, spans
 _EDGE_FACTOR = 0.15  # a row has this × items^0.7 edges, within the range
 _EDGE_RANGE = 48, 256
 _CHEAP_WORK = 2e6  # a small table has more edges, as long as picks × edges stays below this
+_EDGES_PER_LIST = 10_000  # where histories are long, rows are short: a list reads a row for each pick
 _EDGES_IN_TIME = 64
 
 # A rare item's further neighbours are chance. A graph takes the first limit that keeps it to the size of _FULL_ROWS.
@@ -124,10 +125,7 @@ class SharedUsers(GraphSource):
     channels = slice(0, 1)
 
     def __init__(self, table: PickTable, min_users: int) -> None:
-        most_edges = max(
-            _EDGE_FACTOR * np.count_nonzero(table.item_counts) ** 0.7, _CHEAP_WORK / (table.by_user.n_cells + 1)
-        )
-        super().__init__(table, int(np.clip(most_edges, *_EDGE_RANGE)), min_users)
+        super().__init__(table, _edges_per_row(table), min_users)
         self._table = table
 
     def _build(self, choice: RowChoice, scratch: RowScratch, out: NewRows) -> None:
@@ -164,6 +162,13 @@ def graph_sources(
 def item_space(vectors: Array, dampings: Array) -> ItemSpace:
     norms = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
     return ItemSpace(vectors, np.divide(1, norms, out=np.zeros_like(norms), where=norms > 1e-15), dampings)
+
+
+def _edges_per_row(table: PickTable) -> int:
+    n_picks = max(1, table.by_user.n_cells)
+    wanted = max(_EDGE_FACTOR * np.count_nonzero(table.item_counts) ** 0.7, _CHEAP_WORK / n_picks)
+    affordable = _EDGES_PER_LIST * np.count_nonzero(table.by_user.counts) / n_picks
+    return int(np.clip(np.minimum(wanted, affordable), *_EDGE_RANGE))
 
 
 def _edge_limits(counts: Array, most_edges: int) -> Array:
