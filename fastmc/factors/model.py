@@ -124,7 +124,11 @@ class Model:
     def basis(self, workers: Workers) -> FittedBasis:
         if self.fold_state is not None:
             return self.fold_state.basis
-        pattern = self.pattern(workers)
+        known = self.known_pattern
+        if isinstance(known, CorePattern):  # the users' vectors would take most of the memory
+            pattern = cached(self, "items' pattern", lambda: known.grown(0, len(self.items)))
+        else:
+            pattern = self.pattern(workers)
         return FittedBasis(pattern.items, self.items.counts[:-1], self.users.counts[:-1], pattern.strengths)
 
     def pair_rows(self, users: Coded, items: Coded, allow_unknown: bool) -> tuple[Array, Array]:

@@ -33,6 +33,7 @@ from fastmc.runtime.workers import Workers
 _FIRST_PRECISIONS = 3.0, 3.3  # of the factors, in the first two sweeps
 _REVIVED_PRECISION = 75.0  # a factor that is seeded from the pattern starts as its prior mean alone
 _RESEEDED_PRECISION = 4.5  # one that is seeded from the residuals is still rough
+_RESEEDED_BESIDE_PATTERN = 4  # columns; the pattern gets the others
 _FEWEST_TO_REVIVE = 3  # in a cold fit; reviving costs more than a sweep
 
 
@@ -177,14 +178,15 @@ class VariationalSolver(Solver):
         if len(columns) < (1 if self._is_warm else _FEWEST_TO_REVIVE):
             return
         products = self._pattern_products(columns)
-        if self._is_warm:  # a cold fit has only just tried these directions
+        if self._is_warm:  # a cold fit has only just tried the residuals' directions
+            from_residuals = columns if products is None else columns[:_RESEEDED_BESIDE_PATTERN]
             for side in users, items:
-                side.clear(columns, _RESEEDED_PRECISION)
-            seed_from_residuals(users, items, columns, self._problem, self._workers)
-        elif products is not None:
+                side.clear(from_residuals, _RESEEDED_PRECISION)
+            seed_from_residuals(users, items, from_residuals, self._problem, self._workers)
+            columns = columns[len(from_residuals) :]
+        if products is not None:
             for side in users, items:
                 side.clear(columns, _REVIVED_PRECISION)
-        if products is not None:
             products.add_to(users, items, columns, self._monitor.mean_weight)
 
     def _pattern_products(self, columns: Array) -> PatternProducts | None:
