@@ -28,8 +28,8 @@ from fastmc.runtime.workers import Workers
 logger = logging.getLogger("fastmc")
 
 # The memory that a search needs at its peak, beside the ratings. Its inner fit checks for itself.
-_BYTES_PER_RATING = 34
-_BYTES_PER_ID = 230
+_BYTES_PER_RATING = 28
+_BYTES_PER_ID = 240
 _MAX_RATINGS = 2**32 - 1  # a rating's position is kept in 32 bits
 
 

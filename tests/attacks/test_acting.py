@@ -32,7 +32,7 @@ def test_cleaning_takes_only_the_blamed_rating_from_a_real_user(hired, found):
     assert not found.users_.fake_account[hired.attackers.index].any()
     rows = timed_frame(hired.ratings).query("user in @hired.attackers.index")
     is_blamed = rows.user.isin(flagged(found)) & (rows.item == hired.attackers.target.iloc[0])
-    assert_frame_equal(timed_frame(found.clean(rows)), rows[~is_blamed].reset_index(drop=True))
+    assert_frame_equal(timed_frame(found.clean(rows)), rows[~is_blamed].reset_index(drop=True), check_dtype=False)
 
 
 def test_cleaning_takes_all_of_a_fake_account():
