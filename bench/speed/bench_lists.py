@@ -12,7 +12,7 @@ from bench.speed.processes import fit_memory
 from fastmc import GS1MC, ImplicitRecommender, evaluate, metrics
 from support.datasets import list_quality, list_split, reference_split
 
-# Factors, regularisation and alpha: the best NDCG@10 among those tried, with up to 256 factors.
+# Factors, regularisation and alpha: the best NDCG@10 among a few, with up to 256 factors.
 ALS_SETTINGS = {"lastfm": (128, 30, 10), "beauty": (256, 100, 50), "sports": (256, 100, 50), "gowalla": (256, 100, 50)}
 
 

@@ -45,6 +45,7 @@ from fastmc.kernels.simd.vector import (
 
 QUERIES_PER_GROUP = LANES  # a smaller group takes as long as a full one
 
+_FIRST_ITEMS = 128  # more would give the tail a higher threshold, but cost more than in tiles
 _SMALLEST_SUM = 1e-30
 
 
@@ -95,6 +96,8 @@ def _select(search: Search, catalogue: PackedCatalogue, lists: TopLists, scratch
                 add_edges(search.histories, query, catalogue.places, scratch.sums, scratch.touched_panels, has_tail)
                 for panel in range(scratch.head_panels):
                     store(scratch.tiles, panel * TILE_SIZE + lane * LANES, take_sums(panel, catalogue, scratch))
+            if scratch.head_panels and has_tail:
+                _offer_first_items(search, query, lane, catalogue, lists, scratch)
                 _offer_touched_tail(search, query, lane, catalogue, lists, scratch)
 
         if scratch.head_panels:
@@ -132,6 +135,21 @@ def _select_allowed(
             while panels:
                 store(scratch.sums, (first_panel + lowest_bit(panels)) * LANES, splat(0))
                 panels &= panels - 1
+
+
+@inlined
+def _offer_first_items(
+    search: Search, query: int, lane: int, catalogue: PackedCatalogue, lists: TopLists, scratch: GroupScratch
+) -> None:
+    """Score the items with the largest norms one by one, so that the tail meets a threshold that prunes it."""
+    threshold = scratch.thresholds[lane]
+    for place in range(min(_FIRST_ITEMS, scratch.front_panels * LANES)):
+        offset = place // LANES * TILE_SIZE + lane * LANES + place % LANES
+        raw_score = scratch.tiles[offset] + dot_with_item(catalogue.panels, place, search.vectors, query)
+        scratch.tiles[offset] = np.nan  # it is not offered again with the front
+        if raw_score >= threshold:
+            threshold = offer_item(lists, query, catalogue.rows[place], raw_score, search.scoring, threshold)
+    scratch.thresholds[lane] = threshold
 
 
 @inlined
