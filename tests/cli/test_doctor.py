@@ -20,6 +20,7 @@ JOBS = """
     new = pd.DataFrame({"user": [1, -1], "item": 2, "rating": [1, 0], "time": 10**6})
     fastmc.load("timed").fold_in(new).fold_in(new.assign(time=5)).recommend([1, -1], exclude=[3, 4])
     fastmc.load("bare").fold_in(new[1:]).recommend([-1], exclude={-1: [3]})
+    fastmc.GS1MC().fit(fastmc.generate_ratings(240_000, 80_000, 32_000, long_tailed=True))
     words = scipy.sparse.random(200, 900, 0.02, "csr", random_state=0)
     for points in fastmc.generate_subspace_points(500, 40)[0], words, words.astype("float32"):
         fastmc.SparseSubspaceClustering(3).fit(points)
