@@ -113,17 +113,16 @@ def _compare_with_model(model: Model, statistics: ItemStatistics, workers: Worke
     items = model.items.side
     ratios = np.empty((rows.n_rows, N_RATIOS), np.float32)
     predictions = np.empty(rows.n_cells, np.uint8)
+    columns, levels = rows.kernel_cells()
 
     def compare(block: slice) -> None:
         indptr = rows.bounds(block)
-        rating_block = RatingBlock(
-            indptr, rows.columns, rows.codes, model.likelihood.table, model.scale.first_like, True
-        )
+        rating_block = RatingBlock(indptr, columns, levels, model.likelihood.table, model.scale.first_like, True)
         user_parameters = RowParameters(users.factors[block], users.shifts[block])
         item_parameters = RowParameters(items.factors, items.shifts)
         p_level = leave_one_out_probabilities(rating_block, user_parameters, item_parameters, statistics.counts)
         predictions[indptr[0] : indptr[-1]] = 255 * p_level
-        ratios[block] = profile_ratios(indptr, rows.columns, rows.codes, p_level, statistics)
+        ratios[block] = profile_ratios(indptr, columns, levels, p_level, statistics)
 
     workers.map(compare, rows.blocks)
     return ratios, predictions

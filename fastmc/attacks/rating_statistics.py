@@ -22,7 +22,7 @@ def row_sums(rows: ReadableRows, values: Array, workers: Workers, column_weights
     sums = np.empty(rows.n_rows)
 
     def sum_block(block: slice) -> None:
-        weighted_sums(rows.bounds(block), rows.columns, rows.codes, values, weights, sums[block])
+        weighted_sums(rows.bounds(block), *rows.kernel_cells(), values, weights, sums[block])
 
     workers.map(sum_block, rows.blocks)
     return sums

@@ -93,6 +93,10 @@ class ReadableRows(Protocol):
         columns, codes = self.cells(slice(int(bounds[0]), int(bounds[-1])))
         return SparseRows(bounds - bounds[0], columns, codes, self.n_columns)
 
+    def kernel_cells(self) -> tuple[Array, Array]:
+        """The columns and the codes, read-only as a store's are. A kernel is then compiled once for both."""
+        return read_only(self.columns), read_only(self.codes)
+
     def with_codes(self, codes: Array) -> "SparseRows":
         return SparseRows(self.indptr, self.columns, codes, self.n_columns)
 

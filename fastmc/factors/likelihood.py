@@ -79,7 +79,7 @@ class Likelihood:
     def rating_block(self, rows: SparseRows) -> RatingBlock:
         """These ratings and this likelihood, as the kernels take them."""
         graded = bool(np.count_nonzero(self.table[SLOPE]))
-        return RatingBlock(rows.indptr, rows.columns, rows.codes, self.table, self.first_like, graded)
+        return RatingBlock(rows.indptr, *rows.kernel_cells(), self.table, self.first_like, graded)
 
     def refit(self, levels: Array, means: Array, variances: Array, shifts: Array) -> None:
         """Take one Newton step for the cuts and the slopes, in place.

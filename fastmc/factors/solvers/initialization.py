@@ -111,10 +111,10 @@ def _start_from_busy_users(
 
 
 def _centred_sums_of_block(rows: SparseRows, out: Array, liked: Array, rates: Array) -> None:
-    sparse_products.centred_sums(rows.indptr, rows.columns, rows.codes, liked, rates, out)
+    sparse_products.centred_sums(rows.indptr, *rows.kernel_cells(), liked, rates, out)
 
 
 def _centred_product_of_block(
     rows: SparseRows, row_rates: Array, scales: Array, out: Array, liked: Array, rates: Array, x: Array
 ) -> None:
-    sparse_products.centred_product(rows.indptr, rows.columns, rows.codes, liked, row_rates, rates, x, scales, out)
+    sparse_products.centred_product(rows.indptr, *rows.kernel_cells(), liked, row_rates, rates, x, scales, out)

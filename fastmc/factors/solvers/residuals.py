@@ -38,4 +38,4 @@ def _projected_residuals(rows: SparseRows, own: Array, left: Array, other: Array
 
 
 def _residual_product(rows: SparseRows, own: Array, out: Array, other: Array, liked: Array, x: Array) -> float:
-    return add_residual_product(rows.indptr, rows.columns, rows.codes, liked, own, other, x, out)
+    return add_residual_product(rows.indptr, *rows.kernel_cells(), liked, own, other, x, out)
