@@ -5,6 +5,7 @@ names of `fastmc`, or import inside a function.
 """
 
 import gc
+import os
 import signal
 import sys
 from typing import Annotated
@@ -64,6 +65,8 @@ def _global_options(
 
 
 def main() -> None:
+    # Jobs keep BLAS to one thread. Without this, OpenBLAS starts one for each core as it loads, and they spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Turn SIGTERM into an exception. The stack then unwinds, and half-written files are removed.
     signal.signal(signal.SIGTERM, lambda signal_number, _: sys.exit(SIGNAL_EXIT_BASE + signal_number))
     try:

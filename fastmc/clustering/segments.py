@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-import scipy  # it imports scipy.special on first use, so a fit does not wait for that
+import scipy
 
 from fastmc._typing import Array, Kind
 from fastmc.clustering.opinion_space import OpinionSpace, panel_likes

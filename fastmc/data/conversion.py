@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-import scipy.sparse
+import scipy
 
 from fastmc.data.building import cells_of_table
 from fastmc.data.column_choice import ColumnChoice

@@ -1,9 +1,10 @@
 """Features steer the lists where there are no picks: a ridge regression from them to the spectrum's vectors."""
 
 from collections.abc import Mapping
+from typing import TypeAlias
 
 import numpy as np
-import scipy.sparse
+import scipy
 
 from fastmc._typing import Array, Kind
 from fastmc.data.attributes import Attributes, aligned
@@ -11,7 +12,7 @@ from fastmc.data.encoding import Encoding
 from fastmc.data.ids import IdMap
 from fastmc.data.rows import SparseRows
 
-FeatureRows = scipy.sparse.csr_array  # float32, with a row for each id up to the last that has features
+FeatureRows: TypeAlias = "scipy.sparse.csr_array"  # float32, with a row for each id up to the last that has features
 Features = Mapping[Kind, FeatureRows]
 
 _RIDGES = 3.0, 30.0, 300.0  # a label's effect counts half when so many rows have it; a hold-out chooses one
@@ -30,13 +31,14 @@ def with_attributes(
     parts = [_as_matrix(part) for part in encoding.covariates(aligned(tables, ids, rows)).values()]
     if not parts:
         return features
-    new = FeatureRows(scipy.sparse.hstack(parts, format="csr", dtype=np.float32))
-    old = features.get(kind, FeatureRows((0, new.shape[1]), dtype=np.float32))
+    new = scipy.sparse.csr_array(scipy.sparse.hstack(parts, format="csr", dtype=np.float32))
+    old = features.get(kind, scipy.sparse.csr_array((0, new.shape[1]), dtype=np.float32))
     # An id takes its row from the new ones, or else from the old ones, or else has none.
     sources = np.arange(len(ids))
     sources[old.shape[0] :] = old.shape[0] + len(rows)
     sources[rows] = old.shape[0] + np.arange(len(rows))
-    return {**features, kind: rows_or_empty(FeatureRows(scipy.sparse.vstack([old, new], format="csr")), sources)}
+    both = scipy.sparse.csr_array(scipy.sparse.vstack([old, new], format="csr"))
+    return {**features, kind: rows_or_empty(both, sources)}
 
 
 def rows_or_empty(matrix: FeatureRows, rows: Array) -> FeatureRows:
@@ -44,7 +46,7 @@ def rows_or_empty(matrix: FeatureRows, rows: Array) -> FeatureRows:
     exists = rows < matrix.shape[0]
     taken = matrix[rows[exists].astype(np.intp)]
     indptr = taken.indptr[np.append(0, exists.cumsum())]
-    return FeatureRows((taken.data, taken.indices, indptr), shape=(len(rows), matrix.shape[1]))
+    return scipy.sparse.csr_array((taken.data, taken.indices, indptr), shape=(len(rows), matrix.shape[1]))
 
 
 def rows_to_learn_from(matrix: FeatureRows, counts: Array) -> Array:
@@ -105,6 +107,8 @@ def _ratio(above: Array, below: Array) -> Array:
 
 def _as_matrix(covariates: SparseRows | Array) -> FeatureRows:
     if not isinstance(covariates, SparseRows):
-        return FeatureRows(covariates)
+        return scipy.sparse.csr_array(covariates)
     ones = np.ones(covariates.n_cells, np.float32)
-    return FeatureRows((ones, covariates.columns, covariates.indptr), shape=(covariates.n_rows, covariates.n_columns))
+    return scipy.sparse.csr_array(
+        (ones, covariates.columns, covariates.indptr), shape=(covariates.n_rows, covariates.n_columns)
+    )

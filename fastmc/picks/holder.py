@@ -7,11 +7,11 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-import scipy.sparse
+import scipy
 
 from fastmc.data.rows import SparseRows
 from fastmc.picks.events import Events
-from fastmc.picks.features import FeatureRows, Features
+from fastmc.picks.features import Features
 from fastmc.picks.patching import FEWEST_USERS, patched, patched_without_history, without_unsettled_vectors
 from fastmc.picks.pick_fit import build_model
 from fastmc.picks.pick_model import PickModel
@@ -122,6 +122,6 @@ def _without_picking_users(features: Features, events: Events) -> Features:
     if "user" not in features:
         return features
     has_no_picks = events.rows.counts[: features["user"].shape[0]] == 0
-    kept = FeatureRows(scipy.sparse.diags_array(has_no_picks.astype(np.float32)) @ features["user"])
+    kept = scipy.sparse.csr_array(scipy.sparse.diags_array(has_no_picks.astype(np.float32)) @ features["user"])
     kept.eliminate_zeros()
     return {**features, "user": kept}

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import scipy
 
 from fastmc._typing import KINDS, Array, Kind
 from fastmc.data.ids import MAX_IDS
@@ -89,7 +90,7 @@ def unpacked(
             n_rows, width = document["features"][kind]
             require(n_rows <= n_ids, f"there are features for too many {kind}s")
             (rows,) = _unpacked_rows(arrays, f"pick_{kind}_features", n_rows, width, 1)
-            features[kind] = FeatureRows((rows.values, rows.columns, rows.indptr), shape=(n_rows, width))
+            features[kind] = scipy.sparse.csr_array((rows.values, rows.columns, rows.indptr), shape=(n_rows, width))
     if "model" in document:
         model = _unpacked_model(document["model"], arrays, shape[1], features)
         return Picks.of_model(model, events, seed, features, document["model"]["n_picks"])

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import null_space
+import scipy
 
 from fastmc._typing import Array
 from fastmc.kernels.arrays import aligned_copy, aligned_empty, aligned_zeros
@@ -92,6 +92,6 @@ def _safe_projection(users: Array) -> Array:
     exposed = users[leverages > _MOST_LEVERAGE, tastes]
     projection = np.eye(WIDTH)
     if len(exposed):
-        safe = null_space(exposed.astype(np.float64))
+        safe = scipy.linalg.null_space(exposed.astype(np.float64))
         projection[tastes, tastes] = safe @ safe.T
     return projection

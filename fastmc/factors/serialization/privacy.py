@@ -7,7 +7,7 @@ user's row of the pattern. So every value goes from which such a vector could be
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import null_space
+import scipy
 
 from fastmc._typing import Array
 from fastmc.factors.model import Model
@@ -73,7 +73,7 @@ def _safe_projection(users: Array, strengths: Array) -> Array:
     exposed = users[leverages > _MOST_LEVERAGE, tastes] * inverse_root(strengths[tastes] ** 2)
     projection = np.diag((strengths > 0).astype(np.float64))
     if len(exposed):
-        safe = null_space(exposed.astype(np.float64))
+        safe = scipy.linalg.null_space(exposed.astype(np.float64))
         projection[tastes, tastes] = safe @ safe.T
     return projection
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import scipy.sparse
+import scipy
 
 from fastmc.data.building import id_column
 from fastmc.data.coding import Coded

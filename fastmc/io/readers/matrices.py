@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import scipy.sparse
+import scipy
 
 from fastmc.data.matrix_tables import stored_entries
 from fastmc.errors import InputError, shown
@@ -55,8 +55,6 @@ class MatrixSource:
 
 
 def _market_entries(content: bytes, name: str) -> Columns:
-    import scipy.io  # here, or every command would wait for it
-
     _, _, n_entries, _, field, _ = scipy.io.mminfo(io.BytesIO(content))
     body = re.sub(rb"\A(\s*%.*\n)*", b"", content, count=1)
     content = content[: len(content) - len(body)] + _plain_numbers(body)
