@@ -58,6 +58,7 @@ def test_after_doctor_the_jobs_compile_nothing(tmp_path, train, held_out, thumbs
         "evaluate later-thumbs.csv --model bare",
         "evaluate thumbs.parquet --by-time --rank 40",
         "evaluate stars.csv --solver map --folds 2 --max-iter 5",
+        "scores stars.csv",
         "cluster stars.csv",
         "cluster thumbs.csv --by choice --user-clusters 3 --item-clusters 3",
         "cluster stars.csv --method ssc --user-clusters 2 --item-clusters 2 --max-iter 2",
