@@ -2,7 +2,7 @@
 
 A fit finds a factor only if its variance is above a threshold, which falls as the ratings get denser. If some factors
 lie near that threshold, there are probably more below it. The constants were fitted to generated ratings of rank 3 to
-25, at 5 to 300 ratings a user, so that 90% intervals cover 90% as nearly as they can.
+25, with falling and with equal strengths, at 5 to 300 ratings a user, so that 90% intervals cover about 90%.
 """
 
 from dataclasses import replace
@@ -22,19 +22,25 @@ _SAMPLED_PAIRS = 8192  # enough for the factors' strengths within a few percent
 _PAIRS_AT_ONCE = 1 << 15
 
 # A factor's strength is its variance over the threshold. These are the strengths at which it counts half as:
-_FOUND = 0.55
-_FAR_ABOVE_THRESHOLD = 2.4
-_RELIABLE = 36  # the posterior variance of a weaker factor says little about one pair, and a common one replaces it
+_FOUND = 0.37
+_NEAR_THRESHOLD = 0.62
+_FAR_ABOVE_THRESHOLD = 4.2
+_RELIABLE = 80  # the posterior variance of a weaker factor says little about one pair, and a common one replaces it
 
 # The common variance of the weak factors, as a multiple of the threshold, and its limit.
-_WEAK_VARIANCE = 9
-_MAX_WEAK_VARIANCE = 1.7
+_WEAK_VARIANCE = 8.5
+_MAX_WEAK_VARIANCE = 1.6
 
 # The variance of the missed factors, for each factor near the threshold: a power of the threshold, up to a limit.
-_MISSED_VARIANCE = 500
-_MISSED_POWER = 1.55
-_MAX_MISSED_VARIANCE = 0.65
+_MISSED_VARIANCE = 820
+_MISSED_POWER = 2
+_MAX_MISSED_VARIANCE = 0.87
 _NEAR_IF_NONE_FOUND = 2  # a fit that finds no factor counts as having so many near the threshold
+
+# Many factors near the threshold mean that the strengths fall slowly, so that much more lies below it. Each factor
+# beyond the usual number adds this multiple of the threshold, without a limit.
+_USUAL_NEAR = 1.7
+_VARIANCE_PER_FURTHER_NEAR = 3.3
 
 
 class _VarianceRule(NamedTuple):
@@ -65,9 +71,10 @@ def _variance_rules(model: Model) -> tuple[_VarianceRule, _VarianceRule]:
     """The usual rule, and a floor for rows with few ratings: their whole posterior in the factors that were found."""
     threshold, strengths = _threshold_and_strengths(model)
     is_found = _soft_step(strengths, _FOUND)
-    is_near = is_found * (1 - _soft_step(strengths, _FAR_ABOVE_THRESHOLD))
+    is_near = _soft_step(strengths, _NEAR_THRESHOLD, power=2) * (1 - _soft_step(strengths, _FAR_ABOVE_THRESHOLD))
     n_near = is_near.sum() + _NEAR_IF_NONE_FOUND * (1 - is_found.max())
     missed = _limited(_MISSED_VARIANCE * threshold**_MISSED_POWER * n_near, _MAX_MISSED_VARIANCE)
+    missed += _VARIANCE_PER_FURTHER_NEAR * threshold * max(0.0, float(is_near.sum()) - _USUAL_NEAR)
     weak = _limited(_WEAK_VARIANCE * threshold, _MAX_WEAK_VARIANCE)
 
     reliabilities, found = np.ones((2, model.users.side.width))
@@ -99,8 +106,8 @@ def _rows_by_count(counts: Array) -> Array:
     return np.asarray(ends.searchsorted(places, "right"), np.uint32)
 
 
-def _soft_step(values: Array, middle: float) -> Array:
-    return np.asarray(values**4 / (values**4 + middle**4))
+def _soft_step(values: Array, middle: float, power: int = 4) -> Array:
+    return np.asarray(values**power / (values**power + middle**power))
 
 
 def _limited(value: float, limit: float) -> float:

@@ -16,6 +16,7 @@ from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 
 from fastmc import GS1MC, InputError, Ratings, generate_ratings, load, metrics
 from support import dense_kernels
+from support.polls import made_up_poll
 from tests.helpers import frame, loss, p_like
 
 
@@ -37,6 +38,13 @@ def test_intervals_allow_for_factors_that_sparse_ratings_cannot_show(rank):
     test = data[:5000]
     bounds = GS1MC().fit(data[5000:]).predict_frame(test, interval=0.9)
     assert 0.84 < test.p_like.between(bounds.p_low, bounds.p_high).mean() < 0.96
+
+
+def test_intervals_widen_where_many_factors_are_barely_found():
+    votes, p_agree = made_up_poll(np.random.default_rng(1).normal(size=(500, 20)), 400, slope=0.35, observed=0.4)
+    test = votes.sample(3000, random_state=0)
+    bounds = GS1MC().fit(votes.drop(test.index)).predict_frame(test, interval=0.9)
+    assert 0.84 < pd.Series(p_agree[test.user, test.item]).between(bounds.p_low, bounds.p_high).mean() < 0.96
 
 
 @pytest.mark.parametrize("seed", range(3))
