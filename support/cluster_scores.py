@@ -7,7 +7,7 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_mutual_info_score
 from threadpoolctl import threadpool_limits
 
-from fastmc import metrics
+from fastmc import CDMC, metrics
 from support.datasets import data_folder, senate_members, senate_votes
 
 
@@ -26,6 +26,16 @@ def agreement(first, second):
 def senators(model, congress=116):
     """Fit the model to the Senate's votes. Returns the Democrats and the Republicans, with their clusters."""
     return senate_members(congress).join(model.fit(senate_votes(congress)).user_clusters_, on="icpsr", how="inner")
+
+
+def groups_of_disturbed(votes, dropped_share, seed):
+    """The users' groups after the ids are renumbered, the rows shuffled and some dropped. By the original ids."""
+    random = np.random.default_rng(seed)
+    kept = votes.sample(frac=1 - dropped_share, random_state=random)
+    users, user_ids = pd.factorize(kept.user)
+    items, _ = pd.factorize(kept.item)
+    labels = CDMC(None, 1, random_state=seed).fit(kept.assign(user=users, item=items)).user_clusters_.cluster
+    return labels.set_axis(user_ids[labels.index])
 
 
 def hide_votes(votes, seed):

@@ -1,4 +1,4 @@
-"""Made-up polls, roll calls and tests, with their truth."""
+"""Made-up polls, roll calls, tests and choices, with their truth."""
 
 import numpy as np
 import pandas as pd
@@ -29,6 +29,19 @@ def made_up_answers(n_users, n_items, observed=1.0, seed=0):
     slopes = random.lognormal(0.1, 0.35, n_items)
     is_right = slopes * (abilities[:, None] - difficulties) > random.logistic(size=(n_users, n_items))
     return _some_cells(is_right.astype(int), observed, random), abilities, difficulties, slopes
+
+
+def made_up_choices(n_users, n_items, n_groups, ratings_per_user, preference, seed=0):
+    """Random likes, and each user's group. Users choose their own group's items `preference` times as often.
+
+    Activity and popularity are log-normal.
+    """
+    random = np.random.default_rng(seed)
+    groups = random.integers(n_groups, size=n_users)
+    rates = np.where(groups[:, None] == random.integers(n_groups, size=n_items), preference, 1.0)
+    rates *= random.lognormal(0, 0.8, (n_users, 1)) * random.lognormal(0, 0.8, n_items)
+    rates *= ratings_per_user / rates.sum(axis=1).mean()
+    return _some_cells(random.integers(2, size=rates.shape), rates, random), groups
 
 
 def _some_cells(table, observed, random):

@@ -11,13 +11,14 @@ from support.cluster_scores import (
     agreement,
     cluster_accuracy,
     genre_clusters,
+    groups_of_disturbed,
     hide_votes,
     partition_gain,
     party_share,
     senators,
 )
 from support.datasets import held_out_loss, load, poll_votes, reference_split
-from support.polls import made_up_answers
+from support.polls import made_up_answers, made_up_choices
 
 POLLS = "biodiversity", "bowling-green", "brexit", "football", "ubi"
 COUNTS = {"blobs": (6, 6), "subspaces": (5, 1), "none": (1, 1)}
@@ -79,11 +80,27 @@ def test_polls(report, count):
 
 
 @pytest.mark.parametrize("name", POLLS)
-def test_polls_across_seeds(report, name):
-    runs = [CDMC(random_state=seed).fit(poll_votes(name)).user_clusters_.cluster for seed in range(3)]
-    score = np.mean([agreement(first, second) for first, second in itertools.combinations(runs, 2)])
-    smallest = min(labels.value_counts(normalize=True).min() for labels in runs)
-    report(f"{name}: AMI across seeds", f"{score:.2f}", f"{runs[0].nunique()} groups, the smallest {smallest:.1%}")
+def test_stability_of_polls(report, name):
+    votes = poll_votes(name)
+    labels = CDMC().fit(votes).user_clusters_.cluster
+    scores = np.array(
+        [[agreement(labels, groups_of_disturbed(votes, share, seed)) for share in (0, 0.02)] for seed in range(5)]
+    )
+    detail = f"{labels.nunique()} groups, the smallest {labels.value_counts(normalize=True).min():.1%}"
+    report(f"{name}: AMI with other ids / with 2% of the votes dropped too", column_means(scores), detail)
+
+
+@pytest.mark.parametrize(("ratings_per_user", "preference"), [(10, 7), (30, 4), (30, 2.5), (4, 7)])
+def test_probabilities_by_choice(report, ratings_per_user, preference):
+    def figures(seed):
+        ratings, groups = made_up_choices(1500, 400, 6, ratings_per_user, preference, seed)
+        model = CDMC(6, 1, by="choice").fit(ratings)
+        users = model.user_clusters_
+        return users.probability.mean(), cluster_accuracy(groups[users.index], users.cluster), model.has_real_groups_
+
+    name = f"choice, {ratings_per_user} ratings a user, preference {preference}"
+    scores = np.array([figures(seed) for seed in range(5)])
+    report(f"{name}: mean probability / share placed rightly / called real", column_means(scores))
 
 
 @pytest.mark.parametrize("observed", [0.05, 0.1, 0.2])

@@ -23,6 +23,11 @@ Basis = Literal["opinion", "choice"]
 _MIN_VECTOR_WEIGHT = 0.02  # above 0, so that a caller can get segments even of purely random choices
 _PRECISION_OF_ONE_RATING = 2.0  # a higher one gives the members higher probabilities
 
+# A point has unit length even if it rests on one rating, and the row itself has shaped the singular vectors. So only
+# a share of its evidence counts for the probability: this one for a row of mean length, and a power of the length.
+_KEPT_SHARE = 0.35
+_KEPT_SHARE_POWER = 1 / 3
+
 # A singular vector shows a community if it passes both tests. Stricter values miss faint communities.
 _MIN_RATIO_TO_NOISE = 1.03
 _MAX_SHARE_OF_POPULARITY = 0.5  # of the vector's squared length
@@ -51,6 +56,11 @@ def choice_evidence(points: Array, counts: Array) -> Array:
     evidence[:, POINT_ROW] = points
     evidence[:, diagonal, diagonal] = _PRECISION_OF_ONE_RATING * np.sqrt(counts[:, None])
     return evidence
+
+
+def kept_evidence(counts: Array, mean_count: float) -> Array:
+    """The share of each point's evidence that gives calibrated probabilities."""
+    return np.asarray(np.minimum(1, _KEPT_SHARE * (counts / mean_count) ** _KEPT_SHARE_POWER))
 
 
 def count_communities(model: Model, workers: Workers) -> int:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 
 from fastmc._typing import KINDS, Array, Kind
-from fastmc.clustering.choice import Basis, choice_evidence, choice_points
+from fastmc.clustering.choice import Basis, choice_evidence, choice_points, kept_evidence
 from fastmc.clustering.mixture.covariate_evidence import CovariateEvidence
 from fastmc.clustering.mixture.gaussian_mixture import Mixture, MixturePosterior
 from fastmc.clustering.mixture.mixture_prior import MixturePrior
@@ -101,11 +101,16 @@ class ClusteredModel(Model):
         side = self.population(kind).side
         is_whole_side = len(rows) == len(clusters.labels)
         half_sweep = self.half_sweep(side if is_whole_side else side.take(rows), ratings, workers)
+        mean_count = self.population(kind).counts[:-1].mean()
 
         def record(block: slice, posterior: MixturePosterior) -> None:
             labels = clusters.labels[rows[block]] if keep_labels else posterior.responsibilities.argmax(axis=1)
             clusters.labels[rows[block]] = labels
-            probabilities = mixture.calibrated(posterior.responsibilities, ratings.counts[block])
+            counts = ratings.counts[block]
+            if self.by == "choice":
+                probabilities = mixture.tempered(posterior.responsibilities, kept_evidence(counts, mean_count))
+            else:
+                probabilities = mixture.calibrated(posterior.responsibilities, counts)
             clusters.probabilities[rows[block]] = probabilities[np.arange(len(labels)), labels]
 
         def describe(block: slice) -> None:

@@ -33,7 +33,7 @@ _MIN_SHARE_ALONG_CAMPS = 0.88
 # Finer groups must explain much of the variance that two camps leave. Otherwise they are only the camps' wings. Small
 # groups look distinct by chance, and the more so the more there are. So k of them may leave only this share / (k − 1).
 _MAX_SHARE_LEFT = 0.7
-_MIN_SHARE_OF_LARGE_GROUPS = 0.4
+_MIN_SHARE_OF_LARGE_GROUPS = 0.4  # enough if more than two of the groups are large
 _LARGE_GROUP = 50
 
 
@@ -60,7 +60,7 @@ class GroupGate:
         """Whether the groups that BIC prefers are more than outliers, or cuts of a continuum."""
         family, n_clusters, labels = groups.assignment
         share = self._space.explained_share(labels)
-        smallest_share = _smallest_size(groups) / len(labels)
+        smallest_share = np.bincount(labels, minlength=n_clusters).min() / len(labels)
         are_even = smallest_share >= _EVEN_SIZE / n_clusters
         may_be_tiny = share >= _MIN_SHARE_WITH_TINY_GROUPS or (was_asked and n_clusters > 2)
         if smallest_share < MIN_GROUP_SHARE and not (are_even or may_be_tiny):
@@ -73,12 +73,7 @@ class GroupGate:
     def are_finer_than_camps(self, groups: ProposedGroups) -> bool:
         """Whether these groups are more than the `halves`, or the moderate and the radical wing of each."""
         _, n_clusters, labels = groups.assignment
-        are_large = _smallest_size(groups) >= _LARGE_GROUP
+        are_large = np.count_nonzero(np.bincount(labels) >= _LARGE_GROUP) > 2
         needed = _MIN_SHARE_OF_LARGE_GROUPS if are_large else 1 - _MAX_SHARE_LEFT / max(1, n_clusters - 1)
         gain = self._space.explained_share(labels) - self._share_of_halves
         return n_clusters > 2 and gain >= needed * (1 - self._share_of_halves)
-
-
-def _smallest_size(groups: ProposedGroups) -> int:
-    _, n_clusters, labels = groups.assignment
-    return int(np.bincount(labels, minlength=n_clusters).min())

@@ -1,7 +1,7 @@
 """Decides how to group one side by opinion: into real groups, into two camps, into segments, or not at all."""
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from fastmc._typing import Array, Kind
@@ -10,7 +10,7 @@ from fastmc.clustering.latent_space import MIXTURE_WIDTH
 from fastmc.clustering.mixture.finder import MixtureFinder, ProposedGroups
 from fastmc.clustering.mixture.gaussian_mixture import Mixture
 from fastmc.clustering.opinion_space import OpinionSpace
-from fastmc.clustering.segment_gain import held_out_gain
+from fastmc.clustering.segment_gain import held_out_gains
 from fastmc.clustering.segments import Segments
 from fastmc.factors.model import Model
 from fastmc.factors.side import FIRST_FACTOR
@@ -18,7 +18,9 @@ from fastmc.factors.training import Job, train
 from fastmc.runtime.workers import Workers
 
 _PILOT_SWEEPS = 7
-_N_SEGMENTS = 3  # two ends and a middle; more predict a little better, and are harder to tell apart
+# In order of preference. More than two ends and a middle predict a little better, and are harder to tell apart.
+# A small poll may have too few votes for three.
+_SEGMENT_COUNTS = 3, 2
 _MIN_GAIN = 0.02  # the share of the held-out log-loss that segments must save
 # Segments need a main disagreement: a first axis with this many times the variance of the third. In a cloud that is
 # as wide in every direction, any other cut would do as well.
@@ -68,8 +70,10 @@ class GroupSearch:
         if groups and not self._gate.are_real(groups, was_asked=count is not None):
             groups = None
         has_finer_groups = groups and self._gate.are_finer_than_camps(groups)
-        if count in (None, 2) and not has_finer_groups and self._has_two_camps(is_mixture):
-            return Proposal(Segments.at_gap(self._space, self._gate.halves), are_real=True)
+        if not has_finer_groups and self._has_two_camps(is_mixture):
+            if count in (None, 2):
+                return Proposal(Segments.at_gap(self._space, self._gate.halves), are_real=True)
+            groups = None  # the gap between the camps makes any finer cut look real
         if groups:
             return Proposal(self._finder.fitted_mixture(groups.assignment), are_real=True)
         segments = self._found_segments() if count is None else self._asked_segments(count)
@@ -95,7 +99,7 @@ class GroupSearch:
         """A handful of rows can show a gap by chance. So BIC, or else held-out ratings, must confirm it."""
         if is_mixture:
             return self._gate.has_two_camps()
-        return self._kind == "user" and self._gate.has_two_camps() and self._are_useful(2, with_generosity=True)
+        return self._kind == "user" and self._gate.has_two_camps() and bool(self._useful([2], with_generosity=True))
 
     def _found_segments(self) -> Segments | None:
         """Segments of the users along their main disagreement, if they have one."""
@@ -104,11 +108,10 @@ class GroupSearch:
         space = self._space.without_generosity()
         if space.variances[0] <= _MIN_LEAD_OF_MAIN_AXIS * space.variances[2:3].sum():
             return None
-        for count in range(_N_SEGMENTS, 1, -1):
-            labels = space.cut(count, self._workers)
-            if space.shares(labels).min() >= MIN_GROUP_SHARE:
-                return Segments.around(space, labels) if self._are_useful(count) else None
-        return None
+        cuts = {count: space.cut(count, self._workers) for count in _SEGMENT_COUNTS}
+        counts = [count for count, labels in cuts.items() if space.shares(labels).min() >= MIN_GROUP_SHARE]
+        useful = counts and self._useful(counts)
+        return Segments.around(space, cuts[useful[0]]) if useful else None
 
     def _asked_segments(self, count: int) -> Segments:
         """They follow the users' generosity only if nothing else divides them."""
@@ -117,9 +120,12 @@ class GroupSearch:
             space = space.without_generosity()
         return Segments.around(space, space.cut(count, self._workers))
 
-    def _are_useful(self, count: int, with_generosity: bool = False) -> bool:
-        def cut(space: OpinionSpace) -> Array:
+    def _useful(self, counts: list[int], with_generosity: bool = False) -> list[int]:
+        """Those numbers of segments that help enough to predict held-out ratings."""
+
+        def cut(count: int, space: OpinionSpace) -> Array:
             keeps_all_axes = with_generosity or not self._space.is_generosity[0]
             return (space if keeps_all_axes else space.without_generosity()).cut(count, self._workers)
 
-        return held_out_gain(self._job, cut, self._workers) >= _MIN_GAIN
+        gains = held_out_gains(self._job, [partial(cut, count) for count in counts], self._workers)
+        return [count for count, gain in zip(counts, gains, strict=True) if gain >= _MIN_GAIN]

@@ -1,6 +1,6 @@
 """Measures whether groups of users are worth having: by how much they help to predict ratings that were held out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -24,8 +24,8 @@ _PRIOR_RATINGS = 4  # a group's like rate is shrunk to the item's, as if by so m
 Cut = Callable[[OpinionSpace], Array]  # gives a label to each point
 
 
-def held_out_gain(job: Job, cut: Cut, workers: Workers) -> float:
-    """The share of the log-loss that like rates by item and group save, against like rates by item alone.
+def held_out_gains(job: Job, cuts: Sequence[Cut], workers: Workers) -> Array:
+    """For each cut, the share of the log-loss that like rates by item and group save, against rates by item alone.
 
     The groups come from a fit of their own, which has not seen the held-out ratings.
     """
@@ -34,19 +34,22 @@ def held_out_gain(job: Job, cut: Cut, workers: Workers) -> float:
     users = sample_rows(ratings.n_rows, n_users, seed=0)
     votes = likes_and_dislikes(ratings.take(users), job.conventions)
     folds = np.random.default_rng(0).permutation(votes.n_cells) % _N_FOLDS
-    losses = np.zeros(2)
+    losses = np.zeros((len(cuts), 2))
     for fold in range(_N_FOLDS):
         seen = votes.select(folds != fold)
         if len(np.unique(seen.codes)) < 2:
-            return 0.0
+            return np.zeros(len(cuts))
         model = train(binary_job(replace(job, attributes={"user": [], "item": []}), seen, workers, users), workers)
+        space = OpinionSpace.of(model, "user", np.arange(len(model.users)))
+        held_out = votes.select(folds == fold)
         labels = np.full(len(users), -1)
-        labels[seen.counts > 0] = cut(OpinionSpace.of(model, "user", np.arange(len(model.users))))
-        losses += _losses(seen, votes.select(folds == fold), labels + 1)
+        for number, cut in enumerate(cuts):
+            labels[seen.counts > 0] = cut(space)
+            losses[number] += _losses(seen, held_out, labels + 1)
         if np.count_nonzero(folds <= fold) >= _ENOUGH_HELD_OUT:
             break
-    with_groups, without_groups = losses
-    return float(1 - with_groups / without_groups)
+    with_groups, without_groups = losses.T
+    return np.asarray(1 - with_groups / without_groups)
 
 
 def _losses(seen: SparseRows, held_out: SparseRows, labels: Array) -> tuple[float, float]:

@@ -127,7 +127,10 @@ def _summary_line(clusters: Clusters, kind: Kind, by: Basis) -> str:
     if clusters.was_searched and n_clusters == MAX_FOUND_CLUSTERS:
         parts.append(f"the search stops at {n_clusters} clusters, so there may be more")
     if clusters.are_real is False and n_filled > 1:
-        parts.append(f"they are segments, not real groups: the {kind}s differ gradually, with no gaps between groups")
+        # A search would have found any gaps. With a number that was asked for, some borders may still lie in gaps.
+        continuum = f"the {kind}s differ gradually, with no gaps between groups"
+        reason = continuum if clusters.was_searched else f"the ratings do not show {n_clusters} groups with gaps"
+        parts.append(f"they are segments, not real groups: {reason}")
     return "; ".join(parts)
 
 

@@ -10,6 +10,7 @@ import fastmc
 from fastmc import CDMC, GS1MC, InputError, generate_clustered_ratings
 from fastmc.runtime.archive import read_archive, write_archive
 from support.cluster_scores import agreement, cluster_accuracy
+from support.polls import made_up_choices
 from tests.helpers import frame, loss, p_like
 
 USER_SHELVES = np.arange(450) % 3
@@ -62,7 +63,7 @@ def test_no_groups_are_invented(by):
 @pytest.mark.parametrize("by", ["opinion", "choice"])
 def test_clusters_that_are_asked_for_without_real_groups_are_called_segments(by):
     model = CDMC(3, 1, by=by).fit(generate_clustered_ratings("none", 600, 300).ratings)
-    assert "they are segments, not real groups: the users differ gradually" in model.summary()
+    assert "they are segments, not real groups: the ratings do not show" in model.summary()
     assert model.cluster_sizes()["share"].min() > 0.2
 
 
@@ -78,6 +79,12 @@ def test_choice_and_opinion_differ(shelves):
     assert agreement(model.user_clusters_.cluster, USER_SHELVES) == 1
     assert agreement(model.item_clusters_.cluster, ITEM_SHELVES) == 1
     assert CDMC().fit(shelves).n_user_clusters_ == 1
+
+
+def test_probabilities_by_choice_are_calibrated():
+    ratings, groups = made_up_choices(1500, 400, 6, ratings_per_user=10, preference=7)
+    users = CDMC(6, 1, by="choice").fit(ratings).user_clusters_
+    assert users.probability.mean() == pytest.approx(cluster_accuracy(groups[users.index], users.cluster), abs=0.04)
 
 
 def test_the_papers_loop(blobs):

@@ -12,7 +12,7 @@ from pandas.testing import assert_frame_equal
 import fastmc
 from fastmc import CDMC, GS1MC
 from fastmc.factors.passes import pass_level
-from support.cluster_scores import agreement
+from support.cluster_scores import agreement, groups_of_disturbed
 from support.polls import made_up_answers, made_up_poll
 from tests.helpers import frame, p_like
 
@@ -65,7 +65,10 @@ def test_a_continuum_is_cut_along_its_main_axis_and_not_by_passing(poll, segment
     assert np.diff(np.sort(pd.Series(POSITIONS[:, 0]).groupby(labels).mean())).min() > 0.7
     pass_shares = (votes.rating == 0).groupby(votes.user).mean()
     assert np.ptp(pass_shares[pass_shares < 0.8].groupby(labels).mean()) < 0.1
-    assert agreement(CDMC(None, 1, random_state=1).fit(votes).user_clusters_.cluster, labels) > 0.95
+
+
+def test_segments_hardly_change_with_other_ids_and_a_few_votes_less(poll, segments):
+    assert agreement(groups_of_disturbed(poll[0], 0.02, seed=1), segments.user_clusters_.cluster) > 0.75
 
 
 def test_p_like_still_counts_a_pass_as_no_like(poll, segments):
@@ -89,6 +92,26 @@ def test_parties_are_found_but_not_their_wings(centres, spread):
     positions = np.array(centres)[parties] + np.random.default_rng(0).normal(0, spread, (100, 2))
     model = CDMC(None, 1).fit(made_up_poll(positions, 200, slope=4, observed=0.95)[0])
     assert agreement(model.user_clusters_.cluster, parties) == 1
+
+
+def test_a_small_camp_does_not_hide_three_large_ones():
+    camps = np.repeat(range(4), [100, 60, 60, 20])
+    centres = np.array([[-1, 0.4], [1, 0.4], [1, -0.4], [-1, -0.4]])
+    positions = centres[camps] + np.random.default_rng(0).normal(0, 0.15, (240, 2))
+    assert CDMC(None, 1).fit(made_up_poll(positions, 40, slope=3, observed=0.9)[0]).n_user_clusters_ == 4
+
+
+def test_a_poll_with_too_few_votes_for_three_segments_gets_two():
+    positions = np.random.default_rng(0).normal(0, 0.6, (60, 1))
+    labels = CDMC(None, 1).fit(made_up_poll(positions, 30, observed=0.9, seed=2)[0]).user_clusters_.cluster
+    assert labels.nunique() == 2
+    assert abs(np.corrcoef(labels, positions[:, 0])[0, 1]) > 0.6
+
+
+def test_a_finer_cut_of_two_camps_is_not_said_to_have_no_gaps(camp_votes):
+    line = CDMC(3, 1).fit(camp_votes).summary()
+    assert "the ratings do not show 3 groups with gaps" in line
+    assert "no gaps" not in line
 
 
 def test_ability_alone_makes_no_groups_and_is_reported():

@@ -98,8 +98,12 @@ class Mixture:
         """The chances that rows with so many ratings truly belong to each cluster."""
         if self.family == "subspaces":
             return responsibilities
-        discounts = (_EVIDENCE_DISCOUNT * n_ratings / (n_ratings + _RATINGS_FOR_HALF_DISCOUNT))[:, None]
-        tempered = responsibilities ** (1 - discounts) * self.weights**discounts
+        discounts = _EVIDENCE_DISCOUNT * n_ratings / (n_ratings + _RATINGS_FOR_HALF_DISCOUNT)
+        return self.tempered(responsibilities, 1 - discounts)
+
+    def tempered(self, responsibilities: Array, kept_shares: Array) -> Array:
+        """The responsibilities if only these shares of the rows' evidence count."""
+        tempered = responsibilities ** kept_shares[:, None] * self.weights ** (1 - kept_shares[:, None])
         return np.asarray(tempered / tempered.sum(axis=1, keepdims=True))
 
     def take(self, clusters: Array) -> "Mixture":
