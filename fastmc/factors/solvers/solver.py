@@ -22,6 +22,7 @@ from fastmc.runtime.workers import Workers
 _COPIES_OF_THE_FACTORS = 7
 _COPIES_OF_THE_PATTERN = 2.5
 _COPIES_OF_THE_TAIL = 4  # of its factors; it has no pattern
+_BYTES_PER_CORE_RATING = 10  # the core is a copy in memory, by user and by item
 
 
 @dataclass(frozen=True)
@@ -164,8 +165,9 @@ def check_memory_for_fit(by_user: ReadableRows, rank: int, core: Core | None = N
     floats_per_core_row = int(_COPIES_OF_THE_FACTORS * width_for(rank) + _COPIES_OF_THE_PATTERN * PATTERN_RANK)
     n_floats = floats_per_core_row * n_core_rows + _COPIES_OF_THE_TAIL * width_for(rank) * (n_rows - n_core_rows)
     bytes_for_levels = 0 if by_user.is_stored else 2 * by_user.n_cells
+    bytes_for_core = 0 if core is None else _BYTES_PER_CORE_RATING * int(by_user.counts[core.users].sum())
     check_memory(
-        4 * n_floats + bytes_for_levels,
+        4 * n_floats + bytes_for_levels + bytes_for_core,
         f"Fitting {n_rows:,} users and items at rank {rank}",
         "Use a lower rank, leave out rarely rated ids, or use a larger machine.",
     )
