@@ -9,7 +9,7 @@ from fastmc.data.conventions import ClickConventions
 from fastmc.data.encoding import Encoding, FeatureUse
 from fastmc.data.ids import IdMap
 from fastmc.data.rows import ReadableRows
-from fastmc.factors.history import Times
+from fastmc.factors.history import Times, times_for_lists
 from fastmc.picks.events import Events
 from fastmc.picks.holder import Picks
 
@@ -23,7 +23,7 @@ def count_codes(counts: Array) -> Array:
 
 
 def click_events(rows: ReadableRows, times: Times | None) -> Events:
-    return Events(rows, times, CODE_COUNTS)
+    return Events(rows, times_for_lists(times), CODE_COUNTS)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from fastmc.data.conventions import ClickConventions
 from fastmc.data.ratings import Ratings
 from fastmc.data.rows import ReadableRows, SparseRows
 from fastmc.factors.folding.batch_checks import check_some_are_known, check_users_are_new
-from fastmc.factors.history import NO_TIME, RatingList, Times, check_units, merged
+from fastmc.factors.history import NO_TIME, RatingList, Times, check_units, merged, next_times
 from fastmc.factors.population import RatedIds
 from fastmc.picks.features import Features, with_attributes
 from fastmc.picks.holder import Picks
@@ -96,7 +96,7 @@ def _features(features: Features, users: ClickIds, items: ClickIds, attributes: 
 
 
 def _with_earlier_clicks(batch: RatingList, history: ReadableRows, times: Times | None) -> RatingList:
-    """Each pair with its whole count and its latest time. A click without a time is as late as any other."""
+    """Each pair with its whole count and its latest time. A click without a time is later than its user's others."""
     places = history.find(batch.users, batch.items)
     is_repeat = places >= 0
     counts = CODE_COUNTS[batch.levels]
@@ -105,7 +105,7 @@ def _with_earlier_clicks(batch: RatingList, history: ReadableRows, times: Times 
         return batch._replace(levels=count_codes(counts))
     earlier_times = times.numbers(history)
     check_units(_typical(earlier_times), _typical(batch.times))
-    latest = np.where(batch.times == NO_TIME, earlier_times.max(), batch.times)
+    latest = np.where(batch.times == NO_TIME, next_times(batch.users, history, earlier_times), batch.times)
     latest[is_repeat] = np.maximum(latest[is_repeat], earlier_times[places[is_repeat]])
     return batch._replace(levels=count_codes(counts), times=latest)
 

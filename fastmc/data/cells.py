@@ -30,6 +30,7 @@ class RatingCells:
     time_column: Sliceable | None = None  # a time for each cell
     time_unit: str | None = None  # if the times were dates, what they count since 1970 in UTC: "s", "ns", ...
     time_error: str = ""  # why a time column could not be read; the message may name a file
+    is_random_part: bool = False  # of a random split, so that the other ratings lie among these in time
     day_first: bool | None = None  # whether dates such as 01/02/2024 began with the day, if there were such
     names: tuple[Hashable, Hashable] = PAIR  # of the id columns
     other_names: dict[str, str] = field(default_factory=dict)  # of the rating, count and time columns, by role

@@ -217,7 +217,8 @@ class Ratings:
             The seed. None draws a new one.
         by : {"random", "time"}, default="random"
             A random split depends only on the pair and the seed, so a pair stays on its side as the data grows.
-            A split by time holds out the newest ratings.
+            The lists of a model that is fitted to such a part ignore times. A split by time holds out the newest
+            ratings.
         n_jobs : int, optional
             The number of threads.
 
@@ -232,7 +233,7 @@ class Ratings:
         with self._workers(n_jobs) as workers:
             if by == "time":
                 return self._split_by_mask(latest_share(self.cells, test), workers)
-            return self._split_by_mask(pairs_between(self.cells, 0, test, seed, workers), workers)
+            return self._split_at_random(0, test, seed, workers)
 
     def folds(
         self, count: int = 5, random_state: int | None = 0, *, n_jobs: int | None = None
@@ -258,8 +259,7 @@ class Ratings:
 
         def fold(number: int) -> "tuple[Ratings, Ratings]":
             with self._workers(n_jobs) as workers:
-                is_held_out = pairs_between(self.cells, number / count, (number + 1) / count, seed, workers)
-                return self._split_by_mask(is_held_out, workers)
+                return self._split_at_random(number / count, (number + 1) / count, seed, workers)
 
         return map(fold, range(count))
 
@@ -324,6 +324,12 @@ class Ratings:
 
     def _workers(self, n_jobs: int | None) -> Workers:
         return Workers(self._n_jobs if n_jobs is None else n_jobs)
+
+    def _split_at_random(self, low: float, high: float, seed: int, workers: Workers) -> "tuple[Ratings, Ratings]":
+        parts = self._split_by_mask(pairs_between(self.cells, low, high, seed, workers), workers)
+        for part in parts:
+            part.cells = replace(part.cells, is_random_part=True)
+        return parts
 
     def _split_by_mask(self, is_held_out: Array, workers: Workers) -> "tuple[Ratings, Ratings]":
         if is_held_out.all() or not is_held_out.any():

@@ -19,6 +19,9 @@ from fastmc.data.spreadsheet_dates import (
 )
 from fastmc.errors import ArgumentError, shown
 
+SAMPLED_TIMES = 1 << 16  # enough to find the present
+_STRAY_SHARE = 5e-4  # so many of the times may be wrong, and lie in the future
+
 SECONDS_IN = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 
 _CLOCK_CODE = re.compile("%[HIXc]")
@@ -164,3 +167,9 @@ def _check_format(time_format: object) -> None:
             parsed_times(["1"], time_format)
             return
     raise ArgumentError("time_format", f'must hold codes of strptime, such as "%d/%m/%Y", not {shown(time_format)}.')
+
+
+def present(times: Array) -> float:
+    """The latest of these comparable times, apart from a few strays. It is 0 if none is known."""
+    known = times[np.isfinite(times)]
+    return float(np.quantile(known, 1 - _STRAY_SHARE, method="higher")) if len(known) else 0.0

@@ -39,7 +39,7 @@ def evaluate(
     Ratings of unseen users and items count. Pairs that the model was trained on are left out, and it is an error if
     they are most of the rows or, of implicit data, all. NDCG and recall are means over the users who have a like in
     `test`. Order and trends aim at what comes next, so the lists do without them if `test` has times that lie among
-    the training times.
+    the training times. If it has no times, they are made in both ways, and the better way counts.
 
     Parameters
     ----------
@@ -68,9 +68,10 @@ def evaluate(
     with Workers(model.n_jobs) as workers:
         held_out, n_in_training = without_training_pairs(fitted, HeldOut.of(fitted, test, y, allow_unknown, workers))
         tester = Tester(held_out, fitted.users.counts, top, workers)
-        ignores_times, popular = _popular_lists(fitted, tester)
+        popular = _popular_lists(fitted, tester)
+        ignores_times = _must_ignore_times(fitted, tester, by, workers)
         if ignores_times:
-            fitted = replace(fitted, picks=fitted.picks.without_times())
+            fitted = _without_times(fitted)
         own = tester.measure(fitted, scorer_for(fitted, by, workers))
         baseline = _baseline(fitted, tester, own, popular, workers)
         figures = tester.table(own)
@@ -107,16 +108,32 @@ def check_estimator(model: Any) -> None:
         )
 
 
-def _popular_lists(model: RankableModel, tester: Tester) -> tuple[bool, dict[str, ListFigures]]:
-    """Whether the test is not later than the training, and the figures of each kind of popularity."""
+def _must_ignore_times(model: RankableModel, tester: Tester, by: ScorerName | Scorer, workers: Workers) -> bool:
+    """Whether the model has times, and the test is not what comes after them."""
+    if model.history is None or model.times is None:
+        return False
+    if not model.times.steer_lists:
+        return True
+    test_times = tester.test.times()
+    if test_times is not None:
+        return is_among_training_times(model.history, model.times, tester.test.user_rows, test_times)
+    # Such a test shows its kind only by which lists find it.
+    timed, untimed = (tester.lists(model, scorer_for(one, by, workers)) for one in (model, _without_times(model)))
+    return bool(untimed.ndcg.sum() > timed.ndcg.sum())
+
+
+def _without_times(model: RankableModel) -> RankableModel:
+    return replace(model, picks=model.picks.without_times())
+
+
+def _popular_lists(model: RankableModel, tester: Tester) -> dict[str, ListFigures]:
+    """The figures of each kind of popularity."""
     history = model.history
     if history is None:
-        return False, {}
-    times = model.times
+        return {}
     first_like = model.scale.first_like if isinstance(model, Model) else 0
-    scorers = popularity_scorers(history, first_like, times, len(tester.test.liked) / history.n_cells)
-    ignores_times = times is not None and is_among_training_times(history, times, tester.test)
-    return ignores_times, {name: tester.lists(model, scorer) for name, scorer in scorers.items()}
+    scorers = popularity_scorers(history, first_like, model.times, len(tester.test.liked) / history.n_cells)
+    return {name: tester.lists(model, scorer) for name, scorer in scorers.items()}
 
 
 def _baseline(

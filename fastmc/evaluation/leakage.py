@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fastmc._typing import Array
 from fastmc.clicks.click_model import ClickModel
 from fastmc.data.array_ops import histogram
 from fastmc.data.rows import ReadableRows
@@ -33,18 +34,15 @@ def without_training_pairs(model: RankableModel, test: HeldOut) -> tuple[HeldOut
     return test.select(is_held_out), n_in_training
 
 
-def is_among_training_times(history: ReadableRows, times: Times, test: HeldOut) -> bool:
+def is_among_training_times(history: ReadableRows, times: Times, test_users: Array, test_times: Array) -> bool:
     """Whether the test ratings are older than their users' latest training ratings, as after a random split."""
-    test_times = test.times()
-    if test_times is None:
-        return False
     latest = np.full(history.n_rows + 1, -np.inf)
     for users in history.blocks:
         bounds = history.bounds(users)
         has_ratings = np.diff(bounds) > 0
         block_times = times.numbers(history, slice(bounds[0], bounds[-1]))
         latest[users][has_ratings] = np.maximum.reduceat(block_times, bounds[:-1][has_ratings] - bounds[0])
-    is_older = (test_times < latest[test.user_rows]) & np.isfinite(test_times)
+    is_older = (test_times < latest[test_users]) & np.isfinite(test_times)
     return bool(is_older.mean() > _MOST_OLDER)
 
 

@@ -11,7 +11,7 @@ from fastmc.data.ids import IdMap
 from fastmc.data.ratings import Ratings
 from fastmc.data.rows import ReadableRows
 from fastmc.data.sorting import last_of_each_pair
-from fastmc.data.times import comparable_times
+from fastmc.data.times import SAMPLED_TIMES, comparable_times, present
 from fastmc.errors import InputError
 from fastmc.io.store.stored_rows import StoredRows
 from fastmc.runtime.workers import Workers
@@ -29,6 +29,7 @@ class Times:
 
     values: Array | None  # None where they stay in the rows' store
     unit: str | None = None  # where the times were dates, what they count since 1970
+    steer_lists: bool = True  # not after a random split: what a list must find then is no later than the history
 
     @classmethod
     def of(cls, ratings: Ratings) -> "Times | None":
@@ -37,12 +38,17 @@ class Times:
         if ratings.by_user.is_stored:
             return cls(None, ratings.cells.time_unit)
         values = cast(Array, ratings.cells.times)
-        return cls(values.astype(f"{values.dtype.kind}8", copy=False), ratings.cells.time_unit)
+        values = values.astype(f"{values.dtype.kind}8", copy=False)
+        return cls(values, ratings.cells.time_unit, steer_lists=not ratings.cells.is_random_part)
 
     def numbers(self, rows: ReadableRows, cells: slice | Array = slice(None)) -> Array:
         """The times as float64, so that those of different tables compare. Dates become Unix times."""
         values = cast(StoredRows, rows).times(cells) if self.values is None else self.values[cells]
         return comparable_times(values if self.unit is None else values.view(f"M8[{self.unit}]"))
+
+
+def times_for_lists(times: Times | None) -> Times | None:
+    return times if times is not None and times.steer_lists else None
 
 
 class RatingList(NamedTuple):
@@ -103,6 +109,8 @@ def merged(history: ReadableRows, times: Times | None, batch: RatingList, is_tim
         is_accepted = batch.times >= replaced_times
     else:  # a rating that is only sent again keeps its time
         is_accepted = is_different
+        if all_times is not None:
+            batch = batch._replace(times=next_times(batch.users, history, all_times))
 
     both = earlier.followed_by(batch.take(is_accepted))
     positions = np.arange(len(both.users), dtype=np.uint32)
@@ -110,10 +118,21 @@ def merged(history: ReadableRows, times: Times | None, batch: RatingList, is_tim
     kept = last_of_each_pair(user_rows, both.items, positions, (len(users), history.n_columns), workers)
     if all_times is not None:
         kept_times = kept.with_codes(both.times[kept.codes])
-        times = Times(history.with_codes(all_times).with_rows(users, kept_times, history.n_rows).codes)
+        values = history.with_codes(all_times).with_rows(users, kept_times, history.n_rows).codes
+        times = Times(values, steer_lists=times is None or times.steer_lists)
     history = history.with_rows(users, kept.with_codes(both.levels[kept.codes]), history.n_rows)
     is_change = is_different & is_accepted
     return Merge(history, times, batch.take(is_change), replaced[is_change])
+
+
+def next_times(users: Array, history: ReadableRows, all_times: Array) -> Array:
+    """A time for a new rating of each of these users: the history's present, and after that user's other ratings."""
+    distinct, positions = np.unique(users, return_inverse=True)
+    indptr, places = history.places_of(distinct)
+    latest = np.full(len(distinct), NO_TIME)
+    np.maximum.at(latest, np.arange(len(distinct)).repeat(np.diff(indptr)), all_times[places])
+    now = present(all_times[:: 1 + len(all_times) // SAMPLED_TIMES])
+    return np.where(latest < now, now, np.nextafter(latest, np.inf))[positions]
 
 
 def _all_times(history: ReadableRows, times: Times | None) -> Array:

@@ -16,7 +16,7 @@ from fastmc.data.rows import ReadableRows
 from fastmc.data.scale import Scale
 from fastmc.factors.fitted_basis import FittedBasis
 from fastmc.factors.half_sweep import HalfSweep
-from fastmc.factors.history import Times
+from fastmc.factors.history import Times, times_for_lists
 from fastmc.factors.id_matching import locate
 from fastmc.factors.likelihood import Likelihood
 from fastmc.factors.model_cache import cached
@@ -85,7 +85,7 @@ class Model:
 
     @property
     def events(self) -> Events | None:
-        return None if self.history is None else Events(self.history, self.times, are_ratings=True)
+        return None if self.history is None else Events(self.history, times_for_lists(self.times), are_ratings=True)
 
     @property
     def like_factors(self) -> tuple[Array, Array]:

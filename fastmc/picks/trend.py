@@ -7,6 +7,7 @@ import numpy as np
 
 from fastmc._typing import Array
 from fastmc.data.array_ops import histogram
+from fastmc.data.times import SAMPLED_TIMES, present
 from fastmc.kernels.arrays import aligned_copy, aligned_zeros, read_only
 from fastmc.kernels.picks.timelines import N_DECAY_RATES, add_decayed_counts
 from fastmc.picks.events import Events
@@ -18,9 +19,7 @@ _LARGEST_HELD_OUT_SHARE = 0.2
 
 _PRIOR_PICKS = 5  # an item starts with so many picks of average age; fewer would let one new pick make a trend
 _LEAST_GAIN = 20.0  # in held-out log-likelihood; a smaller one may be chance
-_STRAY_SHARE = 5e-4  # so many of the times may be wrong, and lie in the future
 _LARGEST_POWER = 1.5
-_SAMPLED_TIMES = 1 << 16
 _SAMPLED_ITEMS = 1 << 14
 _NEWTON_STEPS = 5
 
@@ -42,7 +41,7 @@ class Trend(NamedTuple):
         if not len(earlier_times):
             return None
         cut = earlier_times[-1]
-        now = _now(times)
+        now = present(times)
         shortest = (now - cut) / 4
         rates = math.log(2) / np.geomspace(shortest, max(shortest, now - _quantile(times, 0.1)), N_DECAY_RATES)
         if not 1e-30 < rates.min() <= rates.max() < 1e30:
@@ -53,7 +52,7 @@ class Trend(NamedTuple):
     def factors(self, events: Events) -> Array:
         """Each item's factor, at the time of the latest picks."""
         rates = aligned_copy(np.full(N_DECAY_RATES, self.rate))
-        now = _now(_sampled_times(events))
+        now = present(_sampled_times(events))
         decayed = aligned_zeros(events.n_items, N_DECAY_RATES)
         counts = np.zeros(events.n_items, np.int64)
         for users in events.rows.blocks:
@@ -121,12 +120,8 @@ def _sampled_times(events: Events) -> Array:
     """Some of the known times, in ascending order."""
     assert events.times is not None
     n_cells = events.rows.n_cells
-    times = events.times.numbers(events.rows, np.arange(0, n_cells, 1 + n_cells // _SAMPLED_TIMES))
+    times = events.times.numbers(events.rows, np.arange(0, n_cells, 1 + n_cells // SAMPLED_TIMES))
     return np.sort(times[np.isfinite(times)])
-
-
-def _now(times: Array) -> float:
-    return _quantile(times, 1 - _STRAY_SHARE) if len(times) else 0.0
 
 
 def _quantile(ascending: Array, share: float) -> float:

@@ -21,7 +21,7 @@ from fastmc.runtime.workers import spans
 HISTORY_SCHEMA: rules.Schema = {
     "history": rules.is_flag,
     "store?": {"folder": rules.is_text, "fingerprint": rules.is_text},
-    "times?": {"unit": rules.either(rules.is_null, rules.one_of(*SECONDS_IN))},
+    "times?": {"unit": rules.either(rules.is_null, rules.one_of(*SECONDS_IN)), "steer_lists?": rules.is_flag},
 }
 
 
@@ -37,7 +37,7 @@ def packed_history(history: ReadableRows | None, times: Times | None) -> tuple[d
     else:
         arrays |= {"history_items": history.columns, "history_levels": history.codes}
     if times is not None:
-        document["times"] = {"unit": times.unit}
+        document["times"] = {"unit": times.unit, "steer_lists": times.steer_lists}
         if times.values is not None:
             arrays["history_times"] = times.values
     return document, arrays
@@ -77,4 +77,4 @@ def _unpacked_times(document: Mapping[str, Any], arrays: Mapping[str, Array], hi
     has_right_type = values.dtype in ((np.int64,) if unit else (np.int64, np.uint64, np.float64))
     require(has_right_type and values.shape == (history.n_cells,), "history_times has the wrong shape or type")
     require(not np.isnan(values.max()), "history_times holds NaN")
-    return Times(values, unit)
+    return Times(values, unit, document.get("steer_lists", True))

@@ -15,6 +15,7 @@ from fastmc.data.ids import MAX_IDS
 from fastmc.data.scale import Scale
 from fastmc.data.validation import are_labels, label_array
 from fastmc.factors.fitted_basis import FittedBasis
+from fastmc.factors.history import times_for_lists
 from fastmc.factors.model import FoldState, Model
 from fastmc.factors.pattern import PATTERN_RANK, CorePattern, Pattern
 from fastmc.factors.population import Population
@@ -107,7 +108,7 @@ def unpacked(document: Mapping[str, Any], arrays: Mapping[str, Array], is_spoile
 
     history, times = unpacked_history(document, arrays, users, items, scale.n_levels)
     pattern = unpacked_pattern(arrays, len(users), len(items), history is not None)
-    events = None if history is None else Events(history, times, are_ratings=True)
+    events = None if history is None else Events(history, times_for_lists(times), are_ratings=True)
     return Model(
         solver=document["solver"],
         conventions=conventions,
