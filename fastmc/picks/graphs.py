@@ -12,10 +12,12 @@ from fastmc.data.rows import ReadableRows, SparseRows
 from fastmc.kernels.arrays import read_only
 from fastmc.kernels.picks.edge_terms import ItemSpace, weighted_edges
 from fastmc.kernels.picks.neighbours import (
+    MAX_ADDITIONS,
     NewRows,
     PlainRows,
     RowChoice,
     RowScratch,
+    WeightedUsers,
     nearby_pick_rows,
     shared_user_rows,
 )
@@ -34,6 +36,11 @@ _EDGES_IN_TIME = 64
 # A rare item's further neighbours are chance. A graph takes the first limit that keeps it to the size of _FULL_ROWS.
 _EDGES_PER_PICK = 32, 16, 8, 6, 4, 3
 _FULL_ROWS = 1 << 17
+
+# A long history adds only a window of its items to a row. A graph takes the widest that its share of work allows.
+_WINDOWS = 1000, 500, 250, 125, 64
+_ADDITIONS_PER_PICK = 64
+_CHEAP_ADDITIONS = 3e8  # any table may take so many
 
 _KEY_POWER = 0.9  # of the damping by which edges compete; 0 would keep only those to popular items
 _ITEMS_PER_TASK = 512
@@ -126,11 +133,11 @@ class SharedUsers(GraphSource):
 
     def __init__(self, table: PickTable, min_users: int) -> None:
         super().__init__(table, _edges_per_row(table), min_users)
-        self._table = table
+        self._users = WeightedUsers(*_plain(table.by_user), table.user_weights, _window(table))
+        self._by_item = _plain(table.by_item)
 
     def _build(self, choice: RowChoice, scratch: RowScratch, out: NewRows) -> None:
-        table = self._table
-        shared_user_rows(_plain(table.by_user), _plain(table.by_item), table.user_weights, choice, scratch, out)
+        shared_user_rows(self._users, self._by_item, choice, scratch, out)
 
 
 class NearbyPicks(GraphSource):
@@ -169,6 +176,17 @@ def _edges_per_row(table: PickTable) -> int:
     wanted = max(_EDGE_FACTOR * np.count_nonzero(table.item_counts) ** 0.7, _CHEAP_WORK / n_picks)
     affordable = _EDGES_PER_LIST * np.count_nonzero(table.by_user.counts) / n_picks
     return int(np.clip(np.minimum(wanted, affordable), *_EDGE_RANGE))
+
+
+def _window(table: PickTable) -> int:
+    n_picks = max(1, table.by_user.n_cells)
+    lengths = table.by_user.counts.astype(np.float64)
+    for window in _WINDOWS:
+        per_pick = lengths @ np.minimum(lengths, window) / n_picks
+        n_additions = np.minimum(per_pick * table.item_counts, MAX_ADDITIONS).sum()
+        if n_additions <= max(_CHEAP_ADDITIONS, _ADDITIONS_PER_PICK * n_picks):
+            break
+    return window
 
 
 def _edge_limits(counts: Array, most_edges: int) -> Array:

@@ -20,6 +20,7 @@ _LARGEST_HELD_OUT_SHARE = 0.2
 _PRIOR_PICKS = 5  # an item starts with so many picks of average age; fewer would let one new pick make a trend
 _LEAST_GAIN = 20.0  # in held-out log-likelihood; a smaller one may be chance
 _LARGEST_POWER = 1.5
+_POWER_SHARE = 0.8  # of the power that suits counts alone; a user's own picks already tell a part of what is rising
 _SAMPLED_ITEMS = 1 << 14
 _NEWTON_STEPS = 5
 
@@ -47,7 +48,7 @@ class Trend(NamedTuple):
         if not 1e-30 < rates.min() <= rates.max() < 1e30:
             return None
         gain, rate, power = _best_trend(events, cut, rates)
-        return cls(rate, min(power, _LARGEST_POWER)) if gain > _LEAST_GAIN and power > 0 else None
+        return cls(rate, _POWER_SHARE * min(power, _LARGEST_POWER)) if gain > _LEAST_GAIN and power > 0 else None
 
     def factors(self, events: Events) -> Array:
         """Each item's factor, at the time of the latest picks."""

@@ -8,7 +8,6 @@ from fastmc._typing import Array
 from fastmc.kernels.compiler import inlined, kernel
 from fastmc.kernels.simd.vector import prefetch
 
-MAX_WINDOW = 1000  # a longer history adds only so many of its items to a row, since its cost is quadratic
 MAX_ADDITIONS = 100_000  # a row that needs more takes a sample of its users; more would sharpen only popular rows
 MAX_GAP = 16  # picks that lie further apart in a history are no neighbours in time
 GAP_DECAY = 0.8  # how much less each further step of a gap counts
@@ -25,6 +24,15 @@ class PlainRows(NamedTuple):
 
     indptr: Array
     columns: Array
+
+
+class WeightedUsers(NamedTuple):
+    """The users' histories, and how they count."""
+
+    indptr: Array
+    columns: Array
+    weights: Array
+    window: int  # a longer history adds only so many of its items to a row, since its cost is quadratic
 
 
 class RowChoice(NamedTuple):
@@ -69,7 +77,7 @@ class RowScratch(NamedTuple):
 
 @kernel
 def shared_user_rows(
-    by_user: PlainRows, by_item: PlainRows, user_weights: Array, choice: RowChoice, scratch: RowScratch, out: NewRows
+    by_user: WeightedUsers, by_item: PlainRows, choice: RowChoice, scratch: RowScratch, out: NewRows
 ) -> None:
     """The first sum of an edge is the total weight of the users who have both items."""
     for row in range(len(choice.items)):
@@ -77,12 +85,12 @@ def shared_user_rows(
         users = by_item.columns[by_item.indptr[item] : by_item.indptr[item + 1]]
         n_additions = 0
         for user in users:
-            n_additions += min(by_user.indptr[user + 1] - by_user.indptr[user], MAX_WINDOW)
+            n_additions += min(by_user.indptr[user + 1] - by_user.indptr[user], by_user.window)
         step = 1 + n_additions // MAX_ADDITIONS
 
-        n_touched = _add_histories(by_user, users, step, item, user_weights, scratch.sums[0], scratch.touched)
+        n_touched = _add_histories(by_user, users, step, item, scratch.sums[0], scratch.touched)
         if choice.min_users > 1:
-            _count_histories(by_user, users, step, item, user_weights, scratch.n_users)
+            _count_histories(by_user, users, step, item, scratch.n_users)
         _keep_largest(row, n_touched, choice, scratch, out)
 
 
@@ -119,7 +127,7 @@ def nearby_pick_rows(
 
 @inlined
 def _add_histories(
-    by_user: PlainRows, users: Array, step: int, item: int, user_weights: Array, sums: Array, touched: Array
+    by_user: WeightedUsers, users: Array, step: int, item: int, sums: Array, touched: Array
 ) -> int:
     """Add the weight of every `step`-th user to the sums of that user's items. Returns the number of items touched."""
     n_touched = 0
@@ -127,11 +135,10 @@ def _add_histories(
         upcoming = users[min(place + _USERS_AHEAD * step, len(users) - 1)]
         prefetch(by_user.columns, by_user.indptr[upcoming])
         user = users[place]
-        if user_weights[user] == 0:
+        if by_user.weights[user] == 0:
             continue
         start, stop = _window(by_user, user, item)
-        length = by_user.indptr[user + 1] - by_user.indptr[user]
-        weight = np.float32(user_weights[user] * step * length / (stop - start))
+        weight = np.float32(by_user.weights[user] * step)
         for cell in range(np.uintp(start), np.uintp(stop)):
             other = by_user.columns[cell]
             earlier_sum = sums[other]
@@ -143,22 +150,22 @@ def _add_histories(
 
 @inlined
 def _count_histories(
-    by_user: PlainRows, users: Array, step: int, item: int, user_weights: Array, n_users: Array
+    by_user: WeightedUsers, users: Array, step: int, item: int, n_users: Array
 ) -> None:
     """Count the users that `_add_histories` has added for each item."""
     for place in range(0, len(users), step):
-        if user_weights[users[place]] > 0:
+        if by_user.weights[users[place]] > 0:
             start, stop = _window(by_user, users[place], item)
             for other in by_user.columns[start:stop]:
                 n_users[other] += 1
 
 
 @inlined
-def _window(by_user: PlainRows, user: int, item: int) -> tuple[int, int]:
+def _window(by_user: WeightedUsers, user: int, item: int) -> tuple[int, int]:
     """Where the user's cells start and stop, or those of a long history that lie nearest to `item`."""
     start = by_user.indptr[user]
     stop = by_user.indptr[user + 1]
-    if stop - start > MAX_WINDOW:
+    if stop - start > by_user.window:
         low = start
         high = stop
         while high - low > 1:
@@ -167,8 +174,8 @@ def _window(by_user: PlainRows, user: int, item: int) -> tuple[int, int]:
                 low = middle
             else:
                 high = middle
-        start = min(max(start, low - MAX_WINDOW // 2), stop - MAX_WINDOW)
-        stop = start + MAX_WINDOW
+        start = min(max(start, low - by_user.window // 2), stop - by_user.window)
+        stop = start + by_user.window
     return start, stop
 
 
