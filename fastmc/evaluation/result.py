@@ -54,7 +54,7 @@ class Evaluation(Mapping[str, float]):
     list_gain_error
         The standard error of the model's NDCG minus that of the better kind of popularity.
     ignores_times
-        Whether the lists were made without the training times, because the test ratings are not the later ones.
+        Whether the lists were made without the training times, as after a random split.
     """
 
     figures: dict[str, float]

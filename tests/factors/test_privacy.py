@@ -81,7 +81,8 @@ def test_no_row_can_be_rebuilt_from_the_items_vectors(tmp_path, attack, n_users,
 
 def test_no_user_can_be_recognised_by_a_prior_mean(tmp_path):
     """A prior mean is a known function of the rated items, so it confirms a right guess at them."""
-    model = GS1MC().fit(as_table(long_tail(400)))
+    # Coin flips would leave only the bias, and one number in a hundred matches any guess by chance.
+    model = GS1MC().fit(as_table(long_tail(400)).eval("rating = (user + item) % 2"))
     state = model.model_
     counts = state.users.counts[:-1]
     from_pattern = pattern_covariates(state.known_pattern.users) @ state.users.side.effects["pattern"].coefficients

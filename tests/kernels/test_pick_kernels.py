@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from fastmc.factors.history import Times
 from fastmc.kernels.arrays import aligned_copy
 from fastmc.kernels.picks.edge_terms import add_candidate_terms
-from fastmc.kernels.picks.neighbours import MAX_WINDOW, PlainRows
+from fastmc.kernels.picks.neighbours import PlainRows
 from fastmc.picks.events import Events, rows_without_codes
 from fastmc.picks.graphs import NearbyPicks, SharedUsers, item_space
 from fastmc.picks.sequences import channel_weights, latest_sequences
@@ -68,12 +68,13 @@ def test_a_row_holds_the_largest_edges_that_have_enough_users(seed, is_in_time, 
     assert (np.where(is_kept, keys, np.inf).min(axis=1) >= 0.98 * (keys * ~is_kept).max(axis=1)).all()
 
 
-def test_a_long_history_adds_only_the_nearest_items_with_more_weight():
-    is_picked = np.ones((1, 2 * MAX_WINDOW), bool)
+@pytest.mark.parametrize(("n_items", "window"), [(2000, 1000), (1_500_000, 125)])
+def test_a_long_history_adds_only_the_nearest_items(n_items, window):
+    is_picked = np.ones((1, n_items), bool)
     table = PickTable.of(events_of(is_picked, is_picked * 1.0).rows, WORKERS)
-    rows = SharedUsers(table, 1).raw_rows(np.array([2 * MAX_WINDOW - 1]), WORKERS)
-    assert rows.columns.min() >= MAX_WINDOW
-    assert_allclose(rows.sums[:, 0], 2 * table.user_weights[0])
+    rows = SharedUsers(table, 1).raw_rows(np.array([n_items - 1]), WORKERS)
+    assert rows.columns.min() == n_items - window
+    assert_allclose(rows.sums[:, 0], table.user_weights[0])
 
 
 @given(SEEDS, st.booleans())

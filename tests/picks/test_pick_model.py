@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 
 import fastmc
-from fastmc import GS1MC, ImplicitRecommender
+from fastmc import GS1MC, ImplicitRecommender, Ratings
 from fastmc.picks import holder
 from fastmc.picks.examples import Examples
 from fastmc.picks.learning import learned_weights
@@ -76,6 +76,37 @@ def test_a_list_starts_with_what_comes_next():
 def test_ratings_that_were_entered_in_one_sitting_have_no_order(step_seconds, has_order):
     table = walks(20, step_seconds)
     assert pick_model(GS1MC(max_iter=1).fit(table.assign(rating=table.index % 2))).has_order == has_order
+
+
+@pytest.mark.parametrize("estimator", [GS1MC(max_iter=2), ImplicitRecommender()])
+def test_a_random_part_gets_the_lists_of_a_table_without_times(estimator, tmp_path):
+    table = walks(8, DAY).eval("rating = 1 + item % 5")
+    lists = []
+    for rows in table, table.drop(columns="time"):
+        train, test = Ratings.from_frame(rows, implicit=isinstance(estimator, ImplicitRecommender)).split(0.2)
+        estimator.fit(train).save(tmp_path / "model")
+        loaded = fastmc.load(tmp_path / "model")
+        lists.append(pd.concat([model.recommend(n=3) for model in (estimator, loaded, loaded.fold_in(test))]))
+    assert_frame_equal(*lists)
+
+
+def test_a_test_without_times_gets_the_lists_that_suit_it():
+    table = walks(8, DAY)
+    for step, ignores_times in (7, False), (0, True):
+        is_test = table.index % 8 == step
+        result = fastmc.evaluate(ImplicitRecommender().fit(table[~is_test]), table[is_test].drop(columns="time"))
+        assert result.ignores_times == ignores_times
+
+
+@pytest.mark.parametrize("estimator", [GS1MC(max_iter=2), ImplicitRecommender()])
+def test_each_fold_in_without_times_is_the_latest(estimator):
+    table = walks(4, DAY).eval("rating = 1 + user % 5")
+    model = estimator.fit(table)
+    for item in (table.item[0] + np.array([20, 60, 40])) % 100:
+        model = model.fold_in(frame((0, item, 5)))
+        assert (item + 1) % 100 in model.recommend(0, n=2).item.tolist()
+        events = model.model_.picks.events.histories(np.array([0]))
+        assert model.model_.items.ids.ids[events.items[events.times == events.times.max()]].tolist() == [item]
 
 
 def test_a_new_user_gets_what_is_rising():
