@@ -126,9 +126,7 @@ def nearby_pick_rows(
 
 
 @inlined
-def _add_histories(
-    by_user: WeightedUsers, users: Array, step: int, item: int, sums: Array, touched: Array
-) -> int:
+def _add_histories(by_user: WeightedUsers, users: Array, step: int, item: int, sums: Array, touched: Array) -> int:
     """Add the weight of every `step`-th user to the sums of that user's items. Returns the number of items touched."""
     n_touched = 0
     for place in range(0, len(users), step):
@@ -149,9 +147,7 @@ def _add_histories(
 
 
 @inlined
-def _count_histories(
-    by_user: WeightedUsers, users: Array, step: int, item: int, n_users: Array
-) -> None:
+def _count_histories(by_user: WeightedUsers, users: Array, step: int, item: int, n_users: Array) -> None:
     """Count the users that `_add_histories` has added for each item."""
     for place in range(0, len(users), step):
         if by_user.weights[users[place]] > 0:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmc._typing import Array
+from fastmc.kernels.arrays import read_only
 from fastmc.kernels.compiler import inlined, kernel
 from fastmc.kernels.picks.edge_terms import dot_of_rows
 from fastmc.kernels.ranking.heaps import TopLists
@@ -38,7 +39,9 @@ class WeightedHistories(NamedTuple):
     @classmethod
     def of(cls, indptr: Array, items: Array, weights: Array, graphs: list[Graph]) -> "WeightedHistories":
         no_graph = Graph(np.empty(0, np.int64), np.empty(0, np.uint32), np.empty(0, np.float32))
-        return cls(indptr, items, weights, (*graphs, *[no_graph] * (MAX_CHANNELS - len(graphs))))
+        all_graphs = graphs + [no_graph] * (MAX_CHANNELS - len(graphs))
+        # A kernel can index a tuple only if its entries have one type, and a model's arrays may arrive read-only.
+        return cls(indptr, items, weights, tuple(Graph(*map(read_only, graph)) for graph in all_graphs))
 
     @classmethod
     def none(cls, n_queries: int) -> "WeightedHistories":

@@ -80,7 +80,7 @@ def test_ratings_that_were_entered_in_one_sitting_have_no_order(step_seconds, ha
 
 @pytest.mark.parametrize("estimator", [GS1MC(max_iter=2), ImplicitRecommender()])
 def test_a_random_part_gets_the_lists_of_a_table_without_times(estimator, tmp_path):
-    table = walks(8, DAY).eval("rating = 1 + item % 5")
+    table = walks(8, DAY).eval("rating = 1 + (user + item) % 5")
     lists = []
     for rows in table, table.drop(columns="time"):
         train, test = Ratings.from_frame(rows, implicit=isinstance(estimator, ImplicitRecommender)).split(0.2)
@@ -100,13 +100,12 @@ def test_a_test_without_times_gets_the_lists_that_suit_it():
 
 @pytest.mark.parametrize("estimator", [GS1MC(max_iter=2), ImplicitRecommender()])
 def test_each_fold_in_without_times_is_the_latest(estimator):
-    table = walks(4, DAY).eval("rating = 1 + user % 5")
-    model = estimator.fit(table)
-    for item in (table.item[0] + np.array([20, 60, 40])) % 100:
-        model = model.fold_in(frame((0, item, 5)))
-        assert (item + 1) % 100 in model.recommend(0, n=2).item.tolist()
-        events = model.model_.picks.events.histories(np.array([0]))
-        assert model.model_.items.ids.ids[events.items[events.times == events.times.max()]].tolist() == [item]
+    table = walks(4, DAY).eval("rating = 1 + (user + item) % 5")
+    untimed = timed = estimator.fit(table)
+    for step, item in enumerate((table.item[0] + np.array([20, 60, 40])) % 100):
+        untimed = untimed.fold_in(frame((0, item, 5)))
+        timed = timed.fold_in(frame((0, item, 5)).assign(time=table.time.max() + step))
+        assert_frame_equal(untimed.recommend(0), timed.recommend(0), rtol=1e-3)
 
 
 def test_a_new_user_gets_what_is_rising():
