@@ -5,7 +5,7 @@ import pytest
 
 from bench.peers.neighbours import Table, ease, item_knn, popularity, rp3beta
 from fastmc import GS1MC, ImplicitRecommender
-from support.datasets import list_quality, list_split, next_day_splits
+from support.datasets import ListSplit, list_quality, list_split, load, next_day_splits
 
 NAMES = {ease: "EASE", rp3beta: "RP3β", item_knn: "item-kNN"}
 # From `python -m bench.peers.tune lists`. EASE is left out where there are too many items for it.
@@ -37,6 +37,17 @@ def test_beside_the_classics(report, name):
     report(f"{name}: NDCG@10", f"{our_ndcg(split):.4f}", theirs)
     if "time" in split.train:  # the rivals ignore the order
         report(f"{name}: NDCG@10, order hidden", f"{our_ndcg(list_split(name, ordered=False)):.4f}")
+
+
+@pytest.mark.parametrize("name", ["movietweetings", "beauty"])
+def test_a_random_part_of_the_past(report, name):
+    rows = load(name)[["user", "item", "time"]].sample(frac=1, random_state=0)
+    train = rows[: int(0.8 * len(rows))]
+    test = rows[len(train) :]
+    untimed = our_ndcg(ListSplit(train.drop(columns="time"), test))
+    report(
+        f"{name}: NDCG@10 of a random 20%", f"{our_ndcg(ListSplit(train, test)):.4f}", f"without times {untimed:.4f}"
+    )
 
 
 def test_the_next_day_beside_recent_popularity(report):

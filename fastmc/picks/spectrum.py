@@ -15,7 +15,7 @@ WIDTH = 64
 RANK = WIDTH - 1  # the last column stays 0 here, and carries popularity in a list's vectors
 
 _STEPS = 3  # the weakest components are still blurred then, but the graph makes up for that
-_WARM_STEPS = 3
+_WARM_STEPS = 4
 _CORE_ITEMS = 1 << 16  # only the most picked items take part in the iteration, which bounds its dense work
 
 # As many components as users or items would rebuild each history exactly. That shows it, and foretells nothing.

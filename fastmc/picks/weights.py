@@ -13,9 +13,10 @@ from fastmc.picks.spectrum import RANK, WIDTH
 _BAND_ENDS = 1, 16, 32, RANK  # the components of a band share a weight
 N_BANDS = len(_BAND_ENDS)
 
-# Rounded from what tables of films, music and purchases learn. kernels/picks/edge_terms.py names the columns.
+# Rounded from what tables of films, music and purchases learn, with more on the edges, which tiny tables need.
+# kernels/picks/edge_terms.py names the columns.
 _FIXED_EDGES = (
-    (0.8, -1, 1, 0, 0, 0, 0),
+    (1.6, -2, 2, 0, 0, 0, 0),
     (0, 0, 0, 0, 0, 0, 1),
     (0, 0, 0.02, 0, 0, 0, 1),
     (0, 0, 0.03, 0.02, 0.05, 0, 0),
