@@ -93,6 +93,7 @@ def describe_scale(model: "PlainEstimator") -> list[str]:
 
 def describe_fit(model: "PlainEstimator") -> str:
     if not predicts_likes(model):
-        return "fitted to implicit data" + ("" if model.model_.times is None else ", with its times")
+        times = model.model_.times
+        return "fitted to implicit data" + (", with its times" if times is not None and times.steer_lists else "")
     description = f"fitted at rank {model.rank_} in {model.n_iter_} sweeps"
     return description if model.converged_ else f"{description}, cut short"
