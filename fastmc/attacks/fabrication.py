@@ -13,8 +13,11 @@ _TOLERANCE = 1e-3  # EM stops when the shares change by less than this part of t
 # The share of fabricated profiles in each direction, push and nuke.
 _INITIAL_SHARE = 0.02
 _MIN_SHARE = 0.0005  # it is also the prior of the users who are not judged
-_PRIOR_WITHOUT_CHOICE = 0.0001  # where the choice of items tells nothing; a higher one flags the odd voter in a poll
 _MAX_SHARE = 0.45  # some users must be genuine
+_PRIOR_WITHOUT_CHOICE = 0.0001  # where the choice of items tells nothing; a higher one flags the odd voter in a poll
+# There, a few voters without a taste are people who follow no camp. Only about this many are more likely a forger's.
+_MIN_COMPANY = 5
+_MAX_LONER_ODDS = 0.5  # keeps such a voter high in the ranking
 
 _JUDGED_LOG_RATIO = np.log(10)  # a user is judged where a typical fake would get this much from its choice of items
 _CLEAR_LOG_RATIO = 1.0  # a reason mentions the evidence above this
@@ -65,9 +68,11 @@ class FabricatedProfiles(AttackerKind):
             self._log_ratios[signal] = _discount(self._log_ratios[signal], self._honest_share)
 
         self.judged = _discount(self._typical_log_ratios(), self._honest_share) > _JUDGED_LOG_RATIO
-        min_priors = np.where(self._typical_log_ratios() > 0, 2 * _MIN_SHARE, _PRIOR_WITHOUT_CHOICE)
+        has_choice = self._typical_log_ratios() > 0
+        min_priors = np.where(has_choice, 2 * _MIN_SHARE, _PRIOR_WITHOUT_CHOICE)
         priors = np.maximum(self.judged * p_fake * random_share, min_priors)
         self.log_odds = sum(self._log_ratios.values(), logit(priors))
+        self.log_odds[~has_choice] = _capped_by_company(self.log_odds[~has_choice])
 
     def columns(self) -> list[EvidenceColumn]:
         columns = []
@@ -171,6 +176,12 @@ def _ranks_among_similar_lengths(values: Array, weights: Array, lengths: Array) 
         mid_ranks = (np.cumsum(tied_weights) - tied_weights / 2 + 1) / (tied_weights.sum() + 2)
         ranks[users] = mid_ranks[positions]
     return ranks
+
+
+def _capped_by_company(log_odds: Array) -> Array:
+    """Limit the odds by the expected number of fakes among these users."""
+    max_odds = _MAX_LONER_ODDS + (expit(log_odds).sum() / _MIN_COMPANY) ** 2
+    return np.asarray(-np.logaddexp(-log_odds, -np.log(max_odds)))
 
 
 def _discount(log_ratios: Array, honest_share: float) -> Array:

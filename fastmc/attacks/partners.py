@@ -25,6 +25,7 @@ class Partners(NamedTuple):
     second_same_items: Array
     second_same_ratings: Array
     closest: Array  # the row of the partner with the best score for the ratings
+    second_closest: Array
     n_equal: Array  # the ratings that the user shares with that partner
     n_second_equal: Array  # and with the second-best partner
     n_last_equal: Array  # and with the least alike of the partners that were compared
@@ -36,7 +37,7 @@ def find_partners(
     """`origins` holds, for each cell by item, its position among the cells by user."""
     seating = seating_of(ratings, levels, histograms, origins, seed, workers)
     n_users = len(ratings.users)
-    partners = Partners(*np.zeros((4, n_users), np.float32), *np.zeros((4, n_users), np.int32))
+    partners = Partners(*np.zeros((4, n_users), np.float32), *np.zeros((5, n_users), np.int32))
     compared = np.flatnonzero(ratings.by_user.counts >= _MIN_LENGTH)
     batches = spans(len(compared), _USERS_PER_CALL)
 
@@ -96,6 +97,7 @@ def _summary(comparisons: Array) -> Partners:
         second_same_items=second[:, SAME_ITEMS],
         second_same_ratings=second[:, SAME_RATINGS],
         closest=best[:, twin_search.PARTNER],
+        second_closest=second[:, twin_search.PARTNER],
         n_equal=best[:, twin_search.N_EQUAL],
         n_second_equal=second[:, twin_search.N_EQUAL],
         n_last_equal=comparisons[:, :, twin_search.N_EQUAL].min(axis=1),

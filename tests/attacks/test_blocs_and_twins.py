@@ -9,9 +9,10 @@ from numpy.testing import assert_allclose
 
 from fastmc import AttackDetector, simulate_attack
 from fastmc.attacks.calibration import SizeGroups
+from fastmc.attacks.signals.signal import ProfileSignal
 from support.attack_cases import GROUP_KINDS
 from support.unseen_attacks import Site
-from tests.attacks.shops import flagged, shop
+from tests.attacks.shops import DAY, flagged, shop
 
 
 def attack_of(kind, **options):
@@ -54,6 +55,48 @@ def test_the_reason_of_a_twin_names_an_account_with_the_same_ratings():
     rows = attack.ratings.to_frame()
     assert length == (rows.user == user).sum()
     assert n_equal == len(rows[rows.user == user].merge(rows[rows.user == partner], on=["item", "rating"]))
+
+
+@pytest.mark.parametrize("sign", ["target", "time"])
+def test_the_account_that_was_cloned_keeps_its_ratings(sign):
+    real = shop()
+    profile = real.query("user == 5")
+    if sign == "target":
+        target = min(set(real.item) - set(profile.item))
+        profile = pd.concat([profile, profile[:1].assign(item=target, rating=5)])
+        real = real.drop(columns="time")
+    clones = [profile.assign(user=1000 + n, time=profile.time + (160 + 5 * n) * DAY) for n in range(30)]
+    attacked = pd.concat([real, *clones])[real.columns]
+    found = AttackDetector().fit(attacked)
+    kept = found.clean(attacked).to_frame().user
+    assert 5 not in flagged(found)
+    assert (kept == 5).sum() == (real.user == 5).sum()
+    assert kept.max() < 1000
+
+
+def test_pupils_with_the_same_booklet_and_answers_are_no_twins():
+    random = np.random.default_rng(0)
+    pupils = np.arange(2000).repeat(20)
+    questions = (20 * (np.arange(2000)[:, None] % 6) + np.arange(20)).ravel()
+    logits = random.normal(0, 2, 2000)[pupils] - random.normal(0, 2, 120)[questions]
+    answers = pd.DataFrame({"user": pupils, "item": questions, "rating": logits > random.logistic(size=len(logits))})
+    assert not flagged(AttackDetector().fit(answers))
+
+
+@pytest.mark.parametrize(("n_odd", "n_flagged"), [(2, 0), (12, 12)])
+def test_where_nobody_chooses_items_odd_voters_are_flagged_only_in_numbers(n_odd, n_flagged):
+    class OddVotes(ProfileSignal):
+        name = title = "odd"
+
+        def __init__(self, context):
+            self.log_ratios = 13.0 * (context.ratings.users.ids < n_odd)
+
+    class PollDetector(AttackDetector):
+        signals = (OddVotes,)
+
+    found = PollDetector().fit(shop())
+    assert set(found.users_.index[:n_odd]) == set(range(n_odd))
+    assert len(flagged(found)) == n_flagged
 
 
 def test_one_duplicate_account_is_no_farm():

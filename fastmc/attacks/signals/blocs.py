@@ -7,6 +7,7 @@ from fastmc.attacks.blocs.bloc import Bloc
 from fastmc.attacks.blocs.bloc_search import MIN_RATINGS, BlocSearch
 from fastmc.attacks.context import SignalContext
 from fastmc.attacks.findings import Note
+from fastmc.attacks.originals import find_originals
 from fastmc.attacks.signals.signal import KindSignal, Verdict, finite_log_odds
 from fastmc.attacks.suspect_ratings import SuspectRatings
 
@@ -26,7 +27,7 @@ class BlocSignal(KindSignal):
         self._ratings = context.ratings
         search = BlocSearch(context)
         self._blocs = search.blocs
-        self._scores = [search.probability(bloc) * bloc.memberships for bloc in search.blocs]
+        self._scores = _member_scores(context, search)
         self._n_tested = len(search.tested_items)
 
         n_users = len(context.ratings.users)
@@ -76,3 +77,15 @@ class BlocSignal(KindSignal):
             f"bloc: of the {n_inside:,} raters of item {self._ratings.items.ids[bloc.item]} who {bloc.description}, "
             f"{n_events:,} gave it {rating}, against {n_other_events:,} of its {n_outside:,} other raters"
         )
+
+
+def _member_scores(context: SignalContext, search: BlocSearch) -> list[Array]:
+    """For each bloc, the probability that each of its ratings is an attack."""
+    all_scores = [search.probability(bloc) * bloc.memberships for bloc in search.blocs]
+    is_member = np.zeros(len(context.ratings.users), bool)
+    for bloc, scores in zip(search.blocs, all_scores, strict=True):
+        is_member[bloc.users[scores > 0.5]] = True
+    # The copies of a real account form blocs on its items, and it seems to be one of them.
+    is_original = np.zeros_like(is_member)
+    is_original[find_originals(context, is_member)] = True
+    return [scores * ~is_original[bloc.users] for bloc, scores in zip(search.blocs, all_scores, strict=True)]

@@ -4,6 +4,7 @@ import numpy as np
 
 from fastmc._typing import Array
 from fastmc.attacks.context import SignalContext
+from fastmc.attacks.originals import find_originals
 from fastmc.attacks.signals.signal import KindSignal
 from fastmc.attacks.wording import join_texts
 from fastmc.kernels.attacks.twin_search import N_PARTNERS
@@ -29,7 +30,10 @@ class TwinSignal(KindSignal):
         self._partners = partners = context.partners
         lengths = context.ratings.by_user.counts
         is_copy = partners.n_second_equal >= np.maximum(_COPY_SHARE * lengths, _MIN_COPIED)
-        is_copy &= partners.second_same_items >= _MIN_CHOICE_EVIDENCE * lengths
+        has_same_items = partners.second_same_items >= _MIN_CHOICE_EVIDENCE * lengths
+        # The same items prove nothing if most other accounts share theirs too, as pupils share test booklets.
+        is_usual = 2 * np.count_nonzero(has_same_items & ~is_copy) > np.count_nonzero(~is_copy)
+        is_copy &= has_same_items & (not is_usual)
 
         def surprise(scores: Array) -> Array:
             """Plain copies do not count as usual, however many there are."""
@@ -42,7 +46,9 @@ class TwinSignal(KindSignal):
         if context.is_free_choice:  # each further pair of copies is as unlikely again
             surprises[is_copy & (partners.n_last_equal >= _COPY_SHARE * lengths)] *= N_PARTNERS / 2
         self.condemns_account = is_copy
-        self.log_odds = np.minimum(surprises - np.log(len(surprises)) - _MARGIN, _MAX_LOG_ODDS)
+        prior_log_odds = -np.log(len(surprises)) - _MARGIN
+        self.log_odds = np.minimum(surprises + prior_log_odds, _MAX_LOG_ODDS)
+        self.log_odds[find_originals(context, self.log_odds > 0)] = prior_log_odds
 
     def reasons(self, users: Array) -> Array:
         partners = self._partners
