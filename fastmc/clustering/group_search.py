@@ -17,7 +17,7 @@ from fastmc.factors.side import FIRST_FACTOR
 from fastmc.factors.training import Job, train
 from fastmc.runtime.workers import Workers
 
-_PILOT_SWEEPS = 7
+_PILOT_SWEEPS = 3  # more shrink the weak factor between two close groups; fewer leave the strong ones rough
 # In order of preference. More than two ends and a middle predict a little better, and are harder to tell apart.
 # A small poll may have too few votes for three.
 _SEGMENT_COUNTS = 3, 2

@@ -74,6 +74,10 @@ def test_a_high_rank_invents_no_groups_in_sparse_noise():
     assert (model.n_user_clusters_, model.n_item_clusters_) == (1, 1)
 
 
+def test_two_close_blobs_are_told_apart():
+    assert CDMC(None, 1).fit(generate_clustered_ratings(random_state=9).ratings).n_user_clusters_ == 6
+
+
 def test_choice_and_opinion_differ(shelves):
     model = CDMC(by="choice").fit(shelves)
     assert agreement(model.user_clusters_.cluster, USER_SHELVES) == 1
@@ -129,7 +133,7 @@ def test_features_that_are_often_wrong_give_honest_probabilities(blobs, tmp_path
 
 def test_a_short_fit_needs_no_second_fit_to_choose_the_clusters(blobs, caplog):
     with caplog.at_level("INFO", "fastmc"):
-        assert CDMC(max_iter=7).fit(blobs.ratings).n_user_clusters_ == 4
+        assert CDMC(max_iter=3).fit(blobs.ratings).n_user_clusters_ == 4
     assert caplog.text.count("fitted 54000 ratings") == 1
 
 
