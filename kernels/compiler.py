@@ -40,12 +40,10 @@ def kernel(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """Compile a helper into the kernels that call it, so that its vectors stay in registers."""
-    return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+    """Compile a helper into the kernels that call it, so that its vectors stay in registers.
 
-
-def formula(function: Function) -> Function:
-    """Like `inlined`, but Python can call the plain function too, on NumPy arrays."""
+    Python still calls the plain function. With `numba.njit`, each constant argument would compile the helper again.
+    """
     define_in_kernels(function, lambda *_: function)
     return function
 

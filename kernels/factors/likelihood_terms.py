@@ -13,7 +13,7 @@ import math
 
 import numpy as np
 
-from fastmc.kernels.compiler import formula
+from fastmc.kernels.compiler import inlined
 from fastmc.kernels.simd.elementwise import Numbers, clamped_exp, sqrt
 from fastmc.kernels.simd.vector import LANES
 
@@ -30,31 +30,31 @@ _ONE = np.float32(1)
 _PI_EIGHTHS = np.float32(math.pi / 8)
 
 
-@formula
+@inlined
 def sigmoid(x: Numbers) -> Numbers:
     """σ(x). In float64 it is strictly between 0 and 1. On arrays it is several times faster than SciPy's expit."""
     return 1 / (1 + clamped_exp(-x))
 
 
-@formula
+@inlined
 def moderation(variance: Numbers) -> Numbers:
     """MacKay's κ, by which a logit's variance shrinks it: E σ(z) ≈ σ(κ E z)."""
     return _ONE / sqrt(_ONE + _PI_EIGHTHS * variance)
 
 
-@formula
+@inlined
 def moderated_logit(mean: Numbers, variance: Numbers) -> Numbers:
     """The logit of E σ(z), for a Gaussian z."""
     return moderation(variance) * mean
 
 
-@formula
+@inlined
 def expected_sigmoid(mean: Numbers, variance: Numbers) -> Numbers:
     """E σ(z), for a Gaussian z. For the logit of a like, this is P(like)."""
     return sigmoid(moderated_logit(mean, variance))
 
 
-@formula
+@inlined
 def like_evidence(z: Numbers, s: Numbers, liked: Numbers) -> tuple[Numbers, Numbers]:
     """r and w of the first question. `liked` is 1 or 0."""
     kappa = moderation(s)
@@ -64,19 +64,19 @@ def like_evidence(z: Numbers, s: Numbers, liked: Numbers) -> tuple[Numbers, Numb
     return liked - p, kappa * p * (1 - p) * tail
 
 
-@formula
+@inlined
 def grade_logit(z: Numbers, s: Numbers, slope: Numbers, shift: Numbers) -> tuple[Numbers, Numbers]:
     """The mean and the variance of the second question's logit."""
     return slope * z + shift, slope * slope * s
 
 
-@formula
+@inlined
 def grade_probability(mean: Numbers, variance: Numbers, cut_below: Numbers, cut_above: Numbers) -> Numbers:
     """The probability of the grade between two cuts, given the answer to the first question."""
     return expected_sigmoid(cut_above - mean, variance) - expected_sigmoid(cut_below - mean, variance)
 
 
-@formula
+@inlined
 def grade_evidence(mean: Numbers, variance: Numbers, cut_below: Numbers, cut_above: Numbers) -> tuple[Numbers, Numbers]:
     """r and w of the second question, with respect to its own logit."""
     below = expected_sigmoid(cut_below - mean, variance)
@@ -84,7 +84,7 @@ def grade_evidence(mean: Numbers, variance: Numbers, cut_below: Numbers, cut_abo
     return below + above - 1, moderation(variance) * (below * (1 - below) + above * (1 - above))
 
 
-@formula
+@inlined
 def total_evidence(
     like_residual: Numbers, like_weight: Numbers, slope: Numbers, grade_residual: Numbers, grade_weight: Numbers
 ) -> tuple[Numbers, Numbers]:
