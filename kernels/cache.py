@@ -27,6 +27,13 @@ class KernelCache(FunctionCache):  # type: ignore[misc]
         source_stamp = self._impl.locator.get_source_stamp()
         self._cache_file = _KernelFiles(Path(self.cache_path), self._impl.filename_base, source_stamp)
 
+    def load_overload(self, signature: Any, target_context: Any) -> Any:
+        """Numba would first load all that its compiler knows, SciPy's BLAS included, in a sixth of a second.
+
+        A compiled kernel needs none of it, as it does without Numba's runtime. The compiler loads it for itself.
+        """
+        return self._load_overload(signature, target_context)
+
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with contextlib.suppress(OSError):  # such as a full disk; the job can go on without the file
             super().save_overload(signature, compiled)

@@ -262,6 +262,11 @@ def test_a_closed_pipe_does_not_cost_the_files(run):
     assert len(pd.read_csv("users.csv")) == 300
 
 
+def imports_of(*arguments):
+    code = "import sys; from fastmc.cli import app; app(sys.argv[1:], standalone_mode=False); print(*sys.modules)"
+    return set(run_python(code, *arguments).split())
+
+
 SLOW_IMPORTS = {"sklearn", "scipy.stats", "scipy.special", "fastmc.clustering.cluster_fit", "matplotlib"}
 
 
@@ -278,7 +283,12 @@ SLOW_IMPORTS = {"sklearn", "scipy.stats", "scipy.special", "fastmc.clustering.cl
     ],
 )
 def test_a_command_imports_only_what_it_needs(run, command, unused):
-    code = "import sys; from fastmc.cli import app; app(sys.argv[1:], standalone_mode=False); print(*sys.modules)"
-    loaded = set(run_python(code, *command.split(), "--quiet").split())
+    loaded = imports_of(*command.split(), "--quiet")
     assert "pandas" in loaded
     assert not loaded & unused
+
+
+def test_a_fit_with_cached_kernels_loads_no_compiler(run):
+    arguments = "fit", "ratings.csv", "--out", "new.fastmc", "--quiet"
+    imports_of(*arguments)  # fills the cache
+    assert not imports_of(*arguments) & {"numba.np.arraymath", "scipy.linalg", "scipy.sparse"}
