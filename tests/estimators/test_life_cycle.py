@@ -1,7 +1,9 @@
 """A model through any order of fits, fold-ins, files and pickles, beside a plain dictionary of its ratings."""
 
+import copy
 import pickle
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import hypothesis
@@ -81,16 +83,18 @@ class LifeCycle(RuleBasedStateMachine):
     def pickle(self):
         self.replace_by_copy(pickle.loads(pickle.dumps(self.model)))
 
-    def replace_by_copy(self, copy):
-        pd.testing.assert_frame_equal(copy.recommend(n=3), self.model.recommend(n=3))
-        self.model = copy
+    def replace_by_copy(self, other):
+        pd.testing.assert_frame_equal(other.recommend(n=3), self.model.recommend(n=3))
+        self.model = other
 
     @rule()
     def serve_without_history(self):
         with tempfile.TemporaryDirectory() as folder:
             self.model.save(Path(folder) / "model", history=False)
             bare = fastmc.load(Path(folder) / "model")
-        assert_array_equal(bare.predict_proba(self.table), self.model.predict_proba(self.table))
+        uncorrected = copy.copy(self.model)  # the neighbour correction needs the history
+        uncorrected.model_ = replace(self.model.model_, uses_neighbours=False)
+        assert_array_equal(bare.predict_proba(self.table), uncorrected.predict_proba(self.table))
         self.check_lists(bare.recommend(n=10**6, exclude=self.table))
         assert np.isfinite(bare.fold_in(frame((-1, 0, 5), (-1, -1, 1))).predict_proba([(-1, 1), (0, -1)])).all()
 
