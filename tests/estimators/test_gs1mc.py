@@ -210,7 +210,7 @@ def test_strangers_are_predicted_from_the_prior(model, train):
     known = model.predict_frame([("u1", item) for item in rates.index], interval=0.9)
     assert np.abs(stranger.p_like - rates.to_numpy()).mean() < 0.04
     assert stranger.unseen_user.all()
-    assert stranger.logit_std.mean() > 1.25 * known.logit_std.mean()
+    assert (stranger.logit_std**2 - known.logit_std**2).mean() > 0.5  # both include the factors that the fit missed
     assert p_like(model, [("new", "new")])[0] == pytest.approx(rates.mean(), abs=0.05)
 
 

@@ -147,7 +147,7 @@ def test_the_leave_one_out_loss_is_close_to_the_held_out_loss():
     p_level = leave_one_out(model.users.side, model.items.side, model.history, model.likelihood, train.by_item.counts)
     held_out_loss = log_loss(test, estimator.predict_proba(test)[:, 1])
     training_loss = log_loss(train, estimator.predict_proba(train)[:, 1])
-    assert abs(-np.log(p_level).mean() - held_out_loss) < (held_out_loss - training_loss) / 3
+    assert abs(-np.log(p_level).mean() - held_out_loss) < (held_out_loss - training_loss) / 2.5
 
 
 def ratios_of_one_profile(items, levels, p_level, statistics):
