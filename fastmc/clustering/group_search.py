@@ -114,9 +114,9 @@ class GroupSearch:
         return Segments.around(space, cuts[useful[0]]) if useful else None
 
     def _asked_segments(self, count: int) -> Segments:
-        """They follow the users' generosity only if nothing else divides them."""
+        """They follow the users' generosity, or the items' quality, only if nothing else divides them."""
         space = self._space
-        if self._kind == "user" and space.variances[1:].sum() >= _MIN_SHARE_OF_TASTES * space.variances.sum():
+        if space.variances[1:].sum() >= _MIN_SHARE_OF_TASTES * space.variances.sum():
             space = space.without_generosity()
         return Segments.around(space, space.cut(count, self._workers))
 

@@ -202,3 +202,12 @@ def test_a_warm_start_keeps_segments_and_camps(poll, segments, camp_votes, camps
         newer = CDMC(None, 1).fit(votes, init=older)
         assert newer.has_real_groups_ == older.has_real_groups_
         assert (newer.user_clusters_.cluster == older.user_clusters_.cluster).mean() > 0.97
+
+
+def test_segments_of_items_follow_who_likes_them_and_not_how_many():
+    random = np.random.default_rng(0)
+    slopes = random.uniform(-1.5, 1.5, 120)
+    logits = np.outer(random.normal(size=200), slopes) + random.uniform(-2.2, 2.2, 120)
+    liked = pd.DataFrame(random.logistic(size=logits.shape) < logits).astype(int)
+    clusters = CDMC(1, 2).fit(fastmc.Ratings.from_matrix(liked)).item_clusters_.cluster.sort_index()
+    assert agreement(clusters, slopes > 0) > 0.6
