@@ -36,7 +36,8 @@ result = assert_type(fastmc.evaluate(model, test), fastmc.Evaluation)
 assert assert_type(result["log_loss"], float) < result.baseline["log_loss"] - 0.02
 assert command("evaluate ratings.csv")["figures"] == dict(result)
 model.save("model.fastmc")
-lists = assert_type(fastmc.load("model.fastmc").recommend([0], n=3), pd.DataFrame)
+loaded: fastmc.GS1MC = fastmc.load("model.fastmc")
+lists = assert_type(loaded.recommend([0], n=3), pd.DataFrame)
 assert [row["item"] for row in command("recommend model.fastmc --users 0 --top 3")["rows"]] == list(lists["item"])
 assert assert_type(model.predict_proba([(0, 0)]), NDArray[Any]).shape == (1, 2)
 
