@@ -15,7 +15,7 @@ from fastmc.runtime.workers import Pass, Workers, spans
 Multiply = Callable[[Array, Array], Array]
 
 _ROWS_PER_SPAN = 4096  # enough work to hand to a thread, and few enough rows to sum in float32
-_ROWS_IN_CACHE = 512
+_FLOATS_IN_CACHE = 1 << 15
 _NOISE_SHARE = 1e-6  # an eigenvalue below this share of the largest is the rounding noise of float32
 _CLEAR_SHARE = 10 * _NOISE_SHARE
 _TINY = 1e-20
@@ -83,7 +83,7 @@ def times(tall: Array, small: Array, workers: Workers, out: Array | None = None)
         if out is not tall:
             dense_products.tall_times_small(tall[span], small, result[span])
             return
-        for piece in spans(span.stop - span.start, _ROWS_IN_CACHE):
+        for piece in spans(span.stop - span.start, _FLOATS_IN_CACHE // tall.shape[1]):
             dense_products.tall_times_small(tall[span][piece].copy(), small, result[span][piece])
 
     workers.map(multiply, row_spans(len(tall)))
@@ -175,12 +175,21 @@ def _iterate(multiply: Multiply, basis: Array, steps: int, workers: Workers) -> 
         image = multiply(basis, spare)
         smallest = max(0.0, float(np.linalg.eigvalsh(_symmetric_inner(basis, image, workers))[0]))
         if step == 0:
-            dense_products.subtract_multiples(image, basis, smallest / 2, basis, 0.0)
+            _subtract_multiples(image, basis, smallest / 2, basis, 0.0, workers)
         else:
             times(previous_basis, to_orthonormal, workers, out=previous_basis)
-            dense_products.subtract_multiples(image, basis, smallest / 2, previous_basis, (smallest / 4) ** 2)
+            _subtract_multiples(image, basis, smallest / 2, previous_basis, (smallest / 4) ** 2, workers)
         spare, previous_basis, basis = previous_basis, basis, image
     return basis, smallest / 2
+
+
+def _subtract_multiples(
+    out: Array, first: Array, first_scale: float, second: Array, second_scale: float, workers: Workers
+) -> None:
+    def subtract(span: slice) -> None:
+        dense_products.subtract_multiples(out[span], first[span], first_scale, second[span], second_scale)
+
+    workers.map(subtract, row_spans(len(out)))
 
 
 def _orthonormalizer(tall: Array, workers: Workers) -> Array:

@@ -120,6 +120,7 @@ def test_dask(race, report, scratch):
         )
         assert on_threads.loss_curve_ == on_cluster.loss_curve_
 
+        on_threads.recommend(store.users.ids[:1])  # builds the pick model
         cluster_time = seconds(lambda: on_threads.recommend_to_parquet(scratch / "lists", client=client))
         thread_time = seconds(lambda: on_threads.recommend_to_parquet(scratch / "lists"))
         detail = f"{thread_time:.1f} s on threads"

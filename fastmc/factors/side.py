@@ -131,10 +131,13 @@ class Side:
         """The same prior, with rows of zeros."""
         return self._with_rows(lambda array: aligned_zeros(n_rows, *array.shape[1:]))
 
+    def view(self, rows: slice) -> "Side":
+        """These rows. They share all their arrays with this side."""
+        arrays = self.factors[rows], self.prior_means[rows], self.tightness[rows], self.shifts[rows]
+        return Side(self.kind, *arrays, self.prior_table, self.effects)
+
     def without_last_row(self) -> "Side":
-        """A view: it shares all its arrays with this side."""
-        rows = self.factors[:-1], self.prior_means[:-1], self.tightness[:-1], self.shifts[:-1]
-        return Side(self.kind, *rows, self.prior_table, self.effects)
+        return self.view(slice(-1))
 
     def prior_variances(self, tightness: float) -> Array:
         """Those of a row with this tightness. A column that is not fitted has 0."""

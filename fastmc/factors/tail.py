@@ -54,7 +54,7 @@ def _with_tail(
         side.tightness[span] = tightness
 
     workers.map(start_at_prior, row_spans(len(ids.counts)))
-    side.put(core_rows, fitted)
+    workers.map(lambda span: side.put(core_rows[span], fitted.view(span)), row_spans(len(fitted)))
     return side
 
 

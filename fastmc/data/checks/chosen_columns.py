@@ -110,8 +110,9 @@ class ColumnChecks:
 
 def _has_one_value_each(ids: Array, codes: Array) -> bool:
     code_of_id = np.empty(int(ids.max()) + 1, codes.dtype)
+    ids = ids.astype(np.intp)  # or NumPy would convert them for each lookup
     code_of_id[ids] = codes
-    return bool((code_of_id[ids] == codes).all())
+    return bool((code_of_id.take(ids) == codes).all())
 
 
 def _could_be_ratings(cells: list[Any]) -> bool:

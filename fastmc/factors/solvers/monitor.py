@@ -14,12 +14,13 @@ from fastmc.kernels import counting_sort
 from fastmc.kernels.arrays import aligned_zeros
 from fastmc.kernels.factors.likelihood_terms import moderated_logit, sigmoid
 from fastmc.kernels.factors.logits import add_squared_terms
-from fastmc.runtime.workers import Workers
+from fastmc.runtime.workers import Workers, spans
 
 # The sample is large enough for a steady log-loss, and small beside a sweep.
 _SMALLEST_SAMPLE = 8192
 _LARGEST_SAMPLE = 65536
 _RATINGS_PER_SAMPLED = 64
+_PAIRS_PER_TASK = 16_384
 _GOLDEN_SECTION = (5**0.5 - 1) / 2
 
 
@@ -27,6 +28,7 @@ class Monitor:
     """Ratings spread evenly over the table, and what the model last predicted for them."""
 
     def __init__(self, problem: Problem, workers: Workers) -> None:
+        self._workers = workers
         rows = problem.by_user
         cells = _spread_cells(rows.n_cells)
         self._users = np.empty(len(cells), np.uint32)
@@ -54,14 +56,14 @@ class Monitor:
 
     def loss(self, users: Side, items: Side) -> float:
         """The log-loss of these factors."""
-        return _log_loss(self._margins(*logits(users, items, self._users, self._items)))
+        return _log_loss(self._margins(*self._logits(users, items)))
 
     def update(self, users: Side, items: Side, likelihood: Likelihood) -> tuple[float, float]:
         """Refit the grades of `likelihood`. Returns the log-loss, and how much the predictions have changed.
 
         The change is the mean Kullback–Leibler divergence from the predictions of the last update.
         """
-        means, variances = logits(users, items, self._users, self._items)
+        means, variances = self._logits(users, items)
         if likelihood.n_levels > 2:
             user_shifts = users.shifts.take(2 * self._users + self._liked)
             item_shifts = items.shifts.take(2 * self._items + self._liked)
@@ -77,6 +79,12 @@ class Monitor:
         sums = aligned_zeros(users.width)
         add_squared_terms(users.factors, items.factors, self._users, self._items, sums)
         return np.asarray(self.mean_weight / 2 * sums[users.factor_columns] / len(self._users))
+
+    def _logits(self, users: Side, items: Side) -> Array:
+        def of_span(span: slice) -> Array:
+            return logits(users, items, self._users[span], self._items[span])
+
+        return np.hstack(self._workers.map(of_span, spans(len(self._users), _PAIRS_PER_TASK)))
 
     def _margins(self, means: Array, variances: Array) -> Array:
         return np.asarray(self._signs * moderated_logit(means, variances))
