@@ -1,4 +1,4 @@
-"""Threads, rank and size."""
+"""Threads, size and memory."""
 
 import signal
 import time
@@ -8,7 +8,7 @@ import pytest
 
 from bench.speed.processes import fit_memory
 from fastmc import GS1MC
-from support.datasets import held_out_loss, load, reference_split
+from support.datasets import load
 
 
 def sweep_seconds(train, **parameters):
@@ -24,15 +24,6 @@ def test_threads(race):
     on_two = GS1MC(n_jobs=2)
     race("generated-10m: one thread over two, whole fit", lambda: on_two.fit(train), lambda: on_one.fit(train))
     assert on_one.user_factors_.equals(on_two.user_factors_)
-
-
-@pytest.mark.parametrize("name", ["ml-100k", "douban", "ml-1m", "generated-10m"])
-def test_rank(report, name):
-    split = reference_split(name)
-    low_time, low_rank = sweep_seconds(split.train, rank=14)
-    high_time, high_rank = sweep_seconds(split.train, rank=62)
-    gap = held_out_loss(high_rank, split) - held_out_loss(low_rank, split)
-    report(f"{name}: a sweep at rank 62 over rank 14", f"{high_time / low_time:.2f}×", f"log-loss {gap:+.4f}")
 
 
 def test_size(report):
