@@ -85,18 +85,6 @@ class Pattern:
     def vectors(self, kind: Kind) -> Array:
         return self.users if kind == "user" else self.items
 
-    def denoised_strengths(self, user_counts: Array, item_counts: Array) -> Array:
-        """The strengths, shrunk for what chance alone would give a sparse matrix of this shape.
-
-        The shrinker is the best one for white noise. It is taken at half the noise of independent picks, since real
-        picks are steadier. The first strength stands for popularity, and stays.
-        """
-        user_noise = _noise(user_counts) / 2
-        item_noise = _noise(item_counts) / 2
-        excess = np.maximum(self.strengths**2 - user_noise - item_noise, 0)
-        shrunk = np.sqrt(np.maximum(excess**2 - 4 * user_noise * item_noise, 0)) / np.maximum(self.strengths, 1e-9)
-        return np.append(self.strengths[0], shrunk[1:]).astype(np.float32)
-
     def take(self, user_rows: Array, item_rows: Array) -> "Pattern":
         """A copy with these rows. A row past the end is 0."""
         return Pattern(_rows_or_zeros(self.users, user_rows), _rows_or_zeros(self.items, item_rows), self.strengths)
