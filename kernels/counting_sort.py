@@ -101,3 +101,20 @@ def copy_ranges(source: Array, ranges: Array, out: Array) -> None:
         destination = ranges[2, column]
         for offset in range(stop - start):
             out[np.uintp(destination + offset)] = source[np.uintp(start + offset)]
+
+
+@kernel
+def find_cells(indptr: Array, all_columns: Array, rows: Array, columns: Array, out: Array) -> None:
+    """The place of each pair's cell, or -1, by bisection in its ascending row. A row past the end is empty."""
+    for i in range(len(rows)):
+        out[i] = -1
+        if rows[i] >= len(indptr) - 1:
+            continue
+        place = indptr[rows[i]]
+        length = indptr[rows[i] + 1] - place
+        while length > 1:
+            half = length >> 1
+            place += half * (all_columns[np.uintp(place + half)] <= columns[i])
+            length -= half
+        if length and all_columns[np.uintp(place)] == columns[i]:
+            out[i] = place

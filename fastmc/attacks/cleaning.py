@@ -8,6 +8,7 @@ import pandas as pd
 from fastmc._typing import Array
 from fastmc.data.ids import IdMap
 from fastmc.data.ratings import Ratings
+from fastmc.data.splits import cells_without
 from fastmc.errors import InputError, shown
 from fastmc.runtime.workers import Workers
 
@@ -23,14 +24,14 @@ def without_findings(ratings: Ratings, users: pd.DataFrame, suspects: pd.DataFra
     is_kept_user = np.ones(len(ratings.users), bool)
     if "fake_account" in users:
         is_kept_user[user_rows[users["fake_account"].to_numpy() & (user_rows >= 0)]] = False
-    keep = is_kept_user.repeat(ratings.by_user.counts)
 
     pairs = np.array([_rows_of(ratings.users, suspects["user"]), _rows_of(ratings.items, suspects["item"])])
     places = ratings.by_user.find(*pairs[:, (pairs >= 0).all(axis=0)])
-    keep[places[places >= 0]] = False
-    if not keep.any():
+    every_item = np.ones(len(ratings.items), bool)
+    kept = cells_without(ratings.by_user, is_kept_user, every_item, np.sort(places[places >= 0]), workers)
+    if not kept.count:
         raise InputError("No ratings are left without the suspect ones.")
-    return ratings._select(keep, workers)
+    return ratings.subset(kept, workers)
 
 
 def _rows_of(known: IdMap, ids: "pd.Index[Any] | pd.Series[Any]") -> Array:

@@ -119,8 +119,8 @@ def _run_prediction(workload: _Workload) -> None:
     for model in models:
         _run_queries(model, workload)
 
-    train, test = ratings.split()
-    fastmc.evaluate(fastmc.GS1MC(max_iter=3).fit(train), test)
+    for train, test in ratings.split(), ratings.split(by="time"):
+        fastmc.evaluate(fastmc.GS1MC(max_iter=3).fit(train), test)
 
 
 def _run_queries(model: fastmc.GS1MC, workload: _Workload) -> None:

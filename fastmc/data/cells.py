@@ -14,7 +14,7 @@ from fastmc.data.rows import ReadableRows
 class Sliceable(Protocol):
     """An array, or a file that is read when it is sliced."""
 
-    def __getitem__(self, places: slice, /) -> Array: ...
+    def __getitem__(self, places: slice | Array, /) -> Array: ...
 
 
 @dataclass(frozen=True)

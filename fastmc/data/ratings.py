@@ -1,33 +1,32 @@
 """Ratings: one sparse table, by user and by item."""
 
 import copy
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
-from numbers import Real
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fastmc._typing import Array
-from fastmc.data.array_ops import histogram, recoded
+from fastmc.data.array_ops import recoded
 from fastmc.data.building import cells_of_table
 from fastmc.data.cells import RatingCells
 from fastmc.data.columns import Request, matrix_roles
-from fastmc.data.ids import IdMap, mask_without
+from fastmc.data.ids import IdMap
+from fastmc.data.marks import Marks
 from fastmc.data.matrix_tables import table_of_matrix
 from fastmc.data.meaning import Meaning
+from fastmc.data.rating_parts import PartsMixin
 from fastmc.data.rereading import reread
 from fastmc.data.rows import ReadableRows
-from fastmc.data.splits import latest_share, pairs_between
 from fastmc.data.summary import summary_of
 from fastmc.data.tables import as_table
 from fastmc.data.times import times_as_read
-from fastmc.errors import ArgumentError, InputError, check_choice, check_flag, check_seed, check_whole, shown
 from fastmc.runtime.workers import Workers
 
 
-class Ratings:
+class Ratings(PartsMixin):
     """Who rated what, and how. Make one with `read_ratings`, `from_frame`, `from_matrix` or `open_store`.
 
     Every user and item in it has a rating, and a pair has at most one. `len` counts the ratings. Its methods use
@@ -46,9 +45,8 @@ class Ratings:
     """
 
     def __init__(self, cells: RatingCells, workers: Workers, value_counts: Array | None = None) -> None:
-        self.cells = cells
+        super().__init__(cells, workers)
         self.by_item = cells.by_user.transposed(workers)
-        self._n_jobs = workers.n_jobs
         self._drop_unrated_ids()
         self.value_counts: Array = self._count_values(workers) if value_counts is None else value_counts
 
@@ -199,98 +197,6 @@ class Ratings:
             columns["time"] = times_as_read(times, self.cells.time_unit)
         return pd.DataFrame(columns, copy=False)
 
-    def split(
-        self,
-        test: float = 0.05,
-        random_state: int | None = 0,
-        *,
-        by: Literal["random", "time"] = "random",
-        n_jobs: int | None = None,
-    ) -> "tuple[Ratings, Ratings]":
-        """Split into training and test ratings.
-
-        Parameters
-        ----------
-        test : float, default=0.05
-            About this share of the ratings is held out.
-        random_state : int or None, default=0
-            The seed. None draws a new one.
-        by : {"random", "time"}, default="random"
-            A random split depends only on the pair and the seed, so a pair stays on its side as the data grows.
-            The lists of a model that is fitted to such a part ignore times. A split by time holds out the newest
-            ratings.
-        n_jobs : int, optional
-            The number of threads.
-
-        Returns
-        -------
-        train, test : Ratings
-        """
-        check_choice("by", by, ("random", "time"))
-        if not isinstance(test, Real) or not 0 < test < 1:
-            raise ArgumentError("test", f"must be a share between 0 and 1, not {shown(test)}.")
-        seed = check_seed(random_state)
-        with self._workers(n_jobs) as workers:
-            if by == "time":
-                return self._split_by_mask(latest_share(self.cells, test), workers)
-            return self._split_at_random(0, test, seed, workers)
-
-    def folds(
-        self, count: int = 5, random_state: int | None = 0, *, n_jobs: int | None = None
-    ) -> "Iterator[tuple[Ratings, Ratings]]":
-        """Make random splits for cross-validation. Each rating is in the test part of exactly one.
-
-        Parameters
-        ----------
-        count : int, default=5
-            The number of splits.
-        random_state : int or None, default=0
-            The seed. None draws a new one.
-        n_jobs : int, optional
-            The number of threads.
-
-        Returns
-        -------
-        iterator of (Ratings, Ratings)
-            The training and test ratings of each split.
-        """
-        count = check_whole("The number of folds", count, 2)
-        seed = check_seed(random_state)
-
-        def fold(number: int) -> "tuple[Ratings, Ratings]":
-            with self._workers(n_jobs) as workers:
-                return self._split_at_random(number / count, (number + 1) / count, seed, workers)
-
-        return map(fold, range(count))
-
-    def without(
-        self, *, users: Any = (), items: Any = (), allow_unknown: bool = False, n_jobs: int | None = None
-    ) -> "Ratings":
-        """Leave out every rating of some users and items.
-
-        Parameters
-        ----------
-        users, items : id or list of ids
-            The users and items to leave out.
-        allow_unknown : bool, default=False
-            Whether to ignore an id that has no ratings. Otherwise it is an error.
-        n_jobs : int, optional
-            The number of threads.
-
-        Returns
-        -------
-        Ratings
-        """
-        check_flag("allow_unknown", allow_unknown)
-        with self._workers(n_jobs) as workers:
-            keep_user = mask_without(self.users, users, "user", allow_unknown, workers)
-            keep_item = mask_without(self.items, items, "item", allow_unknown, workers)
-            keep = np.repeat(keep_user, self.by_user.counts)
-            keep &= recoded(self.by_user.columns, keep_item)
-            if not keep.any():
-                raise InputError("No ratings are left without these users and items.")
-            return self._select(keep, workers)
-
     def with_meaning(self, meaning: Meaning) -> "Ratings":
         """These ratings under a model's codes for likes and dislikes, or as clicks for an implicit model."""
         column = reread(self.cells, self.value_counts, meaning)
@@ -304,7 +210,8 @@ class Ratings:
         result.value_counts = np.bincount(new_codes, self.value_counts, len(values))[: len(values)].astype(np.int64)
         if meaning.is_implicit and result.value_counts.sum() < len(self):  # some ratings are no clicks
             with self._workers(None) as workers:
-                return result._select(by_user.codes < len(values), workers)
+                is_click = Marks.of(len(self), lambda cells: by_user.cells(cells)[1] < len(values), workers)
+                return result.subset(is_click, workers)
         return result
 
     def _drop_unrated_ids(self) -> None:
@@ -318,29 +225,7 @@ class Ratings:
         self.by_item = self.by_item.compacted(is_rated_user)
 
     def _count_values(self, workers: Workers) -> Array:
-        codes = self.by_user.codes
-        counts = workers.map(lambda span: histogram(codes[span], len(self.values)), workers.thread_spans(len(codes)))
-        return np.asarray(np.sum(counts, axis=0))
+        def count(cells: slice) -> Array:
+            return self.by_user.code_counts(len(self.values), cells)
 
-    def _workers(self, n_jobs: int | None) -> Workers:
-        return Workers(self._n_jobs if n_jobs is None else n_jobs)
-
-    def _split_at_random(self, low: float, high: float, seed: int, workers: Workers) -> "tuple[Ratings, Ratings]":
-        parts = self._split_by_mask(pairs_between(self.cells, low, high, seed, workers), workers)
-        for part in parts:
-            part.cells = replace(part.cells, is_random_part=True)
-        return parts
-
-    def _split_by_mask(self, is_held_out: Array, workers: Workers) -> "tuple[Ratings, Ratings]":
-        if is_held_out.all() or not is_held_out.any():
-            raise InputError(
-                f"This split of {len(self):,} ratings leaves none to {'train' if is_held_out.any() else 'test'} on. "
-                "Use more ratings, or another share."
-            )
-        return self._select(~is_held_out, workers), self._select(is_held_out, workers)
-
-    def _select(self, keep: Array, workers: Workers) -> "Ratings":
-        times = self.cells.times
-        kept_times = None if times is None else times[keep]
-        cells = replace(self.cells, by_user=self.by_user.select(keep), time_column=kept_times, n_repeated=0, n_empty=0)
-        return Ratings(cells, workers)
+        return np.asarray(np.sum(workers.map(count, workers.thread_spans(len(self))), axis=0))

@@ -9,15 +9,15 @@ from typing import Protocol
 import numpy as np
 
 from fastmc._typing import Array
-from fastmc.data.array_ops import checksums, histogram, offsets, padded, pair_keys, recoded
+from fastmc.data.array_ops import checksums, histogram, offsets, padded, recoded
 from fastmc.kernels import counting_sort
 from fastmc.kernels.arrays import read_only
 from fastmc.runtime.memory import check_memory
-from fastmc.runtime.workers import Workers, row_blocks, spans
+from fastmc.runtime.workers import PIECE, Workers, row_blocks, spans
 
 
 class ReadableRows(Protocol):
-    """Compressed sparse rows, in memory (`SparseRows`) or in a store (`StoredRows`). They are never changed.
+    """Compressed sparse rows, in memory (`SparseRows`) or in a store (`LazyRows`). They are never changed.
 
     Row r holds the cells from `indptr[r]` up to `indptr[r + 1]`. A cell has a column and a code. The code is an
     index into a table of values. A class supplies the abstract methods, and inherits the others.
@@ -58,12 +58,19 @@ class ReadableRows(Protocol):
         """Rows in memory that include the given rows, and their numbers there. A row past the end stays past it."""
 
     @abstractmethod
+    def find(self, rows: Array, columns: Array) -> Array:
+        """The place of each pair's cell, or -1. Each row must be in ascending order. A row past the end is empty."""
+
+    @abstractmethod
     def checksums(self) -> list[Array]:
         """Arrays that, together with `indptr`, identify the cells."""
 
     @abstractmethod
-    def opener(self) -> "Callable[[], ReadableRows] | None":
-        """A function that opens these rows on another machine, or None if they are in memory."""
+    def opener(self, span: slice | None = None) -> "Callable[[], ReadableRows] | None":
+        """A function that opens these rows on another machine, or None if they are in memory.
+
+        If that machine reads only the rows of `span`, the other rows may seem empty there.
+        """
 
     @property
     def n_rows(self) -> int:
@@ -110,14 +117,14 @@ class ReadableRows(Protocol):
 
     def select(self, keep: Array) -> "SparseRows":
         """Only the cells that the mask `keep` marks."""
-        _check_copy(self.n_cells, 6)
+        check_copy(self.n_cells, 6)
         indptr = np.zeros_like(self.indptr)
         for block in self.blocks:
             new_bounds = indptr[block.start : block.stop + 1]
             counting_sort.count_kept(read_only(self.bounds(block)), read_only(keep), new_bounds)
         return SparseRows(indptr, self.columns[keep], self.codes[keep], self.n_columns)
 
-    def compacted(self, is_used_column: Array) -> "SparseRows":
+    def compacted(self, is_used_column: Array) -> "ReadableRows":
         """Without the empty rows, and without the columns that hold no cell."""
         new_columns = (np.cumsum(is_used_column) - 1).astype(np.uint32)
         indptr = offsets(self.counts[self.counts > 0])
@@ -135,27 +142,24 @@ class ReadableRows(Protocol):
         indptr = offsets(counts)
         return indptr, np.repeat(self.indptr[rows] - indptr[:-1], counts) + np.arange(indptr[-1])
 
-    def find(self, rows: Array, columns: Array) -> Array:
-        """The place of each pair's cell, or -1. A row past the end is empty."""
-        wanted = pair_keys(rows, columns)
-        order = np.argsort(wanted)
-        wanted = wanted[order]
-        result = np.full(len(wanted), -1)
-        for block in self.blocks:
-            start, stop = wanted.searchsorted(pair_keys(np.array([block.start, block.stop]), 0))
-            first_cell = self.indptr[block.start]
-            if start == stop or first_cell == self.indptr[block.stop]:
-                continue
-            part = self.part(block)
-            keys = pair_keys(part.row_numbers() + block.start, part.columns)
-            places = keys.searchsorted(wanted[start:stop])
-            is_match = keys.take(places, mode="clip") == wanted[start:stop]
-            result[order[start:stop]] = np.where(is_match, first_cell + places, -1)
-        return result
+    def column_counts(self) -> Array:
+        """The number of cells in each column."""
+        counts = np.zeros(self.n_columns, np.int64)
+        for cells in spans(self.n_cells):
+            counts += histogram(self.cells(cells)[0], self.n_columns)
+        return counts
+
+    def code_counts(self, n_codes: int, cells: slice = slice(None)) -> Array:
+        """How often each code occurs."""
+        start, stop, _ = cells.indices(self.n_cells)
+        counts = np.zeros(n_codes, np.int64)
+        for first in range(start, stop, PIECE):
+            counts += histogram(self.cells(slice(first, min(first + PIECE, stop)))[1], n_codes)
+        return counts
 
     def with_rows(self, rows: Array, replacement: "SparseRows", n_rows: int) -> "SparseRows":
         """These rows, grown to `n_rows`, with the ascending `rows` taken from `replacement`."""
-        _check_copy(self.n_cells, 4 + replacement.codes.itemsize)
+        check_copy(self.n_cells, 4 + replacement.codes.itemsize)
         old_indptr = padded(self.indptr, n_rows)
         counts = np.diff(old_indptr)
         counts[rows] = replacement.counts
@@ -218,10 +222,16 @@ class SparseRows(ReadableRows):
     def holding(self, rows: Array) -> "tuple[SparseRows, Array]":
         return self, rows
 
+    def find(self, rows: Array, columns: Array) -> Array:
+        places = np.empty(len(rows), np.int64)
+        rows, columns = (read_only(np.ascontiguousarray(numbers, np.uint32)) for numbers in (rows, columns))
+        counting_sort.find_cells(read_only(self.indptr), read_only(self.columns), rows, columns, places)
+        return places
+
     def checksums(self) -> list[Array]:
         return [checksums(self.columns), checksums(self.codes)]
 
-    def opener(self) -> "Callable[[], ReadableRows] | None":
+    def opener(self, span: slice | None = None) -> "Callable[[], ReadableRows] | None":
         return None
 
     def without_empty_rows(self) -> "SparseRows":
@@ -237,7 +247,7 @@ class SparseRows(ReadableRows):
         return np.asarray(places[~is_last_in_row])
 
 
-def _check_copy(n_cells: int, bytes_per_cell: int) -> None:
+def check_copy(n_cells: int, bytes_per_cell: int) -> None:
     check_memory(bytes_per_cell * n_cells, f"A copy of {n_cells:,} ratings", "Use fewer ratings, or a larger machine.")
 
 
@@ -254,7 +264,7 @@ def _counting_sort(
     keys: Array, columns_of: Callable[[slice], Array], codes: Array, shape: tuple[int, int], workers: Workers
 ) -> SparseRows:
     """A stable sort of cells by their keys, which become the rows. Each thread fills its own part of every row."""
-    _check_copy(len(keys), 4 + codes.itemsize)
+    check_copy(len(keys), 4 + codes.itemsize)
     n_rows, n_columns = shape
     thread_spans = workers.thread_spans(len(keys))
     counts = workers.map(lambda span: histogram(keys[span], n_rows), thread_spans)

@@ -1,53 +1,69 @@
-"""Which ratings a split holds out."""
+"""Which ratings a split holds out, and which are left without some ids."""
 
+import bisect
 import math
 
 import numpy as np
 
 from fastmc._typing import Array
-from fastmc.data.cells import RatingCells
+from fastmc.data.array_ops import recoded
+from fastmc.data.cells import RatingCells, Sliceable
+from fastmc.data.marks import Marks
+from fastmc.data.rows import ReadableRows
 from fastmc.errors import InputError
 from fastmc.runtime.memory import check_memory
 from fastmc.runtime.workers import Workers, spans
 
 _HASH_BITS = 53  # as many as a float holds
-_PAIRS_IN_CACHE = 1 << 16
+_N_PIVOTS = 255  # twice as many cost one more pass over the times, and halve the share of them that is copied
 
 
-def pairs_between(cells: RatingCells, low: float, high: float, seed: int, workers: Workers) -> Array:
+def pairs_between(cells: RatingCells, low: float, high: float, seed: int, workers: Workers) -> Marks:
     """Mark the cells whose hash lies in [low, high). It is uniform on [0, 1), and depends only on pair and seed."""
-    _check_room(cells)
     user_salt, item_salt = np.random.SeedSequence(seed).generate_state(2, np.uint64)
     user_hashes = _mix(cells.users.hashes ^ user_salt)
     item_hashes = _mix(cells.items.hashes ^ item_salt)
     start = math.ceil(float(low) * 2**_HASH_BITS)
     stop = math.ceil(float(high) * 2**_HASH_BITS)
     rows = cells.by_user
-    is_held_out = np.empty(rows.n_cells, bool)
 
-    def mark(span: slice) -> None:
+    def is_held_out(span: slice) -> Array:
         items, _ = rows.cells(span)
         hashes = _mix(user_hashes.take(rows.row_numbers(span)) + item_hashes.take(items)) >> (64 - _HASH_BITS)
-        is_held_out[span] = (start <= hashes) & (hashes < stop)
+        return np.asarray((start <= hashes) & (hashes < stop))
 
-    workers.map(mark, spans(rows.n_cells, _PAIRS_IN_CACHE))
-    return is_held_out
+    return Marks.of(rows.n_cells, is_held_out, workers)
 
 
-def latest_share(cells: RatingCells, share: float) -> Array:
+def latest_share(cells: RatingCells, share: float, workers: Workers) -> Marks:
     """Mark the newest cells. Cells of the same time stay together, so every marked one is newer than the rest."""
-    _check_room(cells)
-    times = cells.times
+    times = cells.time_column
     if times is None:
         raise InputError(f"Cannot split by time. {cells.why_no_times}")
-    last_kept = max(0, round((1 - share) * len(times)) - 1)
-    cutoff = np.partition(times, last_kept)[last_kept]
-    is_newer = times > cutoff
-    return np.asarray(is_newer if is_newer.any() else times == cutoff)
+    n_cells = cells.by_user.n_cells
+    cutoff = _time_at_rank(times, n_cells, max(0, round((1 - share) * n_cells) - 1), workers)
+    newer = Marks.of(n_cells, lambda span: times[span] > cutoff, workers)
+    return newer if newer.count else Marks.of(n_cells, lambda span: times[span] == cutoff, workers)
 
 
-def _check_room(cells: RatingCells) -> None:
-    """Both parts lie in memory, even those of a store."""
+def cells_without(
+    by_user: ReadableRows, is_kept_user: Array, is_kept_item: Array, left_out: Array, workers: Workers
+) -> Marks:
+    """Mark the cells of the kept users and items, apart from those at the ascending places `left_out`."""
+
+    def is_kept(span: slice) -> Array:
+        mask = recoded(by_user.row_numbers(span), is_kept_user) & recoded(by_user.cells(span)[0], is_kept_item)
+        first, stop = left_out.searchsorted([span.start, span.stop])
+        mask[left_out[first:stop] - span.start] = False
+        return np.asarray(mask)
+
+    return Marks.of(by_user.n_cells, is_kept, workers)
+
+
+def check_room_for_split(cells: RatingCells) -> None:
+    """The parts of ratings in memory are copies."""
+    if cells.by_user.is_stored:
+        return
     n_ratings = cells.by_user.n_cells
     mask_bytes = 2
     cell_bytes = 4 + np.min_scalar_type(len(cells.values)).itemsize  # once by user, and once by item
@@ -55,9 +71,30 @@ def _check_room(cells: RatingCells) -> None:
     check_memory(
         n_ratings * (mask_bytes + 2 * cell_bytes + time_bytes),
         f"Splitting {n_ratings:,} ratings",
-        "Make one store of the training ratings and one of the test ratings with fastmc.prepare (fastmc prepare), "
-        "or use a larger machine.",
+        "Make a store of them with fastmc.prepare (fastmc prepare), whose parts stay on disk, or use a larger machine.",
     )
+
+
+def _time_at_rank(times: Sliceable, n_times: int, rank: int, workers: Workers) -> np.generic:
+    """The time that would be at this place if all were sorted. Only those between two random pivots are copied."""
+    pieces = spans(n_times)
+    pivot_places = np.random.default_rng(0).integers(n_times, size=_N_PIVOTS)
+    pivots = np.unique(times[pivot_places])
+
+    def count_up_to(pivot: np.generic) -> int:
+        return sum(workers.map(lambda span: int(np.count_nonzero(times[span] <= pivot)), pieces))
+
+    n_passed = bisect.bisect_right(pivots, rank, key=count_up_to)
+    lower = pivots[:n_passed][-1:]  # either bound may be missing
+    upper = pivots[n_passed:][:1]
+
+    def between_pivots(span: slice) -> Array:
+        piece = times[span]
+        return np.asarray(piece[(piece > lower[:, None]).all(axis=0) & (piece < upper[:, None]).all(axis=0)])
+
+    candidates = np.concatenate([*workers.map(between_pivots, pieces), upper])
+    place = min(rank - sum(map(count_up_to, lower)), len(candidates) - 1)  # the upper pivot may occur many times
+    return np.partition(candidates, place)[place]  # type: ignore[no-any-return]
 
 
 def _mix(bits: Array) -> Array:

@@ -52,7 +52,8 @@ def read_estimator(
         if store is not None and has_store:
             document["model"]["store"]["folder"] = str(local_path(store))
         estimator = _estimator(document, arrays, classes)
-    if store is not None and not has_store:
+    has_copy_of_store = document["model"].get("neighbours")  # a caller cannot tell that such a model needs none
+    if store is not None and not has_store and not has_copy_of_store:
         raise InputError(f"{path} reads no ratings from a store, so store= or --store does not apply. Leave it out.")
     return estimator
 

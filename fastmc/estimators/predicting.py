@@ -9,10 +9,9 @@ from fastmc._typing import KINDS, Array, Kind
 from fastmc.errors import InputError, check_choice
 from fastmc.estimators import parquet_parts
 from fastmc.estimators.base import FactorEstimator
-from fastmc.estimators.held_out import HeldOut
 from fastmc.estimators.predictions import check_interval, prediction_frame
 from fastmc.estimators.score_tables import score_table
-from fastmc.io.queries import read_pairs
+from fastmc.io.queries import read_pairs, read_rated_pairs
 from fastmc.runtime.dask_workers import workers_for
 from fastmc.runtime.locations import FilePath
 from fastmc.runtime.workers import Workers
@@ -140,8 +139,9 @@ class PredictMixin(FactorEstimator):
         """
         model = self.sound_model_
         with Workers(self.n_jobs) as workers:
-            rows = HeldOut.of(model, X, y, self._allows_unknown(allow_unknown), workers)
-            p_like = model.probabilities(rows.user_rows, rows.item_rows, workers)
+            allow_unknown = self._allows_unknown(allow_unknown)
+            rows = read_rated_pairs(X, y, model.conventions, workers)
+            p_like = model.probabilities(*model.pair_rows(rows.users, rows.items, allow_unknown), workers)
         weights = None if sample_weight is None else _checked_weights(sample_weight, rows.is_rated)
         return float(np.average((p_like > 0.5) == rows.liked, weights=weights))
 

@@ -20,7 +20,6 @@ from fastmc.runtime.workers import Workers
 _REFUSED_OPTIONS = {
     "init": "an older model may have seen the ratings that a fold holds out",
     "checkpoint": "a checkpoint belongs to one fit, and each fold has its own",
-    "client": "a cluster reads a store, and the folds lie in memory",
 }
 
 
@@ -48,7 +47,7 @@ def cross_validate(
     top
         The length of the lists for NDCG and recall.
     **fit_options
-        Passed to each `fit`. `init`, `checkpoint` and `client` are refused.
+        Passed to each `fit`. `init` and `checkpoint` are refused, and `client` needs a store.
 
     Returns
     -------

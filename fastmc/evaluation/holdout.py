@@ -2,27 +2,35 @@
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from fastmc import metrics
-from fastmc._typing import Array
 from fastmc.errors import ArgumentError, InputError, check_flag, check_whole
-from fastmc.estimators.held_out import HeldOut
 from fastmc.estimators.model_file import PlainEstimator
+from fastmc.evaluation.held_out import HeldOut
 from fastmc.evaluation.leakage import is_among_training_times, without_training_pairs
 from fastmc.evaluation.list_quality import ListFigures
 from fastmc.evaluation.popularity import popularity_scorers
 from fastmc.evaluation.result import Evaluation
-from fastmc.evaluation.tester import ALL_USERS, Measurement, Tester
+from fastmc.evaluation.tester import ALL_USERS, Predictions, Tester
 from fastmc.factors.model import Model
 from fastmc.factors.training import biases_only
 from fastmc.ranking.factor_scorers import PopularityScorer, ScorerName, scorer_for
 from fastmc.ranking.rankable import RankableModel
 from fastmc.ranking.scorer import Scorer
 from fastmc.runtime.workers import Workers
+
+
+class _Comparison(NamedTuple):
+    """A model beside its baseline. Predictions are None where there is no P(like)."""
+
+    baseline_lists: ListFigures
+    own: Predictions | None = None
+    baseline: Predictions | None = None
+    gain_error: float = math.nan
 
 
 def evaluate(
@@ -66,35 +74,37 @@ def evaluate(
     if fitted.history is None and not isinstance(fitted, Model):
         raise InputError("This model was saved with history=False, so its lists cannot leave out what users clicked.")
     with Workers(model.n_jobs) as workers:
-        held_out, n_in_training = without_training_pairs(fitted, HeldOut.of(fitted, test, y, allow_unknown, workers))
+        held_out = HeldOut.of(fitted, test, y, allow_unknown, workers)
+        held_out, n_in_training = without_training_pairs(fitted, held_out, workers)
         tester = Tester(held_out, fitted.users.counts, top, workers)
         popular = _popular_lists(fitted, tester)
         ignores_times = _must_ignore_times(fitted, tester, by, workers)
         if ignores_times:
             fitted = _without_times(fitted)
-        own = tester.measure(fitted, scorer_for(fitted, by, workers))
-        baseline = _baseline(fitted, tester, own, popular, workers)
-        figures = tester.table(own)
-        baseline_figures = tester.table(baseline).reindex(columns=figures.columns)
+        own_lists = tester.lists(fitted, scorer_for(fitted, by, workers))
+        popularity = popular.get("popularity", own_lists)  # without a history, both are NaN
+        comparison = _compare_with_biases(fitted, tester, popularity, workers)
+        n_likes, n_unseen = tester.count(fitted)
 
+    figures = tester.table(own_lists, comparison.own)
+    baseline_figures = tester.table(comparison.baseline_lists, comparison.baseline).reindex(columns=figures.columns)
     by_activity = figures.join(baseline_figures.drop(columns="ratings").add_prefix("baseline_")).drop(ALL_USERS)
-    is_unseen = (fitted.users.counts[held_out.user_rows] == 0) | (fitted.items.counts[held_out.item_rows] == 0)
-    popularity = popular.get("popularity", own.lists)  # without a history, both are NaN
     best_popular = max(popular.values(), key=lambda lists: lists.ndcg.sum(), default=popularity)
+    list_gains = own_lists.ndcg - best_popular.ndcg
     return Evaluation(
         figures=_overall(figures),
         baseline=_overall(baseline_figures),
         popularity=popularity.means(),
         recent_popularity=popular["recent_popularity"].means() if "recent_popularity" in popular else None,
         by_activity=by_activity.drop(columns=["coverage", "baseline_coverage"]),
-        n_ratings=len(held_out.liked),
-        n_unseen=int(is_unseen.sum()),
+        n_ratings=len(held_out),
+        n_unseen=n_unseen,
         n_in_training=n_in_training,
         top=top,
-        calibration=_calibration(held_out.liked, own.p_like),
-        like_rate=float(held_out.liked.mean()),
-        gain_error=_gain_error(held_out.liked, own.p_like, baseline.p_like),
-        list_gain_error=_standard_error(own.lists.ndcg - best_popular.ndcg),
+        calibration=_calibration(comparison.own),
+        like_rate=n_likes / len(held_out),
+        gain_error=comparison.gain_error,
+        list_gain_error=metrics.standard_error(len(list_gains), list_gains.sum(), np.square(list_gains).sum()),
         ignores_times=ignores_times,
     )
 
@@ -114,9 +124,8 @@ def _must_ignore_times(model: RankableModel, tester: Tester, by: ScorerName | Sc
         return False
     if not model.times.steer_lists:
         return True
-    test_times = tester.test.times()
-    if test_times is not None:
-        return is_among_training_times(model.history, model.times, tester.test.user_rows, test_times)
+    if tester.test.times is not None:
+        return is_among_training_times(model.history, model.times, tester.test)
     # Such a test shows its kind only by which lists find it.
     timed, untimed = (tester.lists(model, scorer_for(one, by, workers)) for one in (model, _without_times(model)))
     return bool(untimed.ndcg.sum() > timed.ndcg.sum())
@@ -132,34 +141,27 @@ def _popular_lists(model: RankableModel, tester: Tester) -> dict[str, ListFigure
     if history is None:
         return {}
     first_like = model.scale.first_like if isinstance(model, Model) else 0
-    scorers = popularity_scorers(history, first_like, model.times, len(tester.test.liked) / history.n_cells)
+    scorers = popularity_scorers(history, first_like, model.times, len(tester.test) / history.n_cells)
     return {name: tester.lists(model, scorer) for name, scorer in scorers.items()}
 
 
-def _baseline(
-    model: RankableModel, tester: Tester, own: Measurement, popular: dict[str, ListFigures], workers: Workers
-) -> Measurement:
+def _compare_with_biases(
+    model: RankableModel, tester: Tester, popularity: ListFigures, workers: Workers
+) -> _Comparison:
     if not isinstance(model, Model):
-        return Measurement(popular["popularity"], None)
+        return _Comparison(popularity)
     if model.history is None:  # there is nothing to fit a baseline to
-        return Measurement(own.lists, None)
-    return tester.measure(biases_only(model, workers), PopularityScorer(model.items.counts))
+        (own,), _ = tester.predictions([model])
+        return _Comparison(popularity, own)
+    biases = biases_only(model, workers)
+    (own, baseline), gain_error = tester.predictions([model, biases])
+    return _Comparison(tester.lists(biases, PopularityScorer(model.items.counts)), own, baseline, gain_error)
 
 
 def _overall(figures: pd.DataFrame) -> dict[str, float]:
     return {name: float(figures[name][ALL_USERS]) for name in figures.columns.drop("ratings")}
 
 
-def _calibration(liked: Array, p_like: Array | None) -> pd.DataFrame:
-    bins = np.empty((3, 0)) if p_like is None else metrics.calibration_bins(liked, p_like)
+def _calibration(predictions: Predictions | None) -> pd.DataFrame:
+    bins = np.empty((3, 0)) if predictions is None else predictions.calibration
     return pd.DataFrame(dict(zip(("ratings", "predicted", "real"), bins, strict=True)))
-
-
-def _gain_error(liked: Array, p_like: Array | None, p_baseline: Array | None) -> float:
-    if p_like is None or p_baseline is None:
-        return math.nan
-    return _standard_error(metrics.losses(liked, p_baseline) - metrics.losses(liked, p_like))
-
-
-def _standard_error(values: Array) -> float:
-    return float(values.std() / np.sqrt(len(values) - 1)) if len(values) > 1 else math.nan

@@ -7,50 +7,47 @@ import numpy as np
 
 from fastmc import metrics
 from fastmc._typing import Array
-from fastmc.data.array_ops import pair_keys
-from fastmc.estimators.held_out import HeldOut
+from fastmc.data.array_ops import histogram, pair_keys
+from fastmc.evaluation.held_out import HeldOut
 from fastmc.kernels.ranking.heaps import TopLists
 from fastmc.ranking.candidates import Candidates
 from fastmc.ranking.rankable import RankableModel, list_length
 from fastmc.ranking.recommender import Recommender
 from fastmc.ranking.scorer import Scorer
-from fastmc.ranking.top_n import query_batches
+from fastmc.ranking.top_n import query_batches, within_memory
 from fastmc.runtime.workers import Workers
 
 
-class HeldOutLikes(NamedTuple):
-    """What the lists should hold: the held-out likes, with each pair once."""
+def users_with_likes(test: HeldOut, workers: Workers) -> Array:
+    """The users of the test who get a list."""
 
-    user_ids: Array  # of the users who have such a like
-    user_rows: Array
+    def has_likes(users: slice) -> Array:
+        part = test.rows.part(users)
+        return histogram(part.row_numbers()[part.codes.view(bool)], part.n_rows) > 0
+
+    return np.flatnonzero(np.concatenate(workers.map(has_likes, test.rows.blocks)))
+
+
+class HeldOutLikes(NamedTuple):
+    """What some users' lists should hold: their held-out likes, with each pair once."""
+
     counts: Array  # each user's number of likes
-    keys: Array  # ascending: the `pair_keys` of each like's position in `user_ids` and its item's row
+    keys: Array  # ascending: the `pair_keys` of each like's position among the users and its item's row
 
     @classmethod
-    def of(cls, test: HeldOut) -> "HeldOutLikes":
-        # Unknown ids share one row in the model, so pairs are told apart by their codes in the test.
-        likes = np.flatnonzero(test.liked)
-        pairs = pair_keys(test.users.codes[likes], test.items.codes[likes])
-        order = np.argsort(pairs)
-        likes = likes[order[_starts_of_runs(pairs[order])]]
+    def of(cls, test: HeldOut, users: Array) -> "HeldOutLikes":
+        ratings = test.rows.take(users)
+        likes = np.flatnonzero(ratings.codes)
+        positions = ratings.row_numbers()[likes]
+        items = ratings.columns[likes]
+        is_first = np.diff(pair_keys(positions, items), prepend=-1) > 0
+        positions = positions[is_first]
+        return cls(histogram(positions, len(users)), np.sort(pair_keys(positions, test.item_rows[items[is_first]])))
 
-        user_codes = test.users.codes[likes]
-        first_likes = _starts_of_runs(user_codes)
-        counts = np.diff(first_likes, append=len(likes))
-        user_positions = np.arange(len(counts)).repeat(counts)
-        return cls(
-            user_ids=test.users.distinct[user_codes[first_likes]],
-            user_rows=test.user_rows[likes[first_likes]],
-            counts=counts,
-            keys=np.sort(pair_keys(user_positions, test.item_rows[likes])),
-        )
-
-    def hits(self, users: slice, lists: TopLists) -> Array:
+    def hits(self, lists: TopLists) -> Array:
         """Marks the places on these users' lists that hold one of their likes."""
-        start, stop = self.keys.searchsorted(pair_keys(np.array([users.start, users.stop]), 0))
-        liked = self.keys[start:stop]
-        listed = pair_keys(np.arange(users.start, users.stop)[:, None], lists.items)
-        is_liked = liked.take(liked.searchsorted(listed), mode="clip") == listed
+        listed = pair_keys(np.arange(len(self.counts))[:, None], lists.items)
+        is_liked = self.keys.take(self.keys.searchsorted(listed), mode="clip") == listed
         return np.asarray(is_liked & lists.is_filled)
 
 
@@ -62,8 +59,11 @@ class ListFigures(NamedTuple):
     coverage: float  # the share of the items that are on any of their lists
 
     @classmethod
-    def of(cls, model: RankableModel, scorer: Scorer, likes: HeldOutLikes, top: int, workers: Workers) -> "ListFigures":
-        n_users = len(likes.counts)
+    def of(
+        cls, model: RankableModel, scorer: Scorer, test: HeldOut, users: Array, top: int, workers: Workers
+    ) -> "ListFigures":
+        """`users` are those of the test who have a like."""
+        n_users = len(users)
         ndcg = np.full(n_users, np.nan)
         recall = np.full(n_users, np.nan)
         if model.history is None or n_users == 0:
@@ -71,11 +71,14 @@ class ListFigures(NamedTuple):
         recommender = Recommender(model, scorer, Candidates.everything(model), workers)
         n = list_length(model, top)
         is_listed = np.zeros(len(model.items), bool)
-        for batch in query_batches(n_users, n):
-            lists = recommender.top_lists(likes.user_ids[batch], likes.user_rows[batch], n, workers)
-            hits = likes.hits(batch, lists)
-            ndcg[batch] = metrics.ndcg(hits, likes.counts[batch])
-            recall[batch] = metrics.recall(hits, likes.counts[batch])
+        user_rows = test.user_rows[users]
+        n_ratings = model.users.counts[user_rows] + test.rows.counts[users]
+        for batch in within_memory(query_batches(n_users, n), n_ratings):
+            lists = recommender.top_lists(test.user_ids[users[batch]], user_rows[batch], n, workers)
+            likes = HeldOutLikes.of(test, users[batch])
+            hits = likes.hits(lists)
+            ndcg[batch] = metrics.ndcg(hits, likes.counts)
+            recall[batch] = metrics.recall(hits, likes.counts)
             is_listed[lists.items[lists.is_filled]] = True
         return cls(ndcg, recall, float(is_listed.mean()))
 
@@ -85,8 +88,3 @@ class ListFigures(NamedTuple):
             return dict.fromkeys(self._fields, math.nan)
         ndcg = float(self.ndcg[users].mean())
         return {"ndcg": ndcg, "recall": float(self.recall[users].mean()), "coverage": self.coverage}
-
-
-def _starts_of_runs(ascending: Array) -> Array:
-    """The places where a new value begins."""
-    return np.flatnonzero(np.diff(ascending, prepend=-1))

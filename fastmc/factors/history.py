@@ -1,6 +1,6 @@
 """Merging new ratings into a model's history. Of two ratings of one pair, the later counts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -8,12 +8,12 @@ import numpy as np
 from fastmc._typing import Array
 from fastmc.data.array_ops import recoded
 from fastmc.data.ids import IdMap
+from fastmc.data.lazy_rows import LazyRows
 from fastmc.data.ratings import Ratings
 from fastmc.data.rows import ReadableRows
 from fastmc.data.sorting import last_of_each_pair
 from fastmc.data.times import SAMPLED_TIMES, comparable_times, present
 from fastmc.errors import InputError
-from fastmc.io.store.stored_rows import StoredRows
 from fastmc.runtime.workers import Workers
 
 NO_TIME = -np.inf
@@ -35,20 +35,27 @@ class Times:
     def of(cls, ratings: Ratings) -> "Times | None":
         if not ratings.cells.has_times:
             return None
-        if ratings.by_user.is_stored:
-            return cls(None, ratings.cells.time_unit)
-        values = cast(Array, ratings.cells.times)
-        values = values.astype(f"{values.dtype.kind}8", copy=False)
+        values = None
+        if not ratings.by_user.is_stored:
+            values = cast(Array, ratings.cells.times)
+            values = values.astype(f"{values.dtype.kind}8", copy=False)
         return cls(values, ratings.cells.time_unit, steer_lists=not ratings.cells.is_random_part)
 
     def numbers(self, rows: ReadableRows, cells: slice | Array = slice(None)) -> Array:
         """The times as float64, so that those of different tables compare. Dates become Unix times."""
-        values = cast(StoredRows, rows).times(cells) if self.values is None else self.values[cells]
+        values = cast(LazyRows, rows).times(cells) if self.values is None else self.values[cells]
         return comparable_times(values if self.unit is None else values.view(f"M8[{self.unit}]"))
 
 
 def times_for_lists(times: Times | None) -> Times | None:
     return times if times is not None and times.steer_lists else None
+
+
+def in_memory(history: ReadableRows, times: Times | None) -> tuple[ReadableRows, Times | None]:
+    """A history and its times that do without their store."""
+    if not isinstance(history, LazyRows):
+        return history, times
+    return history.in_memory(), times and replace(times, values=history.times().copy())
 
 
 class RatingList(NamedTuple):

@@ -38,7 +38,7 @@ def suits_neighbours(ratings: ReadableRows, training_loss: float) -> bool:
 
 
 def is_affordable(ratings: ReadableRows) -> bool:
-    return not ratings.is_stored and ratings.n_rows * ratings.n_columns <= _MAX_CELLS
+    return ratings.n_rows * ratings.n_columns <= _MAX_CELLS
 
 
 class _Tables(NamedTuple):

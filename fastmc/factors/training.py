@@ -10,14 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmc._typing import Kind
-from fastmc.data.array_ops import histogram
 from fastmc.data.attributes import Attributes
 from fastmc.data.conventions import Conventions
 from fastmc.data.ratings import Ratings
 from fastmc.data.scale import Scale
 from fastmc.errors import InputError
 from fastmc.factors.core import Core, find_core
-from fastmc.factors.history import Times
+from fastmc.factors.history import Times, in_memory
 from fastmc.factors.model import Model
 from fastmc.factors.neighbour_correction import suits_neighbours
 from fastmc.factors.pattern import CorePattern, Counts
@@ -128,6 +127,8 @@ def train(job: Job, workers: Workers) -> Model:
         changed_since_thorough_fit=changed_share,
         uses_neighbours=bool(fitted.users.variances[0].any()) and suits_neighbours(problem.by_user, sweeps[-1].loss),
     )
+    if model.uses_neighbours:  # its predictions read the history, and must not need a store
+        model.history, model.times = in_memory(problem.by_user, model.times)
     model = _with_unrated_ids(model, job.attributes, workers)
     assert model.events is not None
     model.picks = Picks.of(model.events, settings.seed, model.pick_features(job.attributes))
@@ -141,7 +142,7 @@ def biases_only(model: Model, workers: Workers) -> Model:
     by_user = model.history.recoded(is_like)
     by_item = by_user.transposed(workers)
     counts = Counts(by_user.counts, by_item.counts)
-    problem = Problem(by_user, by_item, 1, histogram(by_user.codes, 2), model.seed, counts)
+    problem = Problem(by_user, by_item, 1, by_user.code_counts(2), model.seed, counts)
     # Without edges, each side is one group, which carries the overall like rate.
     users = RatedIds(model.users.ids, by_user.counts, count_edges=np.empty(0, np.int64))
     items = RatedIds(model.items.ids, problem.by_item.counts, count_edges=np.empty(0, np.int64))

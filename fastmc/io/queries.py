@@ -41,17 +41,14 @@ def read_pairs(pairs: Any, conventions: TableHabits, workers: Workers) -> tuple[
     return users, items
 
 
-def read_rated_pairs(data: Any, y: Any, conventions: TableHabits, workers: Workers) -> RatedPairs:
-    """From ratings in any form that `fit` takes. Of implicit data, each pair comes once, and is a like."""
+def read_rated_pairs(data: Any, y: Any, conventions: Conventions, workers: Workers) -> RatedPairs:
+    """From ratings in any form that `fit` takes."""
     request = conventions.request()
-    if (y is None and isinstance(data, Ratings)) or not isinstance(conventions, Conventions):
+    if y is None and isinstance(data, Ratings):
         ratings = as_ratings(data, y, request, workers)
         users, items = read_pairs(ratings, conventions, workers)
-        is_rated = np.ones(len(ratings), bool)
-        liked = is_rated
-        if isinstance(conventions, Conventions):
-            liked = conventions.scale.liked(ratings.values)[ratings.by_user.codes]
-        return RatedPairs(users, items, liked, is_rated, partial(_times_of_ratings, ratings))
+        liked = conventions.scale.liked(ratings.values)[ratings.by_user.codes]
+        return RatedPairs(users, items, liked, np.ones(len(ratings), bool), partial(_times_of_ratings, ratings))
 
     table = rating_table(data, y, request)
     positions = table.find(request)

@@ -12,7 +12,7 @@ from fastmc.ranking.candidates import Candidates
 from fastmc.ranking.history_check import check_excluded_pairs_cover_history
 from fastmc.ranking.rankable import RankableModel
 from fastmc.ranking.scorer import ItemsByQuery, Queries, Scorer, ScoreRule
-from fastmc.ranking.top_n import ListEntries, TopNRanker, query_batches
+from fastmc.ranking.top_n import ListEntries, TopNRanker, query_batches, within_memory
 from fastmc.runtime.workers import Workers
 
 
@@ -40,6 +40,14 @@ class Recommender:
 
     def frame(self, user_ids: Array, user_rows: Array, n: int, workers: Workers) -> pd.DataFrame:
         """The same lists as a table."""
+        history = self._model.history
+        if history is None or not history.is_stored:
+            return self._frame(user_ids, user_rows, n, workers)
+        batches = within_memory([slice(0, len(user_rows))], self._model.users.counts[user_rows])
+        frames = [self._frame(user_ids[batch], user_rows[batch], n, workers) for batch in batches]
+        return frames[0] if len(frames) == 1 else pd.concat(frames, ignore_index=True)
+
+    def _frame(self, user_ids: Array, user_rows: Array, n: int, workers: Workers) -> pd.DataFrame:
         model = self._model
         queries = self._queries(user_ids, user_rows)
         lists = self._best_items(queries, n, workers)

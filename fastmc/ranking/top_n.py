@@ -1,5 +1,6 @@
 """The best n items for each query, by any scorer: the top-N kernel on threads."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ from fastmc.runtime.workers import Workers, spans
 # These two bound the memory of a batch: its lists, and its queries' vectors.
 _ENTRIES_PER_BATCH = 1 << 20
 _QUERIES_PER_BATCH = 1 << 16
+_RATINGS_PER_BATCH = 1 << 20  # of its queries, which are copied; with fewer, threads would wait more often
 
 
 class TopNRanker:
@@ -105,6 +107,13 @@ def query_batches(n_queries: int, n: int) -> list[slice]:
     """The queries in batches whose lists take bounded memory. There is one batch even for no queries."""
     size = min(_QUERIES_PER_BATCH, _ENTRIES_PER_BATCH // n)
     return spans(n_queries, max(QUERIES_PER_GROUP, size)) or [slice(0, 0)]
+
+
+def within_memory(batches: list[slice], n_ratings: Array) -> list[slice]:
+    """These batches, cut further so that their queries' ratings take bounded memory."""
+    shares = n_ratings.cumsum() // _RATINGS_PER_BATCH
+    cuts = np.union1d(np.flatnonzero(np.diff(shares)) + 1, [batch.start for batch in batches]).tolist()
+    return [slice(start, stop) for start, stop in itertools.pairwise([*cuts, len(n_ratings)])]
 
 
 def _checked_vectors(vectors: Array, shape: tuple[int, int], method: str) -> Array:

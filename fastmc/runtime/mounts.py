@@ -33,6 +33,13 @@ def is_mount_point(path: Path) -> bool:
     return os.path.ismount(path) or any(mount.mount_point == path for mount in read_mounts())
 
 
+def is_in_memory(path: Path) -> bool:
+    """Whether this resolved path lies on a RAM disk."""
+    file_systems = {mount.mount_point: mount.file_system for mount in read_mounts()}  # the last one at a place shows
+    nearest = next((file_systems[folder] for folder in (path, *path.parents) if folder in file_systems), None)
+    return nearest in ("tmpfs", "ramfs")
+
+
 def read_system_file(file: Path) -> str:
     """The text of a file in /proc or /sys, or "" if this system does not have it."""
     try:

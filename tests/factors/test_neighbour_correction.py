@@ -58,6 +58,13 @@ def test_visitors_do_not_learn_from_each_other(roll_calls, corrected):
     assert_allclose(together.p_like, corrected.recommend_for(trio.query("user == 0")).p_like, atol=1e-5)
 
 
-def test_stores_and_noisy_ratings_do_not_pay_for_it(roll_calls, model, tmp_path):
-    assert not GS1MC().fit(fastmc.prepare(roll_calls[0], tmp_path / "store")).model_.is_corrected
+def test_a_model_of_a_store_has_it_and_needs_the_store_no_more(roll_calls, corrected, tmp_path):
+    train, test = roll_calls
+    GS1MC(rank=2).fit(fastmc.prepare(train.assign(time=1), tmp_path / "store")).save(tmp_path / "model")
+    moved = (tmp_path / "store").rename(tmp_path / "moved")
+    for store in None, moved:
+        assert_array_equal(p_like(fastmc.load(tmp_path / "model", store=store), test), p_like(corrected, test))
+
+
+def test_noisy_ratings_do_not_pay_for_it(model):
     assert not model.model_.is_corrected

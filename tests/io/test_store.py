@@ -269,22 +269,14 @@ def test_each_kind_of_store_that_0_3_0_wrote_opens(name):
     assert bool(stored.cells.time_error) == bool(loaded.cells.time_error)
 
 
-@pytest.mark.parametrize(
-    "split",
-    [lambda ratings: ratings.split(), lambda ratings: ratings.split(by="time"), lambda ratings: list(ratings.folds())],
-)
-def test_a_split_that_cannot_fit_is_refused_before_a_block_is_read(store, timed, monkeypatch, split):
-    ratings = fastmc.open_store(store)
-    needed = 20 * len(timed)
+def test_a_split_in_memory_that_cannot_fit_is_refused_and_one_of_a_store_fits(store, timed, monkeypatch):
+    loaded = fastmc.Ratings.from_frame(timed)
+    stored = fastmc.open_store(store)
     monkeypatch.setattr("fastmc.runtime.memory._ALWAYS_FITS", 0)
-    monkeypatch.setattr("fastmc.runtime.memory.available_memory", lambda: needed - 1)
-    with (
-        mock.patch.object(MappedColumn, "__getitem__", side_effect=AssertionError),
-        pytest.raises(fastmc.InputError, match=rf"Splitting {len(timed):,} ratings needs about .* GB.* one store of"),
-    ):
-        split(ratings)
-    monkeypatch.setattr("fastmc.runtime.memory.available_memory", lambda: needed)
-    assert split(ratings)
+    monkeypatch.setattr("fastmc.runtime.memory.available_memory", lambda: len(timed))
+    with pytest.raises(fastmc.InputError, match=rf"Splitting {len(timed):,} ratings needs about .* GB.* Make a store"):
+        loaded.split()
+    assert sum(map(len, stored.split(by="time"))) == len(timed)
 
 
 def test_a_split_is_that_of_earlier_releases():

@@ -7,20 +7,20 @@ import numpy as np
 
 from fastmc._typing import Array
 from fastmc.data.array_ops import histogram
+from fastmc.data.lazy_rows import LazyRows
 from fastmc.data.rows import ReadableRows, SparseRows
 from fastmc.data.times import SECONDS_IN
 from fastmc.data.validation import rows_ascend
 from fastmc.factors.history import Times
 from fastmc.factors.id_matching import KnownIds
-from fastmc.io.store.index import Address
-from fastmc.io.store.stored_rows import StoredRows
+from fastmc.factors.serialization.store_references import REFERENCE_SCHEMA, packed_references, unpacked_references
 from fastmc.runtime import schema as rules
 from fastmc.runtime.schema import checked_array, require
 from fastmc.runtime.workers import spans
 
 HISTORY_SCHEMA: rules.Schema = {
     "history": rules.is_flag,
-    "store?": {"folder": rules.is_text, "fingerprint": rules.is_text},
+    **REFERENCE_SCHEMA,
     "times?": {"unit": rules.either(rules.is_null, rules.one_of(*SECONDS_IN)), "steer_lists?": rules.is_flag},
 }
 
@@ -31,9 +31,10 @@ def packed_history(history: ReadableRows | None, times: Times | None) -> tuple[d
     if history is None:
         return document, {}
     arrays = {"history_indptr": history.indptr}
-    if isinstance(history, StoredRows) and history.recoding is not None:
-        document["store"] = history.address._asdict()
-        arrays["history_recoding"] = history.recoding
+    if isinstance(history, LazyRows):
+        store_document, store_arrays = packed_references(history)
+        document |= store_document
+        arrays |= store_arrays
     else:
         arrays |= {"history_items": history.columns, "history_levels": history.codes}
     if times is not None:
@@ -47,19 +48,18 @@ def unpacked_history(
     document: Mapping[str, Any], arrays: Mapping[str, Array], users: KnownIds, items: KnownIds, n_levels: int
 ) -> tuple[ReadableRows | None, Times | None]:
     """From a model's document. Raises ValueError where the parts do not fit together."""
-    history = _unpacked_rows(document.get("store"), arrays, users, items, n_levels) if document["history"] else None
+    history = _unpacked_rows(document, arrays, users, items, n_levels) if document["history"] else None
     return history, _unpacked_times(document["times"], arrays, history) if "times" in document else None
 
 
 def _unpacked_rows(
-    store: Mapping[str, str] | None, arrays: Mapping[str, Array], users: KnownIds, items: KnownIds, n_levels: int
+    document: Mapping[str, Any], arrays: Mapping[str, Array], users: KnownIds, items: KnownIds, n_levels: int
 ) -> ReadableRows:
     indptr = checked_array(arrays, "history_indptr", np.int64, len(users) + 1)
     fits = indptr[0] == 0 and np.array_equal(np.diff(indptr), users.counts[:-1]) and indptr[-1] == items.counts.sum()
     require(fits, "the history does not fit the counts")
-    if store is not None:
-        recoding = checked_array(arrays, "history_recoding", np.uint8, None, within=(0, n_levels - 1))
-        return StoredRows(Address(store["folder"], store["fingerprint"]), "by_user", indptr, len(items), recoding)
+    if "store" in document:
+        return unpacked_references(document, arrays, indptr, len(items), n_levels)
     columns = checked_array(arrays, "history_items", np.uint32, indptr[-1], within=(0, len(items) - 1))
     levels = checked_array(arrays, "history_levels", np.uint8, indptr[-1], within=(0, n_levels - 1))
     require(all(rows_ascend(indptr, columns, cells) for cells in spans(len(columns))), "history_items is out of order")
@@ -71,8 +71,8 @@ def _unpacked_times(document: Mapping[str, Any], arrays: Mapping[str, Array], hi
     unit = document["unit"]
     require(history is not None, "there are times without a history")
     assert history is not None
-    if isinstance(history, StoredRows):
-        return Times(None, unit)
+    if history.is_stored:
+        return Times(None, unit, document.get("steer_lists", True))
     values = arrays["history_times"]
     has_right_type = values.dtype in ((np.int64,) if unit else (np.int64, np.uint64, np.float64))
     require(has_right_type and values.shape == (history.n_cells,), "history_times has the wrong shape or type")

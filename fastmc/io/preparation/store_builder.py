@@ -9,6 +9,7 @@ import pyarrow.dataset
 from fastmc.data.columns import NAMED_ROLES
 from fastmc.data.conversion import as_ratings
 from fastmc.data.ratings import Ratings
+from fastmc.data.row_subset import RowSubset
 from fastmc.data.streams import is_stream
 from fastmc.io.preparation.external_sort import write_store_from_files
 from fastmc.io.readers.input_paths import are_paths, input_files
@@ -67,8 +68,11 @@ def _files_behind(source: Any) -> list[Path]:
     """The files behind an Arrow dataset, or behind a store, which may have been deleted since it was opened."""
     if isinstance(source, pyarrow.dataset.FileSystemDataset):
         return [Path(name) for name in source.files if Path(name).is_file()]
-    if isinstance(source, Ratings) and isinstance(source.by_user, StoredRows):
-        return folder_entries(Path(source.by_user.address.folder))
+    rows = source.by_user if isinstance(source, Ratings) else None
+    if isinstance(rows, RowSubset):
+        rows = rows.whole
+    if isinstance(rows, StoredRows):
+        return folder_entries(Path(rows.address.folder))
     return []
 
 

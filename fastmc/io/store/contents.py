@@ -10,12 +10,13 @@ import numpy as np
 
 from fastmc._typing import Array
 from fastmc.data.cells import RatingCells
+from fastmc.data.lazy_rows import LazyTimes
 from fastmc.data.meaning import Meaning, cell_key
 from fastmc.data.ratings import Ratings
 from fastmc.data.validation import are_labels, are_other_names, checked_id_map, is_code
 from fastmc.io.store.index import CONTENTS, Index, file_digest, read_index, read_store_archive
 from fastmc.io.store.mapped_columns import damaged_store
-from fastmc.io.store.stored_rows import StoredRows, StoredTimes
+from fastmc.io.store.stored_rows import StoredRows
 from fastmc.runtime import schema as rules
 from fastmc.runtime.archive import write_archive
 from fastmc.runtime.locations import FilePath, local_path
@@ -128,7 +129,7 @@ def _checked_cells(index: Index, document: Mapping[str, Any], arrays: Mapping[st
         values=values,
         labels=_checked_labels(entries["labels"], index.n_values),
         words=words,
-        time_column=StoredTimes(rows) if "by_user.times" in index.files else None,
+        time_column=LazyTimes(rows) if "by_user.times" in index.files else None,
         time_unit=document["time_unit"],
         day_first=document.get("day_first"),
         time_error="" if document["no_times"] == _NO_TIME_ERROR else document["no_times"],

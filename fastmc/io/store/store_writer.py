@@ -59,7 +59,7 @@ class StoreWriter:
 def write_ratings(ratings: Ratings, folder: Path) -> None:
     """Fill an empty folder with the store of these ratings."""
     by_user = ratings.by_user
-    times = ratings.cells.times
+    times = ratings.cells.time_column
     with StoreWriter(folder, len(ratings.values)) as writer:
         for block in by_user.blocks:
             cells = slice(by_user.indptr[block.start], by_user.indptr[block.stop])

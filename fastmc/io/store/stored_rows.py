@@ -1,8 +1,7 @@
 """Sparse rows whose cells stay in a store."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,23 +9,21 @@ import numpy as np
 
 from fastmc._typing import Array
 from fastmc.data.array_ops import is_identity, padded, pair_keys, recoded
-from fastmc.data.rows import ReadableRows, SparseRows
+from fastmc.data.lazy_rows import LazyRows
+from fastmc.data.rows import ReadableRows
 from fastmc.errors import InputError
 from fastmc.io.store.index import OPPOSITE, Address, Direction, Index, index_at, index_on_worker
 from fastmc.io.store.mapped_columns import MappedColumn, damaged_store
-from fastmc.runtime.memory import check_memory
 from fastmc.runtime.workers import Workers
 
 _HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)  # odd, with its bits well spread
 
 
-class StoredRows(ReadableRows):
+class StoredRows(LazyRows):
     """Rows that read only the blocks that are asked for. The store is opened when the first block is.
 
     Rows and columns past those of the store are empty. `recoding` maps the store's codes to those of these rows.
     """
-
-    is_stored = True
 
     def __init__(
         self,
@@ -62,13 +59,7 @@ class StoredRows(ReadableRows):
     def codes(self) -> Array:
         if self.recoding is None or is_identity(self.recoding):
             return self.cells(slice(None))[1]
-        return self._recoded_codes
-
-    @cached_property
-    def _recoded_codes(self) -> Array:
-        """A copy, which unlike a view of the file is safe to keep."""
-        check_memory(self.n_cells, f"Recoding {self.n_cells:,} ratings", "Use a larger machine.")
-        return self.cells(slice(None))[1]
+        return super().codes
 
     def times(self, places: slice | Array = slice(None)) -> Array:
         return self._file("times")[places]
@@ -79,7 +70,7 @@ class StoredRows(ReadableRows):
         return columns, codes if self.recoding is None else recoded(codes, self.recoding)
 
     def recoded(self, table: Array) -> "StoredRows":
-        recoding = table if self.recoding is None else table[self.recoding]
+        recoding = table if self.recoding is None else table.take(self.recoding, mode="clip")
         return StoredRows(self.address, self.direction, self.indptr, self.n_columns, recoding, self._index)
 
     def grown(self, n_rows: int, n_columns: int) -> "StoredRows":
@@ -90,20 +81,14 @@ class StoredRows(ReadableRows):
         rows = StoredRows.from_index(self.index, OPPOSITE[self.direction], self.recoding)
         return rows.grown(self.n_columns, self.n_rows)
 
-    def holding(self, rows: Array) -> tuple[SparseRows, Array]:
-        exists = rows < self.n_rows
-        new_rows = np.where(exists, np.cumsum(exists) - 1, len(rows))
-        return self.take(rows[exists]), new_rows.astype(np.uint32)
-
     def checksums(self) -> list[Array]:
         sums = [self._file("columns").checksums, self._file("codes").checksums]
         return sums if self.recoding is None else [*sums, self.recoding]
 
-    def opener(self) -> "Callable[[], StoredRows]":
+    def opener(self, span: slice | None = None) -> "Callable[[], StoredRows]":
         return partial(_open_on_worker, self.address, self.direction, self.recoding, self.n_rows, self.n_columns)
 
     def release(self) -> None:
-        """Give the pages that were read back to the file cache."""
         for file in self.index.files.values():
             file.release()
 
@@ -125,16 +110,6 @@ class StoredRows(ReadableRows):
         if not (rows_fit and columns_fit and codes_fit):
             raise InputError(f"The model does not fit its store, {self.address.folder}. Fit it again.")
         return index
-
-
-@dataclass(frozen=True)
-class StoredTimes:
-    """The times of a store's rows. Like the rows, they are pickled as a reference to the store."""
-
-    rows: StoredRows
-
-    def __getitem__(self, places: slice) -> Array:
-        return self.rows.times(places)
 
 
 def check_copies_agree(by_user: ReadableRows, by_item: ReadableRows, workers: Workers) -> None:
