@@ -30,6 +30,10 @@ class NotEnoughMemoryError(InputError, MemoryError):
     """A job is refused because it would not fit in memory. The input is sound, so never report this as damage."""
 
 
+class StorageError(OSError):
+    """Object storage does not answer, or refuses a request. The data may be sound, so never report this as damage."""
+
+
 def shown(value: object) -> str:
     """A value as a message quotes it: short, on one line, and in quotation marks if it is text."""
     if isinstance(value, np.generic):

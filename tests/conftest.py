@@ -8,9 +8,24 @@ import pytest
 
 import fastmc
 from fastmc.cli import main
+from support.s3_server import S3Server
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def s3_server():
+    """Every test sends its s3:// addresses to loopback, and so do its child processes. No test may use gs://."""
+    with S3Server() as server:
+        yield server
+
+
+@pytest.fixture
+def bucket(s3_server):
+    """The address of an empty bucket."""
+    yield s3_server.new_bucket()
+    s3_server.allows = lambda request: True
 
 
 @pytest.fixture(scope="session")

@@ -52,9 +52,9 @@ class Output:
         if not self.quiet:
             self._print(text, sys.stderr)
 
-    def note_written(self, path: Path, n_rows: int | None = None) -> None:
+    def note_written(self, path: Path | str, n_rows: int | None = None) -> None:
         self.note(f"wrote {path}" if n_rows is None else f"wrote {n_rows:,} rows to {path}")
-        self._facts.setdefault("written", []).append(path)
+        self._facts.setdefault("written", []).append(str(path))
 
     @contextlib.contextmanager
     def section(self, key: str, heading: str) -> Iterator[None]:

@@ -7,11 +7,14 @@ import contextlib
 import enum
 import itertools
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, get_args
+from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 
 import fastmc
+
+if TYPE_CHECKING:
+    from fastmc.runtime.locations import FilePath, Place
 
 STANDARD_STREAM = Path("-")
 
@@ -43,7 +46,7 @@ class PathRole(enum.Enum):
 
 class NamedPath(NamedTuple):
     flag: str
-    path: Path | str  # a folder stays a str, because Path("") would mean the current folder
+    path: "FilePath"  # a folder stays a str, because Path("") would mean the current folder
     role: PathRole | None = None
 
     @property
@@ -52,13 +55,22 @@ class NamedPath(NamedTuple):
 
 
 class _FileToRead(NamedTuple):
-    path: Path
-    status: os.stat_result
+    path: "Place"
+    identity: Hashable
     role: PathRole | None
 
 
 def flag_of(parameter: str) -> str:
     return f"--{parameter.replace('_', '-')}"
+
+
+def with_addresses(value: Any) -> Any:
+    """Typer makes a `Path` even of s3://bucket/name. A command gets a `RemotePath` instead, which it uses alike."""
+    from fastmc.runtime.locations import as_place
+
+    if isinstance(value, list | tuple):
+        return type(value)(map(with_addresses, value))
+    return as_place(value) if isinstance(value, Path) else value
 
 
 def named_paths(options: Mapping[str, Any], annotations: Mapping[str, Any]) -> Iterator[NamedPath]:
@@ -67,7 +79,7 @@ def named_paths(options: Mapping[str, Any], annotations: Mapping[str, Any]) -> I
         role = _role_of(annotations[name])
         entries = value if isinstance(value, list | tuple) else [value]
         for entry in entries:
-            if isinstance(entry, Path) or (role and entry is not None):
+            if isinstance(entry, os.PathLike) or (role and entry is not None):
                 yield NamedPath(flag_of(name), entry, role)
 
 
@@ -88,36 +100,36 @@ def _role_of(annotation: Any) -> PathRole | None:
     return next((argument for argument in get_args(annotation) if isinstance(argument, PathRole)), None)
 
 
-def _target_of(output: NamedPath) -> Path:
-    from fastmc.runtime.locations import local_path
+def _target_of(output: NamedPath) -> "Place":
+    from fastmc.runtime.locations import resolved
 
     if Path(output.path) == STANDARD_STREAM:
         raise fastmc.InputError(f"{output.flag} needs the name of a file. A table is printed if you leave out --out.")
-    return local_path(output.path)
+    return resolved(output.path)
 
 
 def _input_files(paths: list[NamedPath]) -> Iterator[_FileToRead]:
     """Each file that the inputs stand for. That includes a file that the shell has opened as standard input."""
     from fastmc.io.readers.input_paths import input_files
+    from fastmc.io.writers.outputs import identity
 
     for named in paths:
         if not named.is_input:
             continue
-        path = Path(named.path)
-        if path == STANDARD_STREAM:
+        if named.path == STANDARD_STREAM:
             with contextlib.suppress(OSError):
-                yield _FileToRead(path, os.fstat(0), named.role)
-        for file in input_files(path):
-            yield _FileToRead(file, file.stat(), named.role)
+                yield _FileToRead(STANDARD_STREAM, identity(0), named.role)
+        for file in input_files(named.path):
+            yield _FileToRead(file, identity(file), named.role)
 
 
-def _check_replaces_no_input(output: NamedPath, target: Path, input_files: list[_FileToRead]) -> None:
-    from fastmc.io.writers.outputs import identity, replaced_files
+def _check_replaces_no_input(output: NamedPath, target: "Place", input_files: list[_FileToRead]) -> None:
+    from fastmc.io.writers.outputs import replaced_files
 
     replaced = replaced_files(target)
     for file in input_files:
         may_replace = output.role is PathRole.MODEL and file.role is PathRole.OLD_MODEL
-        if identity(file.status) in replaced and not may_replace:
+        if file.identity in replaced and not may_replace:
             raise fastmc.InputError(
                 f"{output.flag} {output.path} would overwrite the input {file.path}. Name another place."
             )

@@ -4,6 +4,7 @@ import collections
 import contextlib
 import dataclasses
 import inspect
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,9 +13,11 @@ import typer
 from typer.core import TyperCommand
 
 from fastmc.cli.exit_codes import exit_on_failure
-from fastmc.cli.paths import check_paths, named_paths
+from fastmc.cli.paths import check_paths, named_paths, with_addresses
 from fastmc.cli.startup import preload
 from fastmc.cli.terminal import printable
+
+_AFTER_SCHEME = re.compile(r"(?<=://)[^\s'\")]+")
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,7 @@ def register(app: typer.Typer, command: Command) -> None:
     def run(**options: Any) -> None:
         with exit_on_failure(annotations):
             preload(*command.preloads)
+            options = {name: with_addresses(value) for name, value in options.items()}
             check_paths(list(named_paths(options, annotations)), options.get("force", False))
             _run_with_groups(command.function, options)
 
@@ -99,10 +103,10 @@ class _StrictParser(TyperCommand):
 
 @contextlib.contextmanager
 def _printable_usage_errors() -> Iterator[None]:
-    """The parser quotes the words that it does not expect. They may be file names with control characters."""
+    """The parser quotes the words that it does not expect. They may hold control characters, or an address's secret."""
     try:
         yield
     except Exception as error:
         if hasattr(error, "message"):  # the class is Click's or Typer's own, depending on Typer's version
-            error.message = printable(error.message)
+            error.message = printable(_AFTER_SCHEME.sub("...", error.message))
         raise

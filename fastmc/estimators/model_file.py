@@ -14,7 +14,7 @@ from fastmc.factors.serialization import model_format
 from fastmc.factors.serialization.diverged import without_runaway_values
 from fastmc.runtime import schema as rules
 from fastmc.runtime.archive import damaged, read_archive
-from fastmc.runtime.locations import FilePath, local_path
+from fastmc.runtime.locations import FilePath, resolved
 
 PlainEstimator: TypeAlias = PlainGS1MC | PlainImplicitRecommender
 
@@ -50,7 +50,7 @@ def read_estimator(
         rules.check_document(document, {"model": click_format.SCHEMA if is_implicit else model_format.SCHEMA})
         has_store = "store" in document["model"]
         if store is not None and has_store:
-            document["model"]["store"]["folder"] = str(local_path(store))
+            document["model"]["store"]["folder"] = str(resolved(store))
         estimator = _estimator(document, arrays, classes)
     has_copy_of_store = document["model"].get("neighbours")  # a caller cannot tell that such a model needs none
     if store is not None and not has_store and not has_copy_of_store:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,12 +19,12 @@ from fastmc.io.pair_files import PairFiles
 from fastmc.io.queries import read_pairs
 from fastmc.io.readers.input_paths import STANDARD_INPUT, Part, are_paths, named_store, table_parts
 from fastmc.io.store.contents import open_store
-from fastmc.io.writers.output_kinds import PART_NAME, PARTS
-from fastmc.io.writers.outputs import output_folder
+from fastmc.io.writers.output_kinds import PART_NAME
+from fastmc.io.writers.outputs import output_parts
 from fastmc.io.writers.result_tables import write_table
 from fastmc.picks.holder import Picks
 from fastmc.ranking.recommender import ListRequest, Recommender
-from fastmc.runtime.locations import FilePath
+from fastmc.runtime.locations import FilePath, Place, as_place, resolved
 from fastmc.runtime.workers import Workers, spans
 
 Task = TypeVar("Task")
@@ -36,7 +35,7 @@ _ROWS_PER_PART = 1 << 20  # larger parts need more memory on each thread; smalle
 def write_lists(request: ListRequest, folder: FilePath, overwrite: bool, workers: Workers) -> int:
     """Write a part for each batch of users. Returns the number of rows."""
     batches = [(request.user_ids[batch], request.user_rows[batch]) for batch in request.batches]
-    with output_folder(folder, PARTS, overwrite) as scratch:
+    with output_parts(folder, overwrite) as scratch:
         return _write_parts(partial(_lists_of_batch, request.recommender, request.n), batches, scratch, workers)
 
 
@@ -56,7 +55,7 @@ def write_predictions(
         pairs = PairFiles(pairs) if store is None else open_store(store)
     inputs = _absolute_parts(pairs) if isinstance(pairs, PairFiles) else []
 
-    with output_folder(folder, PARTS, overwrite, list(map(Path, inputs))) as scratch:
+    with output_parts(folder, overwrite, list(map(as_place, inputs))) as scratch:
         if isinstance(pairs, PairFiles):
             dialect = replace(pairs.dialect, is_shared=len(inputs) > 1)
             files = [replace(pairs, paths=part, dialect=dialect) for part in inputs]
@@ -110,7 +109,7 @@ def _absolute_parts(files: PairFiles) -> list[Part]:
     parts = table_parts(files.paths)
     if any(part.name == STANDARD_INPUT for part in parts):
         raise InputError("A folder of predictions has a part for each input file. Name files, not standard input.")
-    return [replace(part, name=str(Path(part).resolve())) for part in parts]
+    return [replace(part, name=str(resolved(part.name))) for part in parts]
 
 
 def _part_of(column: Coded, rows: slice) -> Coded:
@@ -120,14 +119,14 @@ def _part_of(column: Coded, rows: slice) -> Coded:
 
 
 def _write_parts(
-    make_frame: Callable[[Task, Workers], pd.DataFrame], tasks: Sequence[Task], folder: Path, workers: Workers
+    make_frame: Callable[[Task, Workers], pd.DataFrame], tasks: Sequence[Task], folder: Place, workers: Workers
 ) -> int:
     """Write the frame of each task to its own file. `make_frame` is sent to each worker of a cluster only once."""
     files_and_tasks = [(folder / PART_NAME.format(number), task) for number, task in enumerate(tasks)]
     return sum(workers.map_anywhere(_write_part, files_and_tasks, make_frame))
 
 
-def _write_part(file_and_task: tuple[Path, Task], make_frame: Callable[[Task, Workers], pd.DataFrame]) -> int:
+def _write_part(file_and_task: tuple[Place, Task], make_frame: Callable[[Task, Workers], pd.DataFrame]) -> int:
     file, task = file_and_task
     scratch_folder = file.parent
     if not scratch_folder.is_dir():

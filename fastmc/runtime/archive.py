@@ -1,5 +1,6 @@
 """A file of arrays and one JSON document: an uncompressed .npz, with a checksum for each member and no pickles."""
 
+import io
 import json
 import math
 import zipfile
@@ -11,8 +12,9 @@ import numpy as np
 from fastmc._typing import Array
 from fastmc.errors import InputError
 from fastmc.runtime.atomic import replacing
-from fastmc.runtime.locations import FilePath, local_path
+from fastmc.runtime.locations import FilePath, resolved
 from fastmc.runtime.memory import check_memory
+from fastmc.runtime.remote_path import RemotePath
 
 _DOCUMENT = "fastmc.json"
 _HEADER_READERS = {(1, 0): np.lib.format.read_array_header_1_0, (2, 0): np.lib.format.read_array_header_2_0}
@@ -29,12 +31,13 @@ def write_archive(path: FilePath, document: Mapping[str, Any], arrays: Mapping[s
 
 def read_archive(path: FilePath) -> tuple[Any, dict[str, Array]]:
     """The document and the arrays."""
-    file = local_path(path)
+    file = resolved(path)
     if not file.is_file():
         raise InputError(f"{path}: there is no such file.")
     size = file.stat().st_size
     check_memory(2 * size, f"Loading {path}", "Use a larger machine.")
-    with file.open("rb") as stream:
+    # One request fetches a remote file, and its failure cannot pass for damage.
+    with io.BytesIO(file.read_bytes()) if isinstance(file, RemotePath) else file.open("rb") as stream:
         try:
             with zipfile.ZipFile(stream) as archive:
                 return _read_members(archive, size)

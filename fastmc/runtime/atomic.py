@@ -1,6 +1,6 @@
 """Files and folders are written completely or not at all: first under a scratch name, and then renamed.
 
-`io.writers.outputs` decides what they may replace.
+`io.writers.outputs` decides what they may replace. `remote_outputs` has the steps on object storage.
 """
 
 import contextlib
@@ -11,45 +11,54 @@ import shutil
 import tempfile
 import zlib
 from collections.abc import Callable, Iterator
+from fnmatch import fnmatch
 from pathlib import Path
 
 from fastmc.errors import InputError
+from fastmc.runtime import remote_outputs
 from fastmc.runtime.file_system import copy_owner, copy_owner_and_mode, sync_folder, try_lock
-from fastmc.runtime.locations import FilePath, local_path
+from fastmc.runtime.locations import FilePath, Place, local_path, resolved
 from fastmc.runtime.mounts import is_mount_point
+from fastmc.runtime.remote_path import RemotePath
 
 _SCRATCH_NAME = ".fastmc-{}.part"
 _NOT_RENAMEABLE = errno.EBUSY, errno.EXDEV  # a mount point, or a folder of a container's image
 
 
-def check_destination(path: FilePath) -> Path:
+def check_destination(path: FilePath) -> Place:
     """The file that writing to `path` would replace. Call it early, so that no long job is lost to a typo."""
-    target = local_path(path)
+    target = resolved(path)
     if target.exists() and not target.is_file():
         raise InputError(f"{path} is a folder or a device. Name a file to write.")
-    _check_writable(path, target if is_mount_point(target) else target.parent)
+    _check_writable(path, target, is_mount_point)
     return target
 
 
-def check_folder_destination(path: FilePath) -> Path:
+def check_folder_destination(path: FilePath) -> Place:
     """The folder that writing to `path` would replace."""
-    target = local_path(path)
+    target = resolved(path)
     if target.exists() and not target.is_dir():
         raise InputError(f"{path} is a file. Name a folder to write.")
-    _check_writable(path, target if _must_stay_in_place(target) else target.parent)
+    _check_writable(path, target, _must_stay_in_place)
     return target
 
 
-def folder_entries(folder: Path) -> list[Path]:
+def folder_entries(folder: Place) -> list[Place]:
     """What replacing a folder would remove, sorted by name. Scratch files and a volume's lost+found do not count."""
-    entries = sorted(folder.iterdir()) if folder.exists() else []
-    return [entry for entry in entries if entry.name != "lost+found" and not entry.match(_SCRATCH_NAME.format("*"))]
+    entries: list[Place] = list(folder.iterdir()) if folder.exists() else []
+    scratch_names = _SCRATCH_NAME.format("*")
+    return sorted(entry for entry in entries if entry.name != "lost+found" and not fnmatch(entry.name, scratch_names))
+
+
+def replacing(path: FilePath) -> contextlib.AbstractContextManager[Path]:
+    """A local scratch file for a `with` block. It takes the place of `path` if the block ends without an error."""
+    target = resolved(path)
+    return remote_outputs.uploading(target) if isinstance(target, RemotePath) else _replacing_file(path, target)
 
 
 @contextlib.contextmanager
-def replacing(path: FilePath) -> Iterator[Path]:
-    """Yield a scratch file that takes the place of `path` if the block ends without an error."""
-    target = check_destination(path)
+def _replacing_file(path: FilePath, target: Path) -> Iterator[Path]:
+    check_destination(path)
     is_folder_writable = os.access(target.parent, os.W_OK)  # a mounted file may lie in a read-only folder
     scratch = _new_scratch(target.parent if is_folder_writable else Path(tempfile.gettempdir()))
     with _removed_on_failure(path, scratch):
@@ -70,7 +79,8 @@ def replacing_folder(path: FilePath, check: Callable[[], object]) -> Iterator[Pa
     block and again after it.
     """
     check()
-    target = check_folder_destination(path)
+    check_folder_destination(path)
+    target = local_path(path)
     prefix = f"{zlib.crc32(os.fsencode(target.name)):08x}-"  # tells this target's scratch folders from others
     _remove_abandoned(target.parent, prefix)
     _remove_abandoned(target, "")
@@ -90,16 +100,20 @@ def replacing_folder(path: FilePath, check: Callable[[], object]) -> Iterator[Pa
             _move_folder(scratch, target)
 
 
-def make_folder(folder: Path) -> None:
+def make_folder(folder: Place) -> None:
     """Create a folder and its missing parents, and sync them. Else a power cut could lose the files in it."""
+    if isinstance(folder, RemotePath):  # there, a folder comes with its first file
+        return
     missing = [path for path in (folder, *folder.parents) if not path.exists()]
     folder.mkdir(parents=True, exist_ok=True)
     for made in missing:
         sync_folder(made.parent)
 
 
-def remove_scratch_files(folder: Path, is_ours: Callable[[Path], bool] = Path.is_file) -> None:
+def remove_scratch_files(folder: Place, is_ours: Callable[[Path], bool] = Path.is_file) -> None:
     """Remove what killed writers have left in a folder. `is_ours` protects the files of other jobs."""
+    if isinstance(folder, RemotePath):  # a killed upload leaves no file
+        return
     for file in folder.glob(_SCRATCH_NAME.format("*")):
         if is_ours(file):
             file.unlink(missing_ok=True)
@@ -135,7 +149,7 @@ def _move_folder(scratch: Path, target: Path) -> None:
         scratch.rename(target)
         sync_folder(target.parent)
         return
-    old_files = folder_entries(target)
+    old_files = _local_entries(target)
     for file in scratch.iterdir():
         if (target / file.name).exists():
             copy_owner_and_mode(target / file.name, file)
@@ -168,8 +182,8 @@ def _try_to_swap_folders(scratch: Path, target: Path) -> bool:
 def _swap_files(scratch: Path, target: Path) -> None:
     """Replace the files one by one. The first by name leaves first and arrives last, so it marks a complete folder."""
     aside = _new_scratch(target)
-    moves = [(file, aside / file.name) for file in folder_entries(target)]
-    moves += [(file, target / file.name) for file in reversed(folder_entries(scratch))]
+    moves = [(file, aside / file.name) for file in _local_entries(target)]
+    moves += [(file, target / file.name) for file in reversed(_local_entries(scratch))]
     aside.mkdir()
     done = []
     try:
@@ -184,6 +198,10 @@ def _swap_files(scratch: Path, target: Path) -> None:
     sync_folder(target)
     for leftover in scratch, aside:
         shutil.rmtree(leftover, ignore_errors=True)
+
+
+def _local_entries(folder: Path) -> list[Path]:
+    return list(map(Path, folder_entries(folder)))
 
 
 def _new_scratch(folder: Path, prefix: str = "") -> Path:
@@ -229,8 +247,12 @@ def _kept_on_failure(path: FilePath, scratch: Path) -> Iterator[None]:
         raise OSError(error.errno, f"{path} could not be replaced: {error.strerror}. {advice}") from error
 
 
-def _check_writable(path: FilePath, place: Path) -> None:
-    if not place.exists() or (place.is_file() and place != local_path(path)):
+def _check_writable(path: FilePath, target: Place, stays_in_place: Callable[[Path], bool]) -> None:
+    if isinstance(target, RemotePath):
+        remote_outputs.check_writable(target)
+        return
+    place = target if stays_in_place(target) else target.parent
+    if not place.exists() or (place.is_file() and place != target):
         raise InputError(f"{path}: the folder {place} does not exist. Create it, or name another.")
     if not os.access(place, os.W_OK):
         raise InputError(f"{path}: {place} is not writable. Name another place.")

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -152,14 +151,6 @@ def test_a_checkpoint_clears_only_its_own_scratch(train, path, tmp_path):
     (tmp_path / ".fastmc-killed.part").write_bytes((tmp_path / "state.npz").read_bytes()[:500])
     GS1MC(max_iter=2).fit(train, checkpoint=tmp_path)
     assert sorted(file.name for file in tmp_path.iterdir()) == [".fastmc-kept.part", "pattern.npz", "state.npz"]
-
-
-def test_an_address_is_no_checkpoint_or_model(train, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    for use in fastmc.load, lambda place: GS1MC().fit(train, checkpoint=place):
-        with pytest.raises(InputError, match="s3://bucket/run is an address"):
-            use(Path("s3://bucket/run"))
-    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize(

@@ -217,21 +217,19 @@ def test_what_earlier_releases_wrote_is_recognised(tmp_path):
 @pytest.mark.parametrize(
     "command",
     [
-        *(command.replace(" out", " s3://bucket/out") for command in FILES + RATINGS + FOLDERS),
-        "fit ratings.csv --out new.fastmc --checkpoint s3://bucket/run",
-        "demo --pages s3://bucket/pages",
-        "fit s3://bucket/ratings.csv --out new.fastmc",
-        "recommend s3://bucket/model.fastmc",
+        *(command.replace(" out", " ftp://bucket/out") for command in FILES + RATINGS + FOLDERS),
+        "fit ratings.csv --out new.fastmc --checkpoint ftp://bucket/run",
+        "demo --pages ftp://bucket/pages",
+        "fit ftp://bucket/ratings.csv --out new.fastmc",
+        "recommend ftp://bucket/model.fastmc",
     ],
 )
-def test_commands_refuse_an_address(refusal, command):
-    message = refusal(command)
-    assert message.startswith("fastmc: s3://bucket/")
-    assert "is an address" in message
+def test_commands_refuse_an_unknown_scheme(refusal, command):
+    assert "but not ftp://." in refusal(command)
 
 
-@pytest.mark.parametrize("address", ["s3://bucket/name", Path("gs://bucket/name")])
-def test_python_refuses_an_address(model, train, address, tmp_path, monkeypatch):
+@pytest.mark.parametrize("address", ["ftp://bucket/name", Path("ftp://bucket/name")])
+def test_python_refuses_an_unknown_scheme(model, train, address, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for use in (
         model.save,
@@ -245,6 +243,6 @@ def test_python_refuses_an_address(model, train, address, tmp_path, monkeypatch)
         fastmc.open_store,
         fastmc.load,
     ):
-        with pytest.raises(fastmc.InputError, match="://bucket/name is an address"):
+        with pytest.raises(fastmc.InputError, match="but not ftp://"):
             use(address)
     assert contents(tmp_path) == {}

@@ -1,7 +1,7 @@
 """The `demo` command."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -73,12 +73,12 @@ def _prepare_pages(folder: str, files: list[Path], force: bool) -> dict[str, Rep
     """Make the folder. It may hold other files, so each page is checked as an output of its own."""
     from fastmc.io.store.index import check_outside_stores
     from fastmc.runtime.atomic import make_folder
-    from fastmc.runtime.locations import local_path
+    from fastmc.runtime.locations import as_place, resolved
 
-    target = local_path(folder)
+    target = resolved(folder)
     if target.is_file():
         raise fastmc.InputError(f"--pages {folder} is a file. Name a folder.")
-    paths = {job: Path(folder, name) for job, name in _PAGE_NAMES.items()}
+    paths: dict[str, Any] = {job: as_place(folder) / name for job, name in _PAGE_NAMES.items()}
     check_outside_stores(paths["detect"])
     reports = {job: ReportOptions(path) for job, path in paths.items()}
     make_folder(target)

@@ -55,8 +55,8 @@ def _is_model(path: Path) -> bool:
         return False
     files = input_files(path)
     if files and files[0].is_file():
-        with contextlib.suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(files[0]) as archive:
-            return "fastmc.json" in archive.namelist()
+        with contextlib.suppress(OSError, zipfile.BadZipFile), files[0].open("rb") as stream:
+            return "fastmc.json" in zipfile.ZipFile(stream).namelist()
     return path.suffix.lower() == ".fastmc"
 
 

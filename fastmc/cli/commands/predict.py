@@ -51,7 +51,7 @@ def predict(
                 allow_unknown=allow_unknown,
                 overwrite=output.force,
             )
-        output.note_written(Path(bulk.parts), n_rows)
+        output.note_written(bulk.parts, n_rows)
         return
 
     destination = out or STANDARD_STREAM

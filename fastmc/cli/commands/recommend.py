@@ -74,7 +74,7 @@ def recommend(
             n_rows = model.recommend_to_parquet(
                 bulk.parts, user_ids, top, client=bulk.scheduler, overwrite=output.force, **arguments
             )
-        output.note_written(Path(bulk.parts), n_rows)
+        output.note_written(bulk.parts, n_rows)
         return
 
     destination = out or STANDARD_STREAM
@@ -111,7 +111,7 @@ def _open_candidates(file: Path, reading: PairOptions) -> Any:
     """A pipe can be read only once, so it must have an item on each line."""
     from fastmc.io.readers.by_id import read_ids
 
-    is_pipe = file == STANDARD_STREAM or file.is_fifo()
+    is_pipe = file == STANDARD_STREAM or (isinstance(file, Path) and file.is_fifo())
     return read_ids(file, reading.encoding) if is_pipe else reading.open_pairs(file)
 
 

@@ -1,18 +1,16 @@
 """A fit's state after each sweep, in a folder, from which a killed job goes on to the same model."""
 
-import contextlib
 import hashlib
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fastmc._typing import Array
 from fastmc.data.rows import ReadableRows
-from fastmc.errors import InputError
+from fastmc.errors import InputError, StorageError
 from fastmc.factors.pattern import PATTERN_RANK, Pattern
 from fastmc.factors.serialization.limits import first_out_of_range
 from fastmc.factors.serialization.side_format import check_sides, packed_side, unpacked_likelihood, unpacked_side
@@ -21,7 +19,7 @@ from fastmc.io.store.index import check_outside_stores
 from fastmc.runtime import schema as rules
 from fastmc.runtime.archive import read_archive, write_archive
 from fastmc.runtime.atomic import check_destination, make_folder, remove_scratch_files
-from fastmc.runtime.locations import FilePath, local_path
+from fastmc.runtime.locations import FilePath, Place, resolved
 from fastmc.runtime.schema import checked_array, require
 
 FORMAT = 2
@@ -46,7 +44,7 @@ class Checkpoint:
     """`job` says what is fitted, part by part. A checkpoint of any other job is refused."""
 
     def __init__(self, folder: FilePath, job: Mapping[str, str]) -> None:
-        self._folder = local_path(folder)
+        self._folder = resolved(folder)
         self._job = dict(job)
         self._has_pattern = False
         if self._folder.exists() and not self._folder.is_dir():
@@ -146,14 +144,18 @@ class Checkpoint:
         )
 
 
-def _is_ours(file: Path) -> bool:
+def _is_ours(file: Place) -> bool:
     """An empty file counts, as a killed writer leaves one and nothing is lost with it."""
-    with contextlib.suppress(OSError):
-        if file.is_file():
-            with file.open("rb") as stream:
-                start = stream.read(100)
-            return not start or bool(_START.match(start))
-    return False
+    try:
+        if not file.is_file():
+            return False
+        with file.open("rb") as stream:
+            start = stream.read(100)
+    except StorageError:
+        raise
+    except OSError:
+        return False
+    return not start or bool(_START.match(start))
 
 
 def _check_ranges(arrays: Mapping[str, Array]) -> None:

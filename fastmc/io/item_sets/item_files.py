@@ -3,7 +3,6 @@
 import itertools
 import re
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -21,6 +20,7 @@ from fastmc.io.readers.input_file import InputFile
 from fastmc.io.readers.input_paths import Part, table_parts
 from fastmc.io.readers.partitions import with_partition_keys
 from fastmc.io.readers.reading import read_table
+from fastmc.runtime.locations import as_place
 from fastmc.runtime.workers import Workers
 
 _SEVERAL_CELLS = re.compile(r"[,;|{\s]|::")  # a separator, or the start of a JSON object
@@ -33,7 +33,7 @@ def read_item_files(files: PairFiles, conventions: TableHabits, users: IdMap, it
         return files.table(conventions, workers)
     parts = table_parts(files.paths)
     names = [part.name for part in parts]
-    if not Path(names[0]).is_file():  # a pipe can be read only once, so its two columns are judged afterwards
+    if not as_place(names[0]).is_file():  # a pipe can be read only once, so its two columns are judged afterwards
         return read_table(files.paths, request, files.dialect, workers)[0]
 
     first_file = InputFile.from_name(names[0], files.dialect.encoding)

@@ -21,7 +21,7 @@ from fastmc.io.store.stored_rows import StoredRows
 from fastmc.io.writers.output_kinds import STORE
 from fastmc.io.writers.outputs import output_folder
 from fastmc.runtime.atomic import folder_entries
-from fastmc.runtime.locations import FilePath
+from fastmc.runtime.locations import FilePath, Place
 from fastmc.runtime.workers import Workers
 
 
@@ -64,7 +64,7 @@ def prepare(
     return open_store(folder)
 
 
-def _files_behind(source: Any) -> list[Path]:
+def _files_behind(source: Any) -> list[Place]:
     """The files behind an Arrow dataset, or behind a store, which may have been deleted since it was opened."""
     if isinstance(source, pyarrow.dataset.FileSystemDataset):
         return [Path(name) for name in source.files if Path(name).is_file()]

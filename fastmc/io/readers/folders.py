@@ -7,6 +7,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from fastmc.errors import InputError, shown
+from fastmc.runtime.locations import Place, as_place, find
 
 _PARQUET_SUFFIXES = ".parquet", ".pq", ".parq"
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
@@ -20,16 +21,16 @@ _TABLE_LOGS = "_delta_log", ".hoodie"
 
 def folder_parts(folder: str) -> list[str]:
     """The files of a table that was written as a folder. Any other folder is refused."""
-    root = glob.escape(folder)
-    found = glob.glob(str(Path(root, "**", "*")), recursive=True)  # noqa: PTH207
-    files = [name for name in found if Path(name).is_file() and not _is_hidden(_below(name, folder))]
-    check_not_versioned(Path(folder))
+    root = as_place(glob.escape(folder))
+    found = find(str(root / "**" / "*"))
+    files = [name for name, place in found.items() if place.is_file() and not _is_hidden(_below(name, folder))]
+    check_not_versioned(as_place(folder))
     others = [name for name in files if not is_parquet_name(name) and not _PART.fullmatch(Path(name).name)]
     if others or not files:
         ending = "**/*.parquet" if any(name.endswith(".parquet") for name in files) else "*.csv"
         content = f"that holds {shown(os.path.relpath(min(others), folder))}" if others else "without parts"
         raise InputError(
-            f"{folder} is a folder {content}. Name a file, or a pattern such as {shown(str(Path(root, ending)))}."
+            f"{folder} is a folder {content}. Name a file, or a pattern such as {shown(str(root / ending))}."
         )
     return files
 
@@ -44,7 +45,7 @@ def is_writers_file(name: str, base: str) -> bool:
     return any(map(_WRITER_FILES.fullmatch, _below(name, base).parts))
 
 
-def check_not_versioned(folder: Path) -> None:
+def check_not_versioned(folder: Place) -> None:
     """Delta Lake and Hudi keep the parts that they have replaced, and only their logs tell which those are."""
     for log in _TABLE_LOGS:
         if (folder / log).is_dir():

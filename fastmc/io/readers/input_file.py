@@ -10,14 +10,17 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
 import pyarrow as pa
 
-from fastmc.errors import InputError, shown
+from fastmc.errors import InputError, StorageError, shown
 from fastmc.io.readers.input_paths import STANDARD_INPUT
+from fastmc.runtime.locations import arrow_source, as_place
 from fastmc.runtime.memory import check_memory
+from fastmc.runtime.remote_path import RemotePath
 from fastmc.runtime.workers import Workers, spans
 
 Parsed = TypeVar("Parsed")
@@ -25,6 +28,8 @@ Parsed = TypeVar("Parsed")
 BYTE_ORDER_MARK = "\ufeff"
 BLOCK_BYTES = 1 << 23  # about a tenth of a second's work; Ctrl-C waits for a block
 
+_FIRST_BYTES = 64  # from which the format is found
+_BYTES_PER_REQUEST = 1 << 21  # at least, on object storage; more would be wasted where only the head is read
 _MAX_LINE_LENGTH = 1 << 24
 _BLOCKS_PER_ROUND = 32  # that are parsed before any is handed on; more keep the threads busier, and take more memory
 _HEAD_LINES = 200  # from which the layout is found
@@ -44,7 +49,7 @@ class InputFile:
     """A file, perhaps compressed, that can be read several times."""
 
     name: str
-    content: Any  # a path, or an Arrow buffer
+    content: Any  # a place, or an Arrow buffer
     encoding: str = "utf-8"
     unit: str = "line"  # what a message calls a line of it
     spool: Path | None = None  # a scratch folder; with it, the reader holds only a few batches in memory
@@ -62,8 +67,8 @@ class InputFile:
             if sys.stdin is None or sys.stdin.isatty():
                 raise InputError('"-" stands for standard input, and nothing is piped in. Name a file.')
             return cls("standard input", None, encoding, spool=spool).with_content(sys.stdin.buffer)
-        file = cls(name, Path(name), encoding, spool=spool)
-        if Path(name).is_file():
+        file = cls(name, as_place(name), encoding, spool=spool)
+        if isinstance(file.content, RemotePath) or file.content.is_file():
             return file
         with file.naming_errors():
             pipe = Path(name).open("rb")  # noqa: SIM115 (a full disk is no fault of the pipe)
@@ -88,27 +93,28 @@ class InputFile:
                 f"{self.name} is not {self.encoding} text. "
                 "Name its encoding with encoding= (--encoding), such as cp1252 or utf-16."
             ) from error
+        except StorageError:
+            raise
         except (OSError, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
             raise InputError(f"{self.name} cannot be read: {error}") from error
 
     def stream(self) -> Any:
         """The bytes, unpacked."""
-        with pa.input_stream(self.content, None) as raw:
-            start = raw.read(10)
-        compression = next((name for name, signature in _COMPRESSIONS.items() if re.match(signature, start)), None)
-        return pa.input_stream(self.content, compression)
+        buffer_size = _BYTES_PER_REQUEST if isinstance(self.content, RemotePath) else None
+        return pa.input_stream(arrow_source(self.content), self._compression, buffer_size)
 
     def seekable(self) -> Any:
         """The bytes, unpacked, for a reader that needs random access."""
-        stream = self.stream()
-        if stream.seekable():
-            return stream
-        with stream:
+        if self._compression is None:
+            return pa.input_stream(arrow_source(self.content), None)
+        with self.stream() as stream:
             return pa.BufferReader(_read_into_memory(stream, self.name))
 
     def first_bytes(self) -> bytes:
+        if self._compression is None:
+            return self._raw_start
         with self.stream() as stream:
-            return bytes(stream.read(64))
+            return bytes(stream.read(_FIRST_BYTES))
 
     def lines(self, skipped_bytes: int = 0, skipped_lines: int = 0) -> Iterator[str]:
         """The lines after the first `skipped_bytes` of UTF-8. Those bytes hold `skipped_lines` lines."""
@@ -197,6 +203,15 @@ class InputFile:
 
     def where(self, line: int) -> str:
         return f"{self.name}, {self.unit} {line:,}"
+
+    @cached_property
+    def _raw_start(self) -> bytes:
+        with pa.input_stream(arrow_source(self.content), None) as raw:
+            return bytes(raw.read(_FIRST_BYTES))
+
+    @property
+    def _compression(self) -> str | None:
+        return next((name for name, signature in _COMPRESSIONS.items() if re.match(signature, self._raw_start)), None)
 
     @contextlib.contextmanager
     def _utf8(self, skipped_bytes: int) -> Iterator[Any]:

@@ -1,7 +1,6 @@
 """The files behind a path, a folder, a pattern or a list of them."""
 
 import glob
-import itertools
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -21,7 +20,8 @@ from fastmc.io.readers.folders import (
 )
 from fastmc.io.store.index import is_store
 from fastmc.runtime.atomic import folder_entries
-from fastmc.runtime.locations import FilePath, check_local
+from fastmc.runtime.locations import FilePath, Place, as_place, exists, find, fixed_part, remote_path
+from fastmc.runtime.remote_outputs import INCOMPLETE
 
 Paths = FilePath | Iterable[FilePath]
 
@@ -46,17 +46,17 @@ def are_paths(source: Any) -> bool:
     return all(isinstance(part, str | os.PathLike) for part in parts)
 
 
-def input_files(path: Paths) -> list[Path]:
+def input_files(path: Paths) -> list[Place]:
     """The files behind a path, a pattern, a list of them or a store, each once. Standard input is not among them."""
     if store := named_store(path):
         return folder_entries(store)
-    return [Path(name) for name in expanded(path) if name != STANDARD_INPUT]
+    return [as_place(name) for name in expanded(path) if name != STANDARD_INPUT]
 
 
-def named_store(path: Paths) -> Path | None:
+def named_store(path: Paths) -> Place | None:
     """The folder of a store, if that is all that `path` names."""
     first, *others = _as_path_list(path)
-    folder = Path(os.path.expanduser(first))  # noqa: PTH111 (Path's would raise)
+    folder = as_place(os.path.expanduser(first))  # noqa: PTH111 (Path's would raise)
     return folder if not others and is_store(folder) else None
 
 
@@ -76,6 +76,7 @@ def table_parts(path: Paths) -> list[Part]:
     parts: dict[str, Part] = {}
     for entry in given:
         matches = sorted(_matching_files(entry), key=_natural_order)
+        _check_complete(matches)
         outer_keys = frozenset(partition_keys(str(Path(_base_of(entry), "file"))))
         for name in matches:
             part = Part(name) if name == STANDARD_INPUT else Part(name, partition_keys(name), outer_keys)
@@ -101,33 +102,41 @@ def _as_path_list(path: Paths) -> list[FilePath]:
             raise InputError(
                 f"Expected the path of a file, not {type(part).__name__}. For a frame, use Ratings.from_frame."
             )
-        check_local(part)
-    return parts
+    return [remote_path(part) or part for part in parts]
 
 
 def _matching_files(name: str) -> list[str]:
-    if os.path.isdir(name):  # noqa: PTH112
-        if is_store(Path(name)):
+    is_there = exists(name)
+    if is_there and as_place(name).is_dir():
+        if is_store(as_place(name)):
             raise InputError(f"{name} is a store, which can stand only for ratings, and only by itself. Name files.")
         return folder_parts(name)
-    if name == STANDARD_INPUT or os.path.exists(name):  # noqa: PTH110
+    if is_there or name == STANDARD_INPUT:
         return [name]
-    base = _base_of(name)
-    matches = [match for match in glob.glob(name, recursive=True) if not is_passed_over(match, base)]  # noqa: PTH207
+    base = str(fixed_part(name))
+    matches = {match: place for match, place in find(name).items() if not is_passed_over(match, base)}
     if not matches:
         is_pattern = glob.escape(name) != name
         raise InputError(f"{name}: {'no file matches' if is_pattern else 'there is no such file'}.")
-    files = [match for match in matches if Path(match).is_file()]
+    files = [match for match, place in matches.items() if place.is_file()]
     if any(map(is_parquet_name, files)):
-        check_not_versioned(Path(base))
+        check_not_versioned(as_place(base))
     return files or [file for folder in matches for file in folder_parts(folder)]
 
 
 def _base_of(name: str) -> str:
     """The folder that a name spells out: itself, a file's folder, or what stands before a pattern's first wildcard."""
-    if os.path.exists(name):  # noqa: PTH110
-        return name if Path(name).is_dir() else str(Path(name).parent)
-    return str(Path(*itertools.takewhile(lambda folder: glob.escape(folder) == folder, Path(name).parent.parts)))
+    if not exists(name):
+        return str(fixed_part(name))
+    place = as_place(name)
+    return name if place.is_dir() else str(place.parent)
+
+
+def _check_complete(files: list[str]) -> None:
+    for name in files:
+        if name.endswith(f"/{INCOMPLETE}"):
+            folder = as_place(name).parent
+            raise InputError(f"{folder} is incomplete. Wait for the job that writes it, or run that job again.")
 
 
 def _natural_order(name: str) -> tuple[str, str]:

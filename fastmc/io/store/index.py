@@ -16,7 +16,7 @@ from fastmc.errors import InputError
 from fastmc.io.store.mapped_columns import BlockCheck, ColumnWriter, MappedColumn, count_blocks, damaged_store
 from fastmc.runtime import schema as rules
 from fastmc.runtime.archive import read_archive, write_archive
-from fastmc.runtime.locations import FilePath
+from fastmc.runtime.locations import FilePath, Place, resolved
 from fastmc.runtime.schema import checked_array, require
 
 FORMAT = 2
@@ -91,7 +91,7 @@ def file_digest(file: Path) -> str:
     return hashlib.sha256(file.read_bytes()).hexdigest()
 
 
-def is_store(path: Path) -> bool:
+def is_store(path: Place) -> bool:
     """Whether a folder is a store, or what is left of one."""
     present = {name for name in FILES if os.path.isfile(path / name)}  # noqa: PTH113 (Path's can raise)
     return len(present) > 1 or bool(present - {INDEX, CONTENTS})
@@ -99,7 +99,7 @@ def is_store(path: Path) -> bool:
 
 def check_outside_stores(path: FilePath) -> None:
     """Refuse to write inside a store. It holds only its own files, and the next `prepare` replaces it whole."""
-    for folder in Path(path).expanduser().resolve().parents:
+    for folder in resolved(path).parents:
         if is_store(folder):
             raise InputError(f"{path} lies in the store {folder}. Name a place outside it.")
 

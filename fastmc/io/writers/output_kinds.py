@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.csv
@@ -13,6 +12,8 @@ import pyarrow.json
 import pyarrow.parquet
 
 from fastmc.io.store.index import CELL_FILES, CONTENTS, INDEX
+from fastmc.runtime.locations import Place, arrow_source
+from fastmc.runtime.remote_outputs import INCOMPLETE
 
 PART_NAME = "part-{:05d}.parquet"
 
@@ -24,30 +25,30 @@ _BLOCK_BYTES = 1 << 22  # that are parsed at once
 @dataclass(frozen=True)
 class OutputKind:
     name: str  # as a message calls it
-    recognises: Callable[[Path], bool]  # takes the output itself, or a file in its folder
+    recognises: Callable[[Place], bool]  # takes the output itself, or a file in its folder
     is_folder: bool = False
     is_table: bool = False
 
 
-def is_archive(file: Path) -> bool:
+def is_archive(file: Place) -> bool:
     """Whether it begins as fastmc's models, stores and checkpoints do. One that was cut short still does."""
     start = _start(file)
     first_member = start[30:]  # where a zip file names it
     return start.startswith(b"PK\x03\x04") and first_member.startswith(b"fastmc.json")
 
 
-def _is_model(file: Path) -> bool:
+def _is_model(file: Place) -> bool:
     return is_archive(file) and b'"estimator": ' in _start(file)
 
 
-def _is_page(file: Path) -> bool:
+def _is_page(file: Place) -> bool:
     with file.open("rb") as stream:
         size = stream.seek(0, os.SEEK_END)
         stream.seek(max(0, size - _END_BYTES))
         return b"<dt>Made by</dt><dd>fastmc " in stream.read()
 
 
-def _is_store_file(file: Path) -> bool:
+def _is_store_file(file: Place) -> bool:
     """Anybody may call a file index.npz. Beside a store's own files it counts even if it is damaged."""
     if file.name not in (INDEX, CONTENTS):
         return file.name in CELL_FILES
@@ -63,21 +64,23 @@ def _table(name: str, *layouts: str) -> OutputKind:
     return OutputKind(f"a table of {name} that fastmc wrote", lambda file: _has_columns(file, known), is_table=True)
 
 
-def _is_part(file: Path) -> bool:
+def _is_part(file: Place) -> bool:
+    if file.name == INCOMPLETE:  # a job was killed while it exchanged the parts
+        return True
     return bool(_PART.fullmatch(file.name)) and (PREDICTIONS.recognises(file) or LISTS.recognises(file))
 
 
-def _has_columns(file: Path, layouts: re.Pattern[str]) -> bool:
+def _has_columns(file: Place, layouts: re.Pattern[str]) -> bool:
     """Whether the columns have one of these layouts. In text, any line could add a column, so all lines are read."""
 
     def is_known(names: list[str]) -> bool:
         return bool(layouts.fullmatch(" ".join(names)))
 
-    start = _start(file)
     try:
-        if start.startswith(b"PAR1"):
-            return is_known(pyarrow.parquet.read_schema(file).names)
-        first_line = start.partition(b"\n")[0].decode()
+        with pa.input_stream(arrow_source(file), compression=None) as stream:
+            if stream.read(4) == b"PAR1":
+                return is_known(pyarrow.parquet.read_schema(stream).names)
+        first_line = _start(file).partition(b"\n")[0].decode()
         if first_line.startswith("{"):
             keys = list(json.loads(first_line))
             return is_known(keys) and _has_only_keys(file, set(keys))
@@ -88,7 +91,7 @@ def _has_columns(file: Path, layouts: re.Pattern[str]) -> bool:
         return False
 
 
-def _has_only_keys(file: Path, keys: set[str]) -> bool:
+def _has_only_keys(file: Place, keys: set[str]) -> bool:
     """Whether no line of a JSON Lines file has another key."""
     with file.open("rb") as stream:
         while block := stream.read(_BLOCK_BYTES):
@@ -99,11 +102,11 @@ def _has_only_keys(file: Path, keys: set[str]) -> bool:
     return True
 
 
-def _has_even_rows(file: Path, separator: str, first_name: str) -> bool:
+def _has_even_rows(file: Place, separator: str, first_name: str) -> bool:
     """Whether every row of delimited text has as many cells as the header."""
     try:
         with (
-            pa.input_stream(file, compression=None) as stream,
+            pa.input_stream(arrow_source(file), compression=None) as stream,
             pyarrow.csv.open_csv(
                 stream,
                 pyarrow.csv.ReadOptions(use_threads=False, block_size=_BLOCK_BYTES),
@@ -118,7 +121,7 @@ def _has_even_rows(file: Path, separator: str, first_name: str) -> bool:
     return True
 
 
-def _start(file: Path) -> bytes:
+def _start(file: Place) -> bytes:
     with file.open("rb") as stream:
         return stream.read(_END_BYTES)
 

@@ -1,30 +1,32 @@
 """The one rule for every output: it replaces an older one of its kind, and anything else only if the caller says so."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from fastmc.errors import InputError, check_choice
+from fastmc.errors import InputError, StorageError, check_choice
 from fastmc.io.store.index import check_outside_stores
-from fastmc.io.writers.output_kinds import STORE, OutputKind
+from fastmc.io.writers.output_kinds import PARTS, STORE, OutputKind
 from fastmc.runtime.atomic import check_destination, check_folder_destination, folder_entries, replacing_folder
-from fastmc.runtime.locations import FilePath, local_path
+from fastmc.runtime.locations import FilePath, Place, resolved
+from fastmc.runtime.remote_outputs import replacing_parts
+from fastmc.runtime.remote_path import RemotePath, at_once
 
 _HOW_TO_FORCE = "or pass overwrite=True (--force) to replace it."
 
 
-def check_output(path: FilePath, kind: OutputKind, overwrite: bool, inputs: Iterable[Path] = ()) -> Path:
+def check_output(path: FilePath, kind: OutputKind, overwrite: bool, inputs: Iterable[Place] = ()) -> Place:
     """Refuse an output that would replace the wrong thing, and return its real path.
 
     Call it before the work. No option allows replacing one of the `inputs`.
     """
     check_choice("overwrite", overwrite, (True, False))
-    check_outside_stores(local_path(path))
+    check_outside_stores(resolved(path))
     target = check_folder_destination(path) if kind.is_folder else check_destination(path)
     replaced = replaced_files(target)
     for file in inputs:
-        if identity(file.stat()) in replaced:
+        if identity(file) in replaced:
             raise InputError(f"The results would replace {path}, which holds their input {file}. Name another place.")
     if kind.is_folder:
         _check_folder(path, target, kind, overwrite)
@@ -34,32 +36,46 @@ def check_output(path: FilePath, kind: OutputKind, overwrite: bool, inputs: Iter
 
 
 def output_folder(
-    path: FilePath, kind: OutputKind, overwrite: bool, inputs: Iterable[Path] = ()
+    path: FilePath, kind: OutputKind, overwrite: bool, inputs: Iterable[Place] = ()
 ) -> AbstractContextManager[Path]:
     """A scratch folder for a `with` block, after which it takes the place of `path`."""
     check_output(path, kind, overwrite, inputs)
     return replacing_folder(path, lambda: check_output(path, kind, overwrite))
 
 
-def identity(status: os.stat_result) -> tuple[int, int]:
-    """The device and inode, which all names and links of one file share."""
+def output_parts(path: FilePath, overwrite: bool, inputs: Iterable[Place] = ()) -> AbstractContextManager[Place]:
+    """The same for Parquet parts. If `path` is on object storage, so is the scratch folder."""
+    target = resolved(path)
+    if not isinstance(target, RemotePath):
+        return output_folder(path, PARTS, overwrite, inputs)
+    check_output(path, PARTS, overwrite, inputs)
+    return replacing_parts(target, lambda: _check_folder(path, target, PARTS, overwrite))
+
+
+def identity(file: Place | int) -> Hashable:
+    """What all names and links of one file share: its device and inode, or its address. An int is a descriptor."""
+    if isinstance(file, RemotePath):
+        return file
+    status = os.stat(file)  # noqa: PTH116
     return status.st_dev, status.st_ino
 
 
-def replaced_files(target: Path) -> set[tuple[int, int]]:
+def replaced_files(target: Place) -> set[Hashable]:
     """The identities of the files that are lost if `target` is replaced."""
     files = folder_entries(target) if target.is_dir() else [target]
-    return {identity(file.stat()) for file in files if file.exists()}
+    return {identity(file) for file in files if file.exists()}
 
 
-def _check_folder(path: FilePath, target: Path, kind: OutputKind, overwrite: bool) -> None:
+def _check_folder(path: FilePath, target: Place, kind: OutputKind, overwrite: bool) -> None:
     entries = folder_entries(target)
-    foreign = next((entry for entry in entries if not _is_ours(entry, kind)), None)
+    map_entries = at_once if isinstance(target, RemotePath) else map
+    are_ours = map_entries(lambda entry: _is_ours(entry, kind), entries)
+    foreign = next((entry for entry, is_ours in zip(entries, are_ours, strict=True) if not is_ours), None)
     if foreign is None:
         return
     problem = f"{path} holds {foreign.name}, so it is not {kind.name}."
     # A mistake in a script that passes --force must not delete a tree of folders, or the ratings behind a model.
-    if not all(entry.is_file() for entry in entries) or target.samefile(os.curdir):
+    if not all(entry.is_file() for entry in entries) or identity(target) == identity(Path()):
         raise InputError(f"{problem} fastmc never empties the current folder or deletes subfolders. Name a new folder.")
     if kind is not STORE and any(_is_ours(entry, STORE) for entry in entries):
         raise InputError(f"{path} is a store, which only another store may replace. Name a new folder.")
@@ -67,8 +83,10 @@ def _check_folder(path: FilePath, target: Path, kind: OutputKind, overwrite: boo
         raise InputError(f"{problem} Name a new folder, {_HOW_TO_FORCE}")
 
 
-def _is_ours(file: Path, kind: OutputKind) -> bool:
+def _is_ours(file: Place, kind: OutputKind) -> bool:
     try:
         return file.is_file() and kind.recognises(file)
+    except StorageError:
+        raise
     except OSError:  # what cannot be read cannot be recognised
         return False
