@@ -7,12 +7,14 @@ import numpy as np
 from scipy.special import logsumexp
 
 from fastmc._typing import Array
+from fastmc.attacks.blockwise import in_column_order
 from fastmc.attacks.calibration import SizeGroups
 from fastmc.attacks.item_choice import COHERENT_Z, ItemChoice, measure_choice
 from fastmc.attacks.partners import Partners, find_partners
 from fastmc.attacks.rating_statistics import item_statistics
 from fastmc.attacks.timeline import Timeline
 from fastmc.data.ratings import Ratings
+from fastmc.data.rows import SparseRows
 from fastmc.factors.model import Model
 from fastmc.kernels.attacks.leave_one_out import leave_one_out_probabilities
 from fastmc.kernels.attacks.profile_ratios import GLOBAL_STYLE, ITEM_STYLE, N_RATIOS, ItemStatistics, profile_ratios
@@ -39,7 +41,7 @@ class SignalContext:
     is_dislike: Array
     items: ItemStatistics
     model_ratios: Array  # a row for each user, with the columns that `profile_ratios` describes
-    predictions: Array  # for each cell by user: the leave-one-out probability of its level, in steps of 1/255
+    predictions: Array  # for each cell by item: the leave-one-out probability of its level, in steps of 1/255
     seed: int
     workers: Workers
 
@@ -48,7 +50,7 @@ class SignalContext:
         """`model` is a GS1MC model of these ratings."""
         levels = model.scale.levels(ratings.values)
         items = item_statistics(ratings.by_item, levels, workers)
-        model_ratios, predictions = _compare_with_model(model, items, workers)
+        model_ratios, predictions = _compare_with_model(ratings, levels, model, items, workers)
         return cls(
             ratings=ratings,
             levels=levels,
@@ -73,16 +75,10 @@ class SignalContext:
         return SizeGroups(self.ratings.by_user.counts, _MIN_GROUP)
 
     @cached_property
-    def origins(self) -> Array:
-        """For each cell by item, its position among the cells by user."""
-        numbered = self.ratings.by_user.with_codes(np.arange(len(self.ratings), dtype=np.uint32))
-        return numbered.transposed(self.workers).codes
-
-    @cached_property
     def timeline(self) -> Timeline | None:
         """None if the ratings have no times."""
-        times = self.ratings.cells.times
-        return None if times is None else Timeline.of(times)
+        times = self.ratings.cells.time_column
+        return None if times is None else Timeline.of(times, len(self.ratings))
 
     @cached_property
     def choice(self) -> ItemChoice:
@@ -96,7 +92,7 @@ class SignalContext:
 
     @cached_property
     def partners(self) -> Partners:
-        return find_partners(self.ratings, self.levels, self.items.histograms, self.origins, self.seed, self.workers)
+        return find_partners(self.ratings, self.levels, self.items.histograms, self.seed, self.workers)
 
     @cached_property
     def taste_log_ratios(self) -> Array:
@@ -106,23 +102,20 @@ class SignalContext:
         return np.asarray(logsumexp(_TASTE_WEIGHT * styles, axis=1, b=_STYLE_PRIORS))
 
 
-def _compare_with_model(model: Model, statistics: ItemStatistics, workers: Workers) -> tuple[Array, Array]:
-    rows = model.history
-    assert rows is not None
+def _compare_with_model(
+    ratings: Ratings, levels: Array, model: Model, statistics: ItemStatistics, workers: Workers
+) -> tuple[Array, Array]:
     users = model.users.side
-    items = model.items.side
-    ratios = np.empty((rows.n_rows, N_RATIOS), np.float32)
-    predictions = np.empty(rows.n_cells, np.uint8)
-    columns, levels = rows.kernel_cells()
+    items = RowParameters(model.items.side.factors, model.items.side.shifts)
+    ratios = np.empty((len(ratings.users), N_RATIOS), np.float32)
 
-    def compare(block: slice) -> None:
-        indptr = rows.bounds(block)
-        rating_block = RatingBlock(indptr, columns, levels, model.likelihood.table, model.scale.first_like, True)
+    def compare(block: slice, part: SparseRows) -> Array:
+        columns, cell_levels = part.recoded(levels).kernel_cells()
+        cells = RatingBlock(part.indptr, columns, cell_levels, model.likelihood.table, model.scale.first_like, True)
         user_parameters = RowParameters(users.factors[block], users.shifts[block])
-        item_parameters = RowParameters(items.factors, items.shifts)
-        p_level = leave_one_out_probabilities(rating_block, user_parameters, item_parameters, statistics.counts)
-        predictions[indptr[0] : indptr[-1]] = 255 * p_level
-        ratios[block] = profile_ratios(indptr, columns, levels, p_level, statistics)
+        p_level = leave_one_out_probabilities(cells, user_parameters, items, statistics.counts)
+        ratios[block] = profile_ratios(part.indptr, columns, cell_levels, p_level, statistics)
+        return 255 * p_level
 
-    workers.map(compare, rows.blocks)
+    predictions = in_column_order(compare, np.uint8, ratings.by_user, ratings.by_item, workers)
     return ratios, predictions

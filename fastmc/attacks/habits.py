@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmc._typing import Array
+from fastmc.attacks.blockwise import map_parts
 from fastmc.attacks.context import SignalContext
 from fastmc.attacks.rating_statistics import row_sums
 from fastmc.data.rows import SparseRows
@@ -16,7 +17,7 @@ _ITEM_PSEUDO_COUNT = 3  # the mean of all ratings counts as this many, beside an
 class Habit(NamedTuple):
     low: str  # how a reason describes the accounts with a low mean
     high: str
-    terms: Callable[[SparseRows], Array]  # one for each rating of these users
+    terms: Callable[[Array, Array], Array]  # of some ratings, given their items and their codes
 
 
 def habits_of(context: SignalContext) -> list[Habit]:
@@ -29,23 +30,25 @@ def habits_of(context: SignalContext) -> list[Habit]:
     log_counts = np.log(counts, dtype=np.float32)
     extremities = np.abs(2 * positions - 1)
 
-    def residuals(rows: SparseRows) -> Array:
-        return np.asarray(positions.take(rows.codes) - item_means.take(rows.columns))
+    def residuals(items: Array, codes: Array) -> Array:
+        return np.asarray(positions.take(codes) - item_means.take(items))
+
+    def distances(items: Array, codes: Array) -> Array:
+        return np.asarray(np.abs(residuals(items, codes)))
 
     return [
         Habit("rate lower than others do", "rate higher than others do", residuals),
-        Habit("keep close to the items' means", "stray far from the items' means", lambda rows: abs(residuals(rows))),
-        Habit("avoid the ends of the scale", "use the ends of the scale", lambda rows: extremities.take(rows.codes)),
-        Habit("pick little-known items", "pick popular items", lambda rows: log_counts.take(rows.columns)),
+        Habit("keep close to the items' means", "stray far from the items' means", distances),
+        Habit("avoid the ends of the scale", "use the ends of the scale", lambda _, codes: extremities.take(codes)),
+        Habit("pick little-known items", "pick popular items", lambda items, _: log_counts.take(items)),
     ]
 
 
 def profile_sums(context: SignalContext, habit: Habit) -> Array:
     """The sum of the habit's terms for each user."""
-    by_user = context.ratings.by_user
 
-    def sums_of(block: slice) -> Array:
-        rows = by_user.part(block)
-        return np.asarray(np.add.reduceat(habit.terms(rows), rows.indptr[:-1], dtype=np.float64), np.float32)
+    def sums_of(_: slice, rows: SparseRows) -> Array:
+        terms = habit.terms(rows.columns, rows.codes)
+        return np.asarray(np.add.reduceat(terms, rows.indptr[:-1], dtype=np.float64), np.float32)
 
-    return np.concatenate(context.workers.map(sums_of, by_user.blocks))
+    return np.concatenate(map_parts(sums_of, context.ratings.by_user, context.workers))

@@ -1,32 +1,27 @@
 """How well the items of each profile go together, by vectors from the SVD of who rated what."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from fastmc._typing import Array
+from fastmc.attacks.blockwise import map_parts
 from fastmc.attacks.rating_statistics import N_POPULARITY_BINS
-from fastmc.data.array_ops import offsets, recoded
+from fastmc.attacks.submatrix import Submatrix, new_numbers
+from fastmc.data.array_ops import recoded
 from fastmc.data.ratings import Ratings
 from fastmc.data.rows import SparseRows
-from fastmc.kernels.arrays import aligned_zeros, padded_width
+from fastmc.factors.pattern import COUNT_OFFSET, chance_noise
+from fastmc.kernels.arrays import aligned_empty, aligned_zeros, padded_width
 from fastmc.kernels.attacks.profile_ratios import ItemStatistics
 from fastmc.kernels.attacks.row_sums import cell_products
-from fastmc.linalg import (
-    inner,
-    inverse_root,
-    leading_subspace,
-    principal_axes,
-    random_start,
-    scaled,
-    sum_partners,
-    times,
-)
-from fastmc.runtime.workers import Workers, row_blocks
+from fastmc.kernels.linalg.sparse_products import sum_partners
+from fastmc.linalg import inner, inverse_root, leading_subspace, principal_axes, random_start, scaled, times
+from fastmc.runtime.workers import Workers
 
 _RANK = 64
 _N_STEPS = 5  # of subspace iteration
-_COUNT_OFFSET = 5  # keeps rows with few ratings from taking over the SVD
 _N_FOLDS = 5  # more folds give better item vectors, and each costs one SVD
 COHERENT_Z = 3.0  # from here on, a profile is clearly no random pick
 MIN_USERS = 50  # fewer users cannot show what a real profile looks like
@@ -42,35 +37,73 @@ _BINS = slice(_RANK, _RANK + N_POPULARITY_BINS)
 _SQUARED_NORM = _BINS.stop
 
 
+@dataclass(frozen=True)
+class ItemTables:
+    """An item table for each fold of users, from the ratings of the other folds. So no profile supports itself."""
+
+    folds: Array  # of each user
+    table_rows: Array  # of each item; the items without a vector share a last row of zeros
+    tables: Array  # (folds, rows, columns)
+    traces: Array  # (folds, bins, bins), as `_fill_table` gives them
+
+    @classmethod
+    def of(cls, ratings: Ratings, statistics: ItemStatistics, seed: int, workers: Workers) -> "ItemTables":
+        n_users = len(ratings.users)
+        n_ids = n_users + len(ratings.items)
+        items = _busiest(statistics.counts, int(_KEPT_ITEM_SHARE * n_ids))
+        users = _busiest(ratings.by_user.counts, int(_KEPT_USER_SHARE * n_ids))
+        folds = (np.random.default_rng(seed).permutation(n_users) % _N_FOLDS).astype(np.uint8)
+        tables = aligned_zeros(_N_FOLDS, len(items) + 1, padded_width(_SQUARED_NORM + 1))
+        traces = np.zeros((_N_FOLDS, N_POPULARITY_BINS, N_POPULARITY_BINS))
+        if n_users >= MIN_USERS:
+            for fold, table in enumerate(tables):
+                vectors = _item_vectors(ratings, users[folds[users] != fold], items, seed, workers)
+                traces[fold] = _fill_table(vectors, statistics.bins[items], statistics.counts[items], table, workers)
+        return cls(folds, new_numbers(items, len(ratings.items)), tables, traces)
+
+    def z_scores(self, users: slice, profiles: SparseRows) -> Array:
+        """Two rows: the coherence of these users' profiles, and the lengths that it rests on."""
+        _, sums = self._sums(users, profiles)
+        out = np.zeros((2, profiles.n_rows))
+        for fold, traces in enumerate(self.traces):
+            rows = np.flatnonzero((self.folds[users] == fold) & (profiles.counts > 1))
+            out[:, rows] = _z_scores(sums[rows], traces)
+        return out
+
+    def affinities(self, users: slice, profiles: SparseRows) -> Array:
+        """For each rating of these users: the sum of the item's similarities to the user's other items."""
+        rows, sums = self._sums(users, profiles)
+        products = np.empty(profiles.n_cells, np.float32)
+        cell_products(profiles.indptr, rows, sums, self._stacked, _RANK, products)
+        products -= self._stacked[rows, _SQUARED_NORM]
+        products[profiles.indptr[:-1][profiles.counts == 1]] = 0  # and not a rounding error
+        return products
+
+    @property
+    def _stacked(self) -> Array:
+        return self.tables.reshape(-1, self.tables.shape[2])
+
+    def _sums(self, users: slice, profiles: SparseRows) -> tuple[Array, Array]:
+        """Each rating's row in the stacked tables, and each user's sum of these rows."""
+        first_rows = self.folds[users].astype(np.uint32) * np.uint32(self.tables.shape[1])
+        rows = recoded(profiles.columns, self.table_rows) + first_rows.repeat(profiles.counts)
+        sums = aligned_empty(profiles.n_rows, self.tables.shape[2])
+        sum_partners(profiles.indptr, rows, self._stacked, sums)
+        return rows, sums
+
+
 class ItemChoice(NamedTuple):
     """What the choice of items shows."""
 
     coherence: Array  # for each user: a z-score against random items of equal popularity
     lengths: Array  # for each user: the number of items that the score rests on
-    affinities: Array  # for each cell by user: the sum of the item's similarities to the user's other items
+    tables: ItemTables
 
 
 def measure_choice(ratings: Ratings, statistics: ItemStatistics, seed: int, workers: Workers) -> ItemChoice:
-    """Each fold of users is measured with item vectors from the other folds, so that no profile supports itself."""
-    by_user = ratings.by_user
-    n_users = by_user.n_rows
-    choice = ItemChoice(np.zeros(n_users), np.zeros(n_users, np.float32), np.zeros(len(ratings), np.float32))
-    if n_users < MIN_USERS:
-        return choice
-    n_ids = n_users + len(ratings.items)
-    items = _busiest(statistics.counts, int(_KEPT_ITEM_SHARE * n_ids))
-    users = _busiest(by_user.counts, int(_KEPT_USER_SHARE * n_ids))
-    table_rows = np.full(len(ratings.items), len(items), np.uint32)  # the other items share a last row of zeros
-    table_rows[items] = np.arange(len(items))
-
-    folds = (np.random.default_rng(seed).permutation(n_users) % _N_FOLDS).astype(np.uint8)
-    for fold in range(_N_FOLDS):
-        training = _with_columns(ratings, users[folds[users] != fold], table_rows, len(items))
-        vectors = _item_vectors(training, seed, workers)
-        table, traces = _item_table(vectors, statistics.bins[items], statistics.counts[items], workers)
-        held_out = np.flatnonzero((folds == fold) & (by_user.counts > 1))
-        _measure_users(ratings, held_out, table_rows, table, traces, choice, workers)
-    return choice
+    tables = ItemTables.of(ratings, statistics, seed, workers)
+    coherence, lengths = np.hstack(map_parts(tables.z_scores, ratings.by_user, workers))
+    return ItemChoice(coherence, lengths, tables)
 
 
 def _busiest(counts: Array, n_kept: int) -> Array:
@@ -79,53 +112,46 @@ def _busiest(counts: Array, n_kept: int) -> Array:
     return np.sort(rows[np.argsort(-counts[rows], kind="stable")[: max(n_kept, _ALWAYS_KEPT)]])
 
 
-def _with_columns(ratings: Ratings, users: Array, new_columns: Array, n_columns: int) -> SparseRows:
-    """The rows of these users with their columns renumbered, and without the columns from `n_columns` on."""
-    is_user = np.zeros(len(ratings.users), bool)
-    is_user[users] = True
-    keep = is_user.repeat(ratings.by_user.counts)
-    keep &= recoded(ratings.by_user.columns, new_columns < n_columns)
-    rows = ratings.by_user.select(keep).without_empty_rows()
-    return SparseRows(rows.indptr, recoded(rows.columns, new_columns), rows.codes, n_columns)
-
-
-def _item_vectors(by_user: SparseRows, seed: int, workers: Workers) -> Array:
-    """A vector for each column. Components that chance would explain are shrunk to 0."""
-    if not by_user.n_cells:
-        return aligned_zeros(by_user.n_columns, _RANK)
-    by_item = by_user.transposed(workers)
-    user_weights = (1 / (by_user.counts + _COUNT_OFFSET)).astype(np.float32)
-    item_scales = (1 / np.sqrt(by_item.counts + _COUNT_OFFSET)).astype(np.float32)
-    user_sums = aligned_zeros(by_user.n_rows, _RANK)
+def _item_vectors(ratings: Ratings, users: Array, items: Array, seed: int, workers: Workers) -> Array:
+    """A vector for each of the items, from these users' ratings. What chance would explain is shrunk to 0."""
+    by_user = Submatrix(ratings.by_user, users, items, workers)
+    by_item = Submatrix(ratings.by_item, items, users, workers)
+    user_counts = by_user.counts()
+    item_counts = by_item.counts()
+    if not user_counts.any():
+        return aligned_zeros(len(items), _RANK)
+    user_weights = (1 / (user_counts + COUNT_OFFSET)).astype(np.float32)
+    item_scales = (1 / np.sqrt(item_counts + COUNT_OFFSET)).astype(np.float32)
+    user_sums = aligned_empty(len(users), _RANK)
 
     def gram_product(basis: Array) -> Array:
-        sum_partners(by_user, scaled(basis, item_scales, workers), workers, user_weights, out=user_sums)
-        return sum_partners(by_item, user_sums, workers, item_scales)
+        by_user.sum_partners(scaled(basis, item_scales, workers), user_weights, user_sums)
+        return by_item.sum_partners(user_sums, item_scales, aligned_empty(len(items), _RANK))
 
-    start = random_start(by_item.n_rows, _RANK, seed)
+    start = random_start(len(items), _RANK, seed)
     basis, _ = leading_subspace(gram_product, start, _N_STEPS - 1, workers)
     image = gram_product(basis)
     squares, rotation = principal_axes(inner(basis, image, workers))
-    weights = np.sqrt(_denoised_strengths(squares, by_user.counts, by_item.counts)) * inverse_root(squares) ** 2
+    weights = np.sqrt(_denoised_strengths(squares, user_counts, item_counts)) * inverse_root(squares) ** 2
     weights[0] = 0  # the first component is popularity
     return times(image, rotation * weights, workers)
 
 
 def _denoised_strengths(squares: Array, user_counts: Array, item_counts: Array) -> Array:
     """Singular values after the best shrinker for white noise, at half the noise of independent picks."""
-    user_noise, item_noise = ((c / (c + _COUNT_OFFSET)).sum() / c.sum() / 2 for c in (user_counts, item_counts))
+    user_noise = chance_noise(user_counts) / 2
+    item_noise = chance_noise(item_counts) / 2
     excess = np.maximum(squares - user_noise - item_noise, 0)
     return np.asarray(np.sqrt(np.maximum(excess**2 - 4 * user_noise * item_noise, 0)) * inverse_root(squares))
 
 
-def _item_table(vectors: Array, bins: Array, counts: Array, workers: Workers) -> tuple[Array, Array]:
-    """The item table, and the trace tr(CD) for the covariance matrices C and D of any two popularity bins.
+def _fill_table(vectors: Array, bins: Array, counts: Array, table: Array, workers: Workers) -> Array:
+    """Fill an item table. Returns the trace tr(CD) for the covariance matrices C and D of any two popularity bins.
 
     The vectors get unit length, and are then centred within their bin. So popularity alone makes nothing coherent.
     """
     norms = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
     is_known = norms > 1e-6 * norms.max(initial=0)  # the other items keep a row of zeros
-    table = aligned_zeros(len(vectors) + 1, padded_width(_SQUARED_NORM + 1))
 
     def fill_bin(item_bin: int) -> Array:
         """Fill the rows of one bin, and return its covariance matrix."""
@@ -140,25 +166,7 @@ def _item_table(vectors: Array, bins: Array, counts: Array, workers: Workers) ->
         return np.asarray(centred.T @ centred, np.float64).ravel()
 
     covariances = np.array(workers.map(fill_bin, range(N_POPULARITY_BINS)))
-    return table, covariances @ covariances.T
-
-
-def _measure_users(
-    ratings: Ratings, users: Array, table_rows: Array, table: Array, traces: Array, out: ItemChoice, workers: Workers
-) -> None:
-    by_user = ratings.by_user
-
-    def measure(block: slice) -> None:
-        indptr, places = by_user.places_of(users[block])
-        items, codes = by_user.cells(places)
-        rows = SparseRows(indptr, table_rows[items], codes, len(table))
-        sums = sum_partners(rows, table, Workers(1))
-        out.coherence[users[block]], out.lengths[users[block]] = _z_scores(sums, traces)
-        products = np.empty(rows.n_cells, np.float32)
-        cell_products(indptr, rows.columns, sums, table, _RANK, products)
-        out.affinities[places] = products - table[rows.columns, _SQUARED_NORM]
-
-    workers.map(measure, row_blocks(offsets(by_user.counts[users])))
+    return np.asarray(covariances @ covariances.T)
 
 
 def _z_scores(sums: Array, traces: Array) -> tuple[Array, Array]:

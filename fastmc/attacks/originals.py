@@ -52,7 +52,7 @@ def _cells_of(context: SignalContext, families: "pd.Series[int]") -> pd.DataFram
     cells = members.loc[members.index.repeat(by_user.counts[users])].reset_index(drop=True)
     cells = cells.assign(item=items, level=context.levels[codes], time=np.nan)
     cells["is_extreme"] = cells["level"].isin([0, context.levels.max()])
-    times = context.ratings.cells.times
+    times = context.ratings.cells.time_column
     if context.timeline is not None and times is not None:
         cells["time"] = context.timeline.repaired(times[places])
     cells["n_holders"] = cells.groupby(["family", "item", "level"])["user"].transform("size")

@@ -5,8 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmc._typing import Array
+from fastmc.attacks.blockwise import cell_array, cells_of, in_column_order, map_parts
 from fastmc.data.array_ops import recoded
 from fastmc.data.ratings import Ratings
+from fastmc.data.rows import ReadableRows, SparseRows
 from fastmc.kernels.arrays import read_only
 from fastmc.kernels.attacks import twin_search
 from fastmc.kernels.attacks.twin_search import N_PARTNERS, SAME_ITEMS, SAME_RATINGS, Seating
@@ -31,11 +33,9 @@ class Partners(NamedTuple):
     n_last_equal: Array  # and with the least alike of the partners that were compared
 
 
-def find_partners(
-    ratings: Ratings, levels: Array, histograms: Array, origins: Array, seed: int, workers: Workers
-) -> Partners:
-    """`origins` holds, for each cell by item, its position among the cells by user."""
-    seating = seating_of(ratings, levels, histograms, origins, seed, workers)
+def find_partners(ratings: Ratings, levels: Array, histograms: Array, seed: int, workers: Workers) -> Partners:
+    """`levels` holds the level of each distinct rating value."""
+    seating = seating_of(ratings, levels, histograms, seed, workers)
     n_users = len(ratings.users)
     partners = Partners(*np.zeros((4, n_users), np.float32), *np.zeros((5, n_users), np.int32))
     compared = np.flatnonzero(ratings.by_user.counts >= _MIN_LENGTH)
@@ -56,34 +56,52 @@ def find_partners(
     return partners
 
 
-def seating_of(
-    ratings: Ratings, levels: Array, histograms: Array, origins: Array, seed: int, workers: Workers
-) -> Seating:
+def seating_of(ratings: Ratings, levels: Array, histograms: Array, seed: int, workers: Workers) -> Seating:
+    """The search reads these arrays at any place, so it cannot go block by block."""
     by_user = ratings.by_user
     by_item = ratings.by_item
-    cell_levels = read_only(recoded(by_user.codes, levels))
-    seated_cells = np.zeros(len(ratings), np.uint32)
-    seats = np.empty(len(ratings), np.uint32)
-    users_of_cells = by_user.row_numbers()
+    seated_users = cell_array(by_item, np.uint32)
 
-    def seat(block: slice) -> None:
-        bounds = read_only(by_item.bounds(block))
+    def seat(block: slice, part: SparseRows) -> None:
+        cells = cells_of(by_item, block)
         starts = np.empty((2, histograms.shape[1] + 1), np.int64)
-        twin_search.assign_seats(bounds, origins, cell_levels, seed % 2**32, starts, seated_cells)
-        cells = seated_cells[bounds[0] : bounds[-1]]
-        seats[cells] = np.arange(bounds[0], bounds[-1], dtype=np.uint32)
-        cells[:] = users_of_cells[cells]  # from here on, the array holds the seated users
+        users, cell_levels = part.recoded(levels).kernel_cells()
+        twin_search.assign_seats(
+            part.indptr, users, cell_levels, seed % 2**32 + cells.start, starts, seated_users[cells]
+        )
 
-    workers.map(seat, by_item.blocks)
+    map_parts(seat, by_item, workers)
+    no_codes = np.broadcast_to(np.uint8(0), len(ratings))
+    by_seat = SparseRows(by_item.indptr, seated_users, no_codes, by_user.n_rows)
+    seats = in_column_order(lambda _, part: _positions_in_rows(part), np.uint32, by_seat, by_user, workers)
+    items, cell_levels = _whole_profiles(by_user, levels, workers).kernel_cells()
     return Seating(
         indptr=read_only(by_user.indptr),
-        items=read_only(by_user.columns),
+        items=items,
         levels=cell_levels,
         seats=seats,
-        seated_users=seated_cells,
+        seated_users=seated_users,
         item_indptr=read_only(by_item.indptr),
         histograms=histograms,
     )
+
+
+def _positions_in_rows(rows: SparseRows) -> Array:
+    return np.asarray(np.arange(rows.n_cells) - rows.indptr[:-1].repeat(rows.counts))
+
+
+def _whole_profiles(by_user: ReadableRows, levels: Array, workers: Workers) -> ReadableRows:
+    """The ratings as levels, in one array of columns and one of codes. A store need not hold them in one piece."""
+    if not by_user.is_stored:
+        return by_user.recoded(levels)
+    out = SparseRows(by_user.indptr, cell_array(by_user, np.uint32), cell_array(by_user, np.uint8), by_user.n_columns)
+
+    def copy(block: slice, part: SparseRows) -> None:
+        out.columns[cells_of(by_user, block)] = part.columns
+        out.codes[cells_of(by_user, block)] = recoded(part.codes, levels)
+
+    map_parts(copy, by_user, workers)
+    return out
 
 
 def _summary(comparisons: Array) -> Partners:

@@ -8,6 +8,7 @@ from fastmc._typing import Array
 from fastmc.data.ratings import Ratings
 from fastmc.data.rows import ReadableRows
 from fastmc.data.scale import Scale
+from fastmc.kernels.arrays import read_only
 from fastmc.kernels.attacks.profile_ratios import ItemStatistics
 from fastmc.kernels.attacks.row_sums import count_levels, weighted_sums
 from fastmc.runtime.workers import Workers
@@ -22,7 +23,8 @@ def row_sums(rows: ReadableRows, values: Array, workers: Workers, column_weights
     sums = np.empty(rows.n_rows)
 
     def sum_block(block: slice) -> None:
-        weighted_sums(rows.bounds(block), *rows.kernel_cells(), values, weights, sums[block])
+        part = rows.part(block)
+        weighted_sums(part.indptr, *part.kernel_cells(), values, weights, sums[block])
 
     workers.map(sum_block, rows.blocks)
     return sums
@@ -33,7 +35,8 @@ def item_statistics(by_item: ReadableRows, levels: Array, workers: Workers) -> I
     histograms = np.zeros((by_item.n_rows, int(levels.max()) + 1), np.int32)
 
     def count_block(block: slice) -> None:
-        count_levels(by_item.bounds(block), by_item.codes, levels, histograms[block])
+        part = by_item.part(block)
+        count_levels(part.indptr, read_only(part.codes), levels, histograms[block])
 
     workers.map(count_block, by_item.blocks)
     bins = _popularity_bins(by_item.counts)

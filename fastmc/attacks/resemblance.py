@@ -12,6 +12,7 @@ import scipy.linalg
 import scipy.sparse
 
 from fastmc._typing import Array
+from fastmc.attacks.blockwise import small_blocks
 from fastmc.attacks.context import SignalContext
 from fastmc.attacks.habits import habits_of, profile_sums
 from fastmc.attacks.known_accounts import KnownAccounts
@@ -146,7 +147,7 @@ def _first_and_last_times(context: SignalContext) -> Iterator[Array]:
         repaired = timeline.repaired(times[bounds[0] : bounds[-1]])
         return np.array([extreme.reduceat(repaired, bounds[:-1] - bounds[0]) for extreme in (np.fmin, np.fmax)])
 
-    yield from np.hstack(context.workers.map(of_block, by_user.blocks))
+    yield from np.hstack(context.workers.map(of_block, small_blocks(by_user.counts)))
 
 
 def _centred_ranks(values: Array) -> Array:

@@ -1,14 +1,17 @@
 """Puts the ratings' times on one scale, so that a few wrong ones cannot stretch it."""
 
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from fastmc._typing import Array
 from fastmc.attacks.timed_ratings import known_times
+from fastmc.data.cells import Sliceable
 from fastmc.runtime.workers import spans
 
 _SAMPLE_SIZE = 100_000  # enough for the median and the quantiles
+_SPAN_LENGTH = 1 << 16  # a repair makes several copies of its times, and these should stay in the cache
 _UNIT_RATIO = 1000.0  # between seconds, milliseconds, microseconds and nanoseconds
 # Nearly all Unix times lie within a factor of 2 of their median. Times that count from a site's launch do not.
 _UNIX_FACTOR = 2.0
@@ -36,13 +39,17 @@ class Timeline:
     moved_late_times: Array = field(default_factory=lambda: np.array([np.inf]))
 
     @classmethod
-    def of(cls, times: Array) -> "Timeline":
-        sample = times[known_times(times)]
-        sample = sample[:: len(sample) // _SAMPLE_SIZE + 1].copy()  # the copy frees the full array
+    def of(cls, times: Sliceable, n_times: int) -> "Timeline":
+        def known_parts() -> Iterator[Array]:
+            for span in time_spans(n_times):
+                part = times[span]
+                yield part[known_times(part)]
+
+        sample = even_sample(known_parts(), sum(map(len, known_parts())), _SAMPLE_SIZE)
         in_one_unit = cls(_unix_median(sample))
         sample = in_one_unit.repaired(sample)
         core = _core_period(sample[np.isfinite(sample)])
-        return in_one_unit if core is None else in_one_unit._with_main_period(times, *core)
+        return in_one_unit if core is None else in_one_unit._with_main_period(known_parts, *core)
 
     def repaired(self, times: Array) -> Array:
         """Any of the times as float64, with NaN for those that are empty or meaningless."""
@@ -58,23 +65,41 @@ class Timeline:
         """A mask of the times that are neither empty nor stray."""
         return np.asarray(self.repaired(times) == times.astype(np.float64))
 
-    def _with_main_period(self, times: Array, core_start: float, core_end: float) -> "Timeline":
+    def _with_main_period(self, parts: Callable[[], Iterator[Array]], core_start: float, core_end: float) -> "Timeline":
         """The main period reaches from the core outwards, as far as the first long gap on each side."""
-        parts = [np.array([core_start, core_end])]
-        for span in spans(len(times)):
-            values = self.repaired(times[span])
-            parts.append(np.unique(values[(values < core_start) | (values > core_end)]))
-        outer_times = np.unique(np.concatenate(parts))
-        earlier = outer_times[outer_times <= core_start][::-1]
-        later = outer_times[outer_times >= core_end]
-
         core_length = core_end - core_start
         max_gap = _MAX_GAP * core_length
+        outer_times = np.empty(0)
+        for values in map(self.repaired, parts()):
+            outer_times = np.union1d(outer_times, values[(values < core_start) | (values > core_end)])
+            outer_times = _beside_gaps(outer_times, max_gap)
+        earlier = np.append(core_start, outer_times[outer_times < core_start][::-1])
+        later = np.append(core_end, outer_times[outer_times > core_end])
         first_time = float(earlier[_last_before_gap(earlier, max_gap)])
+
         late_times = later[_last_before_gap(later, max_gap) :]
+        if len(late_times) > 1:  # each of them counts, and not only those beside a gap
+            late_parts = [np.unique(values[values >= late_times[0]]) for values in map(self.repaired, parts())]
+            late_times = np.unique(np.concatenate([late_times, *late_parts]))
         steps = np.minimum(np.diff(late_times), _ROOM_FOR_LATE_TIMES * core_length / len(late_times))
         moved = late_times[0] + np.append(0, np.cumsum(steps))
         return replace(self, first_time=first_time, late_times=late_times, moved_late_times=moved)
+
+
+def time_spans(n_times: int) -> list[slice]:
+    """The times in parts that are repaired together."""
+    return spans(n_times, _SPAN_LENGTH)
+
+
+def even_sample(parts: Iterable[Array], n_values: int, max_size: int) -> Array:
+    """Values at equal steps, from parts that hold `n_values` together."""
+    step = n_values // max_size + 1
+    samples = []
+    n_earlier = 0
+    for part in parts:
+        samples.append(part[-n_earlier % step :: step].copy())  # the copy frees the part
+        n_earlier += len(part)
+    return np.concatenate(samples)
 
 
 def _unix_median(sample: Array) -> float | None:
@@ -116,6 +141,15 @@ def _core_period(sample: Array) -> tuple[float, float] | None:
     start = max(ordered[n_trimmed], distinct[1])
     end = min(ordered[-1 - n_trimmed], distinct[-2])
     return (float(start), float(end)) if start < end else None
+
+
+def _beside_gaps(sorted_times: Array, max_gap: float) -> Array:
+    """The first and the last time in each period of this length. They leave the same gaps above it as all times do."""
+    with np.errstate(over="ignore"):
+        periods = np.floor(sorted_times / max_gap)
+    is_inner = np.zeros(len(periods), bool)
+    is_inner[1:-1] = periods[:-2] == periods[2:]
+    return np.asarray(sorted_times[~is_inner])
 
 
 def _last_before_gap(sorted_times: Array, max_gap: float) -> int:

@@ -29,8 +29,10 @@ class DetectOptions:
         """The arguments that both estimators and `simulate_attack` take."""
         return {"like_at": parse_like_at(self.like_at), "scale": self.scale, "random_state": self.seed}
 
-    def fit_detector(self, ratings: "fastmc.Ratings", threads: int | None, output: Output, **known: Any) -> "Findings":
-        """Fit with a progress bar, and show the summary. `known` holds the lists of known accounts."""
+    def fit_detector(
+        self, ratings: "fastmc.Ratings", threads: int | None, output: Output, **options: Any
+    ) -> "Findings":
+        """Fit with a progress bar, and show the summary. `options` go to `fit`."""
         from fastmc.data.scale import Scale
         from fastmc.estimators.plain_detector import PlainDetector
 
@@ -38,7 +40,7 @@ class DetectOptions:
         output.note(f"scale: {scale}")
         estimator_class = PlainDetector if self.method == "detector" else fastmc.UMA
         with output.progress("Looking for fakes"):
-            detector = estimator_class(**self.parameters(), n_jobs=threads).fit(ratings, **known)
+            detector = estimator_class(**self.parameters(), n_jobs=threads).fit(ratings, **options)
         output.show(detector.summary())
         output.record(
             scale=scale_facts(scale),

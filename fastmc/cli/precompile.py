@@ -169,7 +169,7 @@ def _run_subspace_clustering() -> None:
 
 
 def _run_detection(ratings: fastmc.Ratings) -> None:
-    attack = fastmc.simulate_attack(ratings, kinds=("average", "camouflaged"), per_target=10, burst=0.005)
+    attack = fastmc.simulate_attack(ratings, kinds=("average", "camouflaged", "ring"), per_target=10, burst=0.005)
     for examined in attack.ratings, ratings:
         fastmc.AttackDetector().fit(examined)
         fastmc.UMA(max_iter=3).fit(examined)

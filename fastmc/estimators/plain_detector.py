@@ -23,14 +23,14 @@ from fastmc.errors import InputError, check_seed
 from fastmc.estimators.plain_gs1mc import PlainGS1MC
 from fastmc.io.store.stored_rows import check_copies_agree
 from fastmc.runtime.memory import check_memory
+from fastmc.runtime.scratch import check_scratch_space
 from fastmc.runtime.workers import Workers
 
 logger = logging.getLogger("fastmc")
 
-# The memory that a search needs at its peak, beside the ratings. Its inner fit checks for itself.
-_BYTES_PER_RATING = 28
+# What a search needs at its peak, beside the ratings. Its inner fit checks for itself.
+_BYTES_PER_RATING = 14  # in memory, or in temporary files if the ratings are in a store
 _BYTES_PER_ID = 240
-_MAX_RATINGS = 2**32 - 1  # a rating's position is kept in 32 bits
 
 
 class PlainDetector(Findings):
@@ -59,7 +59,9 @@ class PlainDetector(Findings):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None, *, known_fake: Any = None, known_genuine: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any = None, *, known_fake: Any = None, known_genuine: Any = None, client: Any = None
+    ) -> Self:
         """Examine ratings.
 
         Parameters
@@ -71,6 +73,9 @@ class PlainDetector(Findings):
         known_fake, known_genuine : id, list of ids or None, default=None
             Users who are known to be fake, and to be genuine. They get the scores 1 and 0, and the users who are not
             flagged are ranked by how much they resemble them. Ids without ratings are counted in the summary.
+        client : distributed.Client, str or None, default=None
+            A Dask Client, or a scheduler's address, whose workers fit the detector's GS1MC model to a store. The
+            search itself runs on this machine's threads.
 
         Returns
         -------
@@ -84,26 +89,29 @@ class PlainDetector(Findings):
             known = KnownAccounts.of(ratings.users, known_fake, known_genuine, workers)
             _check_size(ratings)
             check_copies_agree(ratings.by_user, ratings.by_item, workers)
-            context = self._signal_context(ratings, seed, workers)
+            context = self._signal_context(ratings, client, seed, workers)
             self._set_findings(ratings, detect_attacks(context, self.signals, known))
         logger.info("flagged %d of %d users", self.users_["flagged"].sum(), len(self.users_))
         return self
 
-    def _signal_context(self, ratings: Ratings, seed: int, workers: Workers) -> SignalContext:
+    def _signal_context(self, ratings: Ratings, client: Any, seed: int, workers: Workers) -> SignalContext:
         """The model is freed on return, before the signals need their memory."""
         estimator = PlainGS1MC(like_at=self.like_at, scale=self.scale, n_jobs=self.n_jobs, random_state=seed)
-        return SignalContext.of(ratings, estimator.fit(ratings).model_, seed, workers)
+        return SignalContext.of(ratings, estimator.fit(ratings, client=client).model_, seed, workers)
 
 
-def needed_bytes(n_ratings: int, n_ids: int) -> int:
-    return _BYTES_PER_RATING * n_ratings + _BYTES_PER_ID * n_ids
+def needed_bytes(n_ratings_in_memory: int, n_ids: int) -> int:
+    return _BYTES_PER_RATING * n_ratings_in_memory + _BYTES_PER_ID * n_ids
 
 
 def _check_size(ratings: Ratings) -> None:
-    if len(ratings) > _MAX_RATINGS:
-        raise InputError(f"The detector takes up to {_MAX_RATINGS:,} ratings, not {len(ratings):,}. Examine a part.")
-    n_bytes = needed_bytes(len(ratings), len(ratings.users) + len(ratings.items))
-    check_memory(n_bytes, f"Examining {len(ratings):,} ratings", "Use fewer ratings, or a larger machine.")
+    job = f"Examining {len(ratings):,} ratings"
+    n_ids = len(ratings.users) + len(ratings.items)
+    if ratings.by_user.is_stored:
+        check_memory(needed_bytes(0, n_ids), job, "Use fewer users and items, or a larger machine.")
+        check_scratch_space(_BYTES_PER_RATING * len(ratings), job)
+    else:
+        check_memory(needed_bytes(len(ratings), n_ids), job, "Use a store (fastmc.prepare), or a larger machine.")
 
 
 def _check_signals(signals: tuple[Any, ...]) -> None:

@@ -123,9 +123,14 @@ def damping(counts: Array) -> Array:
     return np.asarray(1 / np.sqrt(counts[:, None] + COUNT_OFFSET), np.float32)
 
 
+def chance_noise(counts: Array) -> float:
+    """What one side adds to the squared strengths of a pattern in which people pick by popularity alone."""
+    return float((counts / (counts + COUNT_OFFSET)).sum() / counts.sum())
+
+
 def chance_strength(user_counts: Array, item_counts: Array) -> float:
     """About the second strength of a pattern in which people pick by popularity alone."""
-    return math.sqrt(_noise(user_counts)) + math.sqrt(_noise(item_counts))
+    return math.sqrt(chance_noise(user_counts)) + math.sqrt(chance_noise(item_counts))
 
 
 def pattern_covariates(vectors: Array, out: Array | None = None) -> Array:
@@ -143,10 +148,6 @@ def damped_covariates(vectors: Array, counts: Array) -> Array:
     lengths = np.sqrt(np.einsum("ij,ij->i", weighted, weighted))[:, None] * scales
     weighted *= scales / np.sqrt(lengths + 1e-12)
     return weighted
-
-
-def _noise(counts: Array) -> float:
-    return float((counts / (counts + COUNT_OFFSET)).sum() / counts.sum())
 
 
 def _places_in(core_rows: Array, rows: Array) -> Array:

@@ -26,7 +26,7 @@ class Seating(NamedTuple):
     indptr: Array
     items: Array
     levels: Array
-    seats: Array  # of each rating
+    seats: Array  # of each rating, counted from its item's first seat
     seated_users: Array  # for each seat; an item's seats are its cells in the ratings by item
     item_indptr: Array
     histograms: Array  # (items, levels)
@@ -53,25 +53,25 @@ def new_scratch(n_users: int, n_items: int) -> TwinScratch:
 
 
 @kernel
-def assign_seats(indptr: Array, origins: Array, levels: Array, seed: int, starts: Array, out: Array) -> None:
-    """Fill `out` with each item's `origins`, shuffled and then sorted by level.
+def assign_seats(indptr: Array, users: Array, levels: Array, seed: int, starts: Array, out: Array) -> None:
+    """Fill `out` with each item's `users`, shuffled and then sorted by their `levels`.
 
-    `origins` are positions in `levels`. `starts` is scratch of the shape (2, levels + 1).
+    A cell's draw depends only on `seed` plus its position. `starts` is scratch of the shape (2, levels + 1).
     """
     for row in range(len(indptr) - 1):
         for level in range(starts.shape[1]):
             starts[0, level] = starts[1, level] = 0
         for cell in range(indptr[row], indptr[row + 1]):
-            starts[0, levels[origins[cell]] + 1] += 1
+            starts[0, levels[cell] + 1] += 1
         starts[0, 0] = indptr[row]
         for level in range(1, starts.shape[1]):
             starts[0, level] += starts[0, level - 1]
         for cell in range(indptr[row], indptr[row + 1]):
-            level = levels[origins[cell]]
+            level = levels[cell]
             n_seated = starts[1, level]
             seat = starts[0, level] + _random_below(n_seated + 1, cell + seed)
             out[starts[0, level] + n_seated] = out[seat]
-            out[seat] = origins[cell]
+            out[seat] = users[cell]
             starts[1, level] += 1
 
 
@@ -109,7 +109,7 @@ def _count_meetings(seating: Seating, user: int, scratch: TwinScratch) -> int:
     n_met = 0
     for cell in range(seating.indptr[user], seating.indptr[user + 1]):
         item = seating.items[np.uintp(cell)]
-        own_seat = np.int64(seating.seats[np.uintp(cell)])
+        own_seat = seating.item_indptr[item] + seating.seats[np.uintp(cell)]
         first = max(own_seat - REACH, seating.item_indptr[item])
         for seat in range(first, min(own_seat + REACH + 1, seating.item_indptr[item + 1])):
             other = seating.seated_users[np.uintp(seat)]

@@ -91,14 +91,14 @@ def test_an_early_stray_gives_a_new_item_no_past(early):
     ids=["unix", "days", "years", "two waves", "fast growth"],
 )
 def test_correct_times_stay_as_they_are(times):
-    assert_array_equal(Timeline.of(times).repaired(times), times)
+    assert_array_equal(Timeline.of(times, len(times)).repaired(times), times)
 
 
 def test_other_units_are_converted_to_the_usual_one():
     correct = 1000.0 * (LAUNCH + shop().time.to_numpy())
     times = correct * np.append([1e-3, 1e3, 1e6, 0], np.ones(len(correct) - 4))
     correct[3] = np.nan
-    assert_allclose(Timeline.of(times).repaired(times), correct, rtol=1e-15)
+    assert_allclose(Timeline.of(times, len(times)).repaired(times), correct, rtol=1e-15)
 
 
 @pytest.mark.parametrize("kind", STRAYS)

@@ -33,6 +33,7 @@ from fastmc.runtime.workers import Workers
         ("evaluate ratings.csv --model model.fastmc --store store", "--store does not apply"),
         ("cluster ratings.csv --no-history", "--model-out"),
         ("detect ratings.csv --titles ratings.csv --json", "--json keeps ids"),
+        ("detect ratings.csv --method uma --scheduler tcp://127.0.0.1:1", "UMA uses no cluster"),
         ("simulate ratings.csv --no-detect --method uma --out new.csv", "runs none"),
         ("simulate ratings.csv --kinds copied --filler-ratio 0.1", "--filler-ratio must go with"),
         ("simulate ratings.csv --kinds hired,hired=3", "names a kind twice"),

@@ -1,20 +1,26 @@
 """The kernels of the general signals, each compared with plain NumPy."""
 
 import itertools
+from unittest import mock
 
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import brentq
+from scipy.sparse.csgraph import connected_components
 
 from fastmc import Ratings
+from fastmc.attacks import blockwise
 from fastmc.attacks.partners import seating_of
 from fastmc.attacks.rating_statistics import item_statistics
-from fastmc.kernels.arrays import aligned_copy
+from fastmc.attacks.submatrix import Submatrix
+from fastmc.kernels.arrays import aligned_copy, aligned_empty
 from fastmc.kernels.attacks import twin_search
 from fastmc.kernels.attacks.class_sums import N_BINS, N_CLASSES, sum_classes
 from fastmc.kernels.attacks.row_sums import cell_products
+from fastmc.kernels.attacks.union_find import join_nodes, number_components
+from fastmc.runtime.workers import Workers, spans
 from support.random_problems import random_rows
 from tests.kernels.comparing import WORKERS
 
@@ -30,6 +36,48 @@ def test_cell_products(seed):
     products = np.empty(rows.n_cells, np.float32)
     cell_products(rows.indptr, rows.columns, left, right, 32, products)
     assert_allclose(products, (left[:, :32] @ right[:, :32].T)[rows.row_numbers(), rows.columns], atol=1e-4)
+
+
+@given(seed=seeds)
+def test_products_with_a_submatrix(seed):
+    random = np.random.default_rng(seed)
+    whole = random_rows(random, 9, 31, 2)
+    dense = np.zeros((9, 31))
+    dense[whole.row_numbers(), whole.columns] = 1
+    rows = np.flatnonzero(random.random(9) < 0.6)
+    columns = np.flatnonzero(random.random(31) < 0.6)
+    x = aligned_copy(random.normal(size=(len(columns), 16)))
+    scales = random.random(len(rows), np.float32)
+    submatrix = Submatrix(whole, rows, columns, WORKERS)
+    assert_array_equal(submatrix.counts(), dense[rows][:, columns].sum(axis=1))
+    products = submatrix.sum_partners(x, scales, aligned_empty(len(rows), 16))
+    assert_allclose(products, scales[:, None] * dense[rows][:, columns] @ x, atol=1e-5)
+
+
+@given(seed=seeds, n_jobs=st.integers(1, 3))
+def test_values_in_column_order(seed, n_jobs):
+    rows = random_rows(np.random.default_rng(seed), 9, 31, 2)
+
+    def places(block, _):
+        return np.arange(rows.n_cells)[blockwise.cells_of(rows, block)]
+
+    with Workers(n_jobs) as workers, mock.patch.object(blockwise, "small_blocks", return_value=spans(9, 2)):
+        values = blockwise.in_column_order(places, np.uint32, rows, rows.transposed(workers), workers)
+    assert_array_equal(values, np.argsort(rows.columns, kind="stable"))
+
+
+@given(seed=seeds)
+def test_components_of_edges_that_come_in_blocks(seed):
+    random = np.random.default_rng(seed)
+    edges = random.integers(40, size=(3, 2, 10))
+    parents = np.arange(40)
+    graph = np.zeros((40, 40))
+    for starts, stops in edges:
+        join_nodes(starts, stops, parents)
+        graph[starts, stops] = 1
+    components = np.empty_like(parents)
+    number_components(parents, components)
+    assert_array_equal(components, connected_components(graph, directed=False)[1])
 
 
 def rates_at(item_odds, odds):
@@ -73,15 +121,16 @@ def random_seating(seed):
     levels[:3] = np.where(np.arange(30) % 2, -1, random.integers(3, size=30))
     ratings = Ratings.from_matrix(np.where(levels < 0, np.nan, levels))
     codes = np.arange(3, dtype=np.uint8)
-    origins = ratings.by_user.with_codes(np.arange(len(ratings), dtype=np.uint32)).transposed(WORKERS).codes
     histograms = item_statistics(ratings.by_item, codes, WORKERS).histograms
-    return levels, seating_of(ratings, codes, histograms, origins, seed, WORKERS)
+    return levels, seating_of(ratings, codes, histograms, seed, WORKERS)
 
 
 @given(seed=seeds)
 def test_each_rater_has_one_seat_among_those_of_its_level(seed):
     levels, seating = random_seating(seed)
-    assert_array_equal(seating.seated_users[seating.seats], np.nonzero(levels >= 0)[0])
+    assert_array_equal(
+        seating.seated_users[seating.item_indptr[seating.items] + seating.seats], np.nonzero(levels >= 0)[0]
+    )
     for item, bounds in enumerate(itertools.pairwise(seating.item_indptr)):
         users = seating.seated_users[slice(*bounds)]
         assert_array_equal(levels[users, item], np.sort(levels[levels[:, item] >= 0, item]))

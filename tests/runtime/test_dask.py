@@ -225,3 +225,14 @@ def test_workers_know_the_ids_that_only_features_name(client, store, tmp_path):
     local = GS1MC(max_iter=2).fit(store, user_features=features)
     remote.recommend_to_parquet(tmp_path / "lists", [0, 8999], client=client)
     assert_frame_equal(pd.read_parquet(tmp_path / "lists"), local.recommend([0, 8999]))
+
+
+def test_the_detector_fits_its_model_on_the_cluster(run, client, graded, store, folder):
+    expected = fastmc.AttackDetector().fit(store).users_
+    with distributed.get_task_stream(client) as stream:
+        run(f"detect {folder} --scheduler {client.scheduler.address} --out users.parquet")
+    assert stream.data
+    scores = pd.read_parquet("users.parquet").set_index("user").score
+    assert scores[expected.index].tolist() == pytest.approx(expected.score.tolist(), abs=0.01)
+    with pytest.raises(InputError, match="from a store"):
+        fastmc.AttackDetector().fit(graded, client=client)

@@ -8,6 +8,7 @@ import numpy as np
 from fastmc._typing import Array
 from fastmc.attacks.blocs.class_scan import BestClasses
 from fastmc.attacks.blocs.members import find_members
+from fastmc.attacks.blocs.raters import Raters
 from fastmc.attacks.blocs.rating_events import Event
 from fastmc.attacks.blocs.trait_table import SCORE_UNIT, TraitTable, is_in_class
 from fastmc.attacks.context import SignalContext
@@ -40,15 +41,13 @@ class RaterCounts(NamedTuple):
 
 @dataclass(frozen=True)
 class Bloc:
-    """The raters who gave one item one event. The arrays from `cells` on have one entry for each."""
+    """The raters who gave one item one event. The arrays from `users` on have one entry for each."""
 
     item: int
     event: Event
     surprise: float
     description: str  # what the class has in common
     counts: RaterCounts
-    dissenters: Array  # the users who gave the item another rating
-    cells: Array  # by user
     users: Array
     codes: Array
     memberships: Array  # the probability of being in the bloc, if it is real
@@ -62,21 +61,17 @@ class Bloc:
     @classmethod
     def of(cls, context: SignalContext, traits: TraitTable, scan: Scan, row: int, surprise: float) -> "Bloc":
         """The best class of the scan's item in this row. `traits` tell its members from the other raters."""
-        by_item = context.ratings.by_item
-        item = int(scan.items[row])
-        places = slice(by_item.indptr[item], by_item.indptr[item + 1])
-        users, codes = by_item.cells(places)
-        cells = context.origins[places]
-        is_event = scan.event.value_mask[codes]
+        raters = Raters.of(context.ratings.by_item, scan.items[row : row + 1])
+        is_event = scan.event.value_mask[raters.codes]
         trait = int(scan.classes.traits[row])
         class_bin = int(scan.classes.bins[row])
-        is_inside = is_in_class(scan.table.scores[cells, trait], class_bin)
+        scores = scan.table.scores(raters)
+        is_inside = is_in_class(scores[:, trait], class_bin)
         masks = is_inside, is_inside & is_event, ~is_inside, ~is_inside & is_event
         counts = RaterCounts(*(int(mask.sum()) for mask in masks))
 
-        scores = traits.scores[cells]
         if scan.table is not traits:
-            scores = np.column_stack([scores, scan.table.scores[cells]])
+            scores = np.column_stack([traits.scores(raters), scores])
         members = find_members(
             scores[is_event] / SCORE_UNIT,
             scores[~is_event] / SCORE_UNIT,
@@ -85,19 +80,17 @@ class Bloc:
             scan.event.prior_counts[row],
         )
         if not context.is_free_choice:
-            predicted = (context.predictions[cells[is_inside & is_event]].mean() + 0.5) / 255
+            predicted = (context.predictions[raters.places[is_inside & is_event]].mean() + 0.5) / 255
             by_presence = _SURPRISE_PER_PRESENCE * float(scan.classes.presences[row]) / predicted**2
             surprise = min(surprise, _CAMP_SHARE * surprise + by_presence)
         return cls(
-            item=item,
+            item=int(scan.items[row]),
             event=scan.event,
             surprise=surprise,
             description=scan.table.describe(trait, class_bin),
             counts=counts,
-            dissenters=users[~is_event],
-            cells=cells[is_event],
-            users=users[is_event],
-            codes=codes[is_event],
+            users=raters.users[is_event],
+            codes=raters.codes[is_event],
             memberships=members.probabilities,
             oddness=members.oddness[:, np.flatnonzero(traits.shows_fabrication)].sum(axis=1),
         )

@@ -6,11 +6,13 @@ from scipy.special import expit
 from fastmc._typing import Array
 from fastmc.attacks.blocs.bloc import Bloc, Scan
 from fastmc.attacks.blocs.class_scan import PRESENCE_WEIGHT, BestClasses, scan_classes
+from fastmc.attacks.blocs.raters import Raters
 from fastmc.attacks.blocs.rating_events import events_of
-from fastmc.attacks.blocs.trait_table import Tails, Trait, TraitTable
+from fastmc.attacks.blocs.trait_table import Tails, Trait, TraitTable, rank_keys
 from fastmc.attacks.blocs.traits import standard_traits
 from fastmc.attacks.calibration import SizeGroups
 from fastmc.attacks.context import SignalContext
+from fastmc.data.array_ops import pair_keys
 
 MIN_RATINGS = 8  # an item with fewer is not scanned
 _MAX_COVERAGE = 2 / 3  # of the accounts; where more have rated an item, added raters cannot be told from a camp
@@ -80,11 +82,13 @@ class BlocSearch:
         is_member = np.zeros(len(self._context.ratings.users), bool)
         for bloc in blocs:
             is_member[bloc.users[self.probability(bloc) * bloc.memberships > 0.5]] = True
-        return [
-            bloc
-            for bloc in blocs
-            if not bloc.is_ordinary or is_member[bloc.dissenters].sum() <= _VICTIM_SHARE * len(bloc.dissenters)
-        ]
+
+        def is_victim(bloc: Bloc) -> bool:
+            raters = self._context.ratings.by_item.part(slice(bloc.item, bloc.item + 1))
+            dissenters = raters.columns[~bloc.event.value_mask[raters.codes]]
+            return bool(is_member[dissenters].sum() > _VICTIM_SHARE * len(dissenters))
+
+        return [bloc for bloc in blocs if not (bloc.is_ordinary and is_victim(bloc))]
 
 
 def _likelier_side(scans: list[Scan], row: int) -> Scan:
@@ -109,16 +113,23 @@ def _most_precise(strongest: Scan, scans: list[Scan], row: int) -> Scan:
 
 def _blocs_elsewhere(context: SignalContext, blocs: list[Bloc]) -> Trait:
     """For each rating: the number of other blocs that its account is in, given the account's length."""
-    by_user = context.ratings.by_user
-    of_cells = np.zeros(by_user.n_cells, np.uint8)
-    for bloc in blocs:
-        of_cells[bloc.cells[bloc.memberships > 0.5]] = 1
+    members = [bloc.users[bloc.memberships > 0.5] for bloc in blocs]
+    member_users = np.concatenate(members)
+    member_items = np.repeat([bloc.item for bloc in blocs], list(map(len, members)))  # in ascending order
+    lengths = context.ratings.by_user.counts
+    n_blocs = np.bincount(member_users, minlength=len(lengths))
 
-    def values(block: slice) -> Array:
-        bounds = by_user.bounds(block)
-        own = of_cells[bounds[0] : bounds[-1]]
-        lengths = np.diff(bounds)
-        n_others = np.add.reduceat(own, bounds[:-1] - bounds[0], dtype=np.int32).repeat(lengths) - own
-        return np.asarray((n_others >= _MIN_OTHER_BLOCS) * n_others / np.sqrt(lengths).repeat(lengths))
+    def account_keys(n_others: Array) -> Array:
+        return rank_keys((n_others >= _MIN_OTHER_BLOCS) * n_others / np.sqrt(lengths))
 
-    return Trait(_ELSEWHERE, values, shows_fabrication=False, fits_fans=True)
+    if_outside = account_keys(n_blocs)
+    if_member = account_keys(n_blocs - 1)
+
+    def keys(raters: Raters) -> Array:
+        own = slice(*member_items.searchsorted([raters.items[0], raters.items[-1] + 1]))
+        places = pair_keys(raters.items, raters.users).searchsorted(pair_keys(member_items[own], member_users[own]))
+        out = if_outside.take(raters.users)
+        out[places] = if_member[member_users[own]]
+        return np.asarray(out)
+
+    return Trait(_ELSEWHERE, keys, shows_fabrication=False, fits_fans=True)

@@ -11,12 +11,12 @@ import numpy as np
 from scipy.special import xlogy
 
 from fastmc._typing import Array
+from fastmc.attacks.blockwise import small_blocks
+from fastmc.attacks.blocs.raters import Raters
 from fastmc.attacks.blocs.rating_events import Event
 from fastmc.attacks.blocs.trait_table import TraitTable, bins_of
 from fastmc.attacks.context import SignalContext
-from fastmc.data.array_ops import offsets
 from fastmc.kernels.attacks.class_sums import N_BINS, N_CLASSES, sum_classes
-from fastmc.runtime.workers import row_blocks
 
 MIN_EVENTS = 5  # fewer accounts are no bloc
 PRESENCE_WEIGHT = 0.5  # beside the opinion; a higher one finds attacks on thin items, and honest fan bases too
@@ -47,26 +47,24 @@ class BestClasses(NamedTuple):
 def scan_classes(context: SignalContext, table: TraitTable, items: Array, events: list[Event]) -> list[BestClasses]:
     """One result for each event."""
     by_item = context.ratings.by_item
-    origins = context.origins
     min_added_share = _MIN_ADDED_SHARE_BY_CHOICE if context.is_free_choice else _MIN_ADDED_SHARE
     results = [
         BestClasses(*np.zeros((5, len(items)), np.float32), *np.zeros((2, len(items)), np.uint8)) for _ in events
     ]
 
     def scan_block(block: slice) -> None:
-        indptr, places = by_item.places_of(items[block])
-        users, codes = by_item.cells(places)
-        bins = bins_of(table.scores.take(origins[places], axis=0))
-        sums = np.empty((3, len(indptr) - 1, len(table.tails), N_BINS), np.float32)
+        raters = Raters.of(by_item, items[block])
+        bins = bins_of(table.scores(raters))
+        sums = np.empty((3, len(raters.indptr) - 1, len(table.traits), N_BINS), np.float32)
         for event, result in zip(events, results, strict=True):
-            is_event = event.value_mask.take(codes)
-            odds = event.user_odds.take(2 * users.astype(np.int64) + is_event)
+            is_event = event.value_mask.take(raters.codes)
+            odds = event.user_odds.take(2 * raters.users + is_event)
             sums.fill(0)
-            sum_classes(indptr, is_event, odds, bins, event.prior_rates[block], event.prior_counts[block], sums)
+            sum_classes(raters.indptr, is_event, odds, bins, event.prior_rates[block], event.prior_counts[block], sums)
             classes = _Classes(sums, table, event.prior_rates[block], event.prior_counts[block], by_item.n_columns)
             classes.write_best(min_added_share, BestClasses(*(column[block] for column in result)))
 
-    context.workers.map(scan_block, row_blocks(offsets(by_item.counts[items] + _ITEM_COST)))
+    context.workers.map(scan_block, small_blocks(by_item.counts[items], _ITEM_COST))
     return results
 
 

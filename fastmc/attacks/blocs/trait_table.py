@@ -1,5 +1,6 @@
-"""Stores traits as *normal scores*: ranks among the accounts, mapped to a standard normal distribution."""
+"""Turns traits into *normal scores*: ranks among the accounts, mapped to a standard normal distribution."""
 
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,13 +9,14 @@ import numpy as np
 from scipy.special import ndtri
 
 from fastmc._typing import Array
+from fastmc.attacks.blockwise import small_blocks
+from fastmc.attacks.blocs.raters import Raters
 from fastmc.attacks.context import SignalContext
-from fastmc.data.array_ops import recoded
 from fastmc.kernels.attacks.class_sums import N_BINS, N_CLASSES
-from fastmc.runtime.workers import spans
 
 SCORE_UNIT = 32  # a normal score is stored as an int8, in steps of 1/32
 _MAX_SAMPLE = 50_000  # accounts that define the ranks
+_N_KEYS = 1 << 16
 
 _LOWER_EDGES = SCORE_UNIT * ndtri(0.5 ** np.arange(N_CLASSES, 0, -1))
 _EDGES = np.concatenate([_LOWER_EDGES, -_LOWER_EDGES[-2::-1]])
@@ -32,7 +34,7 @@ class Trait(NamedTuple):
     """A fact about the account behind each rating, which the rating itself does not affect."""
 
     tails: Tails
-    values: Callable[[slice], Array]  # for each rating of a block of users
+    keys: Array | Callable[[Raters], Array]  # the `rank_keys` of its values: for each account, or for any ratings
     shows_fabrication: bool = True  # an odd value says that the account is made up, and not just that it is new here
     min_outside_share: float = 0.0  # of an item's raters, which a class must leave for comparison
     fits_fans: bool = False  # the fans of a series have it too
@@ -40,42 +42,53 @@ class Trait(NamedTuple):
 
 @dataclass(frozen=True)
 class TraitTable:
-    """Some traits of all ratings."""
+    """Some traits of all ratings. It keeps nothing for each rating, and computes the scores that are asked for."""
 
-    tails: list[Tails]
+    traits: list[Trait]
     shows_fabrication: Array  # these three have one entry for each trait
     min_outside_shares: Array
     fits_fans: Array
-    scores: Array  # (cells by user, traits)
+    key_scores: Array  # (traits, keys)
+    account_scores: Array  # (users, traits); 0 for a trait that differs among an account's ratings
     class_shares: Array  # (2, traits, bins): the share of the accounts, and of the ratings, in each bin's class
 
     @classmethod
     def of(cls, context: SignalContext, traits: list[Trait]) -> "TraitTable":
-        by_user = context.ratings.by_user
-        users = np.arange(0, by_user.n_rows, by_user.n_rows // _MAX_SAMPLE + 1)
-        sampled_cells = by_user.indptr[users] + np.random.default_rng(context.seed).integers(by_user.counts[users])
-        scores = np.empty((by_user.n_cells, len(traits)), np.int8)
+        key_scores = np.empty((len(traits), _N_KEYS), np.int8)
+        account_scores = np.zeros((len(context.ratings.users), len(traits)), np.int8)
         shares = np.empty((2, len(traits), N_BINS))
-        for column, trait in enumerate(traits):
-            scores[:, column], shares[:, column] = _normal_scores(_keys(context, trait), sampled_cells)
+        for column, (trait, counts) in enumerate(zip(traits, _count_keys(context, traits), strict=True)):
+            key_scores[column], shares[:, column] = _normal_scores(*counts)
+            if not callable(trait.keys):
+                account_scores[:, column] = key_scores[column, trait.keys]
         shares[..., :N_CLASSES] = shares[..., :N_CLASSES].cumsum(axis=-1)
         shares[..., : N_CLASSES - 1 : -1] = shares[..., : N_CLASSES - 1 : -1].cumsum(axis=-1)
         return cls(
-            tails=[trait.tails for trait in traits],
+            traits=traits,
             shows_fabrication=np.array([trait.shows_fabrication for trait in traits]),
             min_outside_shares=np.array([trait.min_outside_share for trait in traits]),
             fits_fans=np.array([trait.fits_fans for trait in traits]),
-            scores=scores,
+            key_scores=key_scores,
+            account_scores=account_scores,
             class_shares=shares,
         )
+
+    def scores(self, raters: Raters) -> Array:
+        """A row for each rating, with a column for each trait."""
+        scores = self.account_scores.take(raters.users, axis=0)
+        for column, trait in enumerate(self.traits):
+            if callable(trait.keys):
+                scores[:, column] = self.key_scores[column].take(trait.keys(raters))
+        return np.asarray(scores)
 
     @property
     def is_tested(self) -> Array:
         """A mask of the shape (traits, bins)."""
-        return np.asarray(np.array(self.tails) != "").repeat(N_CLASSES, axis=1)
+        return np.asarray(np.array([trait.tails for trait in self.traits]) != "").repeat(N_CLASSES, axis=1)
 
     def describe(self, trait: int, class_bin: int) -> str:
-        return self.tails[trait].low if class_bin < N_CLASSES else self.tails[trait].high
+        tails = self.traits[trait].tails
+        return tails.low if class_bin < N_CLASSES else tails.high
 
 
 def bins_of(scores: Array) -> Array:
@@ -87,34 +100,53 @@ def is_in_class(scores: Array, class_bin: int) -> Array:
     return np.asarray(bins_of(scores) <= class_bin if class_bin < N_CLASSES else bins_of(scores) >= class_bin)
 
 
-def _keys(context: SignalContext, trait: Trait) -> Array:
+def rank_keys(values: Array) -> Array:
     """The upper half of each value's float32. It is precise enough for a rank, and small enough to index a table."""
+    return np.asarray(values.astype(np.float32, copy=False).view(np.uint32) >> 16, np.uint16)
+
+
+def _count_keys(context: SignalContext, traits: list[Trait]) -> Array:
+    """(traits, 2, keys): how often each key occurs in a sample with one rating for each account, and in all ratings."""
     by_user = context.ratings.by_user
-    keys = np.empty(by_user.n_cells, np.uint16)
+    by_item = context.ratings.by_item
+    sampled_users = np.arange(0, by_user.n_rows, by_user.n_rows // _MAX_SAMPLE + 1)
+    positions = np.random.default_rng(context.seed).integers(by_user.counts[sampled_users])
+    sampled_items = np.full(by_user.n_rows, -1, np.int32)
+    sampled_items[sampled_users], _ = by_user.cells(by_user.indptr[sampled_users] + positions)
+    counts = np.zeros((len(traits), 2, _N_KEYS), np.int64)
+    lock = threading.Lock()
 
-    def fill(block: slice) -> None:
-        bounds = by_user.bounds(block)
-        keys[bounds[0] : bounds[-1]] = trait.values(block).astype(np.float32).view(np.uint32) >> 16
+    def count_block(block: slice) -> None:
+        raters = Raters.of(by_item, np.arange(block.start, block.stop))
+        sampled = np.flatnonzero(sampled_items.take(raters.users) == raters.items)
+        for trait, (in_sample, in_all) in zip(traits, counts, strict=True):
+            if callable(trait.keys):
+                keys = trait.keys(raters)
+                block_counts = np.bincount(keys)
+                with lock:
+                    np.add.at(in_sample, keys[sampled], 1)
+                    in_all[: len(block_counts)] += block_counts
 
-    context.workers.map(fill, by_user.blocks)
-    return keys
+    context.workers.map(count_block, small_blocks(by_item.counts))
+    for trait, (in_sample, in_all) in zip(traits, counts, strict=True):
+        if not callable(trait.keys):
+            in_sample[:] = np.bincount(trait.keys[sampled_users], minlength=_N_KEYS)
+            in_all[:] = np.bincount(trait.keys, by_user.counts, _N_KEYS)
+    return counts
 
 
-def _normal_scores(keys: Array, sampled_cells: Array) -> tuple[Array, Array]:
-    """The scores of all ratings, and the share of the accounts and of the ratings in each bin."""
-    key_counts = np.zeros(1 << 16, np.int64)
-    for span in spans(len(keys)):
-        key_counts += np.bincount(keys[span], minlength=1 << 16)
-    used_keys = np.flatnonzero(key_counts)
-    sample = np.sort(_as_floats(keys[sampled_cells]))
+def _normal_scores(sample_counts: Array, rating_counts: Array) -> tuple[Array, Array]:
+    """The score of each key, and the share of the accounts and of the ratings in each bin."""
+    used_keys = np.flatnonzero(rating_counts)
     values = _as_floats(used_keys)
+    sample = np.sort(values.repeat(sample_counts[used_keys]))
     mid_ranks = (sample.searchsorted(values) + sample.searchsorted(values, "right") + 1) / (2 * len(sample) + 2)
-    table = np.zeros(1 << 16, np.int8)
-    table[used_keys] = np.rint(np.clip(SCORE_UNIT * ndtri(mid_ranks), -127, 127))
+    scores = np.zeros(_N_KEYS, np.int8)
+    scores[used_keys] = np.rint(np.clip(SCORE_UNIT * ndtri(mid_ranks), -127, 127))
 
-    by_account = np.bincount(bins_of(table[keys[sampled_cells]]), minlength=N_BINS) / len(sample)
-    by_rating = np.bincount(bins_of(table[used_keys]), key_counts[used_keys], N_BINS) / len(keys)
-    return recoded(keys, table), np.array([by_account, by_rating])
+    bins = bins_of(scores[used_keys])
+    shares = [np.bincount(bins, counts[used_keys], N_BINS) / counts.sum() for counts in (sample_counts, rating_counts)]
+    return scores, np.array(shares)
 
 
 def _as_floats(keys: Array) -> Array:

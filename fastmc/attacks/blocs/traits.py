@@ -1,13 +1,16 @@
 """The traits by which an item's raters are sorted into classes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from fastmc._typing import Array
-from fastmc.attacks.blocs.trait_table import Tails, Trait
+from fastmc.attacks.blockwise import cells_of, in_column_order
+from fastmc.attacks.blocs.raters import Raters
+from fastmc.attacks.blocs.trait_table import Tails, Trait, rank_keys
 from fastmc.attacks.context import SignalContext
 from fastmc.attacks.habits import Habit, habits_of, profile_sums
+from fastmc.data.rows import SparseRows
 
 _BASE_AFFINITY = 0.1  # between any two items, because an account with more ratings is likelier to rate any item
 # Nearly all who rush to a new item are strangers to it, and nearly all raters of a series are alike. The few others
@@ -25,28 +28,38 @@ def _habit_trait(context: SignalContext, habit: Habit) -> Trait:
     by_user = context.ratings.by_user
     sums = profile_sums(context, habit)
     centres, spreads = context.user_groups.centre_and_spread(sums / by_user.counts)
+    n_others = (by_user.counts - 1).astype(np.float32)
+    weights = (n_others > 0) / (np.maximum(n_others, 1) * spreads)
+    excess = sums - n_others * centres
 
-    def values(block: slice) -> Array:
-        rows = by_user.part(block)
-        n_others = (rows.counts - 1).astype(np.float32)
-        weights = (n_others > 0) / (np.maximum(n_others, 1) * spreads[block])
-        excess = sums[block] - n_others * centres[block]
-        return np.asarray((excess.repeat(rows.counts) - habit.terms(rows)) * weights.repeat(rows.counts))
+    def keys(raters: Raters) -> Array:
+        terms = habit.terms(raters.items, raters.codes)
+        return rank_keys((excess.take(raters.users) - terms) * weights.take(raters.users))
 
-    return Trait(Tails(habit.low, habit.high), values)
+    return Trait(Tails(habit.low, habit.high), keys)
 
 
 def _affinity_trait(context: SignalContext) -> Trait:
     """How well the rated item goes with the account's other items."""
-    affinities = context.choice.affinities
+    tables = context.choice.tables
 
-    def values(block: slice) -> Array:
-        bounds = context.ratings.by_user.bounds(block)
-        lengths = np.diff(bounds)
-        return np.asarray(affinities[bounds[0] : bounds[-1]] + (_BASE_AFFINITY * lengths).repeat(lengths))
+    def affinities(users: slice, profiles: SparseRows) -> Array:
+        lengths = profiles.counts
+        return np.asarray(tables.affinities(users, profiles) + (_BASE_AFFINITY * lengths).repeat(lengths))
 
     tails = Tails("have rated little else like it", "")
-    return Trait(tails, values, shows_fabrication=False, min_outside_share=_MIN_AUDIENCE_SHARE)
+    return Trait(tails, _kept_keys(context, affinities), shows_fabrication=False, min_outside_share=_MIN_AUDIENCE_SHARE)
+
+
+def _kept_keys(context: SignalContext, values_of: Callable[[slice, SparseRows], Array]) -> Callable[[Raters], Array]:
+    """For a trait that needs more of each profile than the ratings by item show: its keys, kept in their order."""
+    ratings = context.ratings
+
+    def keys_of(users: slice, profiles: SparseRows) -> Array:
+        return rank_keys(values_of(users, profiles))
+
+    keys = in_column_order(keys_of, np.uint16, ratings.by_user, ratings.by_item, context.workers)
+    return lambda raters: keys.take(raters.places)
 
 
 def _account_traits(context: SignalContext) -> Iterator[Trait]:
@@ -56,16 +69,10 @@ def _account_traits(context: SignalContext) -> Iterator[Trait]:
 
     def trait(tails: Tails, values: Array, fits_fans: bool = False) -> Trait:
         centres, spreads = context.user_groups.centre_and_spread(values)
-        standardised = ((values - centres) / spreads).astype(np.float32)
-        return Trait(
-            tails,
-            lambda block: standardised[block].repeat(lengths[block]),
-            min_outside_share=_MIN_AUDIENCE_SHARE * fits_fans,
-            fits_fans=fits_fans,
-        )
+        keys = rank_keys((values - centres) / spreads)
+        return Trait(tails, keys, min_outside_share=_MIN_AUDIENCE_SHARE * fits_fans, fits_fans=fits_fans)
 
-    tails = Tails("have few ratings", "")
-    yield Trait(tails, lambda block: lengths[block].repeat(lengths[block]), shows_fabrication=False)
+    yield Trait(Tails("have few ratings", ""), rank_keys(lengths), shows_fabrication=False)
     tails = Tails("pick items that do not go together", "pick items that are very much alike")
     yield trait(tails, context.choice.coherence)
     yield trait(Tails("rate more predictably than others", "show no taste of their own"), context.taste_log_ratios)
@@ -84,11 +91,10 @@ def _time_traits(context: SignalContext) -> Iterator[Trait]:
     if timeline is None or times is None:
         return
 
-    def distances(block: slice) -> Array:
-        bounds = context.ratings.by_user.bounds(block)
-        starts = bounds[:-1] - bounds[0]
-        lengths = np.diff(bounds)
-        own = timeline.repaired(times[bounds[0] : bounds[-1]])
+    def distances(users: slice, profiles: SparseRows) -> Array:
+        starts = profiles.indptr[:-1]
+        lengths = profiles.counts
+        own = timeline.repaired(times[cells_of(context.ratings.by_user, users)])
         is_known = np.isfinite(own)
         own -= np.fmin.reduceat(own, starts).repeat(lengths)  # for precision
         own[~is_known] = 0
@@ -97,4 +103,4 @@ def _time_traits(context: SignalContext) -> Iterator[Trait]:
         return np.asarray(np.abs(own - other_means) * is_known)
 
     tails = Tails("", "rated it at another time than their other items")
-    yield Trait(tails, distances, shows_fabrication=False, min_outside_share=_MIN_AUDIENCE_SHARE)
+    yield Trait(tails, _kept_keys(context, distances), shows_fabrication=False, min_outside_share=_MIN_AUDIENCE_SHARE)

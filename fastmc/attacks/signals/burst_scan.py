@@ -13,7 +13,6 @@ from fastmc._typing import Array
 from fastmc.data.array_ops import pair_keys
 from fastmc.data.rows import SparseRows
 from fastmc.kernels.attacks.burst_runs import EXTREME_BITS, EXTREME_MASK, HIGHEST, LOWEST, MAX_TIMESTAMP, find_runs
-from fastmc.runtime.workers import Workers
 
 _MIN_HITS = 4  # shorter runs are too common by chance
 _MIN_EARLIER_RATINGS = 2  # an item with fewer has no past to compare with
@@ -29,7 +28,7 @@ _MIN_PROBABILITY = 0.01  # less likely bursts are dropped, to save memory
 class Bursts(NamedTuple):
     """Each array has one entry for each burst."""
 
-    items: Array
+    rows: Array  # of the item, within its block
     extremes: Array
     start_times: Array
     end_times: Array  # the timestamp of the last rating in the burst
@@ -37,10 +36,11 @@ class Bursts(NamedTuple):
     probabilities: Array  # that a hit is fake
 
 
-class _SiteTraffic:
+class SiteTraffic:
     """When the ratings of all items were given."""
 
-    def __init__(self, sampled_timestamps: Array) -> None:
+    def __init__(self, sampled_timestamps: Array, n_ratings: int) -> None:
+        self.n_ratings = n_ratings  # all that have a time
         self._sample = np.sort(sampled_timestamps).astype(np.int64)
         # No window is known to be shorter than the clock's resolution, which may be a day or a year.
         self._resolution = MAX_TIMESTAMP / len(np.unique(self._sample))
@@ -70,31 +70,17 @@ class _Runs:
     end_times: Array
 
 
-def find_bursts(
-    events_by_item: SparseRows, sampled_timestamps: Array, extreme_shares: Array, workers: Workers
-) -> Bursts:
-    """The bursts of all items. `extreme_shares` holds the share of each extreme among all ratings."""
-    traffic = _SiteTraffic(sampled_timestamps)
-
-    def scan(block: slice) -> Bursts:
-        rows = events_by_item.part(block)
-        events = np.sort(pair_keys(rows.row_numbers(), rows.codes))
-        timestamps = (events >> EXTREME_BITS) & MAX_TIMESTAMP
-        parts = []
-        for extreme in HIGHEST, LOWEST:
-            runs = _runs_at(extreme, rows.indptr, events, timestamps)
-            probabilities = _fake_probabilities(runs, extreme_shares[extreme], traffic, events_by_item.n_cells)
-            items = block.start + runs.rows
-            extremes = np.full(len(items), extreme)
-            bursts = Bursts(items, extremes, runs.start_times, runs.end_times, runs.n_hits, probabilities)
-            is_likely = probabilities > _MIN_PROBABILITY
-            parts.append(Bursts(*(column[is_likely] for column in bursts)))
-        return _concatenate(parts)
-
-    return _concatenate(workers.map(scan, events_by_item.blocks))
-
-
-def _concatenate(parts: list[Bursts]) -> Bursts:
+def find_bursts(rows: SparseRows, traffic: SiteTraffic, extreme_shares: Array) -> Bursts:
+    """The bursts of a block of items, whose codes are events. `extreme_shares` are those among all ratings."""
+    events = np.sort(pair_keys(rows.row_numbers(), rows.codes))
+    timestamps = (events >> EXTREME_BITS) & MAX_TIMESTAMP
+    parts = []
+    for extreme in HIGHEST, LOWEST:
+        runs = _runs_at(extreme, rows.indptr, events, timestamps)
+        probabilities = _fake_probabilities(runs, extreme_shares[extreme], traffic)
+        extremes = np.full(len(runs.rows), extreme)
+        bursts = Bursts(runs.rows, extremes, runs.start_times, runs.end_times, runs.n_hits, probabilities)
+        parts.append([column[probabilities > _MIN_PROBABILITY] for column in bursts])
     return Bursts(*map(np.concatenate, zip(*parts, strict=True)))
 
 
@@ -124,12 +110,12 @@ def _runs_at(extreme: int, indptr: Array, events: Array, timestamps: Array) -> _
     )
 
 
-def _fake_probabilities(runs: _Runs, site_hit_share: float, traffic: _SiteTraffic, n_ratings: int) -> Array:
+def _fake_probabilities(runs: _Runs, site_hit_share: float, traffic: SiteTraffic) -> Array:
     """For each run: the probability that one of its hits is fake."""
     expected_by_clock, expected_by_traffic = _expected_sizes(runs, traffic)
     expected_sizes = np.maximum(expected_by_clock, expected_by_traffic)
     hit_shares = (runs.n_hits_outside + _PSEUDO_COUNT * site_hit_share) / (runs.n_outside + _PSEUDO_COUNT)
-    p_attack = expit(_attack_log_odds(runs, expected_sizes, hit_shares, n_ratings))
+    p_attack = expit(_attack_log_odds(runs, expected_sizes, hit_shares, traffic.n_ratings))
 
     # Even during an attack, some of the hits are honest.
     n_misses = runs.sizes - runs.n_hits
@@ -144,7 +130,7 @@ def _fake_probabilities(runs: _Runs, site_hit_share: float, traffic: _SiteTraffi
     return np.asarray(p_attack * fake_shares * (is_fast & ~is_launch))
 
 
-def _expected_sizes(runs: _Runs, traffic: _SiteTraffic) -> tuple[Array, Array]:
+def _expected_sizes(runs: _Runs, traffic: SiteTraffic) -> tuple[Array, Array]:
     """The honest ratings that are expected during each run: at the item's own rate, and at its share of the traffic."""
     earlier_rate = runs.n_earlier / traffic.duration(runs.launch_times, runs.start_times)
     mean_rate = runs.n_outside / traffic.duration(runs.launch_times, MAX_TIMESTAMP)

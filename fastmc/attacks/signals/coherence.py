@@ -32,7 +32,7 @@ class CoherenceSignal(ProfileSignal):
 
     def __init__(self, context: SignalContext) -> None:
         self._z = context.choice.coherence
-        lengths = context.choice.lengths.astype(np.float64)
+        lengths = context.choice.lengths
         self._usable = _usable_users(self._z, lengths)
         self._log_z = np.log(np.maximum(self._z[self._usable], _MIN_Z) + _Z_OFFSET)
         self._log_lengths = np.log(lengths[self._usable])

@@ -5,23 +5,23 @@ if others criticise the same items. Belief propagation finds the users and items
 of these arise among honest fans too, so each connected component is then tested as a whole.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-import scipy.sparse
-from scipy.sparse.csgraph import connected_components
 from scipy.special import betaln, expit, logit, xlog1py, xlogy
 
 from fastmc._typing import Array
 from fastmc.attacks.context import SignalContext
 from fastmc.attacks.rating_statistics import row_sums
+from fastmc.attacks.signals.ring_graph import RingGraph
 from fastmc.attacks.signals.signal import KindSignal, Verdict, finite_log_odds
 from fastmc.attacks.suspect_ratings import SuspectRatings
 from fastmc.attacks.wording import join_texts
-from fastmc.data.array_ops import recoded
 from fastmc.data.ratings import Ratings
 from fastmc.data.rows import ReadableRows
+from fastmc.kernels.arrays import read_only
 from fastmc.kernels.attacks.belief_propagation import sum_log_messages
 from fastmc.runtime.workers import Workers
 
@@ -65,8 +65,8 @@ class RingSignal(KindSignal):
 
     def __init__(self, context: SignalContext) -> None:
         ratings = context.ratings
-        self._push = _find_rings(ratings, context.is_like, context.workers, is_push=True)
-        self._nuke = _find_rings(ratings, context.is_dislike, context.workers, is_push=False)
+        self._push = _find_rings(ratings, context.is_like, context.workers)
+        self._nuke = _find_rings(ratings, context.is_dislike, context.workers)
         self.log_odds = finite_log_odds(np.maximum(self._push.probabilities, self._nuke.probabilities))
 
     def reasons(self, users: Array) -> Array:
@@ -76,7 +76,9 @@ class RingSignal(KindSignal):
         return join_texts("ring: one of ", sizes, " accounts that ", verbs, " the same items, almost without dissent")
 
     def suspect_ratings(self, verdict: Verdict) -> SuspectRatings:
-        return SuspectRatings.concatenate(self._push.suspects, self._nuke.suspects)
+        pushes = self._push.suspects(verdict.flagged, is_push=True)
+        nukes = self._nuke.suspects(verdict.flagged, is_push=False)
+        return SuspectRatings.concatenate(*pushes, *nukes)
 
 
 @dataclass(frozen=True)
@@ -85,8 +87,16 @@ class _Rings:
 
     probabilities: Array  # that each user is in a ring
     sizes: Array  # the number of users in each user's component
-    suspects: SuspectRatings
     dissent_rate: float  # among the likely members
+    graph: RingGraph
+    # The probability that an edge is an attack is the product of these two.
+    user_scores: Array
+    item_scores: Array
+
+    def suspects(self, user_mask: Array, is_push: bool) -> Iterator[SuspectRatings]:
+        for users, items, codes in self.graph.edges(user_mask):
+            scores = self.user_scores[users] * self.item_scores[items]
+            yield SuspectRatings(users, items, codes, np.full(len(users), is_push), scores)
 
 
 @dataclass(frozen=True)
@@ -130,10 +140,10 @@ class _Dissent:
         return np.asarray(log_ratios[pair_of_node])
 
 
-def _find_rings(ratings: Ratings, agrees: Array, workers: Workers, is_push: bool) -> _Rings:
+def _find_rings(ratings: Ratings, agrees: Array, workers: Workers) -> _Rings:
     """`agrees` is a mask of the rating values that serve the ring's purpose. Any other rating is dissent."""
     dissent = _Dissent.of(ratings, agrees, workers)
-    strict = loose = _search(ratings, agrees, dissent, workers, is_push)
+    strict = loose = _search(ratings, agrees, dissent, workers)
 
     # The members that a search finds may be the quietest part of a looser ring. Then search again at a higher rate.
     for _ in range(_MAX_SEARCHES - 1):
@@ -142,40 +152,36 @@ def _find_rings(ratings: Ratings, agrees: Array, workers: Workers, is_push: bool
         if rate < _MIN_RATE_STEP * dissent.ring_rate:
             break
         dissent = replace(dissent, ring_rate=rate, fan_rate=None)
-        loose = _search(ratings, agrees, dissent, workers, is_push)
+        loose = _search(ratings, agrees, dissent, workers)
     sizes = np.where(loose.probabilities > strict.probabilities, loose.sizes, strict.sizes)
     return replace(strict, probabilities=np.maximum(strict.probabilities, loose.probabilities), sizes=sizes)
 
 
-def _search(ratings: Ratings, agrees: Array, dissent: _Dissent, workers: Workers, is_push: bool) -> _Rings:
+def _search(ratings: Ratings, agrees: Array, dissent: _Dissent, workers: Workers) -> _Rings:
     n_users = len(ratings.users)
     user_beliefs, item_beliefs = _propagate_beliefs(ratings, dissent, workers)
-
-    # The edges of the graph are the agreeing ratings between likely members.
-    members = np.flatnonzero(user_beliefs > 0.5)
-    edges = ratings.by_user.take(members)
-    edges = edges.select(recoded(edges.columns, item_beliefs > 0.5) & agrees[edges.codes])
-    users = members[edges.row_numbers()]
-    items = edges.columns.astype(np.int64)
-    n_nodes = n_users + len(ratings.items)
-    graph = scipy.sparse.coo_array((np.ones(len(users), bool), (users, n_users + items)), (n_nodes, n_nodes))
-    _, components = connected_components(graph, directed=False)
+    members = user_beliefs > 0.5
+    graph = RingGraph(ratings.by_user, agrees, members, item_beliefs > 0.5)
+    components, degrees = graph.components_and_degrees()
     user_components = components[:n_users]
 
     # A rating counts only if it closes a cycle, that is, if the same accounts meet on the same items once more.
     sizes = np.bincount(components)
-    n_cycles = np.bincount(user_components[users], minlength=len(sizes)) - sizes + 1
-    probabilities = user_beliefs * _test_components(components, n_cycles, dissent, n_users)[user_components]
-    is_shared = np.bincount(items)[items] >= _MIN_SHARED
-    n_shared = np.bincount(users, is_shared, n_users)
-    probabilities *= np.where(2 * n_shared > ratings.by_user.counts, 1, _LONER_WEIGHT)
+    n_cycles = np.bincount(user_components, degrees[:n_users], len(sizes)) - sizes + 1
+    scores = user_beliefs * _test_components(components, n_cycles, dissent, n_users)[user_components]
+    n_shared = graph.count_edges_to(degrees[n_users:] >= _MIN_SHARED)
+    scores *= np.where(2 * n_shared > ratings.by_user.counts, 1, _LONER_WEIGHT)
 
-    scores = probabilities[users] * item_beliefs[items]
-    suspects = SuspectRatings(users, items, edges.codes, np.full(len(users), is_push), scores)
     p_unproven = _UNPROVEN_PROBABILITY * n_cycles.sum() / (n_cycles.sum() + _HALF_PROOF_CYCLES)
-    probabilities = np.maximum(probabilities, p_unproven * user_beliefs)
-    dissent_rate = dissent.n_dissents[members].sum() / (dissent.n_ratings[members].sum() + _HALF_PROOF_CYCLES)
-    return _Rings(probabilities, np.bincount(user_components)[user_components], suspects, dissent_rate)
+    n_dissents = dissent.n_dissents[:n_users][members].sum()
+    return _Rings(
+        probabilities=np.maximum(scores, p_unproven * user_beliefs),
+        sizes=np.bincount(user_components)[user_components],
+        dissent_rate=n_dissents / (ratings.by_user.counts[members].sum() + _HALF_PROOF_CYCLES),
+        graph=graph,
+        user_scores=scores,
+        item_scores=item_beliefs,
+    )
 
 
 def _test_components(components: Array, n_cycles: Array, dissent: _Dissent, n_users: int) -> Array:
@@ -209,9 +215,10 @@ class _Nodes:
         log_messages = np.empty(self._rows.n_rows)
 
         def receive(block: slice) -> None:
+            part = self._rows.part(block)
             sum_log_messages(
-                self._rows.bounds(block),
-                self._rows.columns,
+                part.indptr,
+                read_only(part.columns),
                 self._ratios_by_step[block],
                 senders._ratios_by_step,
                 step,

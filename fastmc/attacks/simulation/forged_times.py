@@ -24,7 +24,7 @@ def forged_times(ratings: Ratings, forgery: Forgery, burst: float | None, random
     imitated_users = forgery.imitated_users.repeat(profiles.counts)
     copied_times = times[real.indptr[imitated_users] + random.integers(real.counts[imitated_users])]
 
-    timeline = Timeline.of(times)
+    timeline = Timeline.of(times, len(times))
     is_valid = timeline.is_valid(times)
     if not is_valid.all():
         real = real.select(is_valid)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import fastmc
 from fastmc.cli.detect_options import DetectOptions
 from fastmc.cli.input_options import RatingOptions
-from fastmc.cli.options import RatingsFiles, Threads
+from fastmc.cli.options import RatingsFiles, Scheduler, Threads
 from fastmc.cli.output import Output, TableOutput
 from fastmc.cli.panels import FITTING, OUTPUT
 from fastmc.cli.paths import PathRole
@@ -47,6 +47,7 @@ def detect(
     known_fake: Annotated[Path | None, FITTING.file("A file of users known to be fake, one per line.")] = None,
     known_genuine: Annotated[Path | None, FITTING.file("The same for users known to be genuine.")] = None,
     since: Annotated[Path | None, OUTPUT.file("The --out of an earlier run, to report what changed.")] = None,
+    scheduler: Scheduler = None,
     threads: Threads = None,
 ) -> None:
     """Find fake ratings.
@@ -54,12 +55,14 @@ def detect(
     Prints the most suspect users and the items under attack. --out writes every user, with a score, a reason and
     the evidence.
     """
-    from fastmc.attacks.timed_ratings import timed_frame
+    from fastmc.attacks.timed_ratings import timed_frames
 
     if changes_out and not since:
         raise fastmc.InputError("--changes-out compares with an earlier run. Name that run's --out with --since.")
     if (known_fake or known_genuine) and detecting.method != DetectOptions.method:
         raise fastmc.InputError("UMA takes no known accounts. Leave out --method, or the lists of accounts.")
+    if scheduler is not None and detecting.method != DetectOptions.method:
+        raise fastmc.InputError("UMA uses no cluster. Leave out --method, or --scheduler.")
     user_tables = [out, ratings_out, clean, changes_out]
     item_tables = [items_out, item_scores_out, ratings_out, clean]
     output.check_csv_ids(user_tables + item_tables)
@@ -71,7 +74,8 @@ def detect(
     known = _read_known_accounts({"known_fake": known_fake, "known_genuine": known_genuine}, reading.encoding)
     earlier = None if since is None else _read_earlier_run(since, ratings, threads)
 
-    detector = detecting.fit_detector(ratings, threads, output, **known)
+    cluster = {} if scheduler is None else {"client": scheduler}
+    detector = detecting.fit_detector(ratings, threads, output, **known, **cluster)
     show_suspects(detector, labels, output)
     if earlier is not None:
         changes = detector.changes(earlier)
@@ -84,7 +88,7 @@ def detect(
     if ratings_out:
         output.write_table([detector.ratings_], ratings_out)
     if clean:
-        output.write_table([timed_frame(detector.clean(ratings))], clean, threads)
+        output.write_table(timed_frames(detector.clean(ratings)), clean, threads)
     if page.report:
         page.write(fastmc.report.detection_page, files, output, detector, ratings, since=earlier, **labels)
 
@@ -144,6 +148,7 @@ COMMAND = Command(
         "detect ratings.csv --out suspects.csv --report suspects.html --titles items.csv",
         "detect ratings.csv --ratings-out fakes.csv --items-out targets.csv --clean clean.csv",
         "detect ratings.csv --known-fake bad.txt --known-genuine good.txt --since yesterday.csv",
+        "detect store/ --scheduler tcp://head:8786 --out suspects.csv",
         "detect ratings.csv --method uma --json",
     ],
 )

@@ -47,7 +47,7 @@ def simulate(
 
     --out writes the ratings with the attack among them.
     """
-    from fastmc.attacks.timed_ratings import timed_frame
+    from fastmc.attacks.timed_ratings import timed_frames
 
     if not run_detector and out is None:
         raise fastmc.InputError("With --no-detect, name a file for the attacked ratings with --out.")
@@ -75,7 +75,7 @@ def simulate(
         detector = detecting.fit_detector(attack.ratings, threads, output)
         _show_scores(attack, detector, output)
     if out:
-        output.write_table([timed_frame(attack.ratings)], out, threads)
+        output.write_table(timed_frames(attack.ratings), out, threads)
     if labels:
         truth = attack.labels.to_frame().join(attack.attackers.convert_dtypes())
         output.write_table([truth.reset_index()], labels)
