@@ -26,6 +26,10 @@ class ArgumentError(InputError):
         return f"{self.argument} {self.problem}"
 
 
+class NoRatingsError(InputError):
+    """The input is empty, or all its ratings are. For an append, that is only a quiet day."""
+
+
 class NotEnoughMemoryError(InputError, MemoryError):
     """A job is refused because it would not fit in memory. The input is sound, so never report this as damage."""
 

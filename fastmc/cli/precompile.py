@@ -7,6 +7,7 @@ jobs here get their input in every form.
 import importlib
 import itertools
 import os
+import pickle
 import pkgutil
 import tempfile
 from pathlib import Path
@@ -69,6 +70,8 @@ def compile_all_kernels() -> None:
             _run_detection(workload.train)
             if table is not thumbs:  # thumbs have the same array types as stars
                 _run_clustering(workload)
+    _run_appending(stars)
+    _run_appending(fine_grades)
     _run_subspace_clustering()
     fastmc.GS1MC(max_iter=2).fit(fastmc.generate_ratings(150_000, 300_000, 1_000, long_tailed=True))  # it has a tail
 
@@ -150,6 +153,16 @@ def _run_clicks(table: pd.DataFrame, is_stored: bool, folder: Path) -> None:
     fastmc.evaluate(model, test)
     model.recommend_for(test, explain=True)
     model.fold_in(test).recommend(explain=True)
+
+
+def _run_appending(table: pd.DataFrame) -> None:
+    """The second day is merged with the first, and the third is small enough to stay a part of its own."""
+    with tempfile.TemporaryDirectory() as folder:
+        versions = [
+            fastmc.prepare(day, folder, append=True) for day in (table[::2], table[1::2], table[:9].assign(user=-1))
+        ]
+        for ratings in pickle.loads(pickle.dumps(versions)):  # as models open them again
+            fastmc.GS1MC(max_iter=1).fit(ratings).recommend()
 
 
 def _run_clustering(workload: _Workload) -> None:

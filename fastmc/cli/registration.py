@@ -46,7 +46,8 @@ def register(app: typer.Typer, command: Command) -> None:
         with exit_on_failure(annotations):
             preload(*command.preloads)
             options = {name: with_addresses(value) for name, value in options.items()}
-            check_paths(list(named_paths(options, annotations)), options.get("force", False))
+            may_exist = options.get("force") or options.get("append")  # an append replaces nothing
+            check_paths(list(named_paths(options, annotations)), bool(may_exist))
             _run_with_groups(command.function, options)
 
     # Typer reads the options from the signature.

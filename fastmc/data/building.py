@@ -19,7 +19,7 @@ from fastmc.data.spreadsheet_dates import UnclearTimeError
 from fastmc.data.tables import Table
 from fastmc.data.times import TimeReader, read_times, time_numbers, time_unit
 from fastmc.data.values import RatingColumn, read_distinct_values
-from fastmc.errors import InputError
+from fastmc.errors import InputError, NoRatingsError
 from fastmc.runtime.memory import check_memory
 from fastmc.runtime.workers import Workers
 
@@ -84,7 +84,7 @@ def cells_of_table(table: Table, request: Request, workers: Workers) -> RatingCe
 def find_rating_columns(table: Table, request: Request, workers: Workers) -> dict[str, int]:
     """The position of each role's column. A table that is empty, or looks wide, is refused."""
     if not len(table):
-        raise InputError(f"There are no ratings in {table.source}.")
+        raise NoRatingsError(f"There are no ratings in {table.source}.")
     positions = table.find(request)
     names = {role: table.names[positions[role]] for role in request.roles}
     if isinstance(names["item"], str) and request.could_be_wide(names):
@@ -105,8 +105,8 @@ def read_value_column(checks: ColumnChecks, request: Request, workers: Workers) 
 
 def no_ratings_error(table: Table, request: Request) -> InputError:
     if request.is_implicit:
-        return InputError(f"There are no clicks in {table.source}: every row counts 0, or is empty or missing.")
-    return InputError(f"There are no ratings in {table.source}: every rating is empty or missing.")
+        return NoRatingsError(f"There are no clicks in {table.source}: every row counts 0, or is empty or missing.")
+    return NoRatingsError(f"There are no ratings in {table.source}: every rating is empty or missing.")
 
 
 def check_times_are_usable(time_error: str, request: Request) -> None:

@@ -38,7 +38,7 @@ class ClickConventions(TableHabits):
     @classmethod
     def of(cls, clicks: Ratings) -> "ClickConventions":
         cells = clicks.cells
-        return cls(missing=_missing_codes(cells.meaning), column_names=_column_names(cells), day_first=cells.day_first)
+        return cls(missing=_missing_codes(cells.meaning), column_names=column_names(cells), day_first=cells.day_first)
 
     def request(self) -> Request:
         meaning = Meaning(missing=self.missing or None, is_from_model=True, is_implicit=True)
@@ -60,7 +60,7 @@ class Conventions(TableHabits):
             scale=scale,
             labels=cells.labels if older is None else older.labels,
             missing=_missing_codes(cells.meaning),
-            column_names=older_names | _column_names(cells),
+            column_names=older_names | column_names(cells),
             day_first=older.day_first if older is not None and cells.day_first is None else cells.day_first,
             levels=_level_codes(cells.meaning) if older is None else older.levels,
         )
@@ -83,7 +83,8 @@ class Conventions(TableHabits):
         return Meaning()
 
 
-def _column_names(cells: RatingCells) -> dict[str, str]:
+def column_names(cells: RatingCells) -> dict[str, str]:
+    """By role, as far as the table had names."""
     has_names = all(isinstance(name, str) for name in cells.names)
     id_names = dict(zip(PAIR, map(str, cells.names), strict=True)) if has_names else {}
     return id_names | cells.other_names

@@ -46,7 +46,7 @@ class IdMap:
             raise InputError(f"There are {len(ids):,} distinct ids on one side; the limit is {MAX_IDS:,}.")
         if ids.dtype != object and (ids[1:] > ids[:-1]).all():
             return cls(ids), np.arange(len(ids), dtype=np.uint32)
-        keys = pc.rank(_as_arrow_text(ids), tiebreaker="dense").to_numpy() if ids.dtype == object else ids
+        keys = pc.rank(as_arrow_text(ids), tiebreaker="dense").to_numpy() if ids.dtype == object else ids
         _, first, rows = np.unique(keys, return_index=True, return_inverse=True)
         return cls(ids[first]), rows.astype(np.uint32)
 
@@ -79,7 +79,7 @@ class IdMap:
         if self.ids.dtype != object:  # among integers, a new "7" is 7
             new = np.fromiter(map(_integer_if_spelled, new), object)
             new = IdMap.of(new)[0].ids
-        return IdMap(_narrowed(np.concatenate([self.ids.astype(object), new.astype(object)])))
+        return IdMap(narrowed(np.concatenate([self.ids.astype(object), new.astype(object)])))
 
     @cached_property
     def hashes(self) -> Array:
@@ -129,7 +129,7 @@ class IdMap:
 
     def _integers(self) -> list[tuple[int, int]]:
         """The rows whose ids are integers, or plainly spell one, and those integers."""
-        is_integer = pc.match_substring_regex(_as_arrow_text(self.ids), f"^{INTEGER_SPELLING}$")
+        is_integer = pc.match_substring_regex(as_arrow_text(self.ids), f"^{INTEGER_SPELLING}$")
         rows = pc.indices_nonzero(is_integer).to_pylist()
         return [(row, int(str(self.ids[row]).partition(".")[0])) for row in rows]
 
@@ -151,12 +151,12 @@ def checked_distinct_ids(column: Coded, kind: str, where: Callable[[int], str]) 
     ids = column.distinct
     same_codes = np.arange(len(ids), dtype=np.uint32)
     if ids.dtype.kind in "iu":
-        return _narrowed(ids), same_codes
+        return narrowed(ids), same_codes
     if ids.dtype.kind == "f" and ((ids == np.rint(ids)) & (np.abs(ids) < exact_below(ids.dtype))).all():
         return ids.astype(np.int64), same_codes
     types = set(map(type, ids)) if ids.dtype == object else None
     if types == {int}:
-        return _narrowed(ids), same_codes
+        return narrowed(ids), same_codes
     if types == {str} and all(map(str.strip, ids)):
         return ids, same_codes
 
@@ -166,7 +166,7 @@ def checked_distinct_ids(column: Coded, kind: str, where: Callable[[int], str]) 
     if row is not None:
         raise _bad_id_error(ids[column.codes[row]], kind, where(row))
     new_codes = np.maximum(np.cumsum(~is_bad) - 1, 0)  # no row holds a bad value, so its code does not matter
-    return _narrowed(cleaned[~is_bad]), new_codes.astype(np.uint32)
+    return narrowed(cleaned[~is_bad]), new_codes.astype(np.uint32)
 
 
 def id_list(ids: Any, kind: str, name: str, workers: Workers) -> Coded:
@@ -224,7 +224,7 @@ def exact_below(dtype: np.dtype) -> float:
     return 2.0 ** (np.finfo(dtype).nmant + 1)
 
 
-def _narrowed(ids: Array) -> Array:
+def narrowed(ids: Array) -> Array:
     """The ids as 64-bit integers where all are integers that fit."""
     if not len(ids) or ids.dtype.kind == "i":
         return ids.astype(np.int64, copy=False)
@@ -237,7 +237,7 @@ def _narrowed(ids: Array) -> Array:
     return ids.astype(np.uint64) if low >= 0 and high < 2**64 else ids
 
 
-def _as_arrow_text(ids: Array) -> Any:
+def as_arrow_text(ids: Array) -> Any:
     try:
         return pa.array(_as_text(ids), pa.large_string())
     except UnicodeError as error:

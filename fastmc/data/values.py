@@ -64,7 +64,7 @@ def describe_counts(values: Array, counts: Array) -> str:
 
 
 def not_on_scale_error(what: str) -> InputError:
-    return InputError(f"{what}, but the model was fitted to numbers on another scale. Give ratings on that scale.")
+    return InputError(f"{what}, but the earlier ratings were numbers on another scale. Give ratings on that scale.")
 
 
 def _check_numbers(column: Coded, meaning: Meaning, where: Callable[[int], str]) -> None:

@@ -100,6 +100,18 @@ def replacing_folder(path: FilePath, check: Callable[[], object]) -> Iterator[Pa
             _move_folder(scratch, target)
 
 
+@contextlib.contextmanager
+def scratch_folder(folder: Path) -> Iterator[Path]:
+    """Yield a scratch folder inside `folder`. It goes when the block ends, and so do those of killed writers."""
+    _remove_abandoned(folder, "")
+    scratch = _new_scratch(folder)
+    with _removed_on_failure(folder, scratch):
+        scratch.mkdir(mode=0o700)
+        with try_lock(scratch):
+            yield scratch
+            shutil.rmtree(scratch, ignore_errors=True)
+
+
 def make_folder(folder: Place) -> None:
     """Create a folder and its missing parents, and sync them. Else a power cut could lose the files in it."""
     if isinstance(folder, RemotePath):  # there, a folder comes with its first file

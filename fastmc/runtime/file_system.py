@@ -44,6 +44,39 @@ def sync_folder(folder: Path) -> None:
 
 
 @contextlib.contextmanager
+def exclusive_lock(file: Path) -> Iterator[None]:
+    """Wait until no other job holds this lock. The file exists only while it is held, or after a kill.
+
+    Its folder is made if it is missing. Unlike a lock on a folder, a lock on a file also holds across NFS.
+    """
+    while True:
+        file.parent.mkdir(exist_ok=True)
+        with contextlib.ExitStack() as stack:
+            try:
+                handle = os.open(file, os.O_RDWR | os.O_CREAT, 0o666)
+                stack.callback(os.close, handle)
+                _wait_for_lock(handle)
+                if not os.path.samestat(os.fstat(handle), file.stat()):
+                    continue
+            except FileNotFoundError:  # the last holder has removed the file, or even the folder
+                continue
+            try:
+                yield
+            finally:
+                with contextlib.suppress(OSError):
+                    file.unlink()
+            return
+
+
+def _wait_for_lock(handle: int) -> None:
+    if sys.platform != "win32":
+        import fcntl
+
+        with contextlib.suppress(OSError):  # the file system has no locks
+            fcntl.flock(handle, fcntl.LOCK_EX)
+
+
+@contextlib.contextmanager
 def try_lock(folder: Path) -> Iterator[bool]:
     """Yield whether this process could lock the folder. The lock ends with the block, or with the process."""
     with contextlib.ExitStack() as stack:

@@ -30,9 +30,10 @@ def check_scratch_space(needed: int, job: str) -> None:
         check_memory(needed, f"{job}, with temporary files in the RAM disk {folder},", _WAY_OUT)
 
 
-def scratch_array(size: int, dtype: DTypeLike) -> Array:
+def scratch_array(size: int, dtype: DTypeLike, folder: Path | None = None) -> Array:
     """An array in a mapped file. The file has no name, so it goes with the array, or with a killed process."""
-    folder = _temporary_folder()
+    way_out = _WAY_OUT if folder is None else "Make room there."
+    folder = folder or _temporary_folder()
     n_bytes = size * np.dtype(dtype).itemsize
     try:
         with tempfile.TemporaryFile(dir=folder) as file:
@@ -42,7 +43,7 @@ def scratch_array(size: int, dtype: DTypeLike) -> Array:
             return np.frombuffer(mmap.mmap(file.fileno(), n_bytes), dtype)
     except OSError as error:
         raise InputError(
-            f"A temporary file of {n_bytes / 1e9:,.2f} GB cannot be made in {folder}: {error.strerror}. {_WAY_OUT}"
+            f"A temporary file of {n_bytes / 1e9:,.2f} GB cannot be made in {folder}: {error.strerror}. {way_out}"
         ) from error
 
 

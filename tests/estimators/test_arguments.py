@@ -143,7 +143,7 @@ def test_a_model_remembers_its_rating_and_time_columns(train, held_out, tmp_path
 @pytest.mark.parametrize("likes", [[True] * 3, ["like"] * 3, [True, False, True], np.array([True, "yes", 5], object)])
 def test_a_like_is_not_read_as_one_star(model, held_out, likes):
     for use in model.fold_in, model.score, partial(fastmc.evaluate, model):
-        with pytest.raises(InputError, match="is a like or a dislike, but the model was fitted to numbers"):
+        with pytest.raises(InputError, match="is a like or a dislike, but the earlier ratings were numbers"):
             use(held_out[PAIR][:3], likes)
 
 

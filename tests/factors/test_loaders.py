@@ -12,7 +12,8 @@ import fastmc
 from fastmc import CDMC, GS1MC, InputError
 from fastmc.data.array_ops import checksums
 from fastmc.data.validation import rows_ascend
-from fastmc.io.store.index import CONTENTS, INDEX, file_digest, fingerprint
+from fastmc.io.store.index import fingerprint
+from fastmc.io.store.store_folder import CONTENTS, INDEX, file_digest
 from fastmc.runtime.archive import read_archive, write_archive
 from tests.fuzzing.edits import write_unchecked
 from tests.fuzzing.running import outcome_in_this_process

@@ -8,7 +8,8 @@ import pandas as pd
 import fastmc
 from fastmc import CDMC, GS1MC, ImplicitRecommender
 from fastmc.data.array_ops import checksums
-from fastmc.io.store.index import CONTENTS, INDEX, file_digest, fingerprint
+from fastmc.io.store.index import fingerprint
+from fastmc.io.store.store_folder import CONTENTS, INDEX, file_digest
 from fastmc.runtime.archive import read_archive
 from tests.fuzzing import uses
 from tests.fuzzing.edits import edit_archive, edited_array, pick, write_unchecked

@@ -22,7 +22,7 @@ from hypothesis import strategies as st
 import fastmc
 from fastmc.data.rows import SparseRows
 from fastmc.io.preparation import external_sort
-from fastmc.io.store.index import FILES
+from fastmc.io.store.store_folder import FILES
 from tests.helpers import frame, in_child, triples, write_parquet
 from tests.io.stores import assert_same_ratings, check_as_read, small_steps
 

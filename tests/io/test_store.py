@@ -23,6 +23,7 @@ from fastmc.factors.likelihood import Likelihood
 from fastmc.io.store import index
 from fastmc.io.store.contents import write_contents
 from fastmc.io.store.mapped_columns import MappedColumn
+from fastmc.io.store.store_folder import FILES
 from fastmc.runtime.workers import Workers
 from support.random_problems import random_side
 from tests.contract.jobs import ESTIMATORS
@@ -79,7 +80,7 @@ def test_opening_reads_no_block_even_under_a_models_codes(tmp_path, timed):
     assert stored.value_counts.tolist() == [sum(table.rating == 6), sum(table.rating == 1)]
 
 
-@pytest.mark.parametrize("name", index.FILES)
+@pytest.mark.parametrize("name", FILES)
 @pytest.mark.parametrize("mishap", ["missing", "empty", "cut", "flipped"])
 def test_a_damaged_file_is_named(store, name, mishap):
     whole = (store / name).read_bytes()
@@ -96,9 +97,9 @@ def test_what_is_no_store_or_too_new(tmp_path, monkeypatch):
         with pytest.raises(fastmc.InputError, match=cause):
             fastmc.open_store(folder)
     with monkeypatch.context() as patch:
-        patch.setattr(index, "FORMAT", index.FORMAT + 1)
-        patch.setattr("fastmc.io.store.store_writer.FORMAT_OF_RATINGS", index.FORMAT)
-        fastmc.prepare(frame((1, 2, 3)), tmp_path / "store")
+        patch.setattr("fastmc.io.store.store_writer.FORMAT_OF_RATINGS", index.FORMAT + 1)
+        with pytest.raises(fastmc.InputError, match="needs a newer release"):
+            fastmc.prepare(frame((1, 2, 3)), tmp_path / "store")
     with pytest.raises(fastmc.InputError, match="needs a newer release"):
         fastmc.open_store(tmp_path / "store")
 
@@ -167,7 +168,7 @@ def far_store(tmp_path, store):
             files[f"{direction}.{name}"] = SimpleNamespace(dtype=numbers.dtype, checksums=np.array(sums, np.uint32))
     users, items = (IdMap(np.append(np.array(["a"], object), id_map.ids)) for id_map in (near.users, near.items))
     value_counts = near.value_counts + n_holes * (np.arange(len(near.values)) == 0)
-    write_contents(far, replace(near.cells, users=users, items=items), value_counts)
+    write_contents(far / "contents.npz", replace(near.cells, users=users, items=items), value_counts)
     index.write_index(far, index.FORMAT_OF_RATINGS, len(near.values), indptrs, files)
     yield far
     shutil.rmtree(far)

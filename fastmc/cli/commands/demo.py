@@ -71,7 +71,7 @@ def demo(
 
 def _prepare_pages(folder: str, files: list[Path], force: bool) -> dict[str, ReportOptions]:
     """Make the folder. It may hold other files, so each page is checked as an output of its own."""
-    from fastmc.io.store.index import check_outside_stores
+    from fastmc.io.store.store_folder import check_outside_stores
     from fastmc.runtime.atomic import make_folder
     from fastmc.runtime.locations import as_place, resolved
 

@@ -91,8 +91,12 @@ def _show_store(ratings: "fastmc.Ratings", output: Output) -> None:
     if not isinstance(rows, StoredRows):
         return
     n_bytes = sum(file.stat().st_size for file in input_files(rows.address.folder))
-    output.record(store=rows.address._asdict() | {"bytes": n_bytes, "times": ratings.cells.has_times})
+    index = rows.index
+    facts = {"bytes": n_bytes, "times": index.has_times, "appends": index.n_appends, "parts": index.n_parts}
+    output.record(store=rows.address._asdict() | facts)
     output.show(f"A store of {n_bytes / 1e6:,.1f} MB, {'with' if ratings.cells.has_times else 'without'} times")
+    if index.n_appends:
+        output.show(f"appends: {index.n_appends:,}; parts on disk: {index.n_parts}")
 
 
 def _show_ratings(ratings: "fastmc.Ratings", like_at: Any, ends: tuple[float, float] | None, output: Output) -> None:

@@ -18,6 +18,9 @@ def prepare(
     out: Annotated[str, OUTPUT.option("A new folder, or an older store.", "--out", metavar="FOLDER"), PathRole.STORE],
     output: FileOutput,
     reading: RatingOrClickOptions,
+    append: Annotated[
+        bool, OUTPUT.option("Add the ratings to the store, or make it if there is none.", "--append")
+    ] = False,
     threads: Threads = None,
 ) -> None:
     """Make a store for ratings that do not fit in memory.
@@ -25,7 +28,9 @@ def prepare(
     The other commands take the store's folder in place of files.
     """
     with output.progress("Preparing"):
-        ratings = fastmc.prepare(files, out, **reading.reader_arguments(), overwrite=output.force, n_jobs=threads)
+        ratings = fastmc.prepare(
+            files, out, **reading.reader_arguments(), append=append, overwrite=output.force, n_jobs=threads
+        )
     note_ratings(ratings, output)
     output.note_written(Path(out))
 
@@ -33,5 +38,9 @@ def prepare(
 COMMAND = Command(
     prepare,
     preloads=["io.preparation.store_builder"],
-    examples=["prepare ratings.csv --out store", 'prepare "logs/*.parquet" --out store'],
+    examples=[
+        "prepare ratings.csv --out store",
+        'prepare "logs/*.parquet" --out store',
+        'prepare "logs/today/*.parquet" --out store --append',
+    ],
 )

@@ -15,7 +15,7 @@ from fastmc.factors.pattern import PATTERN_RANK, Pattern
 from fastmc.factors.serialization.limits import first_out_of_range
 from fastmc.factors.serialization.side_format import check_sides, packed_side, unpacked_likelihood, unpacked_side
 from fastmc.factors.solvers.solver import Problem, Setup, Snapshot, Solver, Sweep
-from fastmc.io.store.index import check_outside_stores
+from fastmc.io.store.store_folder import check_outside_stores
 from fastmc.runtime import schema as rules
 from fastmc.runtime.archive import read_archive, write_archive
 from fastmc.runtime.atomic import check_destination, make_folder, remove_scratch_files

@@ -29,7 +29,7 @@ from fastmc.io.preparation.buckets import Buckets
 from fastmc.io.preparation.sorted_buckets import SortedBucket, sorted_buckets, with_coded_counts
 from fastmc.io.preparation.spill import SpilledTable, spill_table
 from fastmc.io.readers.input_paths import Paths
-from fastmc.io.readers.read_options import ReadingOptions
+from fastmc.io.readers.source import Dialect
 from fastmc.io.readers.table_reader import TableReader
 from fastmc.io.store.store_writer import StoreWriter
 from fastmc.runtime.workers import Workers, spans
@@ -37,13 +37,13 @@ from fastmc.runtime.workers import Workers, spans
 BUCKET_SIZE = 1 << 23  # ratings; one bucket is sorted in a fraction of a second, and Ctrl-C waits for that
 
 
-def write_store_from_files(paths: Paths, options: ReadingOptions, folder: Path, workers: Workers) -> None:
+def write_store_from_files(paths: Paths, request: Request, dialect: Dialect, folder: Path, workers: Workers) -> None:
     """Fill an empty folder with the store of what `read_ratings` would give."""
     scratch = folder / "scratch"
     spool = scratch / "spool"
     spool.mkdir(parents=True)
-    reader = TableReader(paths, options.request, options.dialect, workers, spool)
-    spilled = spill_table(reader, options.request, spool, workers)
+    reader = TableReader(paths, request, dialect, workers, spool)
+    spilled = spill_table(reader, request, spool, workers)
     cells, checks, user_buckets, item_buckets = _fill_buckets(spilled, scratch, workers)
     del spilled
     n_rows = len(checks.table)

@@ -1,36 +1,43 @@
 """Make a store of any ratings."""
 
+import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import pyarrow.dataset
 
-from fastmc.data.columns import NAMED_ROLES
-from fastmc.data.conversion import as_ratings
 from fastmc.data.ratings import Ratings
 from fastmc.data.row_subset import RowSubset
 from fastmc.data.streams import is_stream
-from fastmc.io.preparation.external_sort import write_store_from_files
+from fastmc.errors import check_flag
+from fastmc.io.preparation.appending import append_ratings
+from fastmc.io.preparation.plain_store import write_plain_store
 from fastmc.io.readers.input_paths import are_paths, input_files
 from fastmc.io.readers.read_options import ReadingOptions
-from fastmc.io.readers.reading import stored_ratings
 from fastmc.io.store.contents import open_store
-from fastmc.io.store.store_writer import write_ratings
+from fastmc.io.store.store_folder import check_outside_stores, is_store, writing
 from fastmc.io.store.stored_rows import StoredRows
 from fastmc.io.writers.output_kinds import STORE
-from fastmc.io.writers.outputs import output_folder
-from fastmc.runtime.atomic import folder_entries
-from fastmc.runtime.locations import FilePath, Place
+from fastmc.io.writers.outputs import check_output, output_folder
+from fastmc.runtime.atomic import check_folder_destination, folder_entries
+from fastmc.runtime.locations import FilePath, Place, local_path
 from fastmc.runtime.workers import Workers
 
 
 def prepare(
-    source: Any, folder: FilePath, *, overwrite: bool = False, n_jobs: int | None = None, **options: Any
+    source: Any,
+    folder: FilePath,
+    *,
+    append: bool = False,
+    overwrite: bool = False,
+    n_jobs: int | None = None,
+    **options: Any,
 ) -> Ratings:
     """Write ratings to a store, and open it.
 
-    A store is a folder from which ratings can be fitted without being loaded. It appears whole or not at all.
+    A store is a folder from which ratings can be fitted without being loaded. It appears whole or not at all,
+    and so does an append.
 
     Parameters
     ----------
@@ -38,6 +45,10 @@ def prepare(
         The ratings. Files, Arrow datasets and streams, and Polars LazyFrames may be larger than memory.
     folder : path
         Where to write the store.
+    append : bool, default=False
+        Whether to add the ratings to the store, or to make it if there is none. They are read as the store's were,
+        and a later rating of a pair replaces an earlier one. Input that has been appended before is left out.
+        Models that were fitted to the store go on working.
     overwrite : bool, default=False
         Whether to replace a folder of other files. An older store is always replaced, and an input never.
     n_jobs : int, optional
@@ -48,20 +59,30 @@ def prepare(
     Returns
     -------
     Ratings
-        The ratings in the new store.
+        All the ratings in the store.
     """
     reading = ReadingOptions(**options)
     if isinstance(source, Iterator | set) and not is_stream(source):
         source = list(source)
-    are_files = are_paths(source)
-    inputs = input_files(source) if are_files else _files_behind(source)
-    with output_folder(folder, STORE, overwrite, inputs) as scratch, Workers(n_jobs) as workers:
-        ratings = stored_ratings(source, reading) if are_files else _from_memory(source, reading, workers)
-        if ratings is None:
-            write_store_from_files(source, reading, scratch, workers)
-        else:
-            write_ratings(ratings, scratch)
+    inputs = input_files(source) if are_paths(source) else _files_behind(source)
+    if check_flag("append", append):
+        with _appending_to(folder, overwrite, inputs) as scratch, Workers(n_jobs) as workers:
+            append_ratings(source, reading, local_path(folder), scratch, workers)
+    else:
+        with output_folder(folder, STORE, overwrite, inputs) as scratch, Workers(n_jobs) as workers:
+            write_plain_store(source, reading, reading.request, scratch, workers)
     return open_store(folder)
+
+
+@contextlib.contextmanager
+def _appending_to(folder: FilePath, overwrite: bool, inputs: list[Place]) -> Iterator[Path]:
+    """Lock the store, and yield a scratch folder. An append removes no other file, so a store may hold some."""
+    check_outside_stores(folder)
+    check_folder_destination(folder)
+    target = local_path(folder)
+    with writing(target) as scratch:
+        check_output(folder, STORE, overwrite or is_store(target), inputs)
+        yield scratch
 
 
 def _files_behind(source: Any) -> list[Place]:
@@ -74,12 +95,3 @@ def _files_behind(source: Any) -> list[Place]:
     if isinstance(rows, StoredRows):
         return folder_entries(Path(rows.address.folder))
     return []
-
-
-def _from_memory(source: Any, reading: ReadingOptions, workers: Workers) -> Ratings | None:
-    """None for a stream, whose rows are not in memory."""
-    if isinstance(source, Ratings):
-        return reading.applied_to(source, "These ratings have been read already")
-    codes = "likes", "dislikes", "missing", "levels"
-    reading.allow_only(*NAMED_ROLES, *codes, "implicit", "time_format", "model", reason="This table is not a file")
-    return None if is_stream(source) else as_ratings(source, None, reading.request, workers)

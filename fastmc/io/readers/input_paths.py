@@ -18,7 +18,7 @@ from fastmc.io.readers.folders import (
     is_writers_file,
     partition_keys,
 )
-from fastmc.io.store.index import is_store
+from fastmc.io.store.store_folder import is_store
 from fastmc.runtime.atomic import folder_entries
 from fastmc.runtime.locations import FilePath, Place, as_place, exists, find, fixed_part, remote_path
 from fastmc.runtime.remote_outputs import INCOMPLETE
@@ -69,6 +69,8 @@ def table_parts(path: Paths) -> list[Part]:
     """The inputs, in the order of reading. A name is a pattern only if no file has that name."""
     if isinstance(path, Part):
         return [path]
+    if isinstance(path, list) and path and all(isinstance(part, Part) for part in path):
+        return path
     given = [os.path.expanduser(name) for name in _as_path_list(path)]  # noqa: PTH111 (Path would turn "./-" into "-")
     if len(given) > 1:  # a shell may have expanded a pattern
         base = os.path.commonpath([Path(name).absolute().parent for name in given])

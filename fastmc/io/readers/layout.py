@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from fastmc.data.columns import Request, holds_ids
-from fastmc.errors import ArgumentError, InputError, shown
+from fastmc.errors import ArgumentError, InputError, NoRatingsError, shown
 from fastmc.io.readers.comment_headers import names_in_comment
 from fastmc.io.readers.comments import MARKS, Comments, looks_like_comment
 from fastmc.io.readers.extra_rows import check_marked_rows, check_no_blocks, check_one_header_row
@@ -82,7 +82,7 @@ def find_layout(file: InputFile, request: Request, dialect: Dialect) -> Layout:
     """Read the layout off the first lines. Titles, comments and empty rows may stand above the table."""
     lines = file.head()
     if not any(map(str.strip, lines)):
-        raise InputError(f"{file.name} is empty.")
+        raise NoRatingsError(f"{file.name} is empty.")
     plain_lines = [line for line in lines if not looks_like_comment(line.removeprefix(BYTE_ORDER_MARK))] or lines
     separator = _best_separator(plain_lines, request) if dialect.sep is None else _checked_separator(dialect.sep)
     plain_rows = [row.cells for row in _split(plain_lines, separator) if n_filled(row.cells) > 1]

@@ -14,8 +14,9 @@ from fastmc.data.lazy_rows import LazyTimes
 from fastmc.data.meaning import Meaning, cell_key
 from fastmc.data.ratings import Ratings
 from fastmc.data.validation import are_labels, are_other_names, checked_id_map, is_code
-from fastmc.io.store.index import CONTENTS, Index, file_digest, read_index, read_store_archive
+from fastmc.io.store.index import Index
 from fastmc.io.store.mapped_columns import damaged_store
+from fastmc.io.store.opening import despite_commits, latest_index, read_store
 from fastmc.io.store.stored_rows import StoredRows
 from fastmc.runtime import schema as rules
 from fastmc.runtime.archive import write_archive
@@ -62,11 +63,14 @@ def open_store(path: FilePath) -> Ratings:
         They stay on disk. Each block is checked when it is first used.
     """
     folder = local_path(path)
-    index, document = read_index(folder)
-    if (folder / CONTENTS).is_file() and file_digest(folder / CONTENTS) != document["contents"]:
-        raise damaged_store(folder, f"{CONTENTS} has changed")
-    contents, arrays = read_store_archive(folder, CONTENTS)
-    with rules.refusing(lambda cause: damaged_store(folder, f"{CONTENTS}: {cause}")):
+    return despite_commits(folder, lambda: ratings_of(latest_index(read_store(folder))))
+
+
+def ratings_of(index: Index) -> Ratings:
+    """The ratings of a store's latest version."""
+    folder = Path(index.address.folder)
+    contents, arrays = index.contents.read(folder)
+    with rules.refusing(lambda cause: damaged_store(folder, f"{index.contents.name}: {cause}")):
         rules.check_document(contents, _DOCUMENT)
         cells = _checked_cells(index, contents, arrays)
         n_ratings = cells.by_user.n_cells
@@ -76,7 +80,7 @@ def open_store(path: FilePath) -> Ratings:
         return Ratings(cells, workers, counts)
 
 
-def write_contents(folder: Path, cells: RatingCells, value_counts: Array) -> None:
+def write_contents(file: Path, cells: RatingCells, value_counts: Array) -> None:
     """Write all of `cells` except the rows and their times."""
     document: dict[str, Any] = {
         "no_times": cells.time_error or _NO_TIME_ERROR,
@@ -104,7 +108,7 @@ def write_contents(folder: Path, cells: RatingCells, value_counts: Array) -> Non
         document["labels"] = _json_codes(cells.labels)
     else:
         arrays["labels"] = cells.labels
-    write_archive(folder / CONTENTS, document, arrays)
+    write_archive(file, document, arrays)
 
 
 def _checked_cells(index: Index, document: Mapping[str, Any], arrays: Mapping[str, Array]) -> RatingCells:
@@ -112,6 +116,7 @@ def _checked_cells(index: Index, document: Mapping[str, Any], arrays: Mapping[st
     rows = StoredRows.from_index(index, "by_user")
     users = checked_id_map(entries["users"], "user")
     items = checked_id_map(entries["items"], "item")
+    require(index.indptr("by_item")[-1] == rows.n_cells, "the index has other ratings by item than by user")
     require(len(users) == rows.n_rows and len(items) == rows.n_columns, "the ids do not fit the index")
     words = document.get("words")
     require(words is None or len(words) == index.n_values, "the words do not fit the values")
@@ -129,7 +134,7 @@ def _checked_cells(index: Index, document: Mapping[str, Any], arrays: Mapping[st
         values=values,
         labels=_checked_labels(entries["labels"], index.n_values),
         words=words,
-        time_column=LazyTimes(rows) if "by_user.times" in index.files else None,
+        time_column=LazyTimes(rows) if index.has_times else None,
         time_unit=document["time_unit"],
         day_first=document.get("day_first"),
         time_error="" if document["no_times"] == _NO_TIME_ERROR else document["no_times"],

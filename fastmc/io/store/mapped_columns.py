@@ -39,6 +39,7 @@ class MappedColumn:
 
     def __init__(self, file: Path, dtype: np.dtype, size: int, sums: Array, is_valid: BlockCheck) -> None:
         self.checksums = sums
+        self.dtype = dtype
         self._file = file
         self._is_valid = is_valid
         self._n_bytes = size * dtype.itemsize
@@ -57,6 +58,11 @@ class MappedColumn:
             self._check(np.arange(start // CHECKSUM_BLOCK, count_blocks(stop)))
         else:
             self._check(np.flatnonzero(np.bincount(cells // CHECKSUM_BLOCK)))
+        return np.asarray(self._array[cells])
+
+    def unchecked(self, cells: slice | Array) -> Array:
+        """For a search that reads a few cells of each block, and that can bear any value in them."""
+        self._change_times()
         return np.asarray(self._array[cells])
 
     def release(self) -> None:

@@ -1,20 +1,26 @@
 """Sparse rows whose cells stay in a store."""
 
+import contextlib
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from fastmc._typing import Array
-from fastmc.data.array_ops import is_identity, padded, pair_keys, recoded
+from fastmc.data.array_ops import is_identity, padded, pair_keys
 from fastmc.data.lazy_rows import LazyRows
 from fastmc.data.rows import ReadableRows
 from fastmc.errors import InputError
-from fastmc.io.store.index import OPPOSITE, Address, Direction, Index, index_at, index_on_worker
-from fastmc.io.store.mapped_columns import MappedColumn, damaged_store
-from fastmc.runtime.workers import Workers
+from fastmc.io.store.index import OPPOSITE, Address, Direction, Index, PlainIndex
+from fastmc.io.store.mapped_columns import damaged_store
+from fastmc.io.store.opening import index_at, index_on_worker
+from fastmc.kernels.arrays import read_only
+from fastmc.runtime.scratch import scratch_array
+from fastmc.runtime.workers import Workers, spans
+
+Result = TypeVar("Result")
 
 _HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)  # odd, with its bits well spread
 
@@ -43,7 +49,7 @@ class StoredRows(LazyRows):
 
     @classmethod
     def from_index(cls, index: Index, direction: Direction, recoding: Array | None = None) -> "StoredRows":
-        return cls(index.address, direction, index.indptrs[direction], index.n_columns(direction), recoding, index)
+        return cls(index.address, direction, index.indptr(direction), index.n_columns(direction), recoding, index)
 
     @property
     def index(self) -> Index:
@@ -53,21 +59,35 @@ class StoredRows(LazyRows):
 
     @property
     def columns(self) -> Array:
-        return self._file("columns")[:]
+        index = self.index
+        return index.files[f"{self.direction}.columns"][:] if isinstance(index, PlainIndex) else super().columns
 
     @property
     def codes(self) -> Array:
-        if self.recoding is None or is_identity(self.recoding):
+        if self._is_mapped and (self.recoding is None or is_identity(self.recoding)):
             return self.cells(slice(None))[1]
         return super().codes
 
+    @property
+    def _is_mapped(self) -> bool:
+        """Whether all cells lie in one file, in their order."""
+        return isinstance(self.index, PlainIndex)
+
     def times(self, places: slice | Array = slice(None)) -> Array:
-        return self._file("times")[places]
+        if not self._is_mapped and isinstance(places, slice) and places == slice(None):
+            return self._gathered_times
+        return self._read(lambda index: index.times(places))
+
+    @cached_property
+    def _gathered_times(self) -> Array:
+        """They lie in a temporary file."""
+        times = scratch_array(self.n_cells, self.times(slice(0, 0)).dtype)
+        for span in spans(self.n_cells):
+            times[span] = self.times(span)
+        return read_only(times)
 
     def cells(self, places: slice | Array) -> tuple[Array, Array]:
-        columns = self._file("columns")[places]
-        codes = self._file("codes")[places]
-        return columns, codes if self.recoding is None else recoded(codes, self.recoding)
+        return self._read(lambda index: index.cells(self.direction, places, self.recoding))
 
     def recoded(self, table: Array) -> "StoredRows":
         recoding = table if self.recoding is None else table.take(self.recoding, mode="clip")
@@ -82,14 +102,14 @@ class StoredRows(LazyRows):
         return rows.grown(self.n_columns, self.n_rows)
 
     def checksums(self) -> list[Array]:
-        sums = [self._file("columns").checksums, self._file("codes").checksums]
+        sums = self.index.checksums(self.direction)
         return sums if self.recoding is None else [*sums, self.recoding]
 
     def opener(self, span: slice | None = None) -> "Callable[[], StoredRows]":
         return partial(_open_on_worker, self.address, self.direction, self.recoding, self.n_rows, self.n_columns)
 
     def release(self) -> None:
-        for file in self.index.files.values():
+        for file in self.index.open_files():
             file.release()
 
     def __reduce__(self) -> Any:
@@ -99,12 +119,23 @@ class StoredRows(LazyRows):
     def __repr__(self) -> str:
         return f"<StoredRows: {self.address.folder}, {self.direction}>"
 
-    def _file(self, name: str) -> MappedColumn:
-        return self.index.files[f"{self.direction}.{name}"]
+    def _read(self, read: Callable[[Index], Result]) -> Result:
+        """Appends may have merged the files away. This machine keeps those that it has open, but others cannot."""
+        index = self.index
+        try:
+            return read(index)
+        except (InputError, FileNotFoundError):
+            with contextlib.suppress(InputError):
+                reopened = self._open_index()
+                if reopened.contents != index.contents:
+                    self._index = reopened
+            if self._index is index:
+                raise
+        return read(self.index)
 
     def _open_index(self) -> Index:
         index = index_at(self.address)
-        rows_fit = np.array_equal(padded(index.indptrs[self.direction], self.n_rows), self.indptr)
+        rows_fit = np.array_equal(padded(index.indptr(self.direction), self.n_rows), self.indptr)
         columns_fit = index.n_columns(self.direction) <= self.n_columns
         codes_fit = self.recoding is None or len(self.recoding) == index.n_values
         if not (rows_fit and columns_fit and codes_fit):

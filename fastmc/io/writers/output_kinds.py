@@ -11,7 +11,7 @@ import pyarrow.csv
 import pyarrow.json
 import pyarrow.parquet
 
-from fastmc.io.store.index import CELL_FILES, CONTENTS, INDEX
+from fastmc.io.store.store_folder import CONTENTS, INDEX, commit_of, has_data_files
 from fastmc.runtime.locations import Place, arrow_source
 from fastmc.runtime.remote_outputs import INCOMPLETE
 
@@ -51,8 +51,8 @@ def _is_page(file: Place) -> bool:
 def _is_store_file(file: Place) -> bool:
     """Anybody may call a file index.npz. Beside a store's own files it counts even if it is damaged."""
     if file.name not in (INDEX, CONTENTS):
-        return file.name in CELL_FILES
-    return is_archive(file) or any(file.with_name(name).exists() for name in CELL_FILES)
+        return commit_of(file.name) is not None
+    return is_archive(file) or has_data_files(file.parent)
 
 
 def _table(name: str, *layouts: str) -> OutputKind:

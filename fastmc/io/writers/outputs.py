@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from fastmc.errors import InputError, StorageError, check_choice
-from fastmc.io.store.index import check_outside_stores
+from fastmc.io.store.store_folder import check_outside_stores
 from fastmc.io.writers.output_kinds import PARTS, STORE, OutputKind
 from fastmc.runtime.atomic import check_destination, check_folder_destination, folder_entries, replacing_folder
 from fastmc.runtime.locations import FilePath, Place, resolved
