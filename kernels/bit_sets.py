@@ -16,11 +16,15 @@ def _bit(bits: Array, cell: int) -> int:
 
 
 @kernel
-def count_marks(bits: Array, places: Array, out: Array) -> None:
-    """The number of marks before each of the ascending `places`."""
+def count_marks(bits: Array, ranks: Array, places: Array, out: Array) -> None:
+    """The number of marks before each of the ascending `places`. Any `ranks`, as in `find_marks`, save time."""
     byte = 0
     n_marks = 0
     for i in range(len(places)):
+        rank = min(places[i] // CELLS_PER_RANK, len(ranks) - 1)
+        if byte < rank * CELLS_PER_RANK // 8:
+            byte = rank * CELLS_PER_RANK // 8
+            n_marks = ranks[rank]
         while byte < places[i] >> 3:
             n_marks += _N_MARKS[bits[np.uintp(byte)]]
             byte += 1

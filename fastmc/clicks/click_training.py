@@ -13,8 +13,9 @@ from fastmc.data.attributes import Attributes
 from fastmc.data.conventions import ClickConventions
 from fastmc.data.ratings import Ratings
 from fastmc.data.rows import ReadableRows, SparseRows
+from fastmc.data.times import NO_TIME
 from fastmc.factors.folding.batch_checks import check_some_are_known, check_users_are_new
-from fastmc.factors.history import NO_TIME, RatingList, Times, check_units, merged, next_times
+from fastmc.factors.history import RatingList, Times, check_units, merged, next_times
 from fastmc.factors.population import RatedIds
 from fastmc.picks.features import Features, with_attributes
 from fastmc.picks.holder import Picks
@@ -103,10 +104,12 @@ def _with_earlier_clicks(batch: RatingList, history: ReadableRows, times: Times 
     counts[is_repeat] += CODE_COUNTS[history.cells(places[is_repeat])[1]]
     if times is None or not len(places):
         return batch._replace(levels=count_codes(counts))
-    earlier_times = times.numbers(history)
-    check_units(_typical(earlier_times), _typical(batch.times))
-    latest = np.where(batch.times == NO_TIME, next_times(batch.users, history, earlier_times), batch.times)
-    latest[is_repeat] = np.maximum(latest[is_repeat], earlier_times[places[is_repeat]])
+    check_units(_typical(times.sample(history, _N_SAMPLED_TIMES)), _typical(batch.times))
+    latest = batch.times.copy()
+    is_untimed = latest == NO_TIME
+    if is_untimed.any():
+        latest[is_untimed] = next_times(batch.users[is_untimed], history, times)
+    latest[is_repeat] = np.maximum(latest[is_repeat], times.numbers(history, places[is_repeat]))
     return batch._replace(levels=count_codes(counts), times=latest)
 
 

@@ -32,6 +32,12 @@ def padded(indptr: Array, n_rows: int) -> Array:
     return np.pad(indptr, (0, n_rows + 1 - len(indptr)), "edge")
 
 
+def run_or_rows(rows: Array) -> slice | Array:
+    """Consecutive rows as a slice, which is quicker to read. Any others stay as they are."""
+    is_run = len(rows) and (np.diff(rows.astype(np.int64)) == 1).all()
+    return slice(int(rows[0]), int(rows[-1]) + 1) if is_run else rows
+
+
 def checksums(array: Array) -> Array:
     """The CRC-32 of each block of the array."""
     return np.array([zlib.crc32(array[block].data) for block in spans(len(array), CHECKSUM_BLOCK)], np.uint32)

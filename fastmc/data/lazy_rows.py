@@ -8,15 +8,13 @@ from functools import cached_property
 import numpy as np
 
 from fastmc._typing import Array
-from fastmc.data.array_ops import offsets
-from fastmc.data.rows import ReadableRows, SparseRows, check_copy
-from fastmc.runtime.scratch import check_scratch_space, scratch_array
-from fastmc.runtime.workers import Workers, row_blocks, spans
-
-_MOST_IN_MEMORY = 1 << 20  # cells; so few are not worth a temporary file
+from fastmc.data.array_ops import offsets, run_or_rows
+from fastmc.data.rows import SparseRows, check_copy
+from fastmc.data.spilled_rows import SpillingMixin
+from fastmc.runtime.workers import Workers
 
 
-class LazyRows(ReadableRows):
+class LazyRows(SpillingMixin):
     """Rows whose cells, and their times, stay on disk until they are read."""
 
     is_stored = True
@@ -43,11 +41,11 @@ class LazyRows(ReadableRows):
 
     @property
     def columns(self) -> Array:
-        return self._gathered[0]
+        return self._gathered.columns
 
     @property
     def codes(self) -> Array:
-        return self._gathered[1]
+        return self._gathered.codes
 
     def in_memory(self) -> SparseRows:
         """A copy of all the cells."""
@@ -55,20 +53,19 @@ class LazyRows(ReadableRows):
         columns, codes = (np.require(array, requirements="W") for array in self.cells(slice(None)))
         return SparseRows(self.indptr, columns, codes, self.n_columns)
 
+    def gather(self, rows: Array) -> SparseRows:
+        out = self.blank(offsets(self.counts[rows]), self.n_columns, self.code_type)
+        for group in self.groups(rows):
+            part = self.take(run_or_rows(rows[group]))
+            _, cells = out.places_of(group)
+            out.columns[cells] = part.columns
+            out.codes[cells] = part.codes
+        return out
+
     @cached_property
-    def _gathered(self) -> tuple[Array, Array]:
-        """All columns and codes, for the few kernels that jump about in a table. They lie in temporary files."""
-        if self.n_cells <= _MOST_IN_MEMORY:
-            copy = self.in_memory()
-            return copy.columns, copy.codes
-        types = [array.dtype for array in self.cells(slice(0, 0))]
-        check_scratch_space(
-            self.n_cells * sum(dtype.itemsize for dtype in types), f"Gathering {self.n_cells:,} ratings"
-        )
-        columns, codes = (scratch_array(self.n_cells, dtype) for dtype in types)
-        for span in spans(self.n_cells):
-            columns[span], codes[span] = self.cells(span)
-        return columns, codes
+    def _gathered(self) -> SparseRows:
+        """For the few kernels that jump about in a whole table."""
+        return self.gather(np.arange(self.n_rows))
 
     def holding(self, rows: Array) -> tuple[SparseRows, Array]:
         exists = rows < self.n_rows
@@ -76,15 +73,15 @@ class LazyRows(ReadableRows):
         return self.take(rows[exists]), new_rows.astype(np.uint32)
 
     def find(self, rows: Array, columns: Array) -> Array:
-        """Only the rows of these pairs are read, a block of them at a time."""
+        """Only the rows of these pairs are read, a group of them at a time."""
         order = np.flatnonzero(rows < self.n_rows)
         order = order[np.argsort(rows[order], kind="stable")]
         distinct, n_pairs = np.unique(rows[order], return_counts=True)
         first_pairs = offsets(n_pairs)
         result = np.full(len(rows), -1)
-        for block in row_blocks(offsets(self.counts[distinct])):
+        for block in self.groups(distinct):
             pairs = order[first_pairs[block.start] : first_pairs[block.stop]]
-            part = self.take(distinct[block])
+            part = self.take(run_or_rows(distinct[block]))
             part_rows = np.arange(part.n_rows).repeat(n_pairs[block])
             places = part.find(part_rows, columns[pairs])
             result[pairs] = np.where(places < 0, -1, places - part.indptr[part_rows] + self.indptr[rows[pairs]])

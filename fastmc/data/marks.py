@@ -49,9 +49,7 @@ class Marks:
 
     def counts_before(self, places: Array) -> Array:
         """The number of marks before each of the ascending places."""
-        counts = np.empty(len(places), np.int64)
-        bit_sets.count_marks(self.bits, read_only(places), counts)
-        return counts
+        return self._counts_before(places, self._ranks)
 
     def cells_of(self, numbers: Array) -> Array:
         """The cell of each of these marks."""
@@ -65,6 +63,12 @@ class Marks:
         """Copy the marked entries of `source`, which starts at this cell, and count them. `out` needs one more."""
         bits = f"u{source.itemsize}"  # so that one compiled kernel serves every kind of time
         return bit_sets.copy_marked(self.bits, first_cell, read_only(source.view(bits)), out.view(bits))
+
+    def chosen_from(self, values: Array) -> Array:
+        """The marked entries of an array that has one for each cell."""
+        out = np.empty(self.count + 1, values.dtype)
+        self.copy_marked(values, 0, out)
+        return out[:-1]
 
     def narrowed(self, chosen: "Marks", workers: Workers) -> "Marks":
         """Only some of these marks. `chosen` has a bit for each of them."""
@@ -98,7 +102,12 @@ class Marks:
 
     @cached_property
     def _ranks(self) -> Array:
-        return self.counts_before(np.arange(0, self.n_cells + 1, bit_sets.CELLS_PER_RANK))
+        return self._counts_before(np.arange(0, self.n_cells + 1, bit_sets.CELLS_PER_RANK), np.zeros(1, np.int64))
+
+    def _counts_before(self, places: Array, ranks: Array) -> Array:
+        counts = np.empty(len(places), np.int64)
+        bit_sets.count_marks(self.bits, ranks, read_only(places), counts)
+        return counts
 
 
 def _marks_with(some_bits: Array, place: slice, n_cells: int) -> Marks:

@@ -121,7 +121,7 @@ class PartsMixin:
         by_user = subset(self.cells.by_user, kept, workers)
         times: Sliceable | None = None
         if (all_times := self.cells.time_column) is not None:
-            times = LazyTimes(by_user) if isinstance(by_user, LazyRows) else all_times[:][kept.mask()]
+            times = LazyTimes(by_user) if isinstance(by_user, LazyRows) else kept.chosen_from(all_times[:])
         return type(self)(replace(self.cells, by_user=by_user, time_column=times, n_repeated=0, n_empty=0), workers)
 
     def _workers(self, n_jobs: int | None) -> Workers:

@@ -11,7 +11,7 @@ from fastmc._typing import Array
 from fastmc.data.array_ops import checksums, padded, recoded
 from fastmc.data.lazy_rows import LazyRows
 from fastmc.data.marks import Marks
-from fastmc.data.rows import ReadableRows
+from fastmc.data.rows import ReadableRows, SparseRows, check_copy
 from fastmc.runtime.workers import PIECE, Workers
 
 _Reader = Callable[[slice | Array], Sequence[Array]]
@@ -24,7 +24,9 @@ def subset(rows: ReadableRows, marks: Marks, workers: Workers) -> ReadableRows:
     if isinstance(rows, LazyRows):
         every_row = np.ones(rows.n_rows, bool)
         return RowSubset(rows, marks, every_row, np.ones(rows.n_columns, bool), (rows.n_rows, rows.n_columns))
-    return rows.select(marks.mask())
+    check_copy(marks.count, 4 + rows.code_type.itemsize)
+    columns, codes = map(marks.chosen_from, (rows.columns, rows.codes))
+    return SparseRows(marks.counts_before(rows.indptr), columns, codes, rows.n_columns)
 
 
 @dataclass(eq=False, repr=False)

@@ -4,16 +4,17 @@ import functools
 import itertools
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Protocol
+from typing import Protocol, overload
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from fastmc._typing import Array
 from fastmc.data.array_ops import checksums, histogram, offsets, padded, recoded
 from fastmc.kernels import counting_sort
 from fastmc.kernels.arrays import read_only
 from fastmc.runtime.memory import check_memory
-from fastmc.runtime.workers import PIECE, Workers, row_blocks, spans
+from fastmc.runtime.workers import PIECE, Workers, row_blocks, spans, spans_of_size
 
 
 class ReadableRows(Protocol):
@@ -80,6 +81,10 @@ class ReadableRows(Protocol):
     def n_cells(self) -> int:
         return int(self.indptr[-1])
 
+    @property
+    def code_type(self) -> np.dtype:
+        return self.cells(slice(0, 0))[1].dtype
+
     @functools.cached_property
     def counts(self) -> Array:
         """The number of cells in each row."""
@@ -90,15 +95,17 @@ class ReadableRows(Protocol):
         """The rows in blocks of about equal work."""
         return row_blocks(self.indptr)
 
+    def groups(self, rows: Array) -> list[slice]:
+        """Cuts the array `rows` into groups whose cells are few enough to copy."""
+        return spans_of_size(self.counts[rows], PIECE)
+
     def bounds(self, block: slice) -> Array:
         """The part of `indptr` that delimits a block of rows."""
         return self.indptr[block.start : block.stop + 1]
 
     def part(self, block: slice) -> "SparseRows":
         """A block of rows by itself, without a copy of its cells."""
-        bounds = self.bounds(block)
-        columns, codes = self.cells(slice(int(bounds[0]), int(bounds[-1])))
-        return SparseRows(bounds - bounds[0], columns, codes, self.n_columns)
+        return self.take(block)
 
     def kernel_cells(self) -> tuple[Array, Array]:
         """The columns and the codes, read-only as a store's are. A kernel is then compiled once for both."""
@@ -115,14 +122,24 @@ class ReadableRows(Protocol):
         counting_sort.spread_rows(self.indptr, first_row, start, out)
         return out
 
+    def blank(self, indptr: Array, n_columns: int, code_type: DTypeLike) -> "SparseRows":
+        """Room for a table that is worked out from this one. The caller fills its cells."""
+        n_cells = int(indptr[-1])
+        check_copy(n_cells, 4 + np.dtype(code_type).itemsize)
+        return SparseRows(indptr, np.empty(n_cells, np.uint32), np.empty(n_cells, code_type), n_columns)
+
     def select(self, keep: Array) -> "SparseRows":
         """Only the cells that the mask `keep` marks."""
         check_copy(self.n_cells, 6)
+        return SparseRows(self.indptr_of(keep), self.columns[keep], self.codes[keep], self.n_columns)
+
+    def indptr_of(self, keep: Array) -> Array:
+        """The `indptr` of the cells that the mask `keep` marks."""
         indptr = np.zeros_like(self.indptr)
         for block in self.blocks:
             new_bounds = indptr[block.start : block.stop + 1]
             counting_sort.count_kept(read_only(self.bounds(block)), read_only(keep), new_bounds)
-        return SparseRows(indptr, self.columns[keep], self.codes[keep], self.n_columns)
+        return indptr
 
     def compacted(self, is_used_column: Array) -> "ReadableRows":
         """Without the empty rows, and without the columns that hold no cell."""
@@ -130,14 +147,27 @@ class ReadableRows(Protocol):
         indptr = offsets(self.counts[self.counts > 0])
         return SparseRows(indptr, recoded(self.columns, new_columns), self.codes, int(is_used_column.sum()))
 
-    def take(self, rows: Array) -> "SparseRows":
+    def take(self, rows: slice | Array) -> "SparseRows":
         """The given rows, in the given order."""
         indptr, places = self.places_of(rows)
         columns, codes = self.cells(places)
         return SparseRows(indptr, columns, codes, self.n_columns)
 
-    def places_of(self, rows: Array) -> tuple[Array, Array]:
+    def gather(self, rows: Array) -> "SparseRows":
+        """Like `take`, for rows that may be a large share of the table. Those of a store then stay out of memory."""
+        return self.take(rows)
+
+    @overload
+    def places_of(self, rows: Array) -> tuple[Array, Array]: ...
+
+    @overload
+    def places_of(self, rows: slice) -> tuple[Array, slice]: ...
+
+    def places_of(self, rows: slice | Array) -> tuple[Array, slice | Array]:
         """The `indptr` that these rows have by themselves, and where their cells lie."""
+        if isinstance(rows, slice):
+            bounds = self.bounds(rows)
+            return bounds - bounds[0], slice(int(bounds[0]), int(bounds[-1]))
         counts = self.counts[rows]
         indptr = offsets(counts)
         return indptr, np.repeat(self.indptr[rows] - indptr[:-1], counts) + np.arange(indptr[-1])
@@ -146,7 +176,7 @@ class ReadableRows(Protocol):
         """The number of cells in each column."""
         counts = np.zeros(self.n_columns, np.int64)
         for cells in spans(self.n_cells):
-            counts += histogram(self.cells(cells)[0], self.n_columns)
+            counting_sort.count_keys(self.cells(cells)[0], counts)
         return counts
 
     def code_counts(self, n_codes: int, cells: slice = slice(None)) -> Array:
@@ -156,22 +186,6 @@ class ReadableRows(Protocol):
         for first in range(start, stop, PIECE):
             counts += histogram(self.cells(slice(first, min(first + PIECE, stop)))[1], n_codes)
         return counts
-
-    def with_rows(self, rows: Array, replacement: "SparseRows", n_rows: int) -> "SparseRows":
-        """These rows, grown to `n_rows`, with the ascending `rows` taken from `replacement`."""
-        check_copy(self.n_cells, 4 + replacement.codes.itemsize)
-        old_indptr = padded(self.indptr, n_rows)
-        counts = np.diff(old_indptr)
-        counts[rows] = replacement.counts
-        indptr = offsets(counts)
-        columns = np.empty(indptr[-1], np.uint32)
-        codes = np.empty(indptr[-1], self.codes.dtype)
-        out = SparseRows(indptr, columns, codes, replacement.n_columns)
-        kept_starts = np.append(0, rows + 1)
-        kept_stops = np.append(rows, n_rows)
-        _copy_cells(self, old_indptr[kept_starts], old_indptr[kept_stops], out, indptr[kept_starts])
-        _copy_cells(replacement, replacement.indptr[:-1], replacement.indptr[1:], out, indptr[rows])
-        return out
 
 
 class SparseRows(ReadableRows):
@@ -188,7 +202,8 @@ class SparseRows(ReadableRows):
     @staticmethod
     def from_cells(rows: Array, columns: Array, codes: Array, shape: tuple[int, int], workers: Workers) -> "SparseRows":
         """Group cells by row. Within a row they keep their order."""
-        return _counting_sort(rows, lambda piece: columns[piece], codes, shape, workers)
+        table = SparseRows(np.array([0, len(rows)]), rows, codes, shape[0])
+        return _counting_sort(table, lambda piece: columns[piece], shape[1], workers)
 
     @classmethod
     def empty(cls, n_rows: int, n_columns: int) -> "SparseRows":
@@ -217,7 +232,7 @@ class SparseRows(ReadableRows):
         return SparseRows(padded(self.indptr, n_rows), self.columns, self.codes, n_columns)
 
     def transposed(self, workers: Workers) -> "SparseRows":
-        return _counting_sort(self.columns, self.row_numbers, self.codes, (self.n_columns, self.n_rows), workers)
+        return _counting_sort(self, self.row_numbers, self.n_rows, workers)
 
     def holding(self, rows: Array) -> "tuple[SparseRows, Array]":
         return self, rows
@@ -233,6 +248,10 @@ class SparseRows(ReadableRows):
 
     def opener(self, span: slice | None = None) -> "Callable[[], ReadableRows] | None":
         return None
+
+    def numbered(self) -> "SparseRows":
+        """With each cell's place as its code."""
+        return self.with_codes(np.arange(self.n_cells, dtype=np.uint32))
 
     def without_empty_rows(self) -> "SparseRows":
         return SparseRows(offsets(self.counts[self.counts > 0]), self.columns, self.codes, self.n_columns)
@@ -251,26 +270,18 @@ def check_copy(n_cells: int, bytes_per_cell: int) -> None:
     check_memory(bytes_per_cell * n_cells, f"A copy of {n_cells:,} ratings", "Use fewer ratings, or a larger machine.")
 
 
-def _copy_cells(source: ReadableRows, starts: Array, stops: Array, out: SparseRows, destinations: Array) -> None:
-    """Copy each range of cells from `source` to its destination in `out`."""
-    ranges = np.array([starts, stops, destinations])
-    codes = source.codes.astype(out.codes.dtype, copy=False)
-    for array, target in (source.columns, out.columns), (codes, out.codes):
-        # As bytes, one compiled kernel serves every type.
-        counting_sort.copy_ranges(read_only(array.view(np.uint8)), target.itemsize * ranges, target.view(np.uint8))
-
-
 def _counting_sort(
-    keys: Array, columns_of: Callable[[slice], Array], codes: Array, shape: tuple[int, int], workers: Workers
+    table: SparseRows, columns_of: Callable[[slice], Array], n_columns: int, workers: Workers
 ) -> SparseRows:
-    """A stable sort of cells by their keys, which become the rows. Each thread fills its own part of every row."""
-    check_copy(len(keys), 4 + codes.itemsize)
-    n_rows, n_columns = shape
+    """A stable sort of cells by their columns, which become the rows. Each thread fills its own part of every row."""
+    keys = table.columns
+    codes = table.codes
+    n_rows = table.n_columns
     thread_spans = workers.thread_spans(len(keys))
     counts = workers.map(lambda span: histogram(keys[span], n_rows), thread_spans)
     indptr = offsets(functools.reduce(np.add, counts))
     cursors = list(itertools.accumulate(counts[:-1], initial=indptr[:-1].copy()))
-    out = SparseRows(indptr, np.empty(len(keys), np.uint32), np.empty_like(codes), n_columns)
+    out = table.blank(indptr, n_columns, codes.dtype)
 
     def fill(thread: int) -> None:
         for piece in workers.pieces(thread_spans[thread]):

@@ -50,12 +50,15 @@ def cells_without(
     by_user: ReadableRows, is_kept_user: Array, is_kept_item: Array, left_out: Array, workers: Workers
 ) -> Marks:
     """Mark the cells of the kept users and items, apart from those at the ascending places `left_out`."""
+    drops_items = not is_kept_item.all()
 
     def is_kept(span: slice) -> Array:
-        mask = recoded(by_user.row_numbers(span), is_kept_user) & recoded(by_user.cells(span)[0], is_kept_item)
+        mask = recoded(by_user.row_numbers(span), is_kept_user)
+        if drops_items:
+            mask &= recoded(by_user.cells(span)[0], is_kept_item)
         first, stop = left_out.searchsorted([span.start, span.stop])
         mask[left_out[first:stop] - span.start] = False
-        return np.asarray(mask)
+        return mask
 
     return Marks.of(by_user.n_cells, is_kept, workers)
 
@@ -65,11 +68,10 @@ def check_room_for_split(cells: RatingCells) -> None:
     if cells.by_user.is_stored:
         return
     n_ratings = cells.by_user.n_cells
-    mask_bytes = 2
     cell_bytes = 4 + np.min_scalar_type(len(cells.values)).itemsize  # once by user, and once by item
     time_bytes = 8 if cells.has_times else 0
     check_memory(
-        n_ratings * (mask_bytes + 2 * cell_bytes + time_bytes),
+        n_ratings * (2 * cell_bytes + time_bytes),
         f"Splitting {n_ratings:,} ratings",
         "Make a store of them with fastmc.prepare (fastmc prepare), whose parts stay on disk, or use a larger machine.",
     )

@@ -19,6 +19,7 @@ from fastmc.data.spreadsheet_dates import (
 )
 from fastmc.errors import ArgumentError, shown
 
+NO_TIME = -np.inf  # among `comparable_times`
 SAMPLED_TIMES = 1 << 16  # enough to find the present
 _STRAY_SHARE = 5e-4  # so many of the times may be wrong, and lie in the future
 

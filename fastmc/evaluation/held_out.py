@@ -63,7 +63,7 @@ class HeldOut:
     def subset(self, kept: Marks, workers: Workers) -> "HeldOut":
         times = self.times
         if times is not None and times.values is not None:
-            times = Times(times.values[kept.mask()], times.unit)
+            times = Times(kept.chosen_from(times.values), times.unit)
         return replace(self, rows=subset(self.rows, kept, workers), times=times)
 
 

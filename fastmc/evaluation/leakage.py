@@ -6,6 +6,7 @@ from fastmc._typing import Array
 from fastmc.clicks.click_model import ClickModel
 from fastmc.data.marks import Marks
 from fastmc.data.rows import ReadableRows
+from fastmc.data.times import NO_TIME
 from fastmc.errors import InputError
 from fastmc.evaluation.held_out import HeldOut
 from fastmc.factors.history import Times
@@ -43,12 +44,7 @@ def without_training_pairs(model: RankableModel, test: HeldOut, workers: Workers
 
 def is_among_training_times(history: ReadableRows, times: Times, test: HeldOut) -> bool:
     """Whether the test ratings are older than their users' latest training ratings, as after a random split."""
-    latest = np.full(history.n_rows + 1, -np.inf)
-    for users in history.blocks:
-        bounds = history.bounds(users)
-        has_ratings = np.diff(bounds) > 0
-        block_times = times.numbers(history, slice(bounds[0], bounds[-1]))
-        latest[users][has_ratings] = np.maximum.reduceat(block_times, bounds[:-1][has_ratings] - bounds[0])
+    latest = np.append(times.latest(history, np.arange(history.n_rows)), NO_TIME)  # the last is for unknown users
     assert test.times is not None
     n_older = 0
     for cells in spans(len(test)):

@@ -76,8 +76,11 @@ def damped_vectors(sums: Array, counts: Array) -> Array:
 def _sums_of_partners(
     rows: ReadableRows, vectors_of: Callable[[Array], Array], strengths: Array, workers: Workers
 ) -> Array:
-    """Each row's sum of its partners' vectors, divided by the strengths. Only those partners are read."""
-    partners, columns = np.unique(rows.columns, return_inverse=True)
-    compact = SparseRows(rows.indptr, columns.astype(np.uint32), rows.codes, len(partners))
-    sums = sum_partners(compact, aligned_copy(vectors_of(partners)), workers)
+    """Each row's sum of its partners' vectors, divided by the strengths. Few cells read only their own partners."""
+    if rows.n_cells < rows.n_columns:
+        partners, columns = np.unique(rows.columns, return_inverse=True)
+        rows = SparseRows(rows.indptr, columns.astype(np.uint32), rows.codes, len(partners))
+    else:
+        partners = np.arange(rows.n_columns)
+    sums = sum_partners(rows, aligned_copy(vectors_of(partners)), workers)
     return np.asarray(sums * inverse_root(strengths**2), np.float32)

@@ -6,17 +6,21 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from fastmc._typing import Array
-from fastmc.data.array_ops import recoded
+from fastmc.data.array_ops import offsets, recoded, run_or_rows
 from fastmc.data.ids import IdMap
 from fastmc.data.lazy_rows import LazyRows
+from fastmc.data.overlaid_rows import OverlaidRows
 from fastmc.data.ratings import Ratings
-from fastmc.data.rows import ReadableRows
+from fastmc.data.row_merging import merge_two
+from fastmc.data.row_replacement import with_rows
+from fastmc.data.rows import ReadableRows, SparseRows
 from fastmc.data.sorting import last_of_each_pair
-from fastmc.data.times import SAMPLED_TIMES, comparable_times, present
+from fastmc.data.times import NO_TIME, SAMPLED_TIMES, comparable_times, present
 from fastmc.errors import InputError
+from fastmc.runtime.memory import check_memory
 from fastmc.runtime.workers import Workers
 
-NO_TIME = -np.inf
+_BYTES_PER_NEW_RATING = 120  # at the peak of a merge
 
 # Two times of one pair are in different units if the larger looks like a Unix time and is this many times the other.
 _LEAST_UNIX_TIME = 1e8
@@ -46,6 +50,19 @@ class Times:
         values = cast(LazyRows, rows).times(cells) if self.values is None else self.values[cells]
         return comparable_times(values if self.unit is None else values.view(f"M8[{self.unit}]"))
 
+    def sample(self, rows: ReadableRows, about: int) -> Array:
+        """The numbers of evenly spaced cells."""
+        return self.numbers(rows, np.arange(0, rows.n_cells, 1 + rows.n_cells // about))
+
+    def latest(self, rows: ReadableRows, users: Array) -> Array:
+        """The latest number in each of these rows, or NO_TIME."""
+        latest = np.full(len(users), NO_TIME)
+        for group in rows.groups(users):
+            indptr, places = rows.places_of(run_or_rows(users[group]))
+            has_cells = np.diff(indptr) > 0
+            latest[group][has_cells] = np.maximum.reduceat(self.numbers(rows, places), indptr[:-1][has_cells])
+        return latest
+
 
 def times_for_lists(times: Times | None) -> Times | None:
     return times if times is not None and times.steer_lists else None
@@ -69,6 +86,8 @@ class RatingList(NamedTuple):
     @classmethod
     def of(cls, ratings: Ratings, users: IdMap, items: IdMap, levels: Array) -> "RatingList":
         """`levels` has one for each of the ratings' values. An unknown id gets the row after the last."""
+        job = f"Adding {len(ratings):,} ratings to a model"
+        check_memory(_BYTES_PER_NEW_RATING * len(ratings), job, "Fit a new model to a store of all the ratings.")
         by_user = ratings.by_user
         times = Times.of(ratings)
         return cls(
@@ -85,8 +104,12 @@ class RatingList(NamedTuple):
     def take(self, places: Array) -> "RatingList":
         return RatingList(*(column[places] for column in self))
 
-    def followed_by(self, other: "RatingList") -> "RatingList":
-        return RatingList(*(np.concatenate(columns) for columns in zip(self, other, strict=True)))
+    def sorted(self, n_items: int, workers: Workers) -> "RatingList":
+        """By user and item, with each pair once. Two spellings of an id may have found the same row."""
+        users, user_rows = np.unique(self.users, return_inverse=True)
+        positions = np.arange(len(user_rows), dtype=np.uint32)
+        rows = last_of_each_pair(user_rows.astype(np.uint32), self.items, positions, (len(users), n_items), workers)
+        return self.take(rows.codes)
 
 
 class Merge(NamedTuple):
@@ -100,50 +123,70 @@ def merged(history: ReadableRows, times: Times | None, batch: RatingList, is_tim
     """`history` has room for the batch's ids. A batch without times is later than all before it."""
     if not len(batch.users):
         return Merge(history, times, batch, np.empty(0, np.int64))
-    users = np.unique(batch.users)
-    rows = history.take(users)
-    all_times = _all_times(history, times) if is_timed or times is not None else None
-    earlier_times = np.full(rows.n_cells, NO_TIME) if all_times is None else all_times[history.places_of(users)[1]]
-    earlier = RatingList(users.repeat(rows.counts), rows.columns, rows.codes, earlier_times)
-
-    # A new pair has the place -1, so it gets the entry that is appended.
-    places = rows.find(users.searchsorted(batch.users), batch.items)
-    replaced = np.append(earlier.levels.astype(np.int64), -1)[places]
+    batch = batch.sorted(history.n_columns, workers)
+    places = history.find(batch.users, batch.items)
+    is_known = places >= 0
+    replaced = np.full(len(places), -1)
+    replaced[is_known] = history.cells(places[is_known])[1]
     is_different = replaced != batch.levels
     if is_timed:
-        replaced_times = np.append(earlier.times, NO_TIME)[places]
+        replaced_times = np.full(len(places), NO_TIME)
+        if times is not None:
+            replaced_times[is_known] = times.numbers(history, places[is_known])
         check_units(replaced_times[is_different], batch.times[is_different])
-        is_accepted = batch.times >= replaced_times
+        is_accepted = np.where(is_different, batch.times >= replaced_times, batch.times > replaced_times)
     else:  # a rating that is only sent again keeps its time
         is_accepted = is_different
-        if all_times is not None:
-            batch = batch._replace(times=next_times(batch.users, history, all_times))
+        if times is not None:
+            batch = batch._replace(times=next_times(batch.users, history, times))
 
-    both = earlier.followed_by(batch.take(is_accepted))
-    positions = np.arange(len(both.users), dtype=np.uint32)
-    user_rows = users.searchsorted(both.users).astype(np.uint32)
-    kept = last_of_each_pair(user_rows, both.items, positions, (len(users), history.n_columns), workers)
-    if all_times is not None:
-        kept_times = kept.with_codes(both.times[kept.codes])
-        values = history.with_codes(all_times).with_rows(users, kept_times, history.n_rows).codes
-        times = Times(values, steer_lists=times is None or times.steer_lists)
-    history = history.with_rows(users, kept.with_codes(both.levels[kept.codes]), history.n_rows)
+    accepted = batch.take(is_accepted)
+    keeps_times = is_timed or times is not None
+    if isinstance(history, LazyRows):
+        history = _overlaid(history, times, accepted, ~is_known[is_accepted], keeps_times, workers)
+        all_times = None
+    else:
+        all_times = None if times is None else times.numbers(history)
+        history, all_times = _with_ratings(history, all_times, accepted, keeps_times)
+    if keeps_times:
+        times = Times(all_times, steer_lists=times is None or times.steer_lists)
     is_change = is_different & is_accepted
     return Merge(history, times, batch.take(is_change), replaced[is_change])
 
 
-def next_times(users: Array, history: ReadableRows, all_times: Array) -> Array:
+def next_times(users: Array, history: ReadableRows, times: Times) -> Array:
     """A time for a new rating of each of these users: the history's present, and after that user's other ratings."""
     distinct, positions = np.unique(users, return_inverse=True)
-    indptr, places = history.places_of(distinct)
-    latest = np.full(len(distinct), NO_TIME)
-    np.maximum.at(latest, np.arange(len(distinct)).repeat(np.diff(indptr)), all_times[places])
-    now = present(all_times[:: 1 + len(all_times) // SAMPLED_TIMES])
+    latest = times.latest(history, distinct)
+    now = present(times.sample(history, SAMPLED_TIMES))
     return np.where(latest < now, now, np.nextafter(latest, np.inf))[positions]
 
 
-def _all_times(history: ReadableRows, times: Times | None) -> Array:
-    return np.full(history.n_cells, NO_TIME) if times is None else times.numbers(history)
+def _overlaid(
+    history: LazyRows, times: Times | None, batch: RatingList, is_new: Array, keeps_times: bool, workers: Workers
+) -> OverlaidRows:
+    """The store stays as it is. `is_new` marks the ratings of pairs that the history lacks."""
+    if not isinstance(history, OverlaidRows):
+        history = OverlaidRows.over(history, times is not None, None if times is None else times.unit, workers)
+    newer, newer_times = _with_ratings(history.newer, history.newer_times, batch, keeps_times)
+    return history.with_newer(newer, newer_times, batch.users[is_new], batch.items[is_new])
+
+
+def _with_ratings(
+    table: ReadableRows, all_times: Array | None, batch: RatingList, keeps_times: bool
+) -> tuple[SparseRows, Array | None]:
+    """A copy of a table in memory, and of its times, in which these sorted ratings replace those of the same pairs."""
+    users, counts = np.unique(batch.users, return_counts=True)
+    indptr = offsets(counts)
+
+    def with_values(old_values: Array, new_values: Array) -> SparseRows:
+        old = table.with_codes(old_values)
+        rows = merge_two(old.take(users), SparseRows(indptr, batch.items, new_values, table.n_columns))
+        return with_rows(old, users, rows, table.n_rows)
+
+    if keeps_times:
+        all_times = with_values(np.full(table.n_cells, NO_TIME) if all_times is None else all_times, batch.times).codes
+    return with_values(table.codes, batch.levels), all_times
 
 
 def check_units(old_times: Array, new_times: Array) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastmc._typing import Array
 from fastmc.data.array_ops import offsets
-from fastmc.data.rows import ReadableRows, SparseRows
+from fastmc.data.rows import ReadableRows
 from fastmc.kernels.arrays import read_only
 from fastmc.kernels.picks.timelines import latest_cells
 
@@ -108,7 +108,3 @@ class Events:
             repeats = np.maximum(self.code_counts[codes], 1, dtype=np.float32)
             weights = 1 + np.float32(_REPEAT_WEIGHT) * np.log(repeats)
         return Histories(indptr, items, times, weights)
-
-
-def rows_without_codes(indptr: Array, columns: Array, n_columns: int) -> SparseRows:
-    return SparseRows(indptr, columns, np.zeros(len(columns), np.uint8), n_columns)

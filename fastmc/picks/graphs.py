@@ -150,7 +150,7 @@ class NearbyPicks(GraphSource):
         """`sequences` has each user's latest items, the latest first."""
         super().__init__(table, _EDGES_IN_TIME, min_users)
         self._sequences = sequences
-        self._by_item = sequences.with_codes(np.arange(sequences.n_cells, dtype=np.uint32)).transposed(workers)
+        self._by_item = sequences.numbered().transposed(workers)
 
     def _build(self, choice: RowChoice, scratch: RowScratch, out: NewRows) -> None:
         nearby_pick_rows(_plain(self._sequences), _plain(self._by_item), self._by_item.codes, choice, scratch, out)
@@ -198,5 +198,5 @@ def _edge_limits(counts: Array, most_edges: int) -> Array:
 
 
 def _plain(rows: ReadableRows) -> PlainRows:
-    """A store's cells are mapped, not copied."""
+    """Stored cells are mapped, from the store or from a temporary file."""
     return PlainRows(read_only(rows.indptr), read_only(rows.columns))

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from fastmc._typing import Array
-from fastmc.data.array_ops import histogram, padded
+from fastmc.data.array_ops import padded
+from fastmc.data.row_replacement import with_rows
 from fastmc.data.rows import ReadableRows, SparseRows
 from fastmc.kernels.arrays import aligned_copy, aligned_zeros
 from fastmc.kernels.ranking.edge_sums import Graph
@@ -29,7 +30,7 @@ def patched(model: PickModel, events: Events, features: Features, workers: Worke
     """A copy that has the items which are new in `events`, or have grown a lot, and today's trend."""
     if model.trend is not None and events.times is not None:
         model = replace(model, time_factors=model.trend.factors(events))
-    counts = sum(histogram(events.rows.part(users).columns, events.n_items) for users in events.rows.blocks)
+    counts = events.rows.column_counts()
     old_counts = _lengthened(model.counts, events.n_items, 0)
     has_grown = counts >= np.where(old_counts > 0, old_counts + np.maximum(old_counts, _LEAST_GROWTH), 1)
     if len(model.counts) == events.n_items and not has_grown.any() and "item" not in features:
@@ -102,7 +103,7 @@ def _vectors_from_users(
     """Place the users by their other items, and then these items by their users."""
     dampings = item_dampings(model.counts)
     users, columns = np.unique(users_of_items.columns, return_inverse=True)
-    histories = by_user.take(users)
+    histories = by_user.gather(users)
     weights = user_weights(histories.counts)
     user_vectors = sum_partners(histories, aligned_copy(model.spectrum.vectors * dampings[:, None]), workers, weights)
     compact = SparseRows(users_of_items.indptr, columns.astype(np.uint32), users_of_items.codes, len(users))
@@ -133,6 +134,6 @@ def _with_rows(graphs: list[Graph], rows: Array, new_graphs: list[Graph]) -> lis
     n_items = len(graphs[0].indptr) - 1
     joined: list[Graph] = []
     for old, new in zip(graphs, new_graphs, strict=True):
-        both = SparseRows(*old, n_items).with_rows(rows, SparseRows(*new, n_items).take(rows), n_items)
+        both = with_rows(SparseRows(*old, n_items), rows, SparseRows(*new, n_items).take(rows), n_items)
         joined.append(joined[0]._replace(values=both.codes) if joined else Graph(both.indptr, both.columns, both.codes))
     return joined

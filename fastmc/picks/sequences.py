@@ -7,8 +7,8 @@ from fastmc.data.array_ops import histogram, offsets
 from fastmc.data.rows import SparseRows
 from fastmc.kernels.arrays import read_only
 from fastmc.kernels.picks.timelines import weigh_by_age
-from fastmc.picks.events import Events, Histories, rows_without_codes
-from fastmc.runtime.workers import Workers, spans
+from fastmc.picks.events import Events, Histories
+from fastmc.runtime.workers import PIECE, Workers, spans_of_size
 
 # A query weighs its latest picks in three ways: with a very short memory, a short one and a long one.
 _N_AGES = 64
@@ -37,20 +37,21 @@ def latest_sequences(events: Events, workers: Workers) -> SparseRows:
     counts = events.rows.counts
     length = next((most for most in _LENGTHS if np.minimum(counts, most).sum() <= _MOST_CELLS), _LENGTHS[-1])
     indptr = offsets(np.minimum(counts, length))
-    items = np.empty(indptr[-1], np.uint32)
+    sequences = events.rows.blank(indptr, events.n_items, np.uint8)
+    sequences.codes[:] = 0
 
     def fill(users: slice) -> None:
         histories = events.block(users)
-        items[indptr[users.start] : indptr[users.stop]] = histories.items[histories.latest(length)[1]]
+        sequences.columns[indptr[users.start] : indptr[users.stop]] = histories.items[histories.latest(length)[1]]
 
     workers.map(fill, events.rows.blocks)
-    return rows_without_codes(indptr, items, events.n_items)
+    return sequences
 
 
 def lateness(sequences: SparseRows) -> Array:
     """How late each item comes in its users' histories, where 1 is the average. New items tend to come late."""
     sums = np.zeros(sequences.n_columns)
-    for users in spans(sequences.n_rows, 1 << 16):
+    for users in spans_of_size(sequences.counts, PIECE):
         part = sequences.part(users)
         lengths = part.counts.repeat(part.counts).astype(np.float32)
         places = (part.indptr[1:].repeat(part.counts) - np.arange(part.n_cells)).astype(np.float32)  # 1 is the first

@@ -20,7 +20,7 @@ from fastmc.picks.search import best_items
 from fastmc.ranking.rankable import RankableModel
 from fastmc.ranking.reranking import reranked
 from fastmc.ranking.scorer import ItemsByQuery, Queries, Scorer, ScoreRule
-from fastmc.runtime.workers import Workers, spans
+from fastmc.runtime.workers import Workers, spans, spans_of_size
 
 # These two bound the memory of a batch: its lists, and its queries' vectors.
 _ENTRIES_PER_BATCH = 1 << 20
@@ -111,8 +111,7 @@ def query_batches(n_queries: int, n: int) -> list[slice]:
 
 def within_memory(batches: list[slice], n_ratings: Array) -> list[slice]:
     """These batches, cut further so that their queries' ratings take bounded memory."""
-    shares = n_ratings.cumsum() // _RATINGS_PER_BATCH
-    cuts = np.union1d(np.flatnonzero(np.diff(shares)) + 1, [batch.start for batch in batches]).tolist()
+    cuts = sorted({batch.start for batch in [*batches, *spans_of_size(n_ratings, _RATINGS_PER_BATCH)]})
     return [slice(start, stop) for start, stop in itertools.pairwise([*cuts, len(n_ratings)])]
 
 

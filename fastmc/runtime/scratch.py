@@ -17,6 +17,15 @@ from fastmc.runtime.mounts import is_in_memory
 _WAY_OUT = "Set TMPDIR to a folder on a disk with more room."
 
 
+def has_scratch_folder() -> bool:
+    """Whether any folder takes temporary files. In a read-only container, none may."""
+    try:
+        _temporary_folder()
+    except InputError:
+        return False
+    return True
+
+
 def check_scratch_space(needed: int, job: str) -> None:
     """Raise if the temporary folder has no room for `needed` more bytes. The message starts with `job`."""
     folder = _temporary_folder()

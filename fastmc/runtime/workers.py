@@ -161,6 +161,12 @@ def spans(size: int, length: int = PIECE) -> list[slice]:
     return [slice(start, min(start + length, size)) for start in range(0, size, length)]
 
 
+def spans_of_size(sizes: Array, total: int) -> list[slice]:
+    """range(len(sizes)) in slices whose sizes add up to about `total`. Only their first may take them past it."""
+    cuts = np.flatnonzero(np.diff(sizes.cumsum() // total, prepend=-1)).tolist()
+    return [slice(start, stop) for start, stop in itertools.pairwise([*cuts, len(sizes)])]
+
+
 def even_spans(size: int, count: int) -> list[slice]:
     """range(size) in `count` slices of nearly equal length."""
     return [slice(size * number // count, size * (number + 1) // count) for number in range(count)]

@@ -38,7 +38,7 @@ def assert_same_evaluation(actual, expected):
 @pytest.mark.parametrize("name", PARTS)
 def test_a_part_of_a_store_holds_what_a_copy_does(name, both, tmp_path, monkeypatch):
     monkeypatch.setattr("fastmc.data.row_subset.PIECE", 999)
-    monkeypatch.setattr("fastmc.data.lazy_rows._MOST_IN_MEMORY", 0)
+    monkeypatch.setattr("fastmc.data.spilled_rows._MOST_IN_MEMORY", 0)
     stored, loaded = map(PARTS[name], both)
     assert stored.by_user.is_stored
     for same in stored, pickle.loads(pickle.dumps(stored)), fastmc.prepare(stored, tmp_path / "part"):

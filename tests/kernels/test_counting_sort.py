@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from numpy.testing import assert_array_equal
 
+from fastmc.data.row_replacement import with_rows
 from fastmc.data.rows import SparseRows
 from fastmc.kernels import counting_sort
 from fastmc.runtime.workers import Workers
@@ -55,4 +56,4 @@ def test_replacing_and_adding_rows(seed):
     positions = np.sort(random.choice(33, 6, replace=False))
     expected = np.pad(dense_kernels.dense(rows), [(0, 0), (0, 3), (0, 5)])
     expected[:, positions] = dense_kernels.dense(new_rows)
-    assert_array_equal(dense_kernels.dense(rows.with_rows(positions, new_rows, 33)), expected)
+    assert_array_equal(dense_kernels.dense(with_rows(rows, positions, new_rows, 33)), expected)

@@ -7,11 +7,12 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 
+from fastmc.data.rows import SparseRows
 from fastmc.factors.history import Times
 from fastmc.kernels.arrays import aligned_copy
 from fastmc.kernels.picks.edge_terms import add_candidate_terms
 from fastmc.kernels.picks.neighbours import PlainRows
-from fastmc.picks.events import Events, rows_without_codes
+from fastmc.picks.events import Events
 from fastmc.picks.graphs import NearbyPicks, SharedUsers, item_space
 from fastmc.picks.sequences import channel_weights, latest_sequences
 from fastmc.picks.spectrum import Spectrum
@@ -26,7 +27,12 @@ SEEDS = st.integers(0, 2**32)
 
 def events_of(is_picked, times):
     matrix = csr_array(is_picked)
-    rows = rows_without_codes(matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32), is_picked.shape[1])
+    rows = SparseRows(
+        matrix.indptr.astype(np.int64),
+        matrix.indices.astype(np.uint32),
+        np.zeros(matrix.nnz, np.uint8),
+        is_picked.shape[1],
+    )
     return Events(rows, Times(times[is_picked]))
 
 

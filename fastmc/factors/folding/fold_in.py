@@ -122,7 +122,7 @@ def _refit(model: Model, merge: Merge, described: Mapping[Kind, Array], workers:
         is_due = due_items(model, merge, described["item"], at_milestone, workers)
         items = _items_with_ratings(history, is_due, workers)
         user_rows = with_earlier_raters(user_rows, items, model, at_milestone)
-    users = RatedRows(user_rows, history.take(user_rows))
+    users = RatedRows(user_rows, history.gather(user_rows))
 
     _place_in_pattern(model, users, items, workers)
     if online_items is not None:
@@ -139,6 +139,8 @@ def _items_with_ratings(by_user: ReadableRows, is_wanted: Array, workers: Worker
     rows = np.flatnonzero(is_wanted)
     if not len(rows):
         return RatedRows(rows, SparseRows.empty(0, by_user.n_rows))
+    if by_user.is_stored:
+        return RatedRows(rows, by_user.transposed(workers).gather(rows))
     wanted_cells = by_user.select(recoded(by_user.columns, is_wanted))
     return RatedRows(rows, wanted_cells.transposed(workers).take(rows))
 

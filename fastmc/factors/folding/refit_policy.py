@@ -58,7 +58,7 @@ def with_earlier_raters(user_rows: Array, items: RatedRows, model: Model, at_mil
 
     They were fitted to these items as they stood then. If they stayed so, they would hide what is new of the items.
     """
-    raters = np.unique(items.ratings.columns)
+    raters = np.flatnonzero(items.ratings.column_counts())
     counts = model.users.counts[raters]
     was_folded_in = counts > counts_at(_state(model).basis.user_counts, raters)
     return np.union1d(user_rows, raters[was_folded_in & (at_milestone | (counts <= _FEW_RATINGS))])

@@ -20,7 +20,8 @@ REFERENCE_SCHEMA: rules.Schema = {
 }
 
 
-def packed_references(history: LazyRows) -> tuple[dict[str, Any], dict[str, Array]]:
+def packed_reference(history: LazyRows) -> tuple[dict[str, Any], dict[str, Array]]:
+    """Of a store, or of a part of one."""
     document: dict[str, Any] = {}
     arrays = {}
     if isinstance(history, RowSubset):
@@ -37,7 +38,7 @@ def packed_references(history: LazyRows) -> tuple[dict[str, Any], dict[str, Arra
     return document, arrays
 
 
-def unpacked_references(
+def unpacked_reference(
     document: Mapping[str, Any], arrays: Mapping[str, Array], indptr: Array, n_items: int, n_levels: int
 ) -> LazyRows:
     """The rows with this `indptr`. The store is not yet opened."""
