@@ -1,4 +1,7 @@
-"""Products of tall matrices, in blocks on threads. Partial sums are added in block order."""
+"""Products of tall matrices, in blocks on threads. Partial sums are added in block order.
+
+A tall matrix may be sharded. A result with the same rows then is too.
+"""
 
 import contextlib
 from collections.abc import Callable
@@ -10,6 +13,7 @@ from fastmc.data.rows import ReadableRows, SparseRows
 from fastmc.kernels.arrays import aligned_copy, aligned_empty, aligned_zeros
 from fastmc.kernels.linalg import dense_products, sparse_products
 from fastmc.runtime.workers import Pass, Workers, spans
+from fastmc.sharding.placement import beside, copied_rows, empty_rows, on_shards, summed_over_shards
 
 # A matrix times x. The second argument is memory for the result, since fresh memory costs more than a product.
 Multiply = Callable[[Array, Array], Array]
@@ -31,11 +35,11 @@ def sum_partners(
 ) -> Array:
     """For each row, the sum of x[column] over its cells, times its scale. The width of x is a multiple of 16."""
     if out is None:
-        out = aligned_empty(rows.n_rows, x.shape[1])
+        out = empty_rows(rows, x.shape[1])
     if scales is None:
-        workers.over(rows, Pass(_sum_partners, filled=(out,), shared=(x,), is_light=True))
+        workers.apply(rows, Pass(_sum_partners, filled=(out,), partners=(x,), is_light=True))
     else:
-        workers.over(rows, Pass(_scaled_sum_partners, given=(scales,), filled=(out,), shared=(x,), is_light=True))
+        workers.apply(rows, Pass(_scaled_sum_partners, given=(scales,), filled=(out,), partners=(x,), is_light=True))
     return out
 
 
@@ -50,10 +54,15 @@ def _scaled_sum_partners(rows: SparseRows, scales: Array, out: Array, x: Array) 
 
 def scaled(tall: Array, scales: Array, workers: Workers, out: Array | None = None) -> Array:
     """Each row of `tall` times its scale. Both are contiguous float32."""
-    result = aligned_empty(*tall.shape) if out is None else out
-    scales = scales.reshape(-1)
-    workers.map(lambda span: dense_products.scale_rows(tall[span], scales[span], result[span]), row_spans(len(tall)))
+    result = empty_rows(tall, tall.shape[1]) if out is None else out
+    _scale(tall, beside(tall, scales), result, workers)
     return result
+
+
+@on_shards
+def _scale(tall: Array, scales: Array, out: Array, workers: Workers) -> None:
+    scales = scales.reshape(-1)
+    workers.map(lambda span: dense_products.scale_rows(tall[span], scales[span], out[span]), row_spans(len(tall)))
 
 
 def column_moments(tall: Array, workers: Workers) -> tuple[Array, Array]:
@@ -74,20 +83,28 @@ def summed(parts: list[Array]) -> Array:
     return np.asarray(sum(parts[1:], parts[0].astype(np.float64)))
 
 
+def summed_over_spans(function: Callable[[slice], Array], n_rows: int, workers: Workers) -> Array:
+    """The sum of a function's results for blocks of rows. Without rows, one empty block gives the zeros."""
+    return summed(workers.map(function, row_spans(n_rows) or [slice(0, 0)]))
+
+
 def times(tall: Array, small: Array, workers: Workers, out: Array | None = None) -> Array:
     """tall @ small, whose width is a multiple of 16. `tall` is contiguous float32, and may be `out`."""
-    result = aligned_empty(len(tall), small.shape[1]) if out is None else out
-    small = aligned_copy(small)
+    result = empty_rows(tall, small.shape[1]) if out is None else out
+    _multiply(tall, aligned_copy(small), result, workers)
+    return result
 
+
+@on_shards
+def _multiply(tall: Array, small: Array, out: Array, workers: Workers) -> None:
     def multiply(span: slice) -> None:
         if out is not tall:
-            dense_products.tall_times_small(tall[span], small, result[span])
+            dense_products.tall_times_small(tall[span], small, out[span])
             return
         for piece in spans(span.stop - span.start, _FLOATS_IN_CACHE // tall.shape[1]):
-            dense_products.tall_times_small(tall[span][piece].copy(), small, result[span][piece])
+            dense_products.tall_times_small(tall[span][piece].copy(), small, out[span][piece])
 
     workers.map(multiply, row_spans(len(tall)))
-    return result
 
 
 def inner(left: Array, right: Array, workers: Workers, width: int | None = None, weights: Array | None = None) -> Array:
@@ -105,6 +122,7 @@ def _symmetric_inner(left: Array, right: Array, workers: Workers, weights: Array
     return np.where(np.tri(len(upper), dtype=bool), upper.T, upper)
 
 
+@summed_over_shards
 def _inner(
     left: Array, right: Array, workers: Workers, width: int | None, weights: Array | None, is_symmetric: bool
 ) -> Array:
@@ -117,8 +135,7 @@ def _inner(
         dense_products.add_inner(left[span], rows, is_symmetric, part)
         return part
 
-    blocks = row_spans(len(left)) or [slice(0)]  # without rows, one empty block gives the zeros
-    return summed(workers.map(multiply, blocks))
+    return summed_over_spans(multiply, len(left), workers)
 
 
 def principal_axes(gram: Array) -> tuple[Array, Array]:
@@ -147,7 +164,7 @@ def leading_subspace(
 
     `multiply(x)` is the matrix times x.
     """
-    basis, shift = _iterate(lambda x, _: multiply(x), aligned_copy(basis), steps, workers)
+    basis, shift = _iterate(lambda x, _: multiply(x), copied_rows(basis), steps, workers)
     whitener, squares = whitening(basis, workers)
     return times(basis, whitener, workers, out=basis), np.sqrt(squares) + shift
 
@@ -166,8 +183,8 @@ def _iterate(multiply: Multiply, basis: Array, steps: int, workers: Workers) -> 
 
     Returns the last image, and the shift that was taken from the eigenvalues in it.
     """
-    previous_basis = aligned_empty(*basis.shape)
-    spare = aligned_empty(*basis.shape)
+    previous_basis = empty_rows(basis, basis.shape[1])
+    spare = empty_rows(basis, basis.shape[1])
     smallest = 0.0
     for step in range(steps):
         to_orthonormal = _orthonormalizer(basis, workers)
@@ -183,6 +200,7 @@ def _iterate(multiply: Multiply, basis: Array, steps: int, workers: Workers) -> 
     return basis, smallest / 2
 
 
+@on_shards
 def _subtract_multiples(
     out: Array, first: Array, first_scale: float, second: Array, second_scale: float, workers: Workers
 ) -> None:

@@ -21,6 +21,8 @@ import scipy.sparse
 
 import fastmc.kernels
 from fastmc.datasets.film_club import film_club_ratings
+from fastmc.factors.model import Model
+from fastmc.runtime.workers import Workers
 
 _N_USERS = 400  # few, so that the fits are quick, but enough for clusters and attacks
 
@@ -121,9 +123,17 @@ def _run_prediction(workload: _Workload) -> None:
     ]
     for model in models:
         _run_queries(model, workload)
+    _run_cluster_kernels(first_model.model_)
 
     for train, test in ratings.split(), ratings.split(by="time"):
         fastmc.evaluate(fastmc.GS1MC(max_iter=3).fit(train), test)
+
+
+def _run_cluster_kernels(model: Model) -> None:
+    """Those that only a fit on a cluster calls. This changes the model."""
+    assert model.history is not None
+    with Workers() as workers:
+        model.half_sweep(model.users.side.without_last_row(), model.history, workers).newton_step_from_sums()
 
 
 def _run_queries(model: fastmc.GS1MC, workload: _Workload) -> None:

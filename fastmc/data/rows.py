@@ -73,6 +73,10 @@ class ReadableRows(Protocol):
         If that machine reads only the rows of `span`, the other rows may seem empty there.
         """
 
+    def release(self) -> None:
+        """Give the pages that were read from a store back to the file cache."""
+        return
+
     @property
     def n_rows(self) -> int:
         return len(self.indptr) - 1

@@ -21,9 +21,9 @@ from fastmc.factors.solvers.registry import SOLVERS
 from fastmc.factors.solvers.solver import Progress, Solver
 from fastmc.factors.training import Job, Settings, train
 from fastmc.factors.warm_start import check_overlap
-from fastmc.runtime.dask_workers import workers_for
 from fastmc.runtime.locations import FilePath
 from fastmc.runtime.workers import Workers
+from fastmc.sharding.dask_workers import workers_for
 
 
 class FitPlan(NamedTuple):

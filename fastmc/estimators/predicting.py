@@ -12,9 +12,9 @@ from fastmc.estimators.base import FactorEstimator
 from fastmc.estimators.predictions import check_interval, prediction_frame
 from fastmc.estimators.score_tables import score_table
 from fastmc.io.queries import read_pairs, read_rated_pairs
-from fastmc.runtime.dask_workers import workers_for
 from fastmc.runtime.locations import FilePath
 from fastmc.runtime.workers import Workers
+from fastmc.sharding.dask_workers import workers_for
 
 
 class PredictMixin(FactorEstimator):

@@ -16,10 +16,10 @@ from fastmc.ranking.rankable import RankableModel, ids_and_rows, list_length
 from fastmc.ranking.recommender import ListRequest, Recommender
 from fastmc.ranking.scorer import Scorer
 from fastmc.ranking.visitors import VisitorRecommender, with_visitors
-from fastmc.runtime.dask_workers import workers_for
 from fastmc.runtime.locations import FilePath
 from fastmc.runtime.memory import check_memory
 from fastmc.runtime.workers import Workers
+from fastmc.sharding.dask_workers import workers_for
 
 _BYTES_A_LISTED_ITEM = 100
 

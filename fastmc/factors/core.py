@@ -14,6 +14,8 @@ from fastmc.data.rows import ReadableRows, SparseRows
 from fastmc.kernels.arrays import read_only
 from fastmc.kernels.factors.pattern_rows import LEFT_OUT, keep_cells
 from fastmc.runtime.workers import Pass, Workers
+from fastmc.sharding.placement import beside
+from fastmc.sharding.sharded_rows import ShardedRows
 
 _BUSY = 10  # ratings; a higher number makes the core smaller, and its factors less exact
 _LEAST_SHARE_OF_RATINGS = 0.25  # fewer ratings count as busy until the core holds this much
@@ -49,12 +51,31 @@ def find_core(user_counts: Array, item_counts: Array) -> Core | None:
     return core if core_work < _MAX_SHARE_OF_WORK * work else None
 
 
-def cut_out(ratings: ReadableRows, rows: Array, columns: Array, workers: Workers) -> SparseRows:
-    """The table of these rows and columns by itself, in memory."""
-    is_kept = np.zeros(ratings.n_rows, bool)
-    is_kept[rows] = True
-    work = Pass(_cut_out_of_block, given=(is_kept,), shared=(renumbering(columns, ratings.n_columns),))
-    counts, kept_columns, codes = map(np.concatenate, zip(*workers.over(ratings, work), strict=True))
+def cut_out_core(
+    by_user: ReadableRows, by_item: ReadableRows, core: Core, workers: Workers
+) -> tuple[ReadableRows, ReadableRows]:
+    """The core by user and by item. It lies in memory, or with a sharded table on the workers."""
+    if isinstance(by_item, ShardedRows):
+        return cut_out_core(by_item, by_user, Core(core.items, core.users), workers)[::-1]
+    arguments = core_mask(by_user, core.users), core.items, workers
+    if isinstance(by_user, ShardedRows):
+        rows = by_user.derived(by_user.partition.of_subset(core.users), len(core.items), _cut_out, *arguments)
+        return rows, rows.transposed(workers)
+    return _cut_out(by_user, *arguments), _cut_out(by_item, core_mask(by_item, core.items), core.users, workers)
+
+
+def core_mask(ratings: ReadableRows, core_rows: Array) -> Array:
+    """Marks the rows of the core."""
+    is_in_core = np.zeros(ratings.n_rows, bool)
+    is_in_core[core_rows] = True
+    return beside(ratings, is_in_core)
+
+
+def _cut_out(ratings: ReadableRows, is_kept: Array, columns: Array, workers: Workers) -> SparseRows:
+    """The table of the marked rows and of these columns by itself, in memory."""
+    work = Pass(_cut_out_of_block, given=(is_kept,), partners=(renumbering(columns, ratings.n_columns),))
+    parts = workers.over(ratings, work) or [work.run(ratings.part(slice(0, 0)), slice(0, 0))]  # a shard may be empty
+    counts, kept_columns, codes = map(np.concatenate, zip(*parts, strict=True))
     return SparseRows(offsets(counts), kept_columns, codes, len(columns))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -9,11 +10,14 @@ from fastmc._typing import Array
 from fastmc.data.rows import ReadableRows, SparseRows
 from fastmc.factors.likelihood import Likelihood
 from fastmc.factors.side import Side
-from fastmc.kernels.arrays import BLOCK_SIZE
+from fastmc.kernels.arrays import BLOCK_SIZE, aligned_copy, aligned_empty
 from fastmc.kernels.factors.evidence import RowParameters, SweepScratch
-from fastmc.kernels.factors.newton import LONGEST_STEP, RowPriors, update_rows
+from fastmc.kernels.factors.newton import LONGEST_STEP, RowPriors, StepRule, update_rows
+from fastmc.kernels.factors.partial_sums import SUMS_SIZE, sum_rows, update_rows_from_sums
 from fastmc.kernels.factors.row_evidence import POINT_ROW, gather_evidence, zero_evidence
+from fastmc.linalg import row_spans
 from fastmc.runtime.workers import Pass, Workers
+from fastmc.sharding.sharded_rows import ShardedColumns
 
 _ROWS_IN_CACHE = 1024  # the evidence of so many rows stays in the processor's cache
 
@@ -35,10 +39,45 @@ class HalfSweep:
     def newton_step(self) -> None:
         """Update the rows under the Gaussian prior that the side holds."""
         side = self.side
-        other = RowParameters(self.other.factors, self.other.shifts)
-        shared = other, side.prior_table, self.likelihood, self.step_size, self.updates_variances
-        work = Pass(_newton_step, (side.prior_means, side.tightness), (side.factors, side.shifts), shared=shared)
-        self.workers.over(self.ratings, work)
+        if isinstance(self.ratings, ShardedColumns):
+            self.newton_step_from_sums()
+            return
+        work = Pass(
+            _newton_step,
+            given=(side.prior_means, side.tightness),
+            updated=(side.factors, side.shifts),
+            partners=(self.other.factors, self.other.shifts),
+            shared=(side.prior_table, self.likelihood, self.step_size, self.updates_variances),
+        )
+        self.workers.apply(self.ratings, work)
+
+    def newton_step_from_sums(self) -> None:
+        """The same update, for ratings that lie on many shards. Each sums its own, and this machine solves."""
+        side = self.side
+        sums = aligned_empty(len(side), SUMS_SIZE)
+        first_factors = side.factors if side.width == BLOCK_SIZE else aligned_copy(side.factors)
+        likelihood = self.likelihood
+
+        def solve(column: int, span: slice) -> None:
+            update_rows_from_sums(
+                sums[span],
+                RowParameters(side.factors[span], side.shifts[span]),
+                column,
+                RowPriors(side.prior_means[span], side.prior_table, side.tightness[span]),
+                StepRule(self.step_size, self.updates_variances, likelihood.is_graded, likelihood.table),
+                SweepScratch.for_rows(0),
+            )
+
+        for column in range(0, side.width, BLOCK_SIZE):
+            work = Pass(
+                _partial_sums,
+                given=(side.factors, side.shifts, first_factors),
+                filled=(sums,),
+                partners=(self.other.factors, self.other.shifts),
+                shared=(likelihood, column),
+            )
+            self.workers.apply(self.ratings, work)
+            self.workers.map(partial(solve, column), row_spans(len(side)))
 
     def move_to_posterior(self, posterior: Posterior) -> None:
         """Update the first block of columns under any other prior. `posterior` is called on several threads."""
@@ -87,7 +126,8 @@ def _newton_step(
     tightness: Array,
     factors: Array,
     shifts: Array,
-    other: RowParameters,
+    other_factors: Array,
+    other_shifts: Array,
     prior_table: Array,
     likelihood: Likelihood,
     step_size: float,
@@ -96,9 +136,30 @@ def _newton_step(
     update_rows(
         likelihood.rating_block(ratings),
         RowParameters(factors, shifts),
-        other,
+        RowParameters(other_factors, other_shifts),
         RowPriors(prior_means, prior_table, tightness),
-        step_size,
-        updates_variances,
+        StepRule(step_size, updates_variances, likelihood.is_graded, likelihood.table),
         SweepScratch.for_rows(int(ratings.counts.max())),
+    )
+
+
+def _partial_sums(
+    ratings: SparseRows,
+    factors: Array,
+    shifts: Array,
+    first_factors: Array,
+    out: Array,
+    other_factors: Array,
+    other_shifts: Array,
+    likelihood: Likelihood,
+    column: int,
+) -> None:
+    sum_rows(
+        likelihood.rating_block(ratings),
+        RowParameters(factors, shifts),
+        first_factors,
+        RowParameters(other_factors, other_shifts),
+        column,
+        SweepScratch.for_rows(int(ratings.counts.max())),
+        out,
     )

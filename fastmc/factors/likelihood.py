@@ -62,6 +62,11 @@ class Likelihood:
         """1 for each level that is a like, and 0 for the others."""
         return np.asarray(self.table[LIKED])
 
+    @property
+    def is_graded(self) -> bool:
+        """Whether any grade has a slope."""
+        return bool(np.count_nonzero(self.table[SLOPE]))
+
     def like_probability(self, means: Array, variances: Array) -> Array:
         """P(like) in float64, from the mean and the variance of each logit."""
         return np.asarray(sigmoid(moderated_logit(means, variances).astype(np.float64)))
@@ -78,8 +83,7 @@ class Likelihood:
 
     def rating_block(self, rows: SparseRows) -> RatingBlock:
         """These ratings and this likelihood, as the kernels take them."""
-        graded = bool(np.count_nonzero(self.table[SLOPE]))
-        return RatingBlock(rows.indptr, *rows.kernel_cells(), self.table, self.first_like, graded)
+        return RatingBlock(rows.indptr, *rows.kernel_cells(), self.table, self.first_like, self.is_graded)
 
     def refit(self, levels: Array, means: Array, variances: Array, shifts: Array) -> None:
         """Take one Newton step for the cuts and the slopes, in place.

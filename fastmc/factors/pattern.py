@@ -13,10 +13,11 @@ from fastmc._typing import Array, Kind
 from fastmc.data.rows import ReadableRows
 from fastmc.factors.busy_rows import add_busy_rows
 from fastmc.factors.core import Core, renumbering
-from fastmc.kernels.arrays import aligned_copy, aligned_empty, aligned_zeros
+from fastmc.kernels.arrays import aligned_copy, aligned_zeros
 from fastmc.kernels.factors.pattern_rows import root_lengths
 from fastmc.linalg import iterated_subspace, random_start, scaled, sum_partners, times, whitening
 from fastmc.runtime.workers import Workers
+from fastmc.sharding.placement import beside, empty_rows, fetched, on_shards
 
 PATTERN_RANK = 64
 COUNT_OFFSET = 5  # keeps rows with few ratings from taking over the SVD
@@ -63,9 +64,9 @@ class Pattern:
         if by_user.n_rows < by_item.n_rows:
             start = start and start.transposed()
             return cls.of(by_item, by_user, seed, workers, start, n_steps, Counts(*counts[::-1])).transposed()
-        user_scales = damping(counts.users)
-        item_scales = damping(counts.items)
-        users = aligned_empty(by_user.n_rows, PATTERN_RANK)
+        user_scales = beside(by_user, damping(counts.users))
+        item_scales = beside(by_item, damping(counts.items))
+        users = empty_rows(by_user, PATTERN_RANK)
 
         def gram_product(basis: Array, out: Array) -> Array:
             sum_partners(by_user, scaled(basis, item_scales, workers, out), workers, user_scales**2, users)
@@ -76,7 +77,7 @@ class Pattern:
             add_busy_rows(by_user, _BUSY_ROWS, basis, workers)
         else:
             np.copyto(basis, start.items, where=start.strengths > 0)
-        basis = iterated_subspace(gram_product, basis, n_steps, workers)
+        basis = iterated_subspace(gram_product, beside(by_item, basis), n_steps, workers)
         sum_partners(by_user, scaled(basis, item_scales, workers), workers, user_scales, users)
         to_orthonormal, squares = whitening(users, workers)
         items = times(basis, to_orthonormal * np.sqrt(squares), workers, out=basis)
@@ -92,6 +93,13 @@ class Pattern:
     def grown(self, n_users: int, n_items: int) -> "Pattern":
         """A copy with rows of 0 at the end."""
         return self.take(np.arange(n_users), np.arange(n_items))
+
+    def fetched(self) -> "Pattern":
+        """This pattern in this process."""
+        return Pattern(fetched(self.users), fetched(self.items), self.strengths)
+
+    def beside(self, by_user: ReadableRows, by_item: ReadableRows) -> "Pattern":
+        return Pattern(beside(by_user, self.users), beside(by_item, self.items), self.strengths)
 
     def transposed(self) -> "Pattern":
         return Pattern(self.items, self.users, self.strengths)
@@ -136,9 +144,14 @@ def chance_strength(user_counts: Array, item_counts: Array) -> float:
 def pattern_covariates(vectors: Array, out: Array | None = None) -> Array:
     """Singular vectors as covariates. Later ones count for less, and a square root evens out the rows' lengths."""
     if out is None:
-        out = aligned_empty(*vectors.shape)
-    root_lengths(vectors, _COVARIATE_WEIGHTS, out)
+        out = empty_rows(vectors, PATTERN_RANK)
+    _even_out(vectors, out)
     return out
+
+
+@on_shards
+def _even_out(vectors: Array, out: Array) -> None:
+    root_lengths(vectors, _COVARIATE_WEIGHTS, out)
 
 
 def damped_covariates(vectors: Array, counts: Array) -> Array:

@@ -1,5 +1,6 @@
 """A model's users, or its items: their ids, and what to assume of those without ratings."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -11,7 +12,14 @@ from fastmc.data.encoding import Encoding
 from fastmc.data.ids import IdMap
 from fastmc.factors.id_matching import mismatch
 from fastmc.factors.pattern import DAMPED_PATTERN, PATTERN, damped_covariates, pattern_covariates
-from fastmc.factors.priors.covariates import ACTIVITY, Covariates, count_edges, count_groups, predicted, take_rows
+from fastmc.factors.priors.covariates import (
+    ACTIVITY,
+    Covariates,
+    count_edges,
+    count_groups,
+    covariates_of_rows,
+    predicted,
+)
 from fastmc.factors.priors.regression import RegressionPrior
 from fastmc.factors.side import BIAS_COLUMN, Effect, Side, lengthened
 from fastmc.kernels.arrays import aligned_copy, aligned_zeros
@@ -114,7 +122,7 @@ class RatedIds:
     counts: Array
     count_edges: Array
     encoding: Encoding = field(default_factory=lambda: Encoding({}, {}))
-    attributes: dict[str, Covariates] = field(default_factory=dict)
+    attributes: Mapping[str, Covariates] = field(default_factory=dict)
 
     @classmethod
     def of(cls, ids: IdMap, counts: Array, tables: list[Attributes], allow_unknown: bool) -> "RatedIds":
@@ -133,8 +141,7 @@ class RatedIds:
         return {ACTIVITY: count_groups(self.counts, self.count_edges), **self.attributes}
 
     def covariates_of(self, rows: Array | slice) -> dict[str, Covariates]:
-        attributes = {name: take_rows(values, rows) for name, values in self.attributes.items()}
-        return {ACTIVITY: count_groups(self.counts[rows], self.count_edges), **attributes}
+        return covariates_of_rows(self.counts, self.count_edges, self.attributes, rows)
 
     def population(self, with_unknown: Side, workers: Workers) -> Population:
         """From the fitted rows, and a spare row at the end. That one is set here."""
@@ -167,7 +174,7 @@ def _set_unknown_row(side: Side, workers: Workers) -> None:
 
 
 def sum_of_effects(
-    effects: dict[str, Effect], covariates: dict[str, Covariates], shape: tuple[int, ...], workers: Workers
+    effects: dict[str, Effect], covariates: Mapping[str, Covariates], shape: tuple[int, ...], workers: Workers
 ) -> Array:
     total = aligned_zeros(*shape)
     for name, values in covariates.items():

@@ -10,6 +10,8 @@ from fastmc.kernels.arrays import aligned_copy, aligned_empty, aligned_zeros, pa
 from fastmc.kernels.factors.logits import pair_logits
 from fastmc.kernels.factors.prior_passes import FACTOR, FREE, PRECISION
 from fastmc.runtime.workers import spans
+from fastmc.sharding.partition import Partition
+from fastmc.sharding.placement import Like, beside, fetch_into, partition_of, zero_rows
 
 MAX_RANK = 256
 # The first two columns carry the biases. A side fits its own bias, and holds 1 in the other side's column.
@@ -51,8 +53,8 @@ class Side:
     effects: dict[str, Effect] = field(default_factory=dict)
 
     @classmethod
-    def blank(cls, kind: Kind, n_rows: int, rank: int, biases: bool = True) -> "Side":
-        """Rows at the origin."""
+    def blank(cls, kind: Kind, like: Like, rank: int, biases: bool = True) -> "Side":
+        """Rows at the origin. `like` is their number, or something that has them."""
         width = width_for(rank)
         table = aligned_zeros(3, width)
         table[PRECISION] = _FIXED_PRECISION
@@ -61,12 +63,13 @@ class Side:
         table[[FREE, FACTOR], factor_columns] = 1
         side = cls(
             kind=kind,
-            factors=aligned_zeros(n_rows, 2, width),
-            prior_means=aligned_zeros(n_rows, width),
-            tightness=np.ones(n_rows, np.float32),
-            shifts=np.zeros((n_rows, 2), np.float32),
+            factors=zero_rows(like, 2, width),
+            prior_means=zero_rows(like, width),
+            tightness=zero_rows(like),
+            shifts=zero_rows(like, 2),
             prior_table=table,
         )
+        side.tightness[:] = 1
         if biases:
             own_column = BIAS_COLUMN[kind]
             other_column = 1 - own_column
@@ -79,6 +82,15 @@ class Side:
 
     def __len__(self) -> int:
         return len(self.factors)
+
+    @property
+    def partition(self) -> Partition | None:
+        """None unless the rows are on a cluster's workers."""
+        return partition_of(self.factors)
+
+    @property
+    def row_arrays(self) -> list[Array]:
+        return [self.factors, self.prior_means, self.tightness, self.shifts]
 
     @property
     def means(self) -> Array:
@@ -124,12 +136,26 @@ class Side:
         return self._with_rows(lambda array: array.take(rows, axis=0, out=_empty_rows(array, len(rows)), mode="clip"))
 
     def grown(self, n_rows: int) -> "Side":
-        """A copy with its last row repeated."""
-        return self._with_rows(lambda array: lengthened(array, n_rows))
+        """A copy with its last row repeated. It lies in this process."""
+        if self.partition is None:
+            return self._with_rows(lambda array: lengthened(array, n_rows))
+        side = self.empty_like(n_rows)
+        fetch_into(self.row_arrays, side.view(slice(len(self))).row_arrays)
+        for array in side.row_arrays:
+            array[len(self) :] = array[len(self) - 1]
+        return side
 
-    def empty_like(self, n_rows: int) -> "Side":
+    def fetched(self) -> "Side":
+        """This side in this process."""
+        return self if self.partition is None else self.grown(len(self))
+
+    def beside(self, like: Like) -> "Side":
+        """This side where those rows are."""
+        return self if partition_of(like) is None else self._with_rows(lambda array: beside(like, array))
+
+    def empty_like(self, like: Like) -> "Side":
         """The same prior, with rows of zeros."""
-        return self._with_rows(lambda array: aligned_zeros(n_rows, *array.shape[1:]))
+        return self._with_rows(lambda array: zero_rows(like, *array.shape[1:]))
 
     def view(self, rows: slice) -> "Side":
         """These rows. They share all their arrays with this side."""
@@ -163,7 +189,7 @@ class Side:
 
     def with_rank(self, rank: int) -> "Side":
         """A copy with more factors, the new ones at the origin, or with only the first `rank`."""
-        side = Side.blank(self.kind, len(self), rank)
+        side = Side.blank(self.kind, self.factors, rank)
         kept = slice(FIRST_FACTOR + min(rank, self.rank))
         side.factors[..., kept] = self.factors[..., kept]
         side.prior_means[:, kept] = self.prior_means[:, kept]

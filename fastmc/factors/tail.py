@@ -1,77 +1,111 @@
 """From a fit of the core to a fit of the whole table. The other rows start at their prior, and all get a few sweeps."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from fastmc._typing import KINDS, Array, Kind
 from fastmc.data.rows import SparseRows
-from fastmc.factors.core import Core, kept_cells, renumbering
+from fastmc.factors.core import Core, core_mask, kept_cells, renumbering
 from fastmc.factors.half_sweep import HalfSweep
 from fastmc.factors.likelihood import Likelihood
 from fastmc.factors.pattern import PATTERN, PATTERN_RANK, Pattern, damping, pattern_covariates
 from fastmc.factors.population import RatedIds, sum_of_effects
+from fastmc.factors.priors.covariates import Covariates, covariates_beside, covariates_of_rows
 from fastmc.factors.priors.regression import RegressionPrior
 from fastmc.factors.side import Side
 from fastmc.factors.solvers.solver import Problem, Snapshot
 from fastmc.kernels.arrays import aligned_copy, aligned_empty
 from fastmc.kernels.linalg import dense_products, sparse_products
-from fastmc.linalg import inverse_root, row_spans, scaled
+from fastmc.linalg import inverse_root, row_spans, scaled, sum_partners, times
 from fastmc.runtime.workers import Pass, Workers, spans
+from fastmc.sharding.placement import fetch_into, fetched, fetched_rows, is_sharded, on_shards, row_counts, zero_rows
 
 _ROWS_IN_CACHE = 1024  # the singular vectors of so many rows stay in the processor's cache
 _HALF_SWEEPS = 2  # thin rows hardly depend on each other, so more gain under 0.0001 in log-loss
 _HALF_SWEEPS_WITH_ATTRIBUTES = 16
 
 
+class _Newcomers(NamedTuple):
+    """What the rows of the tail start from."""
+
+    counts: Array
+    count_edges: Array
+    attributes: Mapping[str, Covariates]
+    tightness: float
+    fixed_means: Array  # in the columns that are not fitted
+
+
 def add_tail(fitted: Snapshot, ids: Mapping[Kind, RatedIds], core: Core, problem: Problem, workers: Workers) -> None:
     """Replace the core's sides by those of the whole `problem`. Each has a spare row at the end, for unknown ids."""
-    fitted.users = _with_tail(fitted.users, ids["user"], core, fitted.pattern, problem, workers)
-    fitted.items = _with_tail(fitted.items, ids["item"], core, fitted.pattern, problem, workers)
-    _sweep({"user": fitted.users, "item": fitted.items}, ids, fitted.likelihood, problem, workers)
+    attributes = {kind: covariates_beside(problem.ratings_of(kind), ids[kind].attributes) for kind in KINDS}
+    whole: dict[Kind, Side] = {}
+    rated: dict[Kind, Side] = {}
+    for core_side in fitted.users, fitted.items:
+        kind = core_side.kind
+        ratings = problem.ratings_of(kind)
+        whole[kind] = core_side.empty_like(ratings.n_rows + 1)
+        rated[kind] = core_side.empty_like(ratings) if is_sharded(ratings) else whole[kind].without_last_row()
+        if fitted.pattern is not None and PATTERN in core_side.effects:
+            _predict_from_pattern(rated[kind], core, fitted.pattern, problem, workers)
+        (first_prior_means,) = fetched_rows(np.zeros(1, np.intp), core_side.prior_means)
+        newcomers = _Newcomers(
+            counts=row_counts(ratings),
+            count_edges=ids[kind].count_edges,
+            attributes=attributes[kind],
+            tightness=float(np.median(fetched(core_side.tightness))),
+            fixed_means=first_prior_means[0] * ~core_side.free,
+        )
+        _start_rows(rated[kind], core_side, core_mask(ratings, core.rows(kind)), newcomers, workers)
+    fitted.users = whole["user"]
+    fitted.items = whole["item"]
+    del core_side
+
+    _sweep(rated, attributes, fitted.likelihood, problem, workers)
+    for kind, side in rated.items():
+        if side.partition is not None:
+            fetch_into(side.row_arrays, whole[kind].without_last_row().row_arrays)
+            whole[kind].prior_table = side.prior_table
+            whole[kind].effects = side.effects
 
 
-def _with_tail(
-    fitted: Side, ids: RatedIds, core: Core, pattern: Pattern | None, problem: Problem, workers: Workers
-) -> Side:
+@on_shards
+def _start_rows(side: Side, fitted: Side, is_in_core: Array, newcomers: _Newcomers, workers: Workers) -> None:
     """The core's rows as they were fitted, and the others at their prior."""
-    kind = fitted.kind
-    core_rows = core.rows(kind)
-    side = fitted.empty_like(len(ids.counts) + 1)
-    if pattern is not None and PATTERN in fitted.effects:
-        _predict_from_pattern(side, core, pattern, problem, workers)
-
-    tightness = np.median(fitted.tightness)
-    variances = fitted.prior_variances(tightness)
-    fixed_means = fitted.prior_means[0] * ~fitted.free
+    variances = fitted.prior_variances(newcomers.tightness)
+    core_rows = np.flatnonzero(is_in_core)
 
     def start_at_prior(span: slice) -> None:
+        covariates = covariates_of_rows(newcomers.counts, newcomers.count_edges, newcomers.attributes, span)
         prior_means = side.prior_means[span]
-        prior_means += sum_of_effects(side.effects, ids.covariates_of(span), prior_means.shape, workers)
-        prior_means += fixed_means
+        prior_means += sum_of_effects(side.effects, covariates, prior_means.shape, workers)
+        prior_means += newcomers.fixed_means
         side.means[span] = prior_means
         side.variances[span] = variances
-        side.tightness[span] = tightness
+        side.tightness[span] = newcomers.tightness
 
-    workers.map(start_at_prior, row_spans(len(ids.counts)))
+    workers.map(start_at_prior, row_spans(len(side)))
     workers.map(lambda span: side.put(core_rows[span], fitted.view(span)), row_spans(len(fitted)))
-    return side
 
 
 def _sweep(
-    sides: Mapping[Kind, Side], ids: Mapping[Kind, RatedIds], likelihood: Likelihood, problem: Problem, workers: Workers
+    sides: Mapping[Kind, Side],
+    attributes: Mapping[Kind, Mapping[str, Covariates]],
+    likelihood: Likelihood,
+    problem: Problem,
+    workers: Workers,
 ) -> None:
     """Sweep over all ratings, in place.
 
     The prior stays as the core left it, unless there are groups or features. A small group may lie wholly in the tail.
     """
-    rated = {kind: sides[kind].without_last_row() for kind in KINDS}
-    priors = {kind: RegressionPrior(ids[kind].attributes, workers) for kind in KINDS if ids[kind].attributes}
+    priors = {kind: RegressionPrior(attributes[kind], workers) for kind in KINDS if attributes[kind]}
     # The side with more rows goes first. While those are at their prior, they would shrink their partners' factors.
-    order = sorted(KINDS, key=lambda kind: -len(rated[kind]))
+    order = sorted(KINDS, key=lambda kind: -len(sides[kind]))
     for number in range(_HALF_SWEEPS_WITH_ATTRIBUTES if priors else _HALF_SWEEPS):
-        side = rated[order[number % 2]]
-        other = rated[order[1 - number % 2]]
+        side = sides[order[number % 2]]
+        other = sides[order[1 - number % 2]]
         HalfSweep(side, other, problem.ratings_of(side.kind), likelihood, workers).newton_step()
         if side.kind in priors:
             priors[side.kind].refit(side, other, learns_precisions=False)
@@ -81,15 +115,26 @@ def _predict_from_pattern(side: Side, core: Core, pattern: Pattern, problem: Pro
     """Set the prior means of the tail to the pattern's effect. A row's singular vector comes from its core partners."""
     partner_kind: Kind = "item" if side.kind == "user" else "user"
     ratings = problem.ratings_of(side.kind)
+    partner_ratings = problem.ratings_of(partner_kind)
     partners = core.rows(partner_kind)
-    partner_counts = problem.ratings_of(partner_kind).counts[partners]
-    partner_vectors = scaled(pattern.vectors(partner_kind), damping(partner_counts), workers)
+    partner_vectors = scaled(pattern.vectors(partner_kind), damping(partner_ratings.counts[partners]), workers)
     partner_vectors *= inverse_root(pattern.strengths**2).astype(np.float32)
+    coefficients = aligned_copy(side.effects[PATTERN].coefficients)
 
-    is_in_tail = np.ones(ratings.n_rows, bool)
-    is_in_tail[core.rows(side.kind)] = False
-    shared = renumbering(partners, ratings.n_columns), partner_vectors, aligned_copy(side.effects[PATTERN].coefficients)
-    workers.over(ratings, Pass(_predict_block, (is_in_tail,), filled=(side.prior_means[:-1],), shared=shared))
+    if is_sharded(partner_ratings):  # no shard has a whole row, so the vectors must be added up first
+        all_vectors = zero_rows(partner_ratings, PATTERN_RANK)
+        all_vectors[core_mask(partner_ratings, partners)] = partner_vectors
+        vectors = sum_partners(ratings, all_vectors, workers, damping(ratings.counts))
+        times(pattern_covariates(vectors, out=vectors), coefficients, workers, out=side.prior_means)
+        return
+    work = Pass(
+        _predict_block,
+        given=(~core_mask(ratings, core.rows(side.kind)),),
+        filled=(side.prior_means,),
+        partners=(renumbering(partners, ratings.n_columns),),
+        shared=(partner_vectors, coefficients),
+    )
+    workers.apply(ratings, work)
 
 
 def _predict_block(

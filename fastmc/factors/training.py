@@ -96,13 +96,17 @@ def train(job: Job, workers: Workers) -> Model:
         logger.info("%s", use)
     checkpoint = None if job.checkpoint is None else Checkpoint(job.checkpoint, _identity(job, users, items))
     core = _core_to_fit(settings, problem, checkpoint)
-    check_memory_for_fit(ratings.by_user, settings.rank or _older_rank(job) or DEFAULT_RANK, core)
+    history = problem.by_user
+    if settings.solver.takes_shards():
+        problem = problem.sharded(workers)
+    check_memory_for_fit(problem, settings.rank or _older_rank(job) or DEFAULT_RANK, core)
     ids: dict[Kind, RatedIds] = {"user": users, "item": items}
     fitted, sweeps, changed_share = _solve(job, problem, ids, core, checkpoint, workers)
     if core is None:
         _add_unknown_rows(fitted)
     else:
         add_tail(fitted, ids, core, problem, workers)
+    fitted.pattern = fitted.pattern and fitted.pattern.fetched()
     if settings.rank is not None:
         fitted.users = fitted.users.padded(settings.rank)
         fitted.items = fitted.items.padded(settings.rank)
@@ -115,7 +119,7 @@ def train(job: Job, workers: Workers) -> Model:
         users=users.population(fitted.users, workers),
         items=items.population(fitted.items, workers),
         likelihood=fitted.likelihood,
-        history=problem.by_user,
+        history=history,
         seed=settings.seed,
         losses=[sweep.loss for sweep in sweeps],
         converged=sweeps[-1].converged,
@@ -125,7 +129,7 @@ def train(job: Job, workers: Workers) -> Model:
         fold_state=None,
         is_spoiled=False,
         changed_since_thorough_fit=changed_share,
-        uses_neighbours=bool(fitted.users.variances[0].any()) and suits_neighbours(problem.by_user, sweeps[-1].loss),
+        uses_neighbours=bool(fitted.users.variances[0].any()) and suits_neighbours(history, sweeps[-1].loss),
     )
     if model.uses_neighbours:  # its predictions read the history, and must not need a store
         model.history, model.times = in_memory(problem.by_user, model.times)

@@ -51,7 +51,7 @@ class Rows(Protocol):
 
 
 class Pass(NamedTuple):
-    """One pass over the ratings, a block of rows at a time: `task(part, *given, *updated, *filled, *shared)`.
+    """One pass over the ratings, block by block: `task(part, *given, *updated, *filled, *partners, *shared)`.
 
     The arrays of the first three groups have an entry for each row, and the task gets those of its block. If the
     task runs on another machine, the groups say what must be sent there and back.
@@ -62,11 +62,12 @@ class Pass(NamedTuple):
     updated: tuple[Array, ...] = ()  # read and written
     filled: tuple[Array, ...] = ()  # their old values are not sent, so a task must overwrite them, or add to zeros
     shared: tuple[Any, ...] = ()  # the same for every block
+    partners: tuple[Array, ...] = ()  # only read; they have an entry for each column, and the task gets them whole
     is_light: bool = False  # it only fills rows, and so quickly that small blocks may run as one
 
     def run(self, part: Rows, block: slice) -> Any:
         arrays = [array[block] for array in (*self.given, *self.updated, *self.filled)]
-        return self.task(part, *arrays, *self.shared)
+        return self.task(part, *arrays, *self.partners, *self.shared)
 
 
 class Workers:
@@ -130,6 +131,10 @@ class Workers:
             blocks = [joined(blocks[run]) for run in spans(len(blocks), blocks_per_run)]
         return self.map(lambda block: work.run(rows.part(block), block), blocks)
 
+    def apply(self, rows: Rows, work: Pass) -> None:
+        """A pass that only writes its arrays. A cluster need not answer it."""
+        self.over(rows, work)
+
     def map_anywhere(self, function: Callable[[Task, Any], Result], tasks: Sequence[Task], shared: Any) -> list[Result]:
         """Like `map`, for tasks that may run on another machine. `shared` is sent to each machine only once."""
         return self.map(lambda task: function(task, shared), tasks)
@@ -186,10 +191,15 @@ def row_blocks(indptr: Array) -> list[slice]:
     # The usual numbers of threads divide a power of two.
     power_of_two = 2 ** ((total_work // _MIN_BLOCK).bit_length() - 1)
     n_blocks = max(min(_USUAL_BLOCKS, power_of_two), math.ceil(total_work / _MAX_BLOCK))
-    work_before_row = indptr + _ROW_COST * np.arange(n_rows + 1)
-    starts = np.searchsorted(work_before_row, np.arange(n_blocks) * total_work // n_blocks)
-    cuts = [*starts.tolist(), n_rows]
+    cuts = work_cuts(indptr, np.ones(n_blocks, np.int64)).tolist()
     return [slice(start, stop) for start, stop in itertools.pairwise(cuts) if start < stop]
+
+
+def work_cuts(indptr: Array, shares: Array) -> Array:
+    """Where to cut sparse rows so that the parts' work is in these proportions. The cuts include both ends."""
+    work_before_row = indptr + _ROW_COST * np.arange(len(indptr))
+    work_before_cut = np.append(0, shares.cumsum()) * work_before_row[-1] // shares.sum()
+    return np.asarray(work_before_row.searchsorted(work_before_cut))
 
 
 def _count_threads(n_jobs: int | None) -> int:

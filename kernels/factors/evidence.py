@@ -62,6 +62,15 @@ class SweepScratch(NamedTuple):
         return cls(aligned_zeros(layout.scratch_size(longest)), np.zeros(CHUNK, np.int32))
 
 
+class Batch(NamedTuple):
+    """Up to 16 rows, and the block of 16 columns that starts at `column`."""
+
+    first_row: int
+    end_row: int
+    column: int
+    follows_step: bool  # the scratch holds these rows' logits, and the step of the block before
+
+
 class _Segment(NamedTuple):
     """The ratings that one row has in one chunk. All three numbers are positions in the block's ratings."""
 
@@ -74,16 +83,13 @@ class _Segment(NamedTuple):
 def sum_ratings(
     ratings: RatingBlock,
     own: RowParameters,
-    first_row: int,
-    end_row: int,
+    first_factors: Array,
     other: RowParameters,
-    column: int,
+    batch: Batch,
     scratch: SweepScratch,
 ) -> None:
-    """Fill the sums of a batch of rows, for the block of 16 columns that starts at `column`.
-
-    Call it for each block in order. Before each later call, the sums must hold the step of the block before.
-    """
+    """Fill the sums of a batch. The logits' variances come from `first_factors`, those before the half-sweep."""
+    first_row, end_row, column, follows_step = batch
     floats = scratch.floats
     indptr = ratings.indptr
     for row in range(end_row - first_row):
@@ -100,8 +106,8 @@ def sum_ratings(
 
         for row in range(low_row, high_row):
             segment = _segment(indptr, row, chunk_start, chunk_stop)
-            if column == 0:
-                _store_logit_terms(ratings.columns, segment, own.factors, row, other.factors, floats)
+            if not follows_step:
+                _store_logit_terms(ratings.columns, segment, own.factors, first_factors, row, other.factors, floats)
             else:
                 step = load(floats, sums_offset(row - first_row) + layout.STEP)
                 _store_change_terms(ratings.columns, segment, step, other.factors, column - LANES, floats)
@@ -110,7 +116,7 @@ def sum_ratings(
 
         logits = layout.BATCH_LOGITS + 2 * (chunk_start - indptr[first_row])
         _store_levels(ratings, chunk_start, chunk_stop - chunk_start, scratch)
-        _store_logits(chunk_stop - chunk_start, column > 0, floats, logits)
+        _store_logits(chunk_stop - chunk_start, follows_step, floats, logits)
         _store_evidence(ratings, chunk_stop - chunk_start, scratch, logits)
 
         for row in range(low_row, high_row):
@@ -137,15 +143,18 @@ def _prefetch_distance(partners: Array, segment: _Segment) -> int:
 
 
 @inlined
-def _store_logit_terms(partners: Array, segment: _Segment, own: Array, row: int, other: Array, floats: Array) -> None:
+def _store_logit_terms(
+    partners: Array, segment: _Segment, own: Array, first: Array, row: int, other: Array, floats: Array
+) -> None:
     """For each rating, one vector: eight terms of the logit's mean z, and eight terms of its variance s."""
     ahead = _prefetch_distance(partners, segment)
     for column in range(0, own.shape[2], LANES):
-        a, v = load_factors(own, row, column)
+        a, _ = load_factors(own, row, column)
+        first_a, first_v = load_factors(first, row, column)
         prefetch_factors(own, min(row + _ROWS_AHEAD, len(own) - 1), column)
         for cell in range(segment.start, segment.stop):
             b, c = load_factors(other, partners[np.uintp(cell)], column)
-            terms = side_by_side(a * b, variance_terms(a, v, b, c))
+            terms = side_by_side(a * b, variance_terms(first_a, first_v, b, c))
             offset = layout.CHUNK_LOGIT_TERMS + (cell - segment.chunk_start) * LANES
             if column == 0:  # the last pass over the chunk before has prefetched these
                 store(floats, offset, terms)

@@ -10,7 +10,7 @@ from fastmc._typing import Array
 from fastmc.kernels.compiler import inlined, kernel
 from fastmc.kernels.factors import scratch_layout as layout
 from fastmc.kernels.factors.curvature import SYSTEM_VECTORS, TARGET, solve_systems
-from fastmc.kernels.factors.evidence import RatingBlock, RowParameters, SweepScratch, sum_ratings
+from fastmc.kernels.factors.evidence import Batch, RatingBlock, RowParameters, SweepScratch, sum_ratings
 from fastmc.kernels.factors.likelihood_terms import MAX_LEVELS, SLOPE
 from fastmc.kernels.factors.logits import means_offset
 from fastmc.kernels.factors.prior_passes import FACTOR, FREE, load_table, row_precision
@@ -36,32 +36,47 @@ class RowPriors(NamedTuple):
     tightness: Array  # (rows,): scales the precisions of a row's factors
 
 
+class StepRule(NamedTuple):
+    """How the rows move."""
+
+    step_size: float
+    with_variances: bool
+    with_shifts: bool
+    level_table: Array  # see likelihood_terms
+
+
 @kernel
 def update_rows(
     ratings: RatingBlock,
     own: RowParameters,
     other: RowParameters,
     prior: RowPriors,
-    step_size: float,
-    with_variances: bool,
+    rule: StepRule,
     scratch: SweepScratch,
 ) -> None:
     """Update `own` in place. `ratings`, `own` and `prior` cover the same rows."""
-    floats = scratch.floats
     first_row = 0
     while first_row < len(own.factors):
         end_row = end_of_batch(ratings.indptr, first_row)
         for column in range(0, own.factors.shape[2], LANES):
-            sum_ratings(ratings, own, first_row, end_row, other, column, scratch)
-            for row in range(first_row, end_row):
-                _add_prior(floats, sums_offset(row - first_row), own.factors, row, column, prior, with_variances)
-            _solve_batch(floats)
-            for row in range(first_row, end_row):
-                sums = sums_offset(row - first_row)
-                _take_step(floats, sums, own.factors, row, column, prior.table, step_size)
-                if ratings.graded and column == 0:
-                    _update_shifts(floats, sums, own.shifts, row, prior.table, ratings.level_table)
+            batch = Batch(first_row, end_row, column, column > 0)
+            sum_ratings(ratings, own, own.factors, other, batch, scratch)
+            update_batch(scratch.floats, own, batch, prior, rule)
         first_row = end_row
+
+
+@inlined
+def update_batch(floats: Array, own: RowParameters, batch: Batch, prior: RowPriors, rule: StepRule) -> None:
+    """The second step of the rows' update, from their sums."""
+    first_row, end_row, column, _ = batch
+    for row in range(first_row, end_row):
+        _add_prior(floats, sums_offset(row - first_row), own.factors, row, column, prior, rule.with_variances)
+    _solve_batch(floats)
+    for row in range(first_row, end_row):
+        sums = sums_offset(row - first_row)
+        _take_step(floats, sums, own.factors, row, column, prior.table, rule.step_size)
+        if rule.with_shifts and column == 0:
+            _update_shifts(floats, sums, own.shifts, row, prior.table, rule.level_table)
 
 
 @inlined

@@ -10,7 +10,7 @@ from fastmc._typing import Array
 from fastmc.kernels.arrays import BLOCK_SIZE, aligned_zeros
 from fastmc.kernels.compiler import inlined, kernel
 from fastmc.kernels.factors.curvature import ENTRY_OFFSETS
-from fastmc.kernels.factors.evidence import RatingBlock, RowParameters, SweepScratch, sum_ratings
+from fastmc.kernels.factors.evidence import Batch, RatingBlock, RowParameters, SweepScratch, sum_ratings
 from fastmc.kernels.factors.logits import means_offset
 from fastmc.kernels.factors.scratch_layout import GRADIENT, VARIANCE_SUM, end_of_batch, sums_offset
 from fastmc.kernels.simd.vector import LANES, load, store
@@ -34,7 +34,7 @@ def gather_evidence(
     first_row = 0
     while first_row < len(evidence):
         end_row = end_of_batch(ratings.indptr, first_row)
-        sum_ratings(ratings, own, first_row, end_row, other, 0, scratch)
+        sum_ratings(ratings, own, own.factors, other, Batch(first_row, end_row, 0, False), scratch)
         for row in range(first_row, end_row):
             _copy_sums(scratch.floats, sums_offset(row - first_row), own.factors, row, free, evidence)
         first_row = end_row

@@ -64,10 +64,12 @@ def test_a_cut_equals_the_dense_one(seed, n_rows, n_columns):
     rows, columns = (numbers.astype(np.uint32) for numbers in np.nonzero(dense))
     ratings = SparseRows.from_cells(rows, columns, dense[rows, columns], dense.shape, Workers(1))
     kept_rows, kept_columns = (np.flatnonzero(random.random(size) < 0.6) for size in dense.shape)
-    cut = core.cut_out(ratings, kept_rows, kept_columns, Workers(1))
-    result = np.zeros((cut.n_rows, cut.n_columns), np.uint8)
-    result[cut.row_numbers(), cut.columns] = cut.codes
-    assert_array_equal(result, dense[np.ix_(kept_rows, kept_columns)])
+    cuts = core.cut_out_core(ratings, ratings.transposed(Workers(1)), core.Core(kept_rows, kept_columns), Workers(1))
+    expected = dense[np.ix_(kept_rows, kept_columns)]
+    for cut, table in zip(cuts, (expected, expected.T), strict=True):
+        result = np.zeros((cut.n_rows, cut.n_columns), np.uint8)
+        result[cut.row_numbers(), cut.columns] = cut.codes
+        assert_array_equal(result, table)
 
 
 def test_the_core_holds_the_busy_rows_and_a_sample():

@@ -20,10 +20,12 @@ from tests.kernels.comparing import WORKERS, assert_close, ranks, seeds
 def check_half_sweep(users, items, rows, likelihood, step_size=1.0):
     mask, levels = dense_kernels.dense(rows)
     means, variances, shifts = dense_kernels.half_sweep(users, items, mask, levels, likelihood, step_size)
-    HalfSweep(users, items, rows, likelihood, WORKERS, step_size=step_size).newton_step()
-    assert_close(users.means, means)
-    assert_close(users.variances, variances)
-    assert_close(users.shifts, shifts)
+    for step in HalfSweep.newton_step, HalfSweep.newton_step_from_sums:
+        side = users.grown(len(users))
+        step(HalfSweep(side, items, rows, likelihood, WORKERS, step_size=step_size))
+        assert_close(side.means, means)
+        assert_close(side.variances, variances)
+        assert_close(side.shifts, shifts)
 
 
 @given(seeds, ranks, st.integers(1, 6), st.integers(1, 6), st.sampled_from([1.0, 1.55]))

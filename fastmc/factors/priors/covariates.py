@@ -1,32 +1,45 @@
 """What is known of the rows apart from their ratings: activity, groups, features and who rated what."""
 
+from collections.abc import Mapping
+
 import numpy as np
+from typing_extensions import TypeIs
 
 from fastmc._typing import Array
-from fastmc.data.rows import SparseRows
+from fastmc.data.rows import ReadableRows, SparseRows
 from fastmc.kernels.arrays import aligned_copy
 from fastmc.linalg import sum_partners, times
 from fastmc.runtime.workers import Workers
+from fastmc.sharding.placement import Like, beside
+from fastmc.sharding.sharded_rows import ShardedRows
 
 # Sparse rows list the groups that each row is in. A dense matrix holds numbers, and is padded to whole vectors.
-Covariates = SparseRows | Array
+Covariates = ReadableRows | Array
 
 ACTIVITY = "activity"  # the name of the covariates that hold each row's decile of the rating counts
 
 
+def are_groups(covariates: Covariates) -> TypeIs[ReadableRows]:
+    return isinstance(covariates, SparseRows | ShardedRows)
+
+
 def n_covariates(covariates: Covariates) -> int:
-    return covariates.n_columns if isinstance(covariates, SparseRows) else int(covariates.shape[1])
+    return covariates.n_columns if are_groups(covariates) else int(covariates.shape[1])
+
+
+def covariates_beside(like: Like, covariates: Mapping[str, Covariates]) -> dict[str, Covariates]:
+    return {name: beside(like, values) for name, values in covariates.items()}
 
 
 def take_rows(covariates: Covariates, rows: Array | slice) -> Covariates:
-    if not isinstance(covariates, SparseRows):
+    if not are_groups(covariates):
         return np.asarray(covariates[rows])
     return covariates.part(rows) if isinstance(rows, slice) else covariates.take(rows)
 
 
 def predicted(covariates: Covariates, coefficients: Array, workers: Workers, out: Array | None = None) -> Array:
     """covariates @ coefficients."""
-    if isinstance(covariates, SparseRows):
+    if are_groups(covariates):
         return sum_partners(covariates, aligned_copy(coefficients), workers, out=out)
     return times(covariates, coefficients, workers, out)
 
@@ -40,3 +53,11 @@ def count_groups(counts: Array, edges: Array) -> SparseRows:
     """Each row's decile."""
     decile_of_count = np.searchsorted(edges, np.arange(edges.max(initial=0) + 2)).astype(np.uint32)
     return SparseRows.one_each(decile_of_count.take(counts, mode="clip"), len(edges) + 1)
+
+
+def covariates_of_rows(
+    counts: Array, edges: Array, attributes: Mapping[str, Covariates], rows: Array | slice
+) -> dict[str, Covariates]:
+    """The activity and the attributes of some rows."""
+    taken = {name: take_rows(values, rows) for name, values in attributes.items()}
+    return {ACTIVITY: count_groups(counts[rows], edges), **taken}

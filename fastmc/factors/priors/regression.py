@@ -10,14 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmc._typing import Array
-from fastmc.data.rows import SparseRows
-from fastmc.factors.priors.covariates import Covariates, n_covariates, predicted
+from fastmc.data.rows import ReadableRows
+from fastmc.factors.priors.covariates import Covariates, are_groups, n_covariates, predicted
 from fastmc.factors.priors.prior import GaussianPrior
 from fastmc.factors.side import BIAS_COLUMN, Effect, Side
 from fastmc.kernels.arrays import aligned_empty, aligned_zeros
 from fastmc.kernels.factors import prior_passes
-from fastmc.linalg import inner, principal_axes, row_spans, sum_partners, summed
+from fastmc.linalg import inner, principal_axes, row_spans, sum_partners, summed_over_spans
 from fastmc.runtime.workers import Workers
+from fastmc.sharding.placement import empty_rows, on_shards, summed_over_shards
 
 # A column's precision has a Gamma prior that is worth this many rows, which makes a factor slow to switch off.
 _HYPERPRIOR_ROWS = 15.0
@@ -40,12 +41,28 @@ class _NewtonStep(NamedTuple):
     data_curvature: Array  # in the axes in which it is taken to be diagonal
 
 
+class _PriorRows(NamedTuple):
+    """What the prior's kernels take of a side."""
+
+    factors: Array
+    prior_means: Array
+    prior_table: Array
+    tightness: Array
+
+    @classmethod
+    def of(cls, side: Side) -> "_PriorRows":
+        return cls(side.factors, side.prior_means, side.prior_table, side.tightness)
+
+    def part(self, span: slice) -> "_PriorRows":
+        return _PriorRows(self.factors[span], self.prior_means[span], self.prior_table, self.tightness[span])
+
+
 class _GroupTerm:
     """Regression on group membership. A group's gradient is the sum of its members' gradients."""
 
     mean_square = 1.0
 
-    def __init__(self, memberships: SparseRows, workers: Workers) -> None:
+    def __init__(self, memberships: ReadableRows, workers: Workers) -> None:
         self.covariates = memberships
         self._members = memberships.transposed(workers)
 
@@ -61,16 +78,17 @@ class _NumericTerm:
 
     def __init__(self, covariates: Array, workers: Workers) -> None:
         self.covariates = covariates
-        self._eigenvalues, self._axes = principal_axes(inner(covariates, covariates, workers))
-        squares = np.einsum("ij,ij->i", covariates, covariates)
-        self.mean_square = max(float(squares.mean()), 1e-20)  # the ridge is for covariates of unit mean square
-        self._leverage = squares / np.float32(self.mean_square * len(covariates))
+        gram = inner(covariates, covariates, workers)
+        self._eigenvalues, self._axes = principal_axes(gram)
+        # The ridge is for covariates of unit mean square.
+        self.mean_square = max(float(gram.trace()) / len(covariates), 1e-20)
+        self._leverage = np.vecdot(covariates, covariates) / np.float32(self.mean_square * len(covariates))
 
     def newton_step(self, derivatives: Array, effect: Effect, workers: Workers) -> _NewtonStep:
         ridge = self.mean_square * effect.ridge
-        data_gradient = inner(self.covariates, derivatives.reshape(len(derivatives), -1), workers, derivatives.shape[2])
-        gradient = data_gradient - ridge * effect.coefficients
-        curvature = self._eigenvalues[:, None] * np.einsum("i,ij->j", self._leverage, derivatives[:, 1])
+        sums = _numeric_sums(self.covariates, self._leverage, derivatives, workers)
+        gradient = sums[:-1] - ridge * effect.coefficients
+        curvature = self._eigenvalues[:, None] * sums[-1]
         return _NewtonStep(gradient, self._axes @ (self._axes.T @ gradient / (curvature + ridge)), curvature)
 
 
@@ -91,7 +109,7 @@ class RegressionPrior(GaussianPrior):
     def add_covariates(self, name: str, covariates: Covariates) -> None:
         if not n_covariates(covariates):
             return
-        if isinstance(covariates, SparseRows):
+        if are_groups(covariates):
             self._terms[name] = _GroupTerm(covariates, self._workers)
         else:
             self._terms[name] = _NumericTerm(covariates, self._workers)
@@ -101,22 +119,14 @@ class RegressionPrior(GaussianPrior):
         weakness = _signal_weakness(side, other)
         derivatives = self._derivatives_for(side)
         old_tightness = side.tightness.copy()
-
-        def measure(span: slice) -> Array:
-            return _measure_deviations(side, span, learns_precisions, derivatives[span])
-
-        def follow(span: slice) -> None:
-            prior_passes.follow_prior(
-                side.factors[span], side.prior_means[span], side.prior_table, old_tightness[span], derivatives[span]
-            )
-
-        n_determined, scaled_squares = summed(self._workers.map(measure, row_spans(len(side))))
+        rows = _PriorRows.of(side)
+        n_determined, scaled_squares = _measure_deviations(derivatives, rows, learns_precisions, self._workers)
         for name, term in self._terms.items():
             effect = self._effect(name, side)
             n_determined_coefficients = self._improve_term(name, side, derivatives)
             squares = term.mean_square * (effect.coefficients**2).sum(axis=0)
             effect.ridge = (n_determined_coefficients + 1) / (squares + _EXPECTED_EFFECT_SQUARE / weakness)
-        self._workers.map(follow, row_spans(len(side)))
+        _follow_prior(derivatives, rows._replace(tightness=old_tightness), self._workers)
         _update_precisions(side, n_determined, scaled_squares, weakness, learns_precisions)
 
     def start_from(self, side: Side) -> None:
@@ -138,8 +148,8 @@ class RegressionPrior(GaussianPrior):
     def _derivatives_for(self, side: Side) -> Array:
         """The buffers are kept, since fresh memory costs more than the passes over it."""
         if self._derivatives.shape != side.factors.shape:
-            self._derivatives = aligned_empty(*side.factors.shape)
-            self._moves = aligned_empty(len(side), side.width)
+            self._derivatives = empty_rows(side.factors, 2, side.width)
+            self._moves = empty_rows(side.factors, side.width)
         return self._derivatives
 
     def _effect(self, name: str, side: Side) -> Effect:
@@ -159,19 +169,9 @@ class RegressionPrior(GaussianPrior):
         step *= side.free
         moves = predicted(term.covariates, step, workers, out=self._moves)
         ridge = term.mean_square * effect.ridge
-
-        def curvature_along_step(span: slice) -> Array:
-            sums = aligned_zeros(side.width)
-            prior_passes.add_curvature(moves[span], derivatives[span], sums)
-            return sums
-
-        curvature = summed(workers.map(curvature_along_step, row_spans(len(side)))) + ridge * (step * step).sum(axis=0)
+        curvature = _curvature_along(moves, derivatives, workers) + ridge * (step * step).sum(axis=0)
         step_sizes = ((gradient * step).sum(axis=0) / (curvature + 1e-20)).astype(np.float32)
-
-        def move(span: slice) -> None:
-            prior_passes.move_prior(moves[span], step_sizes, side.prior_means[span], derivatives[span])
-
-        workers.map(move, row_spans(len(side)))
+        _move_prior(moves, step_sizes, side.prior_means, derivatives, workers)
         effect.coefficients += step_sizes * step
         return np.asarray((data_curvature / (data_curvature + ridge)).sum(axis=0))
 
@@ -180,17 +180,55 @@ def update_tightness(side: Side, workers: Workers) -> None:
     """One step for each row's tightness alone."""
 
     def update(span: slice) -> None:
-        _measure_deviations(side, span, True, aligned_empty(*side.factors[span].shape))
+        rows = _PriorRows.of(side).part(span)
+        prior_passes.measure_deviations(*rows, True, aligned_empty(*rows.factors.shape), aligned_zeros(2, side.width))
 
     workers.map(update, row_spans(len(side)))
 
 
-def _measure_deviations(side: Side, span: slice, updates_tightness: bool, derivatives: Array) -> Array:
+@summed_over_shards
+def _measure_deviations(derivatives: Array, rows: _PriorRows, updates_tightness: bool, workers: Workers) -> Array:
     """Fill `derivatives`. Returns for each column how many rows the data determine, and Σ precision × deviation²."""
-    sums = aligned_zeros(2, side.width)
-    rows = side.factors[span], side.prior_means[span], side.prior_table, side.tightness[span]
-    prior_passes.measure_deviations(*rows, updates_tightness, derivatives, sums)
-    return sums
+
+    def measure(span: slice) -> Array:
+        sums = aligned_zeros(*derivatives.shape[1:])
+        prior_passes.measure_deviations(*rows.part(span), updates_tightness, derivatives[span], sums)
+        return sums
+
+    return summed_over_spans(measure, len(derivatives), workers)
+
+
+@summed_over_shards
+def _numeric_sums(covariates: Array, leverage: Array, derivatives: Array, workers: Workers) -> Array:
+    """The gradient by each covariate's coefficients. One more row holds the rows' mean curvature, by leverage."""
+    width = derivatives.shape[2]
+    gradient = inner(covariates, derivatives.reshape(-1, 2 * width), workers, width)
+    return np.vstack([gradient, np.einsum("i,ij->j", leverage, derivatives[:, 1])])
+
+
+@summed_over_shards
+def _curvature_along(moves: Array, derivatives: Array, workers: Workers) -> Array:
+    def add_up(span: slice) -> Array:
+        sums = aligned_zeros(moves.shape[1])
+        prior_passes.add_curvature(moves[span], derivatives[span], sums)
+        return sums
+
+    return summed_over_spans(add_up, len(moves), workers)
+
+
+@on_shards
+def _move_prior(moves: Array, step_sizes: Array, prior_means: Array, derivatives: Array, workers: Workers) -> None:
+    def move(span: slice) -> None:
+        prior_passes.move_prior(moves[span], step_sizes, prior_means[span], derivatives[span])
+
+    workers.map(move, row_spans(len(moves)))
+
+
+@on_shards
+def _follow_prior(derivatives: Array, rows: _PriorRows, workers: Workers) -> None:
+    workers.map(
+        lambda span: prior_passes.follow_prior(*rows.part(span), derivatives[span]), row_spans(len(derivatives))
+    )
 
 
 def _update_precisions(side: Side, n_determined: Array, scaled_squares: Array, weakness: float, of_all: bool) -> None:

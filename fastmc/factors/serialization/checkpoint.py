@@ -69,7 +69,7 @@ class Checkpoint:
 
     def save(self, snapshot: Snapshot, sweeps: list[Sweep], is_core: bool) -> None:
         if snapshot.pattern is not None and not self._has_pattern:
-            write_archive(self._folder / _PATTERN, self._job, vars(snapshot.pattern))
+            write_archive(self._folder / _PATTERN, self._job, vars(snapshot.pattern.fetched()))
             self._has_pattern = True
         document: dict[str, Any] = {
             "format": FORMAT,
@@ -83,7 +83,7 @@ class Checkpoint:
         arrays = {"level_table": snapshot.likelihood.table, "margins": snapshot.margins}
         for side in snapshot.users, snapshot.items:
             document[side.kind] = {name: len(effect.coefficients) for name, effect in side.effects.items()}
-            arrays |= packed_side(side)
+            arrays |= packed_side(side.fetched())
         write_archive(self._folder / _STATE, document, arrays)
 
     def load(self, solver: type[Solver], setup: Setup, max_iter: int) -> tuple[Snapshot | None, list[Sweep]]:

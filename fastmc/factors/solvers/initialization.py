@@ -11,10 +11,11 @@ from fastmc.data.rows import ReadableRows, SparseRows
 from fastmc.factors.busy_rows import busiest_rows
 from fastmc.factors.side import BIAS_COLUMN, Side
 from fastmc.factors.solvers.solver import Problem
-from fastmc.kernels.arrays import BLOCK_SIZE, aligned_copy, aligned_empty
+from fastmc.kernels.arrays import BLOCK_SIZE
 from fastmc.kernels.linalg import sparse_products
 from fastmc.linalg import leading_subspace, random_start, scaled, times
-from fastmc.runtime.workers import Pass, Workers
+from fastmc.runtime.workers import Pass, Workers, spans
+from fastmc.sharding.placement import beside, copied_rows, empty_rows, fetched, fetched_rows, row_counts, zero_rows
 
 Product = Callable[[Array, Array], Array]  # from x, and a scale for each row, to the scaled product of a matrix and x
 
@@ -39,7 +40,7 @@ def spectral_start(users: Side, items: Side, problem: Problem, workers: Workers)
     by_user = problem.by_user
     liked = problem.liked
     overall_rate = np.float32(problem.level_counts[problem.first_like :].sum() / problem.level_counts.sum())
-    item_rates = overall_rate + _excess_rates(problem.by_item, np.full(len(users), overall_rate), liked, workers)
+    item_rates = overall_rate + _excess_rates(problem.by_item, zero_rows(by_user) + overall_rate, liked, workers)
     user_rates = _excess_rates(by_user, item_rates, liked, workers)
     users.means[:, BIAS_COLUMN["user"]] = _LOGITS_PER_RATE * user_rates
     items.means[:, BIAS_COLUMN["item"]] = _LOGITS_PER_RATE * (item_rates - 0.5)
@@ -64,37 +65,53 @@ def leading_item_factors(
     to_users: Product, to_items: Product, start: Array, size: float, n_steps: int, problem: Problem, workers: Workers
 ) -> Array:
     """Item factors along the leading singular vectors of a users-by-items matrix, by subspace iteration."""
-    item_counts = problem.by_item.counts.astype(np.float32) + _COUNT_OFFSET
-    item_scales = 1 / np.sqrt(item_counts)
-    user_scales = 1 / (problem.by_user.counts.astype(np.float32) + _COUNT_OFFSET)
+    by_item = problem.by_item
+    item_scales = 1 / np.sqrt(row_counts(by_item).astype(np.float32) + _COUNT_OFFSET)
+    user_scales = 1 / (row_counts(problem.by_user).astype(np.float32) + _COUNT_OFFSET)
 
     def gram_product(x: Array) -> Array:
         return to_items(to_users(scaled(x, item_scales, workers), user_scales), item_scales)
 
-    vectors, eigenvalues = leading_subspace(gram_product, start, n_steps, workers)
-    lengths = np.sqrt(float(item_counts.sum()) * eigenvalues / max(eigenvalues[0], 1e-30))
+    vectors, eigenvalues = leading_subspace(gram_product, beside(by_item, start), n_steps, workers)
+    lengths = np.sqrt((by_item.n_cells + _COUNT_OFFSET * by_item.n_rows) * eigenvalues / max(eigenvalues[0], 1e-30))
     factors = scaled(times(vectors, np.diag(size * lengths), workers), item_scales, workers, out=vectors)
-    return np.asarray(factors.clip(-_LARGEST_FACTOR, _LARGEST_FACTOR, out=factors))
+    np.minimum(factors, _LARGEST_FACTOR, out=factors)
+    np.maximum(factors, -_LARGEST_FACTOR, out=factors)
+    return factors
 
 
 def _excess_rates(rows: ReadableRows, partner_rates: Array, liked: Array, workers: Workers) -> Array:
     """Each row's like rate above those of its partners, shrunk towards 0."""
-    sums = np.empty(rows.n_rows, np.float32)
-    workers.over(rows, Pass(_centred_sums_of_block, filled=(sums,), shared=(liked, partner_rates), is_light=True))
-    return sums / (rows.counts + _RATE_PSEUDO_COUNT).astype(np.float32)
+    sums = empty_rows(rows)
+    work = Pass(_centred_sums_of_block, filled=(sums,), partners=(partner_rates,), shared=(liked,), is_light=True)
+    workers.apply(rows, work)
+    return sums / (row_counts(rows) + _RATE_PSEUDO_COUNT).astype(np.float32)
 
 
 def _centred_product(
     rows: ReadableRows, row_rates: Array, column_rates: Array, liked: Array, workers: Workers, x: Array, scales: Array
 ) -> Array:
     """The likes less both rates, times x. The kernel takes one block of columns at a time."""
-    parts = []
-    for x_part in np.hsplit(x, x.shape[1] // BLOCK_SIZE):
-        out = aligned_empty(rows.n_rows, BLOCK_SIZE)
-        shared = liked, column_rates, aligned_copy(x_part) if x.shape[1] > BLOCK_SIZE else x
-        workers.over(rows, Pass(_centred_product_of_block, (row_rates, scales), (), (out,), shared, is_light=True))
-        parts.append(out)
-    return parts[0] if len(parts) == 1 else np.hstack(parts)
+
+    def of_block(columns: Array) -> Array:
+        out = empty_rows(rows, BLOCK_SIZE)
+        work = Pass(
+            _centred_product_of_block,
+            given=(row_rates, scales),
+            filled=(out,),
+            partners=(column_rates, columns),
+            shared=(liked,),
+            is_light=True,
+        )
+        workers.apply(rows, work)
+        return out
+
+    if x.shape[1] == BLOCK_SIZE:
+        return of_block(x)
+    product = empty_rows(rows, x.shape[1])
+    for span in spans(x.shape[1], BLOCK_SIZE):
+        product[:, span] = of_block(copied_rows(x[:, span]))
+    return product
 
 
 def _start_from_busy_users(
@@ -104,17 +121,18 @@ def _start_from_busy_users(
     busy_users, busy = busiest_rows(problem.by_user, _BUSY_USERS_PER_COLUMN * width, workers)
     weights = np.sqrt(problem.by_item.counts.astype(np.float32))
     start = random_start(len(weights), width, problem.seed)  # so that no direction is missing
+    (busy_rates,) = fetched_rows(busy_users, user_rates)
     sparse_products.add_centred_rows(
-        busy.indptr, busy.columns, busy.codes, problem.liked, user_rates[busy_users], item_rates, weights, start
+        busy.indptr, busy.columns, busy.codes, problem.liked, busy_rates, fetched(item_rates), weights, start
     )
     return start
 
 
-def _centred_sums_of_block(rows: SparseRows, out: Array, liked: Array, rates: Array) -> None:
+def _centred_sums_of_block(rows: SparseRows, out: Array, rates: Array, liked: Array) -> None:
     sparse_products.centred_sums(rows.indptr, *rows.kernel_cells(), liked, rates, out)
 
 
 def _centred_product_of_block(
-    rows: SparseRows, row_rates: Array, scales: Array, out: Array, liked: Array, rates: Array, x: Array
+    rows: SparseRows, row_rates: Array, scales: Array, out: Array, rates: Array, x: Array, liked: Array
 ) -> None:
     sparse_products.centred_product(rows.indptr, *rows.kernel_cells(), liked, row_rates, rates, x, scales, out)

@@ -1,7 +1,9 @@
 """A fixed sample of the training ratings, on which a fit measures its progress."""
 
 import math
+from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +17,7 @@ from fastmc.kernels.arrays import aligned_zeros
 from fastmc.kernels.factors.likelihood_terms import moderated_logit, sigmoid
 from fastmc.kernels.factors.logits import add_squared_terms
 from fastmc.runtime.workers import Workers, spans
+from fastmc.sharding.placement import fetched_rows
 
 # The sample is large enough for a steady log-loss, and small beside a sweep.
 _SMALLEST_SAMPLE = 8192
@@ -22,6 +25,13 @@ _LARGEST_SAMPLE = 65536
 _RATINGS_PER_SAMPLED = 64
 _PAIRS_PER_TASK = 16_384
 _GOLDEN_SECTION = (5**0.5 - 1) / 2
+
+
+class _Sample(NamedTuple):
+    """Factors and shifts, and the row of each sampled rating among them."""
+
+    side: Side
+    rows: Array
 
 
 class Monitor:
@@ -56,17 +66,17 @@ class Monitor:
 
     def loss(self, users: Side, items: Side) -> float:
         """The log-loss of these factors."""
-        return _log_loss(self._margins(*self._logits(users, items)))
+        return _log_loss(self._margins(*self._logits(self._sample(users), self._sample(items))))
 
     def update(self, users: Side, items: Side, likelihood: Likelihood) -> tuple[float, float]:
         """Refit the grades of `likelihood`. Returns the log-loss, and how much the predictions have changed.
 
         The change is the mean Kullback–Leibler divergence from the predictions of the last update.
         """
-        means, variances = self._logits(users, items)
+        samples = self._sample(users), self._sample(items)
+        means, variances = self._logits(*samples)
         if likelihood.n_levels > 2:
-            user_shifts = users.shifts.take(2 * self._users + self._liked)
-            item_shifts = items.shifts.take(2 * self._items + self._liked)
+            user_shifts, item_shifts = (side.shifts.take(2 * rows + self._liked) for side, rows in samples)
             likelihood.refit(self._levels, means, variances, user_shifts + item_shifts)
         old_margins = self.margins
         self.margins = self._margins(means, variances)
@@ -77,12 +87,22 @@ class Monitor:
     def gains(self, users: Side, items: Side) -> Array:
         """About how much log-loss each factor saves."""
         sums = aligned_zeros(users.width)
-        add_squared_terms(users.factors, items.factors, self._users, self._items, sums)
+        users, user_rows = self._sample(users)
+        items, item_rows = self._sample(items)
+        add_squared_terms(users.factors, items.factors, user_rows, item_rows, sums)
         return np.asarray(self.mean_weight / 2 * sums[users.factor_columns] / len(self._users))
 
-    def _logits(self, users: Side, items: Side) -> Array:
+    def _sample(self, side: Side) -> _Sample:
+        """Of a sharded side, only the sampled rows are fetched."""
+        rows = self._users if side.kind == "user" else self._items
+        if side.partition is None:
+            return _Sample(side, rows)
+        factors, shifts = fetched_rows(rows, side.factors, side.shifts)
+        return _Sample(replace(side, factors=factors, shifts=shifts), np.arange(len(rows), dtype=np.uint32))
+
+    def _logits(self, users: _Sample, items: _Sample) -> Array:
         def of_span(span: slice) -> Array:
-            return logits(users, items, self._users[span], self._items[span])
+            return logits(users.side, items.side, users.rows[span], items.rows[span])
 
         return np.hstack(self._workers.map(of_span, spans(len(self._users), _PAIRS_PER_TASK)))
 

@@ -6,13 +6,15 @@ from functools import partial
 import numpy as np
 
 from fastmc._typing import KINDS, Array, Kind
+from fastmc.data.rows import ReadableRows
 from fastmc.factors.pattern import PATTERN
 from fastmc.factors.side import Side, width_for
 from fastmc.factors.solvers.initialization import leading_item_factors
-from fastmc.factors.solvers.residuals import projected_residuals, residual_product
+from fastmc.factors.solvers.residuals import projected_residuals, residuals_times
 from fastmc.factors.solvers.solver import Problem
 from fastmc.linalg import inner, random_start, scaled, sum_partners, times
 from fastmc.runtime.workers import Workers
+from fastmc.sharding.placement import row_counts
 
 _POWER_STEPS = 3
 _SEED_SIZE = 0.16  # small, because the other factors are already fitted
@@ -27,13 +29,13 @@ _MIN_WEIGHT = 0.02  # of a rating; with less, the Newton step is too long on nea
 def seed_from_residuals(users: Side, items: Side, columns: Array, problem: Problem, workers: Workers) -> None:
     """Set the items' factors in these columns to the leading singular vectors of the residuals."""
 
-    def residuals_times(side: Side, other: Side, x: Array, scales: Array) -> Array:
-        product, _ = residual_product(side, other, problem.ratings_of(side.kind), problem.liked, x, workers)
+    def scaled_product(side: Side, other: Side, x: Array, scales: Array) -> Array:
+        product = residuals_times(side, other, problem.ratings_of(side.kind), problem.liked, x, workers)
         return scaled(product, scales, workers)
 
     factors = leading_item_factors(
-        to_users=partial(residuals_times, users, items),
-        to_items=partial(residuals_times, items, users),
+        to_users=partial(scaled_product, users, items),
+        to_items=partial(scaled_product, items, users),
         start=random_start(len(items), width_for(len(columns)), problem.seed),
         size=_SEED_SIZE,
         n_steps=_POWER_STEPS,
@@ -60,8 +62,8 @@ class PatternProducts:
         self._smaller = smaller.kind
         self._larger = larger.kind
 
-        left, left_squares = _whitening(covariates[larger.kind], problem.ratings_of(larger.kind).counts, workers)
-        right, right_squares = _whitening(covariates[smaller.kind], problem.ratings_of(smaller.kind).counts, workers)
+        left, left_squares = _whitening(covariates[larger.kind], problem.ratings_of(larger.kind), workers)
+        right, right_squares = _whitening(covariates[smaller.kind], problem.ratings_of(smaller.kind), workers)
         sums = projected_residuals(larger, smaller, problem.ratings_of(larger.kind), problem.liked, covariates, workers)
         left_axes, gradients, right_axes = np.linalg.svd(left.T @ sums @ right)
         best = slice(_MAX_PATTERN_SEEDS)
@@ -84,7 +86,7 @@ class PatternProducts:
 
         # A Newton step sets the size of each product.
         partner_squares = sum_partners(self._problem.ratings_of(self._larger), factors[self._smaller] ** 2, workers)
-        squares = np.einsum("ij,ij->j", factors[self._larger] ** 2, partner_squares)
+        squares = inner(factors[self._larger] ** 2, partner_squares, workers).diagonal()
         lengths = np.sqrt(_SEED_STEP * self._gradients / (max(mean_weight, _MIN_WEIGHT) * squares + 1e-30))
 
         columns = columns[:_MAX_PATTERN_SEEDS]
@@ -97,9 +99,9 @@ class PatternProducts:
             side.factors[:, 0] += moves
 
 
-def _whitening(covariates: Array, counts: Array, workers: Workers) -> tuple[Array, float]:
+def _whitening(covariates: Array, ratings: ReadableRows, workers: Workers) -> tuple[Array, float]:
     """A matrix that nearly whitens the covariates over all ratings, and their sum of squares after it."""
-    gram = inner(covariates, covariates, workers, weights=counts.astype(np.float32))
+    gram = inner(covariates, covariates, workers, weights=row_counts(ratings).astype(np.float32))
     ridge = _WHITENING_RIDGE * gram.diagonal().mean() + 1e-30
     whitener = np.linalg.inv(np.linalg.cholesky(gram + ridge * np.eye(len(gram)))).T
     return whitener, float((whitener * (gram @ whitener)).sum())

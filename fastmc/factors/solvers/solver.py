@@ -7,9 +7,9 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from fastmc._typing import Array, Kind
+from fastmc._typing import KINDS, Array, Kind
 from fastmc.data.rows import ReadableRows
-from fastmc.factors.core import Core, cut_out
+from fastmc.factors.core import Core, cut_out_core
 from fastmc.factors.likelihood import Likelihood
 from fastmc.factors.pattern import PATTERN_RANK, Counts, Pattern
 from fastmc.factors.priors.covariates import Covariates
@@ -17,6 +17,8 @@ from fastmc.factors.side import Side, width_for
 from fastmc.kernels.factors.likelihood_terms import MAX_LEVELS
 from fastmc.runtime.memory import check_memory
 from fastmc.runtime.workers import Workers
+from fastmc.sharding.dask_workers import sharded
+from fastmc.sharding.placement import is_sharded
 
 # A fit's working arrays, for each user and item.
 _COPIES_OF_THE_FACTORS = 7
@@ -53,13 +55,18 @@ class Problem:
     def ratings_of(self, kind: Kind) -> ReadableRows:
         return self.by_user if kind == "user" else self.by_item
 
+    def sharded(self, workers: Workers) -> "Problem":
+        """On a cluster, the side with more rows stays on the workers."""
+        if self.by_user.n_rows >= self.by_item.n_rows:
+            by_user, by_item = sharded(self.by_user, self.by_item, workers)
+        else:
+            by_item, by_user = sharded(self.by_item, self.by_user, workers)
+        return replace(self, by_user=by_user, by_item=by_item)
+
     def of_core(self, core: Core, workers: Workers) -> "Problem":
-        return replace(
-            self,
-            by_user=cut_out(self.by_user, core.users, core.items, workers),
-            by_item=cut_out(self.by_item, core.items, core.users, workers),
-            counts=Counts(self.counts.users[core.users], self.counts.items[core.items]),
-        )
+        by_user, by_item = cut_out_core(self.by_user, self.by_item, core, workers)
+        counts = Counts(self.counts.users[core.users], self.counts.items[core.items])
+        return replace(self, by_user=by_user, by_item=by_item, counts=counts)
 
     def initial_likelihood(self) -> Likelihood:
         return Likelihood.from_counts(self.level_counts, self.first_like)
@@ -141,6 +148,11 @@ class Solver(ABC):
         """Whether the solver is given only the core of a long-tailed table."""
         return False
 
+    @classmethod
+    def takes_shards(cls) -> bool:
+        """Whether a cluster may keep one side's ratings and arrays on its workers. Else each pass sends the arrays."""
+        return False
+
     @classmethod  # noqa: B027
     def check_snapshot(cls, snapshot: Snapshot, setup: Setup) -> None:
         """Raise ValueError if this solver cannot go on from a snapshot that was read from a file."""
@@ -158,16 +170,24 @@ class Sweep:
 Progress = Callable[[Sweep], object]
 
 
-def check_memory_for_fit(by_user: ReadableRows, rank: int, core: Core | None = None) -> None:
-    """Refuse a fit whose working arrays would not fit in memory."""
-    n_rows = by_user.n_rows + by_user.n_columns
-    n_core_rows = n_rows if core is None else len(core.users) + len(core.items)
-    floats_per_core_row = int(_COPIES_OF_THE_FACTORS * width_for(rank) + _COPIES_OF_THE_PATTERN * PATTERN_RANK)
-    n_floats = floats_per_core_row * n_core_rows + _COPIES_OF_THE_TAIL * width_for(rank) * (n_rows - n_core_rows)
-    bytes_for_levels = 0 if by_user.is_stored else 2 * by_user.n_cells
-    bytes_for_core = 0 if core is None else _BYTES_PER_CORE_RATING * int(by_user.counts[core.users].sum())
+def check_memory_for_fit(problem: Problem, rank: int, core: Core | None = None) -> None:
+    """Refuse a fit whose working arrays would not fit in this machine's memory."""
+    by_user = problem.by_user
+    n_bytes = sum(_bytes_for_rows(problem.ratings_of(kind), rank, core and core.rows(kind)) for kind in KINDS)
+    if not (is_sharded(by_user) or is_sharded(problem.by_item)):
+        n_bytes += 0 if by_user.is_stored else 2 * by_user.n_cells  # the levels
+        n_bytes += 0 if core is None else _BYTES_PER_CORE_RATING * int(by_user.counts[core.users].sum())
     check_memory(
-        4 * n_floats + bytes_for_levels + bytes_for_core,
-        f"Fitting {n_rows:,} users and items at rank {rank}",
+        n_bytes,
+        f"Fitting {by_user.n_rows + by_user.n_columns:,} users and items at rank {rank}",
         "Use a lower rank, leave out rarely rated ids, or use a larger machine.",
     )
+
+
+def _bytes_for_rows(ratings: ReadableRows, rank: int, core_rows: Array | None) -> int:
+    n_core_rows = ratings.n_rows if core_rows is None else len(core_rows)
+    floats_in_tail = _COPIES_OF_THE_TAIL * width_for(rank)
+    floats_in_core = int(_COPIES_OF_THE_FACTORS * width_for(rank) + _COPIES_OF_THE_PATTERN * PATTERN_RANK)
+    if is_sharded(ratings):  # only the fitted rows come to this machine
+        floats_in_core = floats_in_tail + PATTERN_RANK
+    return 4 * (floats_in_core * n_core_rows + floats_in_tail * (ratings.n_rows - n_core_rows))

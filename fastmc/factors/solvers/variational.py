@@ -16,7 +16,7 @@ from fastmc.factors.pattern import (
     pattern_covariates,
     steps_for_covariates,
 )
-from fastmc.factors.priors.covariates import Covariates, n_covariates
+from fastmc.factors.priors.covariates import Covariates, covariates_beside, n_covariates
 from fastmc.factors.priors.prior import Prior
 from fastmc.factors.priors.regression import RegressionPrior
 from fastmc.factors.side import FIRST_FACTOR, Side
@@ -26,9 +26,9 @@ from fastmc.factors.solvers.rank_policy import RankPolicy, spare_factors
 from fastmc.factors.solvers.reseeding import PatternProducts, seed_from_residuals
 from fastmc.factors.solvers.schedule import AGE_FOR_PATTERN, Schedule
 from fastmc.factors.solvers.solver import Setup, Snapshot, Solver, SweepResult, WarmStart, check_memory_for_fit
-from fastmc.kernels.arrays import aligned_copy
 from fastmc.runtime import schema
 from fastmc.runtime.workers import Workers
+from fastmc.sharding.placement import copied_rows
 
 _FIRST_PRECISIONS = 3.0, 3.3  # of the factors, in the first two sweeps
 _REVIVED_PRECISION = 75.0  # a factor that is seeded from the pattern starts as its prior mean alone
@@ -50,7 +50,10 @@ class VariationalSolver(Solver):
         self._wants_pattern = setup.who_rated_what
         self._pattern_steps = EXACT_STEPS if setup.needs_exact_pattern else steps_for_covariates(setup.problem.by_user)
         self._monitor = Monitor(setup.problem, workers)
-        self._priors = {kind: self.make_prior(setup.covariates[kind], workers) for kind in KINDS}
+        self._priors = {
+            kind: self.make_prior(covariates_beside(setup.problem.ratings_of(kind), setup.covariates[kind]), workers)
+            for kind in KINDS
+        }
         self._likelihood = setup.problem.initial_likelihood()
         self._pattern: Pattern | None = None
         self._pattern_covariates: dict[Kind, Array] = {}
@@ -64,6 +67,11 @@ class VariationalSolver(Solver):
     @classmethod
     def fits_core(cls) -> bool:
         """The tail's rows start from the effects of the default prior, which another prior does not have."""
+        return cls.make_prior is VariationalSolver.make_prior
+
+    @classmethod
+    def takes_shards(cls) -> bool:
+        """Another prior may treat a side's arrays as NumPy's."""
         return cls.make_prior is VariationalSolver.make_prior
 
     def make_prior(self, covariates: Mapping[str, Covariates], workers: Workers) -> Prior:
@@ -100,16 +108,16 @@ class VariationalSolver(Solver):
 
     def _start_cold(self, setup: Setup) -> None:
         rank = self._ranks.first_rank()
-        self._users = Side.blank("user", self._problem.by_user.n_rows, rank)
-        self._items = Side.blank("item", self._problem.by_item.n_rows, rank)
+        self._users = Side.blank("user", self._problem.by_user, rank)
+        self._items = Side.blank("item", self._problem.by_item, rank)
         spectral_start(self._users, self._items, self._problem, self._workers)
         self._schedule = Schedule.cold(setup)
 
     def _start_warm(self, start: WarmStart, setup: Setup) -> None:
         self._schedule = Schedule.warm(setup, start.is_close)
         rank = self._ranks.first_rank(start.users.rank_in_use)
-        self._users = start.users.with_rank(rank)
-        self._items = start.items.with_rank(rank)
+        self._users = start.users.beside(self._problem.by_user).with_rank(rank)
+        self._items = start.items.beside(self._problem.by_item).with_rank(rank)
         if start.likelihood is not None:
             self._likelihood.table[:] = start.likelihood.table
         self._add_pattern(start.pattern)
@@ -118,13 +126,13 @@ class VariationalSolver(Solver):
         self._monitor.update(self._users, self._items, self._likelihood)
 
     def _resume(self, snapshot: Snapshot, setup: Setup) -> None:
-        self._users = snapshot.users
-        self._items = snapshot.items
+        self._users = snapshot.users.beside(self._problem.by_user)
+        self._items = snapshot.items.beside(self._problem.by_item)
         self._likelihood = snapshot.likelihood
         self._schedule = Schedule.from_stored(snapshot.schedule, setup)
         self._monitor.margins[:] = snapshot.margins
         if snapshot.pattern is not None:
-            self._use_pattern(snapshot.pattern)
+            self._use_pattern(snapshot.pattern.beside(self._problem.by_user, self._problem.by_item))
         for side in self._users, self._items:
             if DAMPED_PATTERN in side.effects:
                 self._priors[side.kind].start_from(side)
@@ -162,7 +170,7 @@ class VariationalSolver(Solver):
         rank = self._ranks.next_rank(self._monitor.gains(self._users, self._items), has_settled)
         if rank == self._users.rank:
             return False
-        check_memory_for_fit(self._problem.by_user, rank)
+        check_memory_for_fit(self._problem, rank)
         new_columns = FIRST_FACTOR + np.arange(self._users.rank, rank)
         self._users = self._users.with_rank(rank)
         self._items = self._items.with_rank(rank)
@@ -193,7 +201,7 @@ class VariationalSolver(Solver):
         """Those that could replace the factors in these columns, if they are more than noise."""
         if self._pattern is None or not all(PATTERN in side.effects for side in (self._users, self._items)):
             return None
-        items = replace(self._items, factors=aligned_copy(self._items.factors))
+        items = replace(self._items, factors=copied_rows(self._items.factors))
         items.means[:, columns] = 0
         products = PatternProducts(self._users, items, self._pattern_covariates, self._problem, self._workers)
         return products if products.stand_out(self._monitor.mean_squared_residual) else None

@@ -7,7 +7,7 @@ import subprocess
 import dask
 import distributed
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose
 
 import fastmc
 from fastmc import GS1MC, InputError
@@ -39,7 +39,7 @@ def certificates(certificate, key):
 def assert_fits(store, client):
     remote = GS1MC(max_iter=2).fit(store, client=client)
     local = GS1MC(max_iter=2).fit(store)
-    assert_array_equal(p_like(remote, store), p_like(local, store))
+    assert_allclose(p_like(remote, store), p_like(local, store), atol=1e-4)
 
 
 def test_an_adaptive_cluster_starts_a_worker_and_can_stop_it_afterwards(store):

@@ -1,0 +1,143 @@
+"""Tasks on a Dask cluster. All their input is in Dask's graph, so Dask itself computes again what a worker loses."""
+
+import concurrent.futures
+import logging
+import os
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from importlib import metadata
+from typing import Any
+
+from typing_extensions import Self
+
+from fastmc._typing import Array
+from fastmc.errors import ArgumentError, InputError
+from fastmc.runtime.workers import spans
+from fastmc.sharding import dask_connection
+
+logger = logging.getLogger("fastmc")
+
+Future = Any  # Dask is optional, so its types are not imported
+
+_SECONDS_FOR_A_WORKER = 60  # long enough for a killed worker to restart
+_SECONDS_BETWEEN_CHECKS = 2  # that the cluster still has a worker, while tasks run
+_SECONDS_BETWEEN_POLLS = 0.1  # while it has none
+# Dask gives a task up when four workers have died under it. In a long job that can be chance, so it gets more tries.
+_MAX_RETRIES = 8
+
+_PIECE_BYTES = 1 << 23  # Dask warns of a larger graph
+_INLINE_BYTES = 1 << 16  # a smaller parcel goes with each task, which saves a round of messages
+
+
+class DaskCluster:
+    """Use it in a `with` block. `client` is a Dask `Client`, or a scheduler's address."""
+
+    def __init__(self, client: Any) -> None:
+        try:
+            from distributed import Client
+        except ImportError:
+            raise InputError('A cluster needs Dask. In a clone of fastmc, run pip install -e ".[dask]".') from None
+        if not isinstance(client, str | Client) or getattr(client, "asynchronous", False):
+            problem = f"must be a synchronous Dask Client, or an address, not {type(client).__name__}."
+            raise ArgumentError("client", problem)
+        self._client: Any = client
+
+    def __enter__(self) -> Self:
+        with ExitStack() as opened:
+            if isinstance(self._client, str):
+                self._client = dask_connection.connect(self._client)
+                opened.callback(self._client.close)
+            self._check_connected()
+            # An adaptive cluster starts a worker only for a task that waits, and keeps a worker that holds a result.
+            placeholder = self._client.submit(os.getpid, pure=False)
+            opened.callback(placeholder.release)
+            self.running_workers()
+            self._check_versions()
+            self._waiter = concurrent.futures.ThreadPoolExecutor(1, thread_name_prefix="fastmc")
+            opened.callback(self._waiter.shutdown, wait=False)
+            self._resources = opened.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._resources.close()
+
+    def running_workers(self) -> dict[str, int]:
+        """The number of threads at each worker's address. If no worker runs, this waits for one."""
+        deadline = time.monotonic() + _SECONDS_FOR_A_WORKER
+        while True:
+            self._check_connected()
+            thread_counts = self._client.sync(self._client.scheduler.ncores_running)
+            if thread_counts:
+                return dict(sorted(thread_counts.items()))
+            if time.monotonic() > deadline:
+                raise InputError(
+                    f"The cluster has had no worker for {_SECONDS_FOR_A_WORKER} s, or all have paused for lack of "
+                    "memory. Start some with dask worker, or raise their --memory-limit. If yours take longer to "
+                    "start, call client.wait_for_workers(1) first, with minimum=1 on an adaptive cluster."
+                )
+            time.sleep(_SECONDS_BETWEEN_POLLS)
+
+    def submit(self, worker: str, function: Callable[..., Any], *arguments: Any) -> Future:
+        """Start a task on this worker, or on another if this one is gone."""
+        return self._client.submit(function, *arguments, workers=worker, allow_other_workers=True, pure=False)
+
+    def upload(self, parcel: Array, workers: list[str]) -> list[Any]:
+        """The pieces of a parcel, as an argument for tasks on these workers.
+
+        The pieces go to the workers in turn, and the workers then fetch them from each other. So a parcel leaves
+        this machine once, and no worker sends much more than it receives.
+        """
+        if len(parcel) <= _INLINE_BYTES:
+            return [parcel]
+        pieces = [parcel[span] for span in spans(len(parcel), _PIECE_BYTES)]
+        return [self.submit(workers[number % len(workers)], _piece, piece) for number, piece in enumerate(pieces)]
+
+    def results(self, futures: list[Future]) -> list[Any]:
+        """Wait for these tasks, and fetch their results straight from the workers."""
+        from distributed import KilledWorker
+
+        n_retries = 0
+        while True:
+            try:
+                return self._gather(futures)
+            except KilledWorker as error:
+                if n_retries == _MAX_RETRIES:
+                    raise InputError(
+                        f"Worker after worker has died in the same task, the last at {error.last_worker.address}. "
+                        "They probably run out of memory: add workers, or raise their --memory-limit."
+                    ) from error
+                n_retries += 1
+                logger.warning("several workers have died in one task; trying it again")
+                self._client.retry(futures)
+
+    def _gather(self, futures: list[Future]) -> list[Any]:
+        """Dask would wait for a worker for ever. So another thread waits, while this one watches the cluster."""
+        gathering = self._waiter.submit(self._client.gather, futures, direct=True)
+        try:
+            while concurrent.futures.wait([gathering], _SECONDS_BETWEEN_CHECKS).not_done:
+                self.running_workers()
+        except BaseException:
+            if self._client.status == "running":
+                self._client.cancel(futures)
+            raise
+        try:
+            return list(gathering.result())
+        except concurrent.futures.CancelledError as error:
+            raise ConnectionError(f"The cluster has cancelled the job, or lost its scheduler: {error}") from error
+
+    def _check_connected(self) -> None:
+        if self._client.status != "running":
+            raise InputError("The Dask client is closed, or has lost its scheduler. Connect it again.")
+
+    def _check_versions(self) -> None:
+        version = metadata.version("fastmc")
+        for address, answer in self._client.run(metadata.version, "fastmc", on_error="return").items():
+            has_just_died = isinstance(answer, OSError)  # such a worker does no harm
+            if answer != version and not has_just_died:
+                installed = f"fastmc {answer}" if isinstance(answer, str) else "no fastmc"
+                raise InputError(f"The worker at {address} has {installed}. Install fastmc {version} on every worker.")
+
+
+def _piece(piece: Array) -> Array:
+    return piece

@@ -1,0 +1,83 @@
+"""Which rows each shard holds."""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fastmc._typing import Array
+from fastmc.runtime.workers import spans
+from fastmc.sharding.shard_group import ShardGroup
+
+# Whole arrays come to the caller in pieces, so that it needs little more memory than the arrays themselves.
+_USUAL_PIECES = 32
+_PIECE_BYTES = 1 << 20, 1 << 26  # smaller pieces cost a task each, and larger ones gain nothing
+_PIECES_AT_ONCE = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Partition:
+    """Shard s holds the rows from `cuts[s]` up to `cuts[s + 1]`, and numbers them from 0. It may hold none."""
+
+    group: ShardGroup
+    cuts: Array
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.cuts[-1])
+
+    @property
+    def spans(self) -> list[slice]:
+        return [slice(start, stop) for start, stop in itertools.pairwise(self.cuts.tolist())]
+
+    def of_subset(self, rows: Array) -> "Partition":
+        """For a table of only these ascending rows. Each stays on its shard."""
+        return Partition(self.group, rows.searchsorted(self.cuts))
+
+    def fetch(self, read: Callable[[Array], Sequence[Array]], rows: Array) -> list[Array]:
+        """The arrays that `read` gives for these rows. Each shard calls it with its own."""
+        owners = self.cuts.searchsorted(rows, "right") - 1
+        return fetch_from_owners(self.group, read, owners, rows - self.cuts[owners])
+
+    def copy_out(self, sources: Sequence[Any], targets: Sequence[Array]) -> None:
+        """Fill arrays on this machine from sharded ones."""
+        n_bytes = sum(target.nbytes for target in targets)
+        piece_bytes = np.clip(n_bytes / _USUAL_PIECES, *_PIECE_BYTES)
+        piece_rows = math.ceil(piece_bytes * self.n_rows / n_bytes)
+        pieces = [
+            (shard, piece)
+            for shard, span in enumerate(self.spans)
+            for piece in spans(span.stop - span.start, piece_rows)
+        ]
+        pieces.sort(key=lambda each: each[1].start)  # the shards take turns
+        calls = [(shard, partial(rows_of_each, sources, piece)) for shard, piece in pieces]
+        for (shard, piece), parts in zip(pieces, self.group.ask_in_turn(calls, _PIECES_AT_ONCE), strict=True):
+            for target, part in zip(targets, parts, strict=True):
+                target[self.cuts[shard] :][piece] = part
+
+
+def fetch_from_owners(
+    group: ShardGroup, read: Callable[..., Sequence[Array]], owners: Array, *keys: Array
+) -> list[Array]:
+    """Each shard calls `read` with the entries of `keys` that it owns. The results have the order of the keys."""
+    places = [np.flatnonzero(owners == shard) for shard in range(len(group))]
+    answers = group.ask(*(partial(read, *(key[own] for key in keys)) for own in places))
+    return in_order(answers, places)
+
+
+def in_order(answers: Sequence[Sequence[Array]], places: Sequence[Array]) -> list[Array]:
+    """Join the arrays of several answers. Each answer's entries go to its places."""
+    n_entries = sum(map(len, places))
+    results = [np.empty((n_entries, *array.shape[1:]), array.dtype) for array in answers[0]]
+    for answer, own in zip(answers, places, strict=True):
+        for result, array in zip(results, answer, strict=True):
+            result[own] = array
+    return results
+
+
+def rows_of_each(arrays: Sequence[Array], rows: Array | slice) -> list[Array]:
+    return [array[rows] for array in arrays]
