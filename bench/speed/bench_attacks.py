@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 import threadpoolctl
 
-from bench.speed.processes import fit_memory
-from fastmc import GS1MC, UMA, AttackDetector, Ratings, generate_ratings
+from bench.speed.processes import fit_memory, in_fresh_process, watched
+from fastmc import GS1MC, UMA, AttackDetector, Ratings, generate_ratings, open_store, prepare
 from fastmc.estimators.plain_detector import needed_bytes
 from support.datasets import load
 from support.dense_uma import centred_matrix, dense_iterations
@@ -74,6 +74,25 @@ def test_memory(report, estimator, name, tmp_path):
     before, peak, _ = fit_memory(estimator(), with_times(load(name)), tmp_path, as_ratings=True)
     detail = f"{(peak - before) / len(load(name)):.0f} bytes a rating above the input"
     report(f"{name}: peak memory of a process that runs {estimator.__name__}", f"{peak / 1e9:.2f} GB", detail)
+
+
+def watched_search(folder):
+    AttackDetector().fit(with_times(load("generated-20k")))  # loads the kernels
+    ratings = open_store(folder)
+    return watched(lambda: AttackDetector().fit(ratings, known_fake=ratings.users.ids[:10]))
+
+
+def test_memory_on_a_store(report, tmp_path):
+    """Stars with times, by the same users of the same items."""
+    sizes = 5_000_000, 20_000_000
+    peaks = []
+    for size in sizes:
+        rows = with_times(generate_ratings(size, 70_000, 11_000))
+        prepare(rows.assign(rating=1 + 3 * rows.rating + rows.time % 2), tmp_path / "store")
+        peaks.append(in_fresh_process(watched_search, tmp_path / "store")[1])
+    growth = (peaks[1] - peaks[0]) / (sizes[1] - sizes[0])
+    detail = f"the whole process {peaks[0] / 1e6:.0f} and {peaks[1] / 1e6:.0f} MB"
+    report("the detector on a store: bytes for each further rating", f"{growth:.2f}", detail)
 
 
 def thin_catalogue():

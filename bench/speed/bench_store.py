@@ -4,8 +4,6 @@ Name a folder in FASTMC_LARGE to keep the generated files between runs.
 """
 
 import os
-import threading
-import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,7 +14,7 @@ import pytest
 import fastmc
 from bench.conftest import seconds
 from bench.speed.large import write_ratings
-from bench.speed.processes import in_fresh_process, status_bytes
+from bench.speed.processes import in_fresh_process, status_bytes, watched
 from fastmc.data.rows import SparseRows
 from fastmc.runtime.workers import Workers
 from support.datasets import GENERATED
@@ -34,19 +32,6 @@ def parts(scratch, name):
     if not folder.exists():
         write_ratings(folder, *SIZES[name])
     return folder
-
-
-def watched(function):
-    """The seconds that a call takes, and its peak memory without the file cache."""
-    sizes = []
-
-    def watch():
-        while True:
-            sizes.append(status_bytes("RssAnon"))
-            time.sleep(0.005)
-
-    threading.Thread(target=watch, daemon=True).start()
-    return seconds(function), max(sizes)
 
 
 def watched_preparing(pattern, folder):

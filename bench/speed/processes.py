@@ -4,6 +4,8 @@ import multiprocessing
 import re
 import subprocess
 import sys
+import threading
+import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +14,7 @@ import pandas as pd
 from sklearn.base import clone
 
 import fastmc
+from bench.conftest import seconds
 
 DEPENDENCIES = "import narwhals, numba, numpy, pandas, pyarrow, rich, scipy.sparse, sklearn.base, typer"
 _REFUSED = 2  # the exit status for bad input
@@ -36,6 +39,19 @@ def status_bytes(field, pid="self"):
     status = Path(f"/proc/{pid}/status").read_text()
     kilobytes = re.search(rf"{field}:\s*(\d+)", status)[1]
     return 1024 * int(kilobytes)
+
+
+def watched(function):
+    """The seconds that a call takes, and its peak memory without the file cache."""
+    sizes = []
+
+    def watch():
+        while True:
+            sizes.append(status_bytes("RssAnon"))
+            time.sleep(0.005)
+
+    threading.Thread(target=watch, daemon=True).start()
+    return seconds(function), max(sizes)
 
 
 def in_fresh_process(function, *arguments, **options):

@@ -20,7 +20,8 @@ _SURPRISE_PER_PRESENCE = 2.0
 _ORDINARY_ODDNESS = 2.0  # a mean that real accounts reach because their class was chosen for being odd
 
 
-class Scan(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Scan:
     """The result for one table of traits and one event."""
 
     items: Array

@@ -1,5 +1,7 @@
 """Scans the items for blocs, weighs each find against the other items, and names its members."""
 
+import functools
+
 import numpy as np
 from scipy.special import expit
 
@@ -44,6 +46,8 @@ class BlocSearch:
         self._groups = SizeGroups(counts[self._items], _MIN_GROUP)
         self._events = list(events_of(context, self._items))
         self._table = TraitTable.of(context, standard_traits(context))
+        # The second scan leaves most finds of the first as they are.
+        self._bloc_of = functools.cache(functools.partial(Bloc.of, context, self._table))
         self._first_results = scan_classes(context, self._table, self._items, self._events)
         scans = self._calibrated(self._table, self._first_results)
         self.blocs = self._blocs_of(scans)
@@ -74,7 +78,7 @@ class BlocSearch:
         for row in np.flatnonzero(surprises.max(axis=0) > _MIN_SURPRISE).tolist():
             strongest = _likelier_side(scans, row)
             scan = _most_precise(strongest, scans, row)
-            blocs.append(Bloc.of(self._context, self._table, scan, row, float(strongest.surprises[row])))
+            blocs.append(self._bloc_of(scan, row, float(strongest.surprises[row])))
         return self._without_victims([bloc for bloc in blocs if bloc.surprise > _MIN_SURPRISE])
 
     def _without_victims(self, blocs: list[Bloc]) -> list[Bloc]:

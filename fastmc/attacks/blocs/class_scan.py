@@ -14,7 +14,7 @@ from fastmc._typing import Array
 from fastmc.attacks.blockwise import small_blocks
 from fastmc.attacks.blocs.raters import Raters
 from fastmc.attacks.blocs.rating_events import Event
-from fastmc.attacks.blocs.trait_table import TraitTable, bins_of
+from fastmc.attacks.blocs.trait_table import TraitTable
 from fastmc.attacks.context import SignalContext
 from fastmc.kernels.attacks.class_sums import N_BINS, N_CLASSES, sum_classes
 
@@ -54,7 +54,7 @@ def scan_classes(context: SignalContext, table: TraitTable, items: Array, events
 
     def scan_block(block: slice) -> None:
         raters = Raters.of(by_item, items[block])
-        bins = bins_of(table.scores(raters))
+        bins = table.bins(raters)
         sums = np.empty((3, len(raters.indptr) - 1, len(table.traits), N_BINS), np.float32)
         for event, result in zip(events, results, strict=True):
             is_event = event.value_mask.take(raters.codes)

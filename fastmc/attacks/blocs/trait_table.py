@@ -1,8 +1,9 @@
 """Turns traits into *normal scores*: ranks among the accounts, mapped to a standard normal distribution."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,8 @@ _LOWER_EDGES = SCORE_UNIT * ndtri(0.5 ** np.arange(N_CLASSES, 0, -1))
 _EDGES = np.concatenate([_LOWER_EDGES, -_LOWER_EDGES[-2::-1]])
 _BIN_OF_BYTE = np.searchsorted(_EDGES, np.arange(256, dtype=np.uint8).view(np.int8)).astype(np.uint8)
 
+KeysOfRatings = Callable[[Raters], Array]
+
 
 class Tails(NamedTuple):
     """How a reason describes the accounts at each end of a trait. An empty text marks an end that is not tested."""
@@ -34,7 +37,7 @@ class Trait(NamedTuple):
     """A fact about the account behind each rating, which the rating itself does not affect."""
 
     tails: Tails
-    keys: Array | Callable[[Raters], Array]  # the `rank_keys` of its values: for each account, or for any ratings
+    keys: Array | KeysOfRatings  # the `rank_keys` of its values: for each account, or for any ratings
     shows_fabrication: bool = True  # an odd value says that the account is made up, and not just that it is new here
     min_outside_share: float = 0.0  # of an item's raters, which a class must leave for comparison
     fits_fans: bool = False  # the fans of a series have it too
@@ -75,11 +78,22 @@ class TraitTable:
 
     def scores(self, raters: Raters) -> Array:
         """A row for each rating, with a column for each trait."""
-        scores = self.account_scores.take(raters.users, axis=0)
+        return self._look_up(raters, self.account_scores, self.key_scores)
+
+    def bins(self, raters: Raters) -> Array:
+        """The bins of those scores."""
+        return self._look_up(raters, *self._bin_tables)
+
+    @cached_property
+    def _bin_tables(self) -> tuple[Array, Array]:
+        return _BIN_OF_BYTE[self.account_scores.view(np.uint8)], _BIN_OF_BYTE[self.key_scores.view(np.uint8)]
+
+    def _look_up(self, raters: Raters, by_account: Array, by_key: Array) -> Array:
+        out = by_account.take(raters.users, axis=0)
         for column, trait in enumerate(self.traits):
             if callable(trait.keys):
-                scores[:, column] = self.key_scores[column].take(trait.keys(raters))
-        return np.asarray(scores)
+                out[:, column] = by_key[column].take(trait.keys(raters))
+        return np.asarray(out)
 
     @property
     def is_tested(self) -> Array:
@@ -105,33 +119,41 @@ def rank_keys(values: Array) -> Array:
     return np.asarray(values.astype(np.float32, copy=False).view(np.uint32) >> 16, np.uint16)
 
 
-def _count_keys(context: SignalContext, traits: list[Trait]) -> Array:
-    """(traits, 2, keys): how often each key occurs in a sample with one rating for each account, and in all ratings."""
+def _count_keys(context: SignalContext, traits: list[Trait]) -> Iterator[Array]:
+    """For each trait, two rows: how often each key occurs in a sample of the accounts, and among all ratings."""
+    lengths = context.ratings.by_user.counts
+    sampled_users = np.arange(0, len(lengths), len(lengths) // _MAX_SAMPLE + 1)
+    functions = [trait.keys for trait in traits if callable(trait.keys)]
+    of_functions = iter(_count_keys_of_ratings(context, functions, sampled_users))
+    for trait in traits:
+        if callable(trait.keys):
+            yield next(of_functions)
+        else:
+            in_sample = np.bincount(trait.keys[sampled_users], minlength=trait.keys.max() + 1)
+            yield np.array([in_sample, np.bincount(trait.keys, lengths)], np.int64)
+
+
+def _count_keys_of_ratings(context: SignalContext, functions: list[KeysOfRatings], sampled_users: Array) -> Array:
+    """One pass serves all these traits. One random rating stands for each sampled account."""
     by_user = context.ratings.by_user
     by_item = context.ratings.by_item
-    sampled_users = np.arange(0, by_user.n_rows, by_user.n_rows // _MAX_SAMPLE + 1)
     positions = np.random.default_rng(context.seed).integers(by_user.counts[sampled_users])
     sampled_items = np.full(by_user.n_rows, -1, np.int32)
     sampled_items[sampled_users], _ = by_user.cells(by_user.indptr[sampled_users] + positions)
-    counts = np.zeros((len(traits), 2, _N_KEYS), np.int64)
+    counts = np.zeros((len(functions), 2, _N_KEYS), np.int64)
     lock = threading.Lock()
 
     def count_block(block: slice) -> None:
         raters = Raters.of(by_item, np.arange(block.start, block.stop))
         sampled = np.flatnonzero(sampled_items.take(raters.users) == raters.items)
-        for trait, (in_sample, in_all) in zip(traits, counts, strict=True):
-            if callable(trait.keys):
-                keys = trait.keys(raters)
-                block_counts = np.bincount(keys)
-                with lock:
-                    np.add.at(in_sample, keys[sampled], 1)
-                    in_all[: len(block_counts)] += block_counts
+        for keys_of, (in_sample, in_all) in zip(functions, counts, strict=True):
+            keys = keys_of(raters)
+            block_counts = np.bincount(keys)
+            with lock:
+                np.add.at(in_sample, keys[sampled], 1)
+                in_all[: len(block_counts)] += block_counts
 
     context.workers.map(count_block, small_blocks(by_item.counts))
-    for trait, (in_sample, in_all) in zip(traits, counts, strict=True):
-        if not callable(trait.keys):
-            in_sample[:] = np.bincount(trait.keys[sampled_users], minlength=_N_KEYS)
-            in_all[:] = np.bincount(trait.keys, by_user.counts, _N_KEYS)
     return counts
 
 

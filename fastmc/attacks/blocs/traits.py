@@ -7,7 +7,7 @@ import numpy as np
 from fastmc._typing import Array
 from fastmc.attacks.blockwise import cells_of, in_column_order
 from fastmc.attacks.blocs.raters import Raters
-from fastmc.attacks.blocs.trait_table import Tails, Trait, rank_keys
+from fastmc.attacks.blocs.trait_table import KeysOfRatings, Tails, Trait, rank_keys
 from fastmc.attacks.context import SignalContext
 from fastmc.attacks.habits import Habit, habits_of, profile_sums
 from fastmc.data.rows import SparseRows
@@ -51,7 +51,7 @@ def _affinity_trait(context: SignalContext) -> Trait:
     return Trait(tails, _kept_keys(context, affinities), shows_fabrication=False, min_outside_share=_MIN_AUDIENCE_SHARE)
 
 
-def _kept_keys(context: SignalContext, values_of: Callable[[slice, SparseRows], Array]) -> Callable[[Raters], Array]:
+def _kept_keys(context: SignalContext, values_of: Callable[[slice, SparseRows], Array]) -> KeysOfRatings:
     """For a trait that needs more of each profile than the ratings by item show: its keys, kept in their order."""
     ratings = context.ratings
 
