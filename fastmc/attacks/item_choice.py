@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmc._typing import Array
-from fastmc.attacks.blockwise import map_parts
+from fastmc.attacks.blockwise import in_column_order
+from fastmc.attacks.rank_keys import rank_keys
 from fastmc.attacks.rating_statistics import N_POPULARITY_BINS
 from fastmc.attacks.submatrix import Submatrix, new_numbers
 from fastmc.data.array_ops import recoded
@@ -23,6 +24,7 @@ from fastmc.runtime.workers import Workers
 _RANK = 64
 _N_STEPS = 5  # of subspace iteration
 _N_FOLDS = 5  # more folds give better item vectors, and each costs one SVD
+_BASE_AFFINITY = 0.1  # between any two items, because an account with more ratings is likelier to rate any item
 COHERENT_Z = 3.0  # from here on, a profile is clearly no random pick
 MIN_USERS = 50  # fewer users cannot show what a real profile looks like
 # Only the busiest ids take part in the SVD, which bounds its memory on long tails: all up to this number on each
@@ -37,17 +39,40 @@ _BINS = slice(_RANK, _RANK + N_POPULARITY_BINS)
 _SQUARED_NORM = _BINS.stop
 
 
+class ItemChoice(NamedTuple):
+    """What the choice of items shows."""
+
+    coherence: Array  # for each user: a z-score against random items of equal popularity
+    lengths: Array  # for each user: the number of items that the score rests on
+    affinity_keys: Array  # for each cell by item: how well the item goes with the user's other items, as a rank key
+
+
+def measure_choice(ratings: Ratings, statistics: ItemStatistics, seed: int, workers: Workers) -> ItemChoice:
+    tables = _ItemTables.of(ratings, statistics, seed, workers)
+    coherence, lengths = scores = np.zeros((2, len(ratings.users)))
+
+    def measure(users: slice, profiles: SparseRows) -> Array:
+        rows, sums = tables.rows_and_sums(users, profiles)
+        for fold, traces in enumerate(tables.traces):
+            members = np.flatnonzero((tables.folds[users] == fold) & (profiles.counts > 1))
+            scores[:, users.start + members] = _z_scores(sums[members], traces)
+        return rank_keys(_affinities(profiles, rows, sums, tables.stacked))
+
+    keys = in_column_order(measure, np.uint16, ratings.by_user, ratings.by_item, workers)
+    return ItemChoice(coherence, lengths, keys)
+
+
 @dataclass(frozen=True)
-class ItemTables:
+class _ItemTables:
     """An item table for each fold of users, from the ratings of the other folds. So no profile supports itself."""
 
     folds: Array  # of each user
     table_rows: Array  # of each item; the items without a vector share a last row of zeros
-    tables: Array  # (folds, rows, columns)
+    stacked: Array  # the tables, one below the other
     traces: Array  # (folds, bins, bins), as `_fill_table` gives them
 
     @classmethod
-    def of(cls, ratings: Ratings, statistics: ItemStatistics, seed: int, workers: Workers) -> "ItemTables":
+    def of(cls, ratings: Ratings, statistics: ItemStatistics, seed: int, workers: Workers) -> "_ItemTables":
         n_users = len(ratings.users)
         n_ids = n_users + len(ratings.items)
         items = _busiest(statistics.counts, int(_KEPT_ITEM_SHARE * n_ids))
@@ -59,51 +84,15 @@ class ItemTables:
             for fold, table in enumerate(tables):
                 vectors = _item_vectors(ratings, users[folds[users] != fold], items, seed, workers)
                 traces[fold] = _fill_table(vectors, statistics.bins[items], statistics.counts[items], table, workers)
-        return cls(folds, new_numbers(items, len(ratings.items)), tables, traces)
+        return cls(folds, new_numbers(items, len(ratings.items)), tables.reshape(-1, tables.shape[2]), traces)
 
-    def z_scores(self, users: slice, profiles: SparseRows) -> Array:
-        """Two rows: the coherence of these users' profiles, and the lengths that it rests on."""
-        _, sums = self._sums(users, profiles)
-        out = np.zeros((2, profiles.n_rows))
-        for fold, traces in enumerate(self.traces):
-            rows = np.flatnonzero((self.folds[users] == fold) & (profiles.counts > 1))
-            out[:, rows] = _z_scores(sums[rows], traces)
-        return out
-
-    def affinities(self, users: slice, profiles: SparseRows) -> Array:
-        """For each rating of these users: the sum of the item's similarities to the user's other items."""
-        rows, sums = self._sums(users, profiles)
-        products = np.empty(profiles.n_cells, np.float32)
-        cell_products(profiles.indptr, rows, sums, self._stacked, _RANK, products)
-        products -= self._stacked[rows, _SQUARED_NORM]
-        products[profiles.indptr[:-1][profiles.counts == 1]] = 0  # and not a rounding error
-        return products
-
-    @property
-    def _stacked(self) -> Array:
-        return self.tables.reshape(-1, self.tables.shape[2])
-
-    def _sums(self, users: slice, profiles: SparseRows) -> tuple[Array, Array]:
+    def rows_and_sums(self, users: slice, profiles: SparseRows) -> tuple[Array, Array]:
         """Each rating's row in the stacked tables, and each user's sum of these rows."""
-        first_rows = self.folds[users].astype(np.uint32) * np.uint32(self.tables.shape[1])
+        first_rows = self.folds[users].astype(np.uint32) * np.uint32(len(self.stacked) // _N_FOLDS)
         rows = recoded(profiles.columns, self.table_rows) + first_rows.repeat(profiles.counts)
-        sums = aligned_empty(profiles.n_rows, self.tables.shape[2])
-        sum_partners(profiles.indptr, rows, self._stacked, sums)
+        sums = aligned_empty(profiles.n_rows, self.stacked.shape[1])
+        sum_partners(profiles.indptr, rows, self.stacked, sums)
         return rows, sums
-
-
-class ItemChoice(NamedTuple):
-    """What the choice of items shows."""
-
-    coherence: Array  # for each user: a z-score against random items of equal popularity
-    lengths: Array  # for each user: the number of items that the score rests on
-    tables: ItemTables
-
-
-def measure_choice(ratings: Ratings, statistics: ItemStatistics, seed: int, workers: Workers) -> ItemChoice:
-    tables = ItemTables.of(ratings, statistics, seed, workers)
-    coherence, lengths = np.hstack(map_parts(tables.z_scores, ratings.by_user, workers))
-    return ItemChoice(coherence, lengths, tables)
 
 
 def _busiest(counts: Array, n_kept: int) -> Array:
@@ -167,6 +156,16 @@ def _fill_table(vectors: Array, bins: Array, counts: Array, table: Array, worker
 
     covariances = np.array(workers.map(fill_bin, range(N_POPULARITY_BINS)))
     return np.asarray(covariances @ covariances.T)
+
+
+def _affinities(profiles: SparseRows, rows: Array, sums: Array, table: Array) -> Array:
+    """For each rating: the sum of the item's similarities to the user's other items."""
+    lengths = profiles.counts
+    products = np.empty(profiles.n_cells, np.float32)
+    cell_products(profiles.indptr, rows, sums, table, _RANK, products)
+    products -= table[rows, _SQUARED_NORM]
+    products[profiles.indptr[:-1][lengths == 1]] = 0  # and not a rounding error
+    return np.asarray(products + (_BASE_AFFINITY * lengths).repeat(lengths))
 
 
 def _z_scores(sums: Array, traces: Array) -> tuple[Array, Array]:

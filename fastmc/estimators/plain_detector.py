@@ -29,7 +29,8 @@ from fastmc.runtime.workers import Workers
 logger = logging.getLogger("fastmc")
 
 # What a search needs at its peak, beside the ratings. Its inner fit checks for itself.
-_BYTES_PER_RATING = 14  # in memory, or in temporary files if the ratings are in a store
+_BYTES_PER_RATING = 12
+_SCRATCH_BYTES_PER_RATING = 16  # in place of those, if the ratings are in a store
 _BYTES_PER_ID = 240
 
 
@@ -109,7 +110,7 @@ def _check_size(ratings: Ratings) -> None:
     n_ids = len(ratings.users) + len(ratings.items)
     if ratings.by_user.is_stored:
         check_memory(needed_bytes(0, n_ids), job, "Use fewer users and items, or a larger machine.")
-        check_scratch_space(_BYTES_PER_RATING * len(ratings), job)
+        check_scratch_space(_SCRATCH_BYTES_PER_RATING * len(ratings), job)
     else:
         check_memory(needed_bytes(len(ratings), n_ids), job, "Use a store (fastmc.prepare), or a larger machine.")
 

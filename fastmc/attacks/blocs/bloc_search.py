@@ -10,10 +10,11 @@ from fastmc.attacks.blocs.bloc import Bloc, Scan
 from fastmc.attacks.blocs.class_scan import PRESENCE_WEIGHT, BestClasses, scan_classes
 from fastmc.attacks.blocs.raters import Raters
 from fastmc.attacks.blocs.rating_events import events_of
-from fastmc.attacks.blocs.trait_table import Tails, Trait, TraitTable, rank_keys
+from fastmc.attacks.blocs.trait_table import Tails, Trait, TraitTable
 from fastmc.attacks.blocs.traits import standard_traits
 from fastmc.attacks.calibration import SizeGroups
 from fastmc.attacks.context import SignalContext
+from fastmc.attacks.rank_keys import rank_keys
 from fastmc.data.array_ops import pair_keys
 
 MIN_RATINGS = 8  # an item with fewer is not scanned

@@ -13,11 +13,11 @@ from fastmc._typing import Array
 from fastmc.attacks.blockwise import small_blocks
 from fastmc.attacks.blocs.raters import Raters
 from fastmc.attacks.context import SignalContext
+from fastmc.attacks.rank_keys import N_KEYS, key_values
 from fastmc.kernels.attacks.class_sums import N_BINS, N_CLASSES
 
 SCORE_UNIT = 32  # a normal score is stored as an int8, in steps of 1/32
 _MAX_SAMPLE = 50_000  # accounts that define the ranks
-_N_KEYS = 1 << 16
 
 _LOWER_EDGES = SCORE_UNIT * ndtri(0.5 ** np.arange(N_CLASSES, 0, -1))
 _EDGES = np.concatenate([_LOWER_EDGES, -_LOWER_EDGES[-2::-1]])
@@ -57,7 +57,7 @@ class TraitTable:
 
     @classmethod
     def of(cls, context: SignalContext, traits: list[Trait]) -> "TraitTable":
-        key_scores = np.empty((len(traits), _N_KEYS), np.int8)
+        key_scores = np.empty((len(traits), N_KEYS), np.int8)
         account_scores = np.zeros((len(context.ratings.users), len(traits)), np.int8)
         shares = np.empty((2, len(traits), N_BINS))
         for column, (trait, counts) in enumerate(zip(traits, _count_keys(context, traits), strict=True)):
@@ -114,11 +114,6 @@ def is_in_class(scores: Array, class_bin: int) -> Array:
     return np.asarray(bins_of(scores) <= class_bin if class_bin < N_CLASSES else bins_of(scores) >= class_bin)
 
 
-def rank_keys(values: Array) -> Array:
-    """The upper half of each value's float32. It is precise enough for a rank, and small enough to index a table."""
-    return np.asarray(values.astype(np.float32, copy=False).view(np.uint32) >> 16, np.uint16)
-
-
 def _count_keys(context: SignalContext, traits: list[Trait]) -> Iterator[Array]:
     """For each trait, two rows: how often each key occurs in a sample of the accounts, and among all ratings."""
     lengths = context.ratings.by_user.counts
@@ -140,7 +135,7 @@ def _count_keys_of_ratings(context: SignalContext, functions: list[KeysOfRatings
     positions = np.random.default_rng(context.seed).integers(by_user.counts[sampled_users])
     sampled_items = np.full(by_user.n_rows, -1, np.int32)
     sampled_items[sampled_users], _ = by_user.cells(by_user.indptr[sampled_users] + positions)
-    counts = np.zeros((len(functions), 2, _N_KEYS), np.int64)
+    counts = np.zeros((len(functions), 2, N_KEYS), np.int64)
     lock = threading.Lock()
 
     def count_block(block: slice) -> None:
@@ -160,16 +155,12 @@ def _count_keys_of_ratings(context: SignalContext, functions: list[KeysOfRatings
 def _normal_scores(sample_counts: Array, rating_counts: Array) -> tuple[Array, Array]:
     """The score of each key, and the share of the accounts and of the ratings in each bin."""
     used_keys = np.flatnonzero(rating_counts)
-    values = _as_floats(used_keys)
+    values = key_values(used_keys)
     sample = np.sort(values.repeat(sample_counts[used_keys]))
     mid_ranks = (sample.searchsorted(values) + sample.searchsorted(values, "right") + 1) / (2 * len(sample) + 2)
-    scores = np.zeros(_N_KEYS, np.int8)
+    scores = np.zeros(N_KEYS, np.int8)
     scores[used_keys] = np.rint(np.clip(SCORE_UNIT * ndtri(mid_ranks), -127, 127))
 
     bins = bins_of(scores[used_keys])
     shares = [np.bincount(bins, counts[used_keys], N_BINS) / counts.sum() for counts in (sample_counts, rating_counts)]
     return scores, np.array(shares)
-
-
-def _as_floats(keys: Array) -> Array:
-    return np.asarray((keys.astype(np.uint32) << 16).view(np.float32))

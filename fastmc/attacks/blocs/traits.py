@@ -1,18 +1,18 @@
 """The traits by which an item's raters are sorted into classes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
 from fastmc._typing import Array
 from fastmc.attacks.blockwise import cells_of, in_column_order
 from fastmc.attacks.blocs.raters import Raters
-from fastmc.attacks.blocs.trait_table import KeysOfRatings, Tails, Trait, rank_keys
+from fastmc.attacks.blocs.trait_table import Tails, Trait
 from fastmc.attacks.context import SignalContext
 from fastmc.attacks.habits import Habit, habits_of, profile_sums
+from fastmc.attacks.rank_keys import rank_keys
 from fastmc.data.rows import SparseRows
 
-_BASE_AFFINITY = 0.1  # between any two items, because an account with more ratings is likelier to rate any item
 # Nearly all who rush to a new item are strangers to it, and nearly all raters of a series are alike. The few others
 # are then no audience to compare with.
 _MIN_AUDIENCE_SHARE = 0.1
@@ -41,25 +41,15 @@ def _habit_trait(context: SignalContext, habit: Habit) -> Trait:
 
 def _affinity_trait(context: SignalContext) -> Trait:
     """How well the rated item goes with the account's other items."""
-    tables = context.choice.tables
-
-    def affinities(users: slice, profiles: SparseRows) -> Array:
-        lengths = profiles.counts
-        return np.asarray(tables.affinities(users, profiles) + (_BASE_AFFINITY * lengths).repeat(lengths))
-
     tails = Tails("have rated little else like it", "")
-    return Trait(tails, _kept_keys(context, affinities), shows_fabrication=False, min_outside_share=_MIN_AUDIENCE_SHARE)
+    return _stored_trait(tails, context.choice.affinity_keys)
 
 
-def _kept_keys(context: SignalContext, values_of: Callable[[slice, SparseRows], Array]) -> KeysOfRatings:
-    """For a trait that needs more of each profile than the ratings by item show: its keys, kept in their order."""
-    ratings = context.ratings
-
-    def keys_of(users: slice, profiles: SparseRows) -> Array:
-        return rank_keys(values_of(users, profiles))
-
-    keys = in_column_order(keys_of, np.uint16, ratings.by_user, ratings.by_item, context.workers)
-    return lambda raters: keys.take(raters.places)
+def _stored_trait(tails: Tails, keys: Array) -> Trait:
+    """A trait that says how new the account is to the item. `keys` has an entry for each cell by item."""
+    return Trait(
+        tails, lambda raters: keys.take(raters.places), shows_fabrication=False, min_outside_share=_MIN_AUDIENCE_SHARE
+    )
 
 
 def _account_traits(context: SignalContext) -> Iterator[Trait]:
@@ -87,20 +77,21 @@ def _account_traits(context: SignalContext) -> Iterator[Trait]:
 def _time_traits(context: SignalContext) -> Iterator[Trait]:
     """How far each rating's time is from the mean time of its account's other ratings."""
     timeline = context.timeline
-    times = context.ratings.cells.time_column
+    ratings = context.ratings
+    times = ratings.cells.time_column
     if timeline is None or times is None:
         return
 
-    def distances(users: slice, profiles: SparseRows) -> Array:
+    def distance_keys(users: slice, profiles: SparseRows) -> Array:
         starts = profiles.indptr[:-1]
         lengths = profiles.counts
-        own = timeline.repaired(times[cells_of(context.ratings.by_user, users)])
+        own = timeline.repaired(times[cells_of(ratings.by_user, users)])
         is_known = np.isfinite(own)
         own -= np.fmin.reduceat(own, starts).repeat(lengths)  # for precision
         own[~is_known] = 0
         n_others = np.add.reduceat(is_known, starts, dtype=np.int32).repeat(lengths) - 1
         other_means = (np.add.reduceat(own, starts).repeat(lengths) - own) / np.maximum(n_others, 1)
-        return np.asarray(np.abs(own - other_means) * is_known)
+        return rank_keys(np.abs(own - other_means) * is_known)
 
-    tails = Tails("", "rated it at another time than their other items")
-    yield Trait(tails, _kept_keys(context, distances), shows_fabrication=False, min_outside_share=_MIN_AUDIENCE_SHARE)
+    keys = in_column_order(distance_keys, np.uint16, ratings.by_user, ratings.by_item, context.workers)
+    yield _stored_trait(Tails("", "rated it at another time than their other items"), keys)
