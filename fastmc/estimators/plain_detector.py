@@ -31,7 +31,7 @@ logger = logging.getLogger("fastmc")
 # What a search needs at its peak, beside the ratings. Its inner fit checks for itself.
 _BYTES_PER_RATING = 12
 _SCRATCH_BYTES_PER_RATING = 16  # in place of those, if the ratings are in a store
-_BYTES_PER_ID = 240
+_BYTES_PER_ID = 260
 
 
 class PlainDetector(Findings):
