@@ -75,6 +75,7 @@ def compile_all_kernels() -> None:
     _run_appending(stars)
     _run_appending(fine_grades)
     _run_subspace_clustering()
+    fastmc.AttackDetector().fit(_with_a_ring(stars))
     fastmc.GS1MC(max_iter=2).fit(fastmc.generate_ratings(150_000, 300_000, 1_000, long_tailed=True))  # it has a tail
 
 
@@ -82,6 +83,13 @@ def _timed_stars() -> pd.DataFrame:
     stars = film_club_ratings()
     item_numbers, _ = stars["item"].factorize()
     return stars.assign(item=item_numbers, time=stars["user"] * 1000 + stars.index % 500)
+
+
+def _with_a_ring(stars: pd.DataFrame) -> pd.DataFrame:
+    """Twenty more users, who praise the same twenty new items."""
+    users, items = np.divmod(np.arange(400), 20)
+    ring = pd.DataFrame({"user": _N_USERS + users, "item": stars["item"].max() + 1 + items, "rating": 5})
+    return pd.concat([stars.drop(columns="time"), ring])
 
 
 def _make_workload(table: pd.DataFrame, is_stored: bool, folder: Path) -> _Workload:
@@ -192,7 +200,7 @@ def _run_subspace_clustering() -> None:
 
 
 def _run_detection(ratings: fastmc.Ratings) -> None:
-    attack = fastmc.simulate_attack(ratings, kinds=("average", "camouflaged", "ring"), per_target=10, burst=0.005)
+    attack = fastmc.simulate_attack(ratings, kinds=("average", "camouflaged"), per_target=10, burst=0.005)
     for examined in attack.ratings, ratings:
         fastmc.AttackDetector().fit(examined)
         fastmc.UMA(max_iter=3).fit(examined)

@@ -183,6 +183,8 @@ def test_a_store_with_edited_ratings_is_refused(store, name, dtype, change, caus
     renew_checksums(store)
     with pytest.raises(InputError, match=cause):
         fastmc.AttackDetector().fit(fastmc.open_store(store))
+    with pytest.raises(InputError, match=cause):
+        fastmc.AttackDetector().fit(fastmc.open_store(store).split()[0])
 
 
 def test_the_order_in_a_row_is_checked_across_blocks():

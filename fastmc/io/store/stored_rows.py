@@ -11,6 +11,7 @@ import numpy as np
 from fastmc._typing import Array
 from fastmc.data.array_ops import is_identity, padded, pair_keys
 from fastmc.data.lazy_rows import LazyRows
+from fastmc.data.row_subset import RowSubset
 from fastmc.data.rows import ReadableRows
 from fastmc.errors import InputError
 from fastmc.io.store.index import OPPOSITE, Address, Direction, Index, PlainIndex
@@ -145,6 +146,8 @@ class StoredRows(LazyRows):
 
 def check_copies_agree(by_user: ReadableRows, by_item: ReadableRows, workers: Workers) -> None:
     """Refuse a store whose ratings by item are not its ratings by user. This reads both completely."""
+    if isinstance(by_user, RowSubset) and isinstance(by_item, RowSubset):
+        by_user, by_item = by_user.whole, by_item.whole
     if not isinstance(by_user, StoredRows):
         return
     if _digest(by_user, "by_user", workers) != _digest(by_item, "by_item", workers):
