@@ -76,7 +76,8 @@ class RowSubset(LazyRows):
         first, stop, _ = (span or slice(None)).indices(self.n_rows)
         rows_of_whole = np.flatnonzero(np.append(self.is_kept_row, True)).take([first, stop], mode="clip")
         open_marks = self.marks.opener(slice(*self.whole.indptr[rows_of_whole]))
-        return partial(_open, self.whole.opener(), open_marks, self.is_kept_row, self.is_kept_column, self.shape)
+        open_whole = self.whole.opener(span and slice(*rows_of_whole))
+        return partial(_open, open_whole, open_marks, self.is_kept_row, self.is_kept_column, self.shape)
 
     def release(self) -> None:
         self.whole.release()

@@ -16,6 +16,7 @@ from fastmc.errors import InputError, check_flag
 from fastmc.estimators.base import Fitted, ModelEstimator, parameters_of
 from fastmc.estimators.saving import save_model
 from fastmc.factors.folding.fold_in import fold_in
+from fastmc.io.store.stored_rows import is_on_object_storage
 from fastmc.io.writers.output_kinds import MODEL
 from fastmc.io.writers.outputs import check_output
 from fastmc.ranking.rankable import RankableModel
@@ -78,6 +79,7 @@ class LifeCycleMixin(ModelEstimator[Fitted]):
             Whether the file holds who rated what.
         lists
             Build what lists need now, if no call has yet, so that the loaded model recommends without a wait.
+            A model of a store on object storage always does, since building it later would download the store.
         overwrite
             Also replace a file that is not a model.
         """
@@ -86,7 +88,8 @@ class LifeCycleMixin(ModelEstimator[Fitted]):
         check_flag("lists", lists)
         check_output(path, MODEL, overwrite)
         with Workers(self.n_jobs) as workers:
-            if lists and history:  # a file without history always holds a pick model, and builds its own
+            # A file without history always holds a pick model, and builds its own.
+            if history and (lists or is_on_object_storage(model.history)):
                 model.picks.model(workers)
             save_model(path, model, parameters_of(self), history, workers)
 

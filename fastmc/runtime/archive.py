@@ -1,11 +1,12 @@
 """A file of arrays and one JSON document: an uncompressed .npz, with a checksum for each member and no pickles."""
 
+import hashlib
 import io
 import json
 import math
 import zipfile
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from fastmc.runtime.memory import check_memory
 from fastmc.runtime.remote_path import RemotePath
 
 _DOCUMENT = "fastmc.json"
+_DIGEST_BYTES = 1 << 20  # that are hashed at once
 _HEADER_READERS = {(1, 0): np.lib.format.read_array_header_1_0, (2, 0): np.lib.format.read_array_header_2_0}
 
 
@@ -29,8 +31,8 @@ def write_archive(path: FilePath, document: Mapping[str, Any], arrays: Mapping[s
                 np.lib.format.write_array(member, np.ascontiguousarray(array), allow_pickle=False)
 
 
-def read_archive(path: FilePath) -> tuple[Any, dict[str, Array]]:
-    """The document and the arrays."""
+def read_archive(path: FilePath, sha256: str | None = None) -> tuple[Any, dict[str, Array]]:
+    """The document and the arrays. With `sha256`, a file that has another digest counts as damaged."""
     file = resolved(path)
     if not file.is_file():
         raise InputError(f"{path}: there is no such file.")
@@ -39,6 +41,8 @@ def read_archive(path: FilePath) -> tuple[Any, dict[str, Array]]:
     # One request fetches a remote file, and its failure cannot pass for damage.
     with io.BytesIO(file.read_bytes()) if isinstance(file, RemotePath) else file.open("rb") as stream:
         try:
+            if sha256 is not None and _digest(stream) != sha256:
+                raise ValueError("it has changed")
             with zipfile.ZipFile(stream) as archive:
                 return _read_members(archive, size)
         except MemoryError:  # no member is larger than the file, so this is no sign of damage
@@ -49,6 +53,13 @@ def read_archive(path: FilePath) -> tuple[Any, dict[str, Array]]:
 
 def damaged(path: FilePath, cause: object) -> InputError:
     return InputError(f"{path} is damaged, or is not a fastmc model ({cause}). Restore it, or fit the model again.")
+
+
+def _digest(stream: BinaryIO) -> str:
+    digest = hashlib.sha256()
+    while block := stream.read(_DIGEST_BYTES):
+        digest.update(block)
+    return digest.hexdigest()
 
 
 def _read_members(archive: zipfile.ZipFile, file_size: int) -> tuple[Any, dict[str, Array]]:

@@ -101,10 +101,10 @@ def replacing_folder(path: FilePath, check: Callable[[], object]) -> Iterator[Pa
 
 
 @contextlib.contextmanager
-def scratch_folder(folder: Path) -> Iterator[Path]:
+def scratch_folder(folder: Path, prefix: str = "") -> Iterator[Path]:
     """Yield a scratch folder inside `folder`. It goes when the block ends, and so do those of killed writers."""
-    _remove_abandoned(folder, "")
-    scratch = _new_scratch(folder)
+    _remove_abandoned(folder, prefix)
+    scratch = _new_scratch(folder, prefix)
     with _removed_on_failure(folder, scratch):
         scratch.mkdir(mode=0o700)
         with try_lock(scratch):

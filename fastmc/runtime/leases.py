@@ -20,6 +20,7 @@ from fastmc.runtime.remote_path import RemotePath
 # less, a writer that only stalls would lose its work to a rival more often.
 LEASE_SECONDS = 20.0
 _RENEWALS_PER_LEASE = 5
+_LONGEST_PAUSE = 2.0  # seconds between two tries; shorter pauses make more requests
 _HEARTBEAT = ".alive"  # written again and again
 _RECEIPT = ".started"  # written once, so it stays missing after a rival has removed the folder
 
@@ -81,7 +82,7 @@ def leased(target: RemotePath) -> Iterator[Lease]:
         if not has_waited:
             logger.warning("Waiting for another job that writes to %s, or that was killed a moment ago.", target)
             has_waited = True
-        time.sleep(random.SystemRandom().uniform(0, LEASE_SECONDS / 10))  # at random, or two would meet again
+        time.sleep(random.SystemRandom().uniform(0, _LONGEST_PAUSE))  # at random, or two would meet again
 
 
 @contextlib.contextmanager

@@ -10,6 +10,7 @@ from pathlib import Path
 from fastmc.errors import InputError, StorageError
 from fastmc.runtime.leases import leased
 from fastmc.runtime.remote_path import RemotePath, at_once
+from fastmc.runtime.scratch import temporary_folder
 
 # It lies in a folder of parts while they are exchanged. As it is no Parquet, it stops every reader of *.parquet.
 INCOMPLETE = "INCOMPLETE.parquet"
@@ -32,7 +33,7 @@ def check_writable(target: RemotePath) -> None:
 @contextlib.contextmanager
 def uploading(target: RemotePath) -> Iterator[Path]:
     """Yield a private local file, which is uploaded if the block ends without an error."""
-    handle, name = tempfile.mkstemp(".part", "fastmc-")
+    handle, name = tempfile.mkstemp(".part", "fastmc-", temporary_folder())
     os.close(handle)
     scratch = Path(name)
     is_kept = False

@@ -24,7 +24,7 @@ _REQUESTS_AT_ONCE = 8  # more hide more of the delay of each, and hold more data
 _READ_BUFFER_BYTES = 1 << 18  # a shorter read fetches this much, so that the next one needs no request
 _UPLOAD_BYTES_AT_ONCE = 1 << 26  # Arrow sends them in parallel, from a copy in memory
 _DENIED = (
-    "Either there are no credentials, or they lack the permission. "
+    "The credentials are missing or wrong, or lack the permission. "
     "Set them as for your provider's tools, such as in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
 )
 # Arrow has one class for all failures, and gives the server's code only in the text.

@@ -20,7 +20,7 @@ _WAY_OUT = "Set TMPDIR to a folder on a disk with more room."
 def has_scratch_folder() -> bool:
     """Whether any folder takes temporary files. In a read-only container, none may."""
     try:
-        _temporary_folder()
+        temporary_folder()
     except InputError:
         return False
     return True
@@ -28,7 +28,7 @@ def has_scratch_folder() -> bool:
 
 def check_scratch_space(needed: int, job: str) -> None:
     """Raise if the temporary folder has no room for `needed` more bytes. The message starts with `job`."""
-    folder = _temporary_folder()
+    folder = temporary_folder()
     free = shutil.disk_usage(folder).free
     if needed > free:
         raise InputError(
@@ -42,7 +42,7 @@ def check_scratch_space(needed: int, job: str) -> None:
 def scratch_array(size: int, dtype: DTypeLike, folder: Path | None = None) -> Array:
     """An array in a mapped file. The file has no name, so it goes with the array, or with a killed process."""
     way_out = _WAY_OUT if folder is None else "Make room there."
-    folder = folder or _temporary_folder()
+    folder = folder or temporary_folder()
     n_bytes = size * np.dtype(dtype).itemsize
     try:
         with tempfile.TemporaryFile(dir=folder) as file:
@@ -56,7 +56,7 @@ def scratch_array(size: int, dtype: DTypeLike, folder: Path | None = None) -> Ar
         ) from error
 
 
-def _temporary_folder() -> Path:
+def temporary_folder() -> Path:
     try:
         return Path(tempfile.gettempdir()).resolve()
     except FileNotFoundError as error:

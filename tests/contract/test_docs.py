@@ -11,6 +11,7 @@ import pytest
 
 import fastmc
 from fastmc.cli import COMMANDS
+from tests.buckets import upload
 from tests.helpers import ROOT
 
 PAGES = {path.name: path for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])}
@@ -82,16 +83,17 @@ MANUAL = [name for name in PAGES if name != "README.md"]
 
 
 @pytest.mark.parametrize("name", [name for name in MANUAL if python_blocks(name) or commands(name)])
-def test_the_code_of_a_page_runs(name, page_variables, run):
+def test_the_code_of_a_page_runs(name, page_variables, run, bucket):
+    upload("logs", f"{bucket}/logs")
     variables = dict(page_variables)
     if name == "reports.md":
         variables["result"] = fastmc.evaluate(page_variables["model"], page_variables["test"])
         variables["detector"] = fastmc.AttackDetector().fit(page_variables["ratings"])
         variables["groups"] = fastmc.CDMC(2, 2).fit(page_variables["ratings"])
     for command in commands(name):
-        run(command)
+        run(command.replace("s3://bucket", bucket))
     for code in python_blocks(name):
-        exec(code, variables)
+        exec(code.replace("s3://bucket", bucket), variables)
         variables |= page_variables
 
 

@@ -189,7 +189,7 @@ def test_failures_name_their_cause_before_the_work(run, bucket, s3_server, model
     s3_server.allows = lambda request: request.method in ("GET", "HEAD")
     assert f"{bucket}/new is not writable" in run(f"fit ratings.csv --out {bucket}/new", status=1)[1]
     s3_server.allows = lambda request: request.method != "GET"
-    with pytest.raises(StorageError, match=r"model cannot be read\. Either there are no credentials, or they lack"):
+    with pytest.raises(StorageError, match=r"model cannot be read\. The credentials are missing or wrong, or lack"):
         fastmc.load(f"{bucket}/model")
 
 

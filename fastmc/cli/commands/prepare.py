@@ -1,6 +1,5 @@
 """The `prepare` command."""
 
-from pathlib import Path
 from typing import Annotated
 
 import fastmc
@@ -32,7 +31,7 @@ def prepare(
             files, out, **reading.reader_arguments(), append=append, overwrite=output.force, n_jobs=threads
         )
     note_ratings(ratings, output)
-    output.note_written(Path(out))
+    output.note_written(out)
 
 
 COMMAND = Command(

@@ -20,12 +20,13 @@ from fastmc.io.store.contents import open_store, ratings_of
 from fastmc.io.store.opening import PartedStore, latest_index, read_store
 from fastmc.io.store.store_folder import concurrent_commit_error, index_digest
 from fastmc.io.store.versions import Receipts
+from fastmc.runtime.locations import Place
 from fastmc.runtime.workers import Workers
 
 logger = logging.getLogger("fastmc")
 
 
-def append_ratings(source: Any, options: ReadingOptions, folder: Path, scratch: Path, workers: Workers) -> None:
+def append_ratings(source: Any, options: ReadingOptions, folder: Place, scratch: Path, workers: Workers) -> None:
     """Add ratings to the store in `folder`, or make it of them. The caller holds its lock."""
     day_folder = scratch / "day"
     day_folder.mkdir()

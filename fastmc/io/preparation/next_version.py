@@ -25,6 +25,7 @@ from fastmc.io.store.opening import PartedStore
 from fastmc.io.store.parts import open_part
 from fastmc.io.store.store_folder import CONTENTS, Archive, new_prefix
 from fastmc.io.store.versions import Receipts, Versions
+from fastmc.runtime.locations import Place
 from fastmc.runtime.workers import Workers
 
 
@@ -92,7 +93,7 @@ class NextVersion:
         day = renumbered(self._day, *numbers, scratch / "renumbered", workers)
         return day, {"by_user": day.users.ids.astype(np.uint32), "by_item": day.items.ids.astype(np.uint32)}
 
-    def _counted_values(self, tally: Tally, folder: Path) -> tuple[Array, Array]:
+    def _counted_values(self, tally: Tally, folder: Place) -> tuple[Array, Array]:
         """A rating stays among the values once it has been read. A count of clicks goes with its last pair."""
         stored = self._stored
         values, counts, _ = Tally.of(

@@ -15,14 +15,18 @@ from fastmc.io.preparation.appending import append_ratings
 from fastmc.io.preparation.plain_store import write_plain_store
 from fastmc.io.readers.input_paths import are_paths, input_files
 from fastmc.io.readers.read_options import ReadingOptions
+from fastmc.io.store.commits import commit_plain_store
 from fastmc.io.store.contents import open_store
-from fastmc.io.store.store_folder import check_outside_stores, is_store, writing
+from fastmc.io.store.store_folder import INDEX, check_outside_stores, is_store, writing
 from fastmc.io.store.stored_rows import StoredRows
 from fastmc.io.writers.output_kinds import STORE
 from fastmc.io.writers.outputs import check_output, output_folder
 from fastmc.runtime.atomic import check_folder_destination, folder_entries
-from fastmc.runtime.locations import FilePath, Place, local_path
+from fastmc.runtime.locations import FilePath, Place, as_place, resolved
+from fastmc.runtime.remote_path import RemotePath
 from fastmc.runtime.workers import Workers
+
+_SCHEME_OF_FILE_SYSTEM = {"s3": "s3", "gcs": "gs"}  # by Arrow's name for it
 
 
 def prepare(
@@ -67,11 +71,29 @@ def prepare(
     inputs = input_files(source) if are_paths(source) else _files_behind(source)
     if check_flag("append", append):
         with _appending_to(folder, overwrite, inputs) as scratch, Workers(n_jobs) as workers:
-            append_ratings(source, reading, local_path(folder), scratch, workers)
+            append_ratings(source, reading, resolved(folder), scratch, workers)
     else:
-        with output_folder(folder, STORE, overwrite, inputs) as scratch, Workers(n_jobs) as workers:
+        with _replacing_store(folder, overwrite, inputs) as scratch, Workers(n_jobs) as workers:
             write_plain_store(source, reading, reading.request, scratch, workers)
     return open_store(folder)
+
+
+@contextlib.contextmanager
+def _replacing_store(folder: FilePath, overwrite: bool, inputs: list[Place]) -> Iterator[Path]:
+    """Yield a local scratch folder. The plain store in it then takes the place of `folder`."""
+    target = resolved(folder)
+    if not isinstance(target, RemotePath):
+        with output_folder(folder, STORE, overwrite, inputs) as scratch:
+            yield scratch
+        return
+    check_output(folder, STORE, overwrite, inputs)
+    with writing(target) as scratch:
+        yield scratch
+        check_output(folder, STORE, overwrite)
+        old_files = [file for file in folder_entries(target) if file.name != INDEX]
+        commit_plain_store(scratch, target)
+        for file in old_files:
+            file.unlink(missing_ok=True)
 
 
 @contextlib.contextmanager
@@ -79,7 +101,7 @@ def _appending_to(folder: FilePath, overwrite: bool, inputs: list[Place]) -> Ite
     """Lock the store, and yield a scratch folder. An append removes no other file, so a store may hold some."""
     check_outside_stores(folder)
     check_folder_destination(folder)
-    target = local_path(folder)
+    target = resolved(folder)
     with writing(target) as scratch:
         check_output(folder, STORE, overwrite or is_store(target), inputs)
         yield scratch
@@ -88,10 +110,12 @@ def _appending_to(folder: FilePath, overwrite: bool, inputs: list[Place]) -> Ite
 def _files_behind(source: Any) -> list[Place]:
     """The files behind an Arrow dataset, or behind a store, which may have been deleted since it was opened."""
     if isinstance(source, pyarrow.dataset.FileSystemDataset):
+        if scheme := _SCHEME_OF_FILE_SYSTEM.get(source.filesystem.type_name):
+            return [RemotePath(scheme, name) for name in source.files]
         return [Path(name) for name in source.files if Path(name).is_file()]
     rows = source.by_user if isinstance(source, Ratings) else None
     if isinstance(rows, RowSubset):
         rows = rows.whole
     if isinstance(rows, StoredRows):
-        return folder_entries(Path(rows.address.folder))
+        return folder_entries(as_place(rows.address.folder))
     return []

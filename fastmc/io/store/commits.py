@@ -25,9 +25,10 @@ from fastmc.io.store.store_folder import (
     new_prefix,
 )
 from fastmc.io.store.versions import FOREVER, Receipts, Versions, time_type_of
+from fastmc.runtime.locations import Place
 
 
-def commit_plain_store(source: Path, folder: Path, receipts: Receipts | None = None) -> None:
+def commit_plain_store(source: Path, folder: Place, receipts: Receipts | None = None) -> None:
     """Move the plain store in the local folder `source` into `folder`, in place of any store there.
 
     It keeps its fingerprint. Nothing in `folder` is renamed.
@@ -45,13 +46,13 @@ def commit_plain_store(source: Path, folder: Path, receipts: Receipts | None = N
     manifests.commit(folder, source, manifest, digest, in_use)
 
 
-def adopt_plain_store(folder: Path, scratch: Path, digest: str | None) -> None:
+def adopt_plain_store(folder: Place, scratch: Path, digest: str | None) -> None:
     """Give a plain store a manifest. Its data files stay as they are. `digest` is that of its index."""
     manifest = _first_version(folder, scratch, 1, new_prefix(1), "", Receipts())
     manifests.commit(folder, scratch, manifest, digest, set())
 
 
-def has_ratings(folder: Path) -> bool:
+def has_ratings(folder: Place) -> bool:
     """False where a first commit is still to come."""
     if index_digest(folder) is not None:
         return not is_placeholder(read_index_file(folder)[0])
@@ -61,7 +62,7 @@ def has_ratings(folder: Path) -> bool:
 
 
 def _first_version(
-    plain: Path, scratch: Path, commit: int, prefix: str, data_prefix: str, receipts: Receipts
+    plain: Place, scratch: Path, commit: int, prefix: str, data_prefix: str, receipts: Receipts
 ) -> Manifest:
     """Write the archives that a plain store lacks. Its own files are to get the `data_prefix`."""
     index = read_store(plain)
@@ -85,7 +86,7 @@ def _first_version(
     return Manifest(commit, contents, versions.write(scratch / f"{prefix}versions.npz"), [part])
 
 
-def _last_commit(folder: Path) -> tuple[int, set[str]]:
+def _last_commit(folder: Place) -> tuple[int, set[str]]:
     """Its number, and its files. A damaged store can be replaced too."""
     names = {file.name for file in folder.iterdir()}
     last_number = max((commit_of(name) or 0 for name in names), default=0)

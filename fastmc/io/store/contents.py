@@ -20,7 +20,7 @@ from fastmc.io.store.opening import despite_commits, latest_index, read_store
 from fastmc.io.store.stored_rows import StoredRows
 from fastmc.runtime import schema as rules
 from fastmc.runtime.archive import write_archive
-from fastmc.runtime.locations import FilePath, local_path
+from fastmc.runtime.locations import FilePath, as_place, resolved
 from fastmc.runtime.schema import checked_array, require
 from fastmc.runtime.workers import Workers
 
@@ -62,13 +62,13 @@ def open_store(path: FilePath) -> Ratings:
     Ratings
         They stay on disk. Each block is checked when it is first used.
     """
-    folder = local_path(path)
+    folder = resolved(path)
     return despite_commits(folder, lambda: ratings_of(latest_index(read_store(folder))))
 
 
 def ratings_of(index: Index) -> Ratings:
     """The ratings of a store's latest version."""
-    folder = Path(index.address.folder)
+    folder = as_place(index.address.folder)
     contents, arrays = index.contents.read(folder)
     with rules.refusing(lambda cause: damaged_store(folder, f"{index.contents.name}: {cause}")):
         rules.check_document(contents, _DOCUMENT)

@@ -12,10 +12,12 @@ import numpy as np
 from fastmc._typing import Array
 from fastmc.data.array_ops import recoded
 from fastmc.data.validation import rows_ascend
-from fastmc.io.store.mapped_columns import BlockCheck, ColumnWriter, MappedColumn, count_blocks
+from fastmc.io.store.fetched_columns import open_column
+from fastmc.io.store.mapped_columns import BlockCheck, CheckedColumn, ColumnWriter, count_blocks
 from fastmc.io.store.store_folder import CELL_FILES, CONTENTS, INDEX, Archive, file_digest
 from fastmc.runtime import schema as rules
 from fastmc.runtime.archive import write_archive
+from fastmc.runtime.locations import Place
 from fastmc.runtime.schema import checked_array, require
 
 FORMAT = 3  # the index is a manifest
@@ -79,7 +81,11 @@ class Index(ABC):
         """Arrays that identify the columns and the codes."""
 
     @abstractmethod
-    def open_files(self) -> list[MappedColumn]: ...
+    def prefetch(self, direction: Direction, rows: slice) -> None:
+        """Bring the columns and codes of these rows to this machine, several blocks at a time."""
+
+    @abstractmethod
+    def open_files(self) -> list[CheckedColumn]: ...
 
     def n_columns(self, direction: Direction) -> int:
         return self.n_rows(OPPOSITE[direction])
@@ -93,7 +99,7 @@ class PlainIndex(Index):
         address: Address,
         n_values: int,
         indptrs: Mapping[Direction, Array],
-        files: Mapping[str, MappedColumn],
+        files: Mapping[str, CheckedColumn],
         contents: Archive,
     ) -> None:
         self.address = address
@@ -120,7 +126,12 @@ class PlainIndex(Index):
     def checksums(self, direction: Direction) -> list[Array]:
         return [self.files[f"{direction}.{field}"].checksums for field in ("columns", "codes")]
 
-    def open_files(self) -> list[MappedColumn]:
+    def prefetch(self, direction: Direction, rows: slice) -> None:
+        cells = slice(*self._indptrs[direction][[rows.start, rows.stop]])
+        for field in "columns", "codes":
+            self.files[f"{direction}.{field}"].prefetch(cells)
+
+    def open_files(self) -> list[CheckedColumn]:
         return list(self.files.values())
 
 
@@ -148,7 +159,7 @@ def fingerprint(contents_digest: str, arrays: Iterable[Array]) -> str:
     return digest.hexdigest()
 
 
-def checked_plain_index(folder: Path, document: Mapping[str, Any], arrays: Mapping[str, Array]) -> PlainIndex:
+def checked_plain_index(folder: Place, document: Mapping[str, Any], arrays: Mapping[str, Array]) -> PlainIndex:
     """Raises ValueError where the parts do not fit together."""
     rules.check_document(document, _DOCUMENT)
     indptrs = checked_indptrs(arrays)
@@ -174,24 +185,25 @@ def checked_indptrs(arrays: Mapping[str, Array]) -> dict[Direction, Array]:
 
 
 def open_cell_files(
-    folder: Path, prefix: str, types: Mapping[str, str], arrays: Mapping[str, Array], checks: Mapping[str, BlockCheck]
-) -> dict[str, MappedColumn]:
+    folder: Place, prefix: str, types: Mapping[str, str], arrays: Mapping[str, Array], checks: Mapping[str, BlockCheck]
+) -> dict[str, CheckedColumn]:
     """The files that `types` names. `arrays` has their checksums, and an `indptr` that has been checked."""
     n_cells = int(arrays["by_user.indptr"][-1])
     files = {}
     for name, dtype in types.items():
         checksums = checked_array(arrays, f"{name}.checksums", np.uint32, count_blocks(n_cells))
-        files[name] = MappedColumn(folder / (prefix + name), np.dtype(dtype), n_cells, checksums, checks[name])
+        files[name] = open_column(folder / (prefix + name), np.dtype(dtype), n_cells, checksums, checks[name])
     return files
 
 
-def are_below(limit: int, numbers: Array, cells: slice) -> bool:
-    return int(numbers[cells].max()) < limit
+def are_below(limit: int, numbers: Array, first: int) -> bool:
+    return int(numbers.max()) < limit
 
 
-def are_columns(indptr: Array, n_columns: int, numbers: Array, cells: slice) -> bool:
-    return are_below(n_columns, numbers, cells) and rows_ascend(indptr, numbers, cells)
+def are_columns(indptr: Array, n_columns: int, numbers: Array, first: int) -> bool:
+    row_starts = indptr[indptr.searchsorted(first) : indptr.searchsorted(first + len(numbers))] - first
+    return are_below(n_columns, numbers, first) and rows_ascend(row_starts, numbers, slice(None))
 
 
-def are_times(numbers: Array, cells: slice) -> bool:
-    return numbers.dtype.kind != "f" or not np.isnan(numbers[cells].max())
+def are_times(numbers: Array, first: int) -> bool:
+    return numbers.dtype.kind != "f" or not np.isnan(numbers.max())

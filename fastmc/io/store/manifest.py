@@ -11,6 +11,7 @@ from fastmc.io.store.index import FORMAT
 from fastmc.io.store.store_folder import CELL_FILES, INDEX, PREFIX, Archive, commit_files, commit_of, remove_unused
 from fastmc.runtime import schema as rules
 from fastmc.runtime.archive import write_archive
+from fastmc.runtime.locations import Place
 from fastmc.runtime.schema import require
 
 STAMP_FILES = "by_user.stamps", "by_item.stamps"
@@ -48,12 +49,12 @@ def is_placeholder(document: Mapping[str, Any]) -> bool:
     return document.get("format") == FORMAT and document.get("commit") == 0
 
 
-def commit_placeholder(folder: Path, scratch: Path) -> None:
+def commit_placeholder(folder: Place, scratch: Path) -> None:
     write_archive(scratch / INDEX, {"format": FORMAT, "commit": 0}, {})
     commit_files(folder, [], scratch / INDEX, None)
 
 
-def commit(folder: Path, scratch: Path, manifest: Manifest, replaced_digest: str | None, in_use: set[str]) -> None:
+def commit(folder: Place, scratch: Path, manifest: Manifest, replaced_digest: str | None, in_use: set[str]) -> None:
     """Make `manifest` the state of the store. Its new files lie in `scratch`.
 
     `in_use` names the files of the state before. They stay until the next commit, for readers on other machines.

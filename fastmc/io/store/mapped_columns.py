@@ -4,6 +4,7 @@ import mmap
 import os
 import weakref
 import zlib
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from pathlib import Path
 
@@ -13,13 +14,14 @@ from typing_extensions import Self
 from fastmc._typing import Array
 from fastmc.data.array_ops import CHECKSUM_BLOCK, checksums
 from fastmc.errors import InputError
+from fastmc.runtime.locations import Place
 
-BlockCheck = Callable[[Array, slice], bool]  # whether a block is valid, given the whole array and the block's place
+BlockCheck = Callable[[Array, int], bool]  # whether a run of numbers is valid, given the place of the first
 
 _BYTES_PER_SYNC = 1 << 26  # Ctrl-C waits until the disk has taken them
 
 
-def damaged_store(folder: Path, cause: object) -> InputError:
+def damaged_store(folder: Place, cause: object) -> InputError:
     return InputError(f"The store {folder} is damaged ({cause}). Restore it or prepare it again, then reopen it.")
 
 
@@ -28,23 +30,76 @@ def count_blocks(size: int) -> int:
     return -(-size // CHECKSUM_BLOCK)
 
 
-class MappedColumn:
-    """A memory-mapped file. Each block is checked before its first use, and again if the file has changed.
+class CheckedColumn(ABC):
+    """A file to read from. Each block is checked before its first use, because kernels check no bounds."""
 
-    The checks matter because kernels check no bounds.
+    _map: mmap.mmap
+
+    def __init__(self, file: Place, dtype: np.dtype, size: int, sums: Array, is_valid: BlockCheck) -> None:
+        self.checksums = sums
+        self.dtype = dtype
+        self._file = file
+        self._size = size
+        self._is_valid = is_valid
+
+    @abstractmethod
+    def __getitem__(self, cells: slice | Array) -> Array: ...
+
+    @abstractmethod
+    def unchecked(self, cells: slice | Array) -> Array:
+        """For a search that reads a few cells of each block, and that can bear any value in them."""
+
+    @abstractmethod
+    def prefetch(self, cells: slice | Array) -> None:
+        """Bring cells to this machine, if they are not there. They are to be read soon."""
+
+    def release(self) -> None:
+        """Leave the pages that were read to the file cache, so that they no longer count as this process's."""
+        if hasattr(mmap, "MADV_DONTNEED"):
+            self._map.madvise(mmap.MADV_DONTNEED)
+
+    def _blocks_of(self, cells: slice | Array) -> Array:
+        if isinstance(cells, slice):
+            start, stop, _ = cells.indices(self._size)
+            return np.arange(start // CHECKSUM_BLOCK, count_blocks(stop) if start < stop else 0)
+        return np.flatnonzero(np.bincount(cells // CHECKSUM_BLOCK))
+
+    def _cells_to_check(self, block: int) -> slice:
+        """A block and the cell before it, since the order of the cells is checked too."""
+        start = int(block) * CHECKSUM_BLOCK
+        return slice(max(start - 1, 0), min(start + CHECKSUM_BLOCK, self._size))
+
+    def _checked_block(self, block: int, numbers: Array) -> Array:
+        """The numbers of a block, from those of its `_cells_to_check`."""
+        own_numbers = numbers[1:] if block else numbers
+        if checksums(own_numbers)[0] != self.checksums[block]:
+            raise self._damaged(f"block {block:,} of {self._file.name} has changed")
+        if not self._is_valid(numbers, self._cells_to_check(block).start):
+            raise self._damaged(f"block {block:,} of {self._file.name} has impossible values")
+        return own_numbers
+
+    def _check_length(self, n_bytes: int) -> None:
+        if n_bytes != self._size * self.dtype.itemsize:
+            raise self._damaged(f"{self._file.name} has {n_bytes:,} bytes, not {self._size * self.dtype.itemsize:,}")
+
+    def _missing(self) -> InputError:
+        return self._damaged(f"{self._file.name} is missing")
+
+    def _damaged(self, cause: str) -> InputError:
+        return damaged_store(self._file.parent, cause)
+
+
+class MappedColumn(CheckedColumn):
+    """A memory-mapped file. Its blocks are checked again if it has changed.
 
     A mapping shows whatever is copied over its file, and a read past the file's end kills the process. So do not
     keep the arrays that this returns: ask again for each use.
     """
 
     def __init__(self, file: Path, dtype: np.dtype, size: int, sums: Array, is_valid: BlockCheck) -> None:
-        self.checksums = sums
-        self.dtype = dtype
-        self._file = file
-        self._is_valid = is_valid
-        self._n_bytes = size * dtype.itemsize
+        super().__init__(file, dtype, size, sums, is_valid)
         if not file.is_file():
-            raise damaged_store(file.parent, f"{file.name} is missing")
+            raise self._missing()
         # An open handle keeps the same file, even when `prepare` puts another store in its place.
         self._handle = os.open(file, os.O_RDONLY)
         weakref.finalize(self, os.close, self._handle)
@@ -53,32 +108,23 @@ class MappedColumn:
         self._array = np.frombuffer(self._map, dtype)
 
     def __getitem__(self, cells: slice | Array) -> Array:
-        if isinstance(cells, slice):
-            start, stop, _ = cells.indices(len(self._array))
-            self._check(np.arange(start // CHECKSUM_BLOCK, count_blocks(stop)))
-        else:
-            self._check(np.flatnonzero(np.bincount(cells // CHECKSUM_BLOCK)))
+        self._check(self._blocks_of(cells))
         return np.asarray(self._array[cells])
 
     def unchecked(self, cells: slice | Array) -> Array:
-        """For a search that reads a few cells of each block, and that can bear any value in them."""
         self._change_times()
         return np.asarray(self._array[cells])
 
-    def release(self) -> None:
-        """Leave the pages that were read to the file cache, so that they no longer count as this process's."""
-        if hasattr(mmap, "MADV_DONTNEED"):
-            self._map.madvise(mmap.MADV_DONTNEED)
+    def prefetch(self, cells: slice | Array) -> None:
+        """The operating system reads ahead by itself."""
 
     def _change_times(self) -> tuple[int, int]:
         """When the file last changed. This also checks that it has its full length."""
         try:
             status = os.fstat(self._handle)
         except OSError as error:  # another machine has deleted it from a network's disk
-            raise damaged_store(self._file.parent, f"{self._file.name}: {error.strerror}") from error
-        if status.st_size != self._n_bytes:
-            problem = f"{self._file.name} has {status.st_size:,} bytes, not {self._n_bytes:,}"
-            raise damaged_store(self._file.parent, problem)
+            raise self._damaged(f"{self._file.name}: {error.strerror}") from error
+        self._check_length(status.st_size)
         return status.st_mtime_ns, status.st_ctime_ns
 
     def _check(self, blocks: Array) -> None:
@@ -88,11 +134,7 @@ class MappedColumn:
             is_checked = np.zeros_like(is_checked)
             self._checked = change_times, is_checked
         for block in blocks[~is_checked[blocks]]:
-            cells = slice(block * CHECKSUM_BLOCK, (block + 1) * CHECKSUM_BLOCK)
-            if checksums(self._array[cells])[0] != self.checksums[block]:
-                raise damaged_store(self._file.parent, f"block {block:,} of {self._file.name} has changed")
-            if not self._is_valid(self._array, cells):
-                raise damaged_store(self._file.parent, f"block {block:,} of {self._file.name} has impossible values")
+            self._checked_block(block, self._array[self._cells_to_check(block)])
             is_checked[block] = True
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -13,11 +12,12 @@ from fastmc.data.validation import rows_ascend
 from fastmc.io.store.index import Address, Direction, Field, Index
 from fastmc.io.store.layers import Layer, merged_rows
 from fastmc.io.store.manifest import STAMP_FILES
-from fastmc.io.store.mapped_columns import MappedColumn, damaged_store
+from fastmc.io.store.mapped_columns import CheckedColumn, damaged_store
 from fastmc.io.store.parts import StorePart
 from fastmc.io.store.store_folder import Archive
 from fastmc.io.store.versions import Versions
 from fastmc.kernels.arrays import read_only
+from fastmc.runtime.locations import Place
 from fastmc.runtime.workers import row_blocks
 
 _GATHER_COST = 6  # picking a row's cells out of the files costs so many times more than merging all rows of a run
@@ -27,7 +27,7 @@ _ReadRows = Callable[[slice | Array], SparseRows]
 
 class MergedIndex(Index):
     def __init__(
-        self, folder: Path, parts: Sequence[StorePart], versions: Versions, version: int, contents: Archive
+        self, folder: Place, parts: Sequence[StorePart], versions: Versions, version: int, contents: Archive
     ) -> None:
         self.address = Address(str(folder), versions.fingerprints[version])
         self.n_values = len(versions.values_at(version))
@@ -63,7 +63,13 @@ class MergedIndex(Index):
     def checksums(self, direction: Direction) -> list[Array]:
         return [np.frombuffer(f"{direction} {self.address.fingerprint}".encode(), np.uint8)]
 
-    def open_files(self) -> list[MappedColumn]:
+    def prefetch(self, direction: Direction, rows: slice) -> None:
+        for layer in self._layers:
+            _, places = layer.locate(direction, rows)
+            for field in "columns", "codes":
+                layer.part.files[f"{direction}.{field}"].prefetch(places)
+
+    def open_files(self) -> list[CheckedColumn]:
         return [file for layer in self._layers for file in layer.part.files.values()]
 
     def _merged(

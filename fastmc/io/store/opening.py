@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -18,6 +17,7 @@ from fastmc.io.store.parts import StorePart, open_part
 from fastmc.io.store.store_folder import CELL_FILES, INDEX, has_data_files, index_digest, is_store, read_store_archive
 from fastmc.io.store.versions import Versions, read_versions
 from fastmc.runtime import schema as rules
+from fastmc.runtime.locations import Place, as_place
 
 Result = TypeVar("Result")
 
@@ -28,7 +28,7 @@ _HOW_TO_MAKE = "Make one with fastmc.prepare (fastmc prepare)."
 class PartedStore:
     """A store that has a manifest."""
 
-    folder: Path
+    folder: Place
     manifest: Manifest
     versions: Versions
     parts: list[StorePart]
@@ -60,7 +60,7 @@ class PartedStore:
         return PlainIndex(address, len(values), indptrs, files, self.manifest.contents)
 
 
-def read_store(folder: Path) -> PlainIndex | PartedStore:
+def read_store(folder: Place) -> PlainIndex | PartedStore:
     if not is_store(folder) and not has_data_files(folder):
         raise InputError(f"{folder} {'is not a store' if folder.exists() else 'does not exist'}. {_HOW_TO_MAKE}")
     document, arrays = read_index_file(folder)
@@ -74,7 +74,7 @@ def read_store(folder: Path) -> PlainIndex | PartedStore:
     return PartedStore(folder, manifest, versions, [open_part(folder, entry, versions) for entry in manifest.parts])
 
 
-def read_index_file(folder: Path) -> tuple[dict[str, Any], dict[str, Array]]:
+def read_index_file(folder: Place) -> tuple[dict[str, Any], dict[str, Array]]:
     """The document and the arrays of the index, in any format that this release knows."""
     document, arrays = read_store_archive(folder, INDEX)
     with rules.refusing(lambda cause: damaged_store(folder, f"{INDEX}: {cause}")):
@@ -88,7 +88,7 @@ def latest_index(store: PlainIndex | PartedStore) -> Index:
     return store if isinstance(store, PlainIndex) else store.index(store.versions.latest)
 
 
-def despite_commits(folder: Path, read: Callable[[], Result]) -> Result:
+def despite_commits(folder: Place, read: Callable[[], Result]) -> Result:
     """Calls `read` again if it fails while the store changes. A commit may remove files that it was about to open."""
     failed_at = None
     while True:
@@ -104,7 +104,7 @@ def despite_commits(folder: Path, read: Callable[[], Result]) -> Result:
 @functools.lru_cache(maxsize=2)
 def index_on_worker(address: Address) -> Index:
     """The index for the tasks of a cluster's worker. They share it, so that each block is checked only once."""
-    if not Path(address.folder).exists():
+    if not as_place(address.folder).exists():
         raise InputError(
             f"The ratings are in the store {address.folder}, which a worker cannot see. Every worker needs it at "
             "that path. If it has moved, load the model with store= (--store)."
@@ -114,7 +114,7 @@ def index_on_worker(address: Address) -> Index:
 
 def index_at(address: Address) -> Index:
     """The index of the version that a model, or a pickled copy of some ratings, refers to."""
-    folder = Path(address.folder)
+    folder = as_place(address.folder)
     if not folder.exists():
         raise InputError(
             f"The ratings are in the store {folder}, which this machine cannot see. If it has moved, load the model "

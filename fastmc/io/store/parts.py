@@ -17,13 +17,14 @@ from fastmc.data.array_ops import offsets
 from fastmc.io.store import index
 from fastmc.io.store.index import DIRECTIONS, OPPOSITE, Direction
 from fastmc.io.store.manifest import STAMP_FILES, PartEntry
-from fastmc.io.store.mapped_columns import BlockCheck, ColumnWriter, MappedColumn, damaged_store
+from fastmc.io.store.mapped_columns import BlockCheck, CheckedColumn, ColumnWriter, damaged_store
 from fastmc.io.store.store_folder import CELL_FILES, Archive
 from fastmc.io.store.versions import Versions
 from fastmc.kernels import counting_sort
 from fastmc.kernels.arrays import read_only
 from fastmc.runtime import schema as rules
 from fastmc.runtime.archive import write_archive
+from fastmc.runtime.locations import Place
 from fastmc.runtime.schema import checked_array, require
 
 _DOCUMENT: rules.Schema = {"files": {**index.FILE_TYPES, **{f"{name}?": index.UNSIGNED for name in STAMP_FILES}}}
@@ -48,7 +49,7 @@ class StorePart:
     entry: PartEntry
     values: Array  # float64; its codes are indices into these
     rows: Mapping[Direction, PartRows]
-    files: Mapping[str, MappedColumn]  # by names such as "by_user.columns"; version 0 has no stamps
+    files: Mapping[str, CheckedColumn]  # by names such as "by_user.columns"; version 0 has no stamps
 
     @property
     def n_cells(self) -> int:
@@ -72,7 +73,7 @@ def count_added(indptr: Array, stamps: Array, version: int) -> Array:
 
 
 def write_part_archive(
-    file: Path, values: Array, rows: Mapping[Direction, PartRows], files: Mapping[str, ColumnWriter | MappedColumn]
+    file: Path, values: Array, rows: Mapping[Direction, PartRows], files: Mapping[str, ColumnWriter | CheckedColumn]
 ) -> Archive:
     arrays = {
         f"{direction}.{name}": array for direction in DIRECTIONS for name, array in rows[direction]._asdict().items()
@@ -83,7 +84,7 @@ def write_part_archive(
     return Archive.of(file)
 
 
-def open_part(folder: Path, entry: PartEntry, versions: Versions) -> StorePart:
+def open_part(folder: Place, entry: PartEntry, versions: Versions) -> StorePart:
     document, arrays = entry.archive.read(folder)
     with rules.refusing(lambda cause: damaged_store(folder, f"{entry.archive.name}: {cause}")):
         rules.check_document(document, _DOCUMENT)
@@ -91,7 +92,7 @@ def open_part(folder: Path, entry: PartEntry, versions: Versions) -> StorePart:
 
 
 def _checked_part(
-    folder: Path, entry: PartEntry, versions: Versions, types: Mapping[str, Any], arrays: Mapping[str, Array]
+    folder: Place, entry: PartEntry, versions: Versions, types: Mapping[str, Any], arrays: Mapping[str, Array]
 ) -> StorePart:
     require(entry.last <= versions.latest, "it is newer than the store")
     values = checked_array(arrays, "values", np.float64, None)

@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Callable
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -18,6 +17,7 @@ from fastmc.io.store.index import OPPOSITE, Address, Direction, Index, PlainInde
 from fastmc.io.store.mapped_columns import damaged_store
 from fastmc.io.store.opening import index_at, index_on_worker
 from fastmc.kernels.arrays import read_only
+from fastmc.runtime.locations import as_place, remote_path
 from fastmc.runtime.scratch import scratch_array
 from fastmc.runtime.workers import Workers, spans
 
@@ -107,7 +107,13 @@ class StoredRows(LazyRows):
         return sums if self.recoding is None else [*sums, self.recoding]
 
     def opener(self, span: slice | None = None) -> "Callable[[], StoredRows]":
-        return partial(_open_on_worker, self.address, self.direction, self.recoding, self.n_rows, self.n_columns)
+        shape = self.n_rows, self.n_columns
+        return partial(_open_on_worker, self.address, self.direction, self.recoding, shape, span)
+
+    def prefetch(self, rows: slice) -> None:
+        """Fetch these rows from object storage, which is faster than block by block."""
+        start, stop, _ = rows.indices(self.index.n_rows(self.direction))
+        self._read(lambda index: index.prefetch(self.direction, slice(start, stop)))
 
     def release(self) -> None:
         for file in self.index.open_files():
@@ -144,6 +150,10 @@ class StoredRows(LazyRows):
         return index
 
 
+def is_on_object_storage(rows: ReadableRows | None) -> bool:
+    return isinstance(rows, StoredRows) and remote_path(rows.address.folder) is not None
+
+
 def check_copies_agree(by_user: ReadableRows, by_item: ReadableRows, workers: Workers) -> None:
     """Refuse a store whose ratings by item are not its ratings by user. This reads both completely."""
     if isinstance(by_user, RowSubset) and isinstance(by_item, RowSubset):
@@ -151,7 +161,7 @@ def check_copies_agree(by_user: ReadableRows, by_item: ReadableRows, workers: Wo
     if not isinstance(by_user, StoredRows):
         return
     if _digest(by_user, "by_user", workers) != _digest(by_item, "by_item", workers):
-        raise damaged_store(Path(by_user.address.folder), "its ratings by user and by item differ")
+        raise damaged_store(as_place(by_user.address.folder), "its ratings by user and by item differ")
 
 
 def _digest(rows: ReadableRows, direction: Direction, workers: Workers) -> int:
@@ -171,6 +181,9 @@ def _digest(rows: ReadableRows, direction: Direction, workers: Workers) -> int:
 
 
 def _open_on_worker(
-    address: Address, direction: Direction, recoding: Array | None, n_rows: int, n_columns: int
+    address: Address, direction: Direction, recoding: Array | None, shape: tuple[int, int], span: slice | None
 ) -> StoredRows:
-    return StoredRows.from_index(index_on_worker(address), direction, recoding).grown(n_rows, n_columns)
+    rows = StoredRows.from_index(index_on_worker(address), direction, recoding)
+    if span is not None:
+        rows.prefetch(span)
+    return rows.grown(*shape)

@@ -19,6 +19,7 @@ from fastmc.io.store.mapped_columns import damaged_store
 from fastmc.io.store.store_folder import Archive
 from fastmc.runtime import schema as rules
 from fastmc.runtime.archive import write_archive
+from fastmc.runtime.locations import Place
 from fastmc.runtime.schema import checked_array, require
 
 FOREVER = 2**32 - 1  # the end of a value that the latest version has
@@ -89,7 +90,7 @@ class Versions:
         return Archive.of(file)
 
 
-def read_versions(folder: Path, archive: Archive) -> Versions:
+def read_versions(folder: Place, archive: Archive) -> Versions:
     document, arrays = archive.read(folder)
     with rules.refusing(lambda cause: damaged_store(folder, f"{archive.name}: {cause}")):
         return _checked_versions(document, arrays)
