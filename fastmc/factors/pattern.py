@@ -17,7 +17,7 @@ from fastmc.kernels.arrays import aligned_copy, aligned_zeros
 from fastmc.kernels.factors.pattern_rows import root_lengths
 from fastmc.linalg import iterated_subspace, random_start, scaled, sum_partners, times, whitening
 from fastmc.runtime.workers import Workers
-from fastmc.sharding.placement import beside, empty_rows, fetched, on_shards
+from fastmc.sharding.placement import beside, empty_rows, fetched, fetched_vectors, on_shards
 
 PATTERN_RANK = 64
 COUNT_OFFSET = 5  # keeps rows with few ratings from taking over the SVD
@@ -97,6 +97,10 @@ class Pattern:
     def fetched(self) -> "Pattern":
         """This pattern in this process."""
         return Pattern(fetched(self.users), fetched(self.items), self.strengths)
+
+    def fetched_rounded(self) -> "Pattern":
+        """The same with less traffic. A fitted model needs no more digits, but a fit that goes on does."""
+        return Pattern(fetched_vectors(self.users), fetched_vectors(self.items), self.strengths)
 
     def beside(self, by_user: ReadableRows, by_item: ReadableRows) -> "Pattern":
         return Pattern(beside(by_user, self.users), beside(by_item, self.items), self.strengths)

@@ -106,7 +106,7 @@ def train(job: Job, workers: Workers) -> Model:
         _add_unknown_rows(fitted)
     else:
         add_tail(fitted, ids, core, problem, workers)
-    fitted.pattern = fitted.pattern and fitted.pattern.fetched()
+    fitted.pattern = fitted.pattern and fitted.pattern.fetched_rounded()
     if settings.rank is not None:
         fitted.users = fitted.users.padded(settings.rank)
         fitted.items = fitted.items.padded(settings.rank)

@@ -1,10 +1,12 @@
 """Tasks on a Dask cluster. All their input is in Dask's graph, so Dask itself computes again what a worker loses."""
 
 import concurrent.futures
+import itertools
 import logging
 import os
 import time
-from collections.abc import Callable
+import uuid
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from importlib import metadata
 from typing import Any
@@ -19,6 +21,8 @@ from fastmc.sharding import dask_connection
 logger = logging.getLogger("fastmc")
 
 Future = Any  # Dask is optional, so its types are not imported
+Arguments = tuple[Any, ...]  # of one task; they may hold futures, also in lists
+Upload = list[Array | Future]  # the pieces of a parcel
 
 _SECONDS_FOR_A_WORKER = 60  # long enough for a killed worker to restart
 _SECONDS_BETWEEN_CHECKS = 2  # that the cluster still has a worker, while tasks run
@@ -42,6 +46,7 @@ class DaskCluster:
             problem = f"must be a synchronous Dask Client, or an address, not {type(client).__name__}."
             raise ArgumentError("client", problem)
         self._client: Any = client
+        self._turns = itertools.count()
 
     def __enter__(self) -> Self:
         with ExitStack() as opened:
@@ -78,11 +83,16 @@ class DaskCluster:
                 )
             time.sleep(_SECONDS_BETWEEN_POLLS)
 
-    def submit(self, worker: str, function: Callable[..., Any], *arguments: Any) -> Future:
-        """Start a task on this worker, or on another if this one is gone."""
-        return self._client.submit(function, *arguments, workers=worker, allow_other_workers=True, pure=False)
+    def submit(self, function: Callable[..., Any], workers: Sequence[str], tasks: Sequence[Arguments]) -> list[Future]:
+        """Start each task on its worker, or on another if that one is gone. One batch costs less than single tasks."""
+        import dask
 
-    def upload(self, parcel: Array, workers: list[str]) -> list[Any]:
+        prefix = f"fastmc.{function.__name__.strip('_')}-{uuid.uuid4().hex}"
+        places = {f"{prefix}-{number}": worker for number, worker in enumerate(workers)}
+        with dask.annotate(workers=places.get, allow_other_workers=True):
+            return list(self._client.map(function, *zip(*tasks, strict=True), key=list(places), pure=False))
+
+    def upload(self, parcel: Array, workers: list[str]) -> Upload:
         """The pieces of a parcel, as an argument for tasks on these workers.
 
         The pieces go to the workers in turn, and the workers then fetch them from each other. So a parcel leaves
@@ -90,8 +100,10 @@ class DaskCluster:
         """
         if len(parcel) <= _INLINE_BYTES:
             return [parcel]
-        pieces = [parcel[span] for span in spans(len(parcel), _PIECE_BYTES)]
-        return [self.submit(workers[number % len(workers)], _piece, piece) for number, piece in enumerate(pieces)]
+        pieces = []
+        for span in spans(len(parcel), _PIECE_BYTES):
+            pieces += self.submit(_piece, [workers[next(self._turns) % len(workers)]], [(parcel[span],)])
+        return pieces
 
     def results(self, futures: list[Future]) -> list[Any]:
         """Wait for these tasks, and fetch their results straight from the workers."""

@@ -1,6 +1,7 @@
 """Workers that send their passes over stored ratings to a Dask cluster."""
 
 import math
+from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ from fastmc._typing import Array
 from fastmc.data.rows import ReadableRows
 from fastmc.kernels.arrays import aligned_zeros
 from fastmc.runtime.workers import Pass, Result, Rows, Task, Workers, even_spans, joined, work_cuts
-from fastmc.sharding.dask_cluster import DaskCluster
+from fastmc.sharding.dask_cluster import DaskCluster, Future
 from fastmc.sharding.parcels import packed, unpacked
 from fastmc.sharding.partition import Partition, rows_of_each
 from fastmc.sharding.shard_group import ShardGroup
@@ -19,6 +20,7 @@ from fastmc.sharding.sharded_rows import ShardedColumns, ShardedRows
 from fastmc.sharding.worker_memory import WorkerMemory
 
 _MAX_BLOCKS_PER_TASK = 64  # bounds a worker's memory, and the work that is lost if it dies
+_WAVES_AHEAD = 3  # so many tasks wait for each thread; more would even out slow tasks, and fill the scheduler's memory
 
 
 def workers_for(client: Any, n_jobs: int | None) -> Workers:
@@ -48,7 +50,7 @@ class DaskWorkers(Workers):
     def new_partition(self, rows: ReadableRows) -> Partition:
         """A shard for each running worker, with a share of the work that matches its threads."""
         thread_counts = dict(list(self._cluster.running_workers().items())[: rows.n_rows])
-        group = ShardGroup(self._cluster, list(thread_counts))
+        group = ShardGroup(self._cluster, list(thread_counts), self)
         self._resources.callback(group.close)
         return Partition(group, work_cuts(rows.indptr, np.array(list(thread_counts.values()))))
 
@@ -65,23 +67,37 @@ class DaskWorkers(Workers):
         return super().over(rows, work) if open_rows is None else self._over_store(open_rows, rows.blocks, work)
 
     def map_anywhere(self, function: Callable[[Task, Any], Result], tasks: Sequence[Task], shared: Any) -> list[Result]:
+        """Each worker gets consecutive tasks, and so reads only its own blocks. A task is taken when it is sent."""
+        if not tasks:
+            return []
         cluster = self._cluster
-        # The same tasks go to the same worker each time, so that their blocks are in its cache.
-        homes = self._threads()
-        workers = sorted(set(homes[: len(tasks)]))
+        threads = self._threads()
+        runs = [range(span.start, span.stop) for span in even_spans(len(tasks), len(threads))]
+        workers = sorted({worker for worker, run in zip(threads, runs, strict=True) if run})
         pieces = cluster.upload(packed((function, shared)), workers)
-        copies = {worker: cluster.submit(worker, _Shared, pieces) for worker in workers}
-        futures = []
-        for number, task in enumerate(tasks):
-            home = homes[number % len(homes)]
-            futures.append(cluster.submit(home, _Shared.run, copies[home], cluster.upload(packed(task), [home])))
-        del pieces
-        return cluster.results(futures)
+        copies = dict(zip(workers, cluster.submit(_Shared, workers, [(pieces,)] * len(workers)), strict=True))
+        del pieces  # the workers may free them
+
+        def start_wave(turn: int) -> dict[int, Future]:
+            """One task for each thread."""
+            homes = {run[turn]: worker for worker, run in zip(threads, runs, strict=True) if turn < len(run)}
+            inputs = [(copies[home], cluster.upload(packed(tasks[number]), [home])) for number, home in homes.items()]
+            return dict(zip(homes, cluster.submit(_Shared.run, list(homes.values()), inputs), strict=True))
+
+        results: dict[int, Result] = {}
+        waves: deque[dict[int, Future]] = deque()
+        n_waves = max(map(len, runs))
+        for turn in range(n_waves + _WAVES_AHEAD):
+            if turn < n_waves:
+                waves.append(start_wave(turn))
+            if turn >= _WAVES_AHEAD:
+                wave = waves.popleft()
+                results.update(zip(wave, cluster.results(list(wave.values())), strict=True))
+        return [results[number] for number in range(len(tasks))]
 
     def _threads(self) -> list[str]:
-        """The address of each running worker, once for each of its threads. The workers take turns."""
-        counts = self._cluster.running_workers()
-        return [address for turn in range(max(counts.values())) for address in counts if turn < counts[address]]
+        """The address of each running worker, once for each of its threads."""
+        return [address for address, count in self._cluster.running_workers().items() for _ in range(count)]
 
     def _over_store(self, open_rows: Callable[[], Any], blocks: list[slice], work: Pass) -> list[Any]:
         """A pass over rows that are not sharded. Their arrays go to the workers, and come back."""

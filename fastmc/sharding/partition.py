@@ -43,21 +43,18 @@ class Partition:
         owners = self.cuts.searchsorted(rows, "right") - 1
         return fetch_from_owners(self.group, read, owners, rows - self.cuts[owners])
 
-    def copy_out(self, sources: Sequence[Any], targets: Sequence[Array]) -> None:
-        """Fill arrays on this machine from sharded ones."""
-        n_bytes = sum(target.nbytes for target in targets)
+    def copy_out(self, read: Callable[[slice], Any], write: Callable[[slice, Any], None], n_bytes: int) -> None:
+        """Bring all rows to this machine. A shard calls `read` with some of its rows, and `write` gets the result."""
         piece_bytes = np.clip(n_bytes / _USUAL_PIECES, *_PIECE_BYTES)
         piece_rows = math.ceil(piece_bytes * self.n_rows / n_bytes)
         pieces = [
-            (shard, piece)
-            for shard, span in enumerate(self.spans)
-            for piece in spans(span.stop - span.start, piece_rows)
+            (shard, rows) for shard, span in enumerate(self.spans) for rows in spans(span.stop - span.start, piece_rows)
         ]
-        pieces.sort(key=lambda each: each[1].start)  # the shards take turns
-        calls = [(shard, partial(rows_of_each, sources, piece)) for shard, piece in pieces]
-        for (shard, piece), parts in zip(pieces, self.group.ask_in_turn(calls, _PIECES_AT_ONCE), strict=True):
-            for target, part in zip(targets, parts, strict=True):
-                target[self.cuts[shard] :][piece] = part
+        pieces.sort(key=lambda piece: piece[1].start)  # the shards take turns
+        places = (slice(self.cuts[shard] + rows.start, self.cuts[shard] + rows.stop) for shard, rows in pieces)
+        calls = [(shard, partial(read, rows)) for shard, rows in pieces]
+        for results in self.group.ask_in_turn(calls, _PIECES_AT_ONCE):
+            self.group.threads.map(lambda pair: write(*pair), [(next(places), result) for result in results])
 
 
 def fetch_from_owners(

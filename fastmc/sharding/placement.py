@@ -14,6 +14,7 @@ import numpy as np
 from fastmc._typing import Array
 from fastmc.data.rows import ReadableRows
 from fastmc.kernels.arrays import aligned_copy, aligned_empty, aligned_zeros
+from fastmc.runtime.workers import spans
 from fastmc.sharding.partition import Partition, rows_of_each
 from fastmc.sharding.sharded_array import ShardedArray
 from fastmc.sharding.sharded_rows import ShardedRows
@@ -21,6 +22,9 @@ from fastmc.sharding.sharded_rows import ShardedRows
 Like = Array | ReadableRows | int
 Value = TypeVar("Value", bound=Array | ReadableRows)
 Arguments = ParamSpec("Arguments")
+
+_SHORTEST_ROW = np.float32(1e-15)  # the squares of a shorter row underflow
+_ROWS_IN_CACHE = 256
 
 
 def partition_of(value: object) -> Partition | None:
@@ -73,7 +77,37 @@ def fetched(array: Array) -> Array:
 def fetch_into(sharded: Sequence[Array], targets: Sequence[Array]) -> None:
     partition = partition_of(sharded[0])
     assert partition is not None
-    partition.copy_out(sharded, targets)
+
+    def write(rows: slice, parts: list[Array]) -> None:
+        for target, part in zip(targets, parts, strict=True):
+            target[rows] = part
+
+    partition.copy_out(partial(rows_of_each, sharded), write, sum(target.nbytes for target in targets))
+
+
+def fetched_vectors(vectors: Array) -> Array:
+    """Like `fetched`, with half the traffic. Each entry is rounded, by at most 2⁻¹⁶ of its row's length."""
+    partition = partition_of(vectors)
+    if partition is None:
+        return vectors
+    out = aligned_empty(*vectors.shape)
+
+    def write(rows: slice, rounded: tuple[Array, Array]) -> None:
+        np.multiply(*rounded, out=out[rows])
+
+    partition.copy_out(partial(_as_multiples, vectors), write, out.nbytes // 2)
+    return out
+
+
+def _as_multiples(vectors: Array, rows: slice) -> tuple[Array, Array]:
+    """These rows as 16-bit multiples of a unit, and each row's unit."""
+    vectors = vectors[rows]
+    lengths = np.sqrt(np.vecdot(vectors, vectors))[:, None]
+    units = np.maximum(lengths, _SHORTEST_ROW) / np.float32(np.iinfo(np.int16).max)
+    multiples = np.empty(vectors.shape, np.int16)
+    for span in spans(len(vectors), _ROWS_IN_CACHE):
+        multiples[span] = np.rint(vectors[span] / units[span])
+    return multiples, units
 
 
 def fetched_rows(rows: Array, *arrays: Array) -> list[Array]:

@@ -25,23 +25,31 @@ Pieces = list[Array]  # of a parcel that holds a function and its arguments
 class Shard:
     """Numbered values: some rows of arrays and of tables."""
 
-    def __init__(self, n_steps: int = 0, values: Array | None = None) -> None:
+    def __init__(self, n_steps: int, values: Array | None = None, failure: BaseException | None = None) -> None:
         self._n_steps = n_steps
+        self._failure = failure  # a step that has failed is half done, and must not run again
         self._values: dict[int, Any] = {} if values is None else unpacked([values])
         self._lock = threading.Lock()
 
     def advance(self, step: int, calls: list[Pieces]) -> "Shard":
         """Make the calls of this step, unless that has been done."""
         with self._lock:
+            if self._failure is not None:
+                raise self._failure
             if step > self._n_steps:
-                self._run(calls)
+                try:
+                    self._run(calls)
+                except BaseException as error:
+                    self._failure = error
+                    raise
                 self._n_steps = step
         return self
 
-    def answer(self, call: Pieces) -> Any:
-        """The result of a call that changes nothing."""
+    def answer(self, step: int, calls: list[Pieces], question: Pieces) -> Any:
+        """The result of a call that changes nothing, after that step. It need not wait for the step's own task."""
+        self.advance(step, calls)
         with self._lock:
-            return self._run([call])
+            return self._run([question])
 
     def _run(self, calls: list[Pieces]) -> Any:
         from distributed import get_worker
@@ -60,7 +68,7 @@ class Shard:
     def __reduce__(self) -> Any:
         """Dask moves a shard when its worker retires, and writes it to disk when memory runs low."""
         with self._lock:
-            return Shard, (self._n_steps, packed(self._values))
+            return Shard, (self._n_steps, packed(self._values), self._failure)
 
     def __sizeof__(self) -> int:
         """By this, Dask judges what moving the shard would cost."""

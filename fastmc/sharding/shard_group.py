@@ -15,7 +15,7 @@ import numpy as np
 
 from fastmc._typing import Array
 from fastmc.runtime.workers import Workers, even_spans, spans
-from fastmc.sharding.dask_cluster import DaskCluster, Future
+from fastmc.sharding.dask_cluster import DaskCluster, Future, Upload
 from fastmc.sharding.parcels import packed
 from fastmc.sharding.shard import THREADS_NAME, VALUES_NAME, Shard
 
@@ -35,12 +35,13 @@ class Kept:
 
 
 class ShardGroup:
-    """One shard for each of these workers."""
+    """One shard on each worker in `homes`."""
 
-    def __init__(self, cluster: DaskCluster, workers: list[str]) -> None:
+    def __init__(self, cluster: DaskCluster, homes: list[str], threads: Workers) -> None:
+        self.threads = threads  # those of this machine
         self._cluster = cluster
-        self._homes = list(workers)
-        self._shards = [cluster.submit(home, Shard) for home in self._homes]
+        self._homes = homes
+        self._shards = cluster.submit(Shard, homes, [(0,)] * len(homes))
         self._n_steps = 0
         self._numbers = itertools.count()
         self._dropped: deque[int] = deque()
@@ -70,16 +71,17 @@ class ShardGroup:
         """Each shard's result of a call that changes nothing. Give one call for all shards, or one for each."""
         return self._cluster.results(self._answers(calls))
 
-    def ask_in_turn(self, calls: Sequence[tuple[int, Call]], n_at_once: int) -> Iterator[Any]:
-        """The result of each call on the shard with that number. Only a few are in this machine's memory at once."""
-        self._take_step()
-        answers = deque(self._answer(shard, self._upload(packed(call, _name_of), [shard])) for shard, call in calls)
+    def ask_in_turn(self, calls: Sequence[tuple[int, Call]], n_at_once: int) -> Iterator[list[Any]]:
+        """The result of each call on the shard with that number. They come a few at a time, to save memory here."""
+        self._follow_workers()
+        questions = [(shard, self._upload(packed(call, _name_of), [shard])) for shard, call in calls]
+        answers = deque(self._take_step(questions))
         while answers:
-            yield from self._cluster.results([answers.popleft() for _ in range(min(n_at_once, len(answers)))])
+            yield self._cluster.results([answers.popleft() for _ in range(min(n_at_once, len(answers)))])
 
     def total(self, call: Call) -> Array:
         """The sum of the small arrays that a call gives on each shard."""
-        return _sum(*self.ask(call))
+        return _sum(self.ask(call))
 
     def add_up(self, call: Call, out: Array) -> None:
         """Like `total`, for arrays of any size. The workers add up large ones, so that only their sum comes here."""
@@ -98,45 +100,48 @@ class ShardGroup:
         homes = self._homes
         terms = answers
         if n_slices > 1:
-            terms = [submit(home, _slice, term, number, n_slices) for home, term in zip(homes, terms, strict=True)]
+            terms = submit(_slice, homes, [(answer, number, n_slices) for answer in answers])
         while len(terms) > 1:
             groups = spans(len(terms), _FAN_IN)
             homes = [homes[group][number % len(homes[group])] for group in groups]
-            terms = [submit(home, _sum, *terms[group]) for home, group in zip(homes, groups, strict=True)]
+            terms = submit(_sum, homes, [(terms[group],) for group in groups])
         return terms[0]
 
     def _answers(self, calls: Sequence[Call]) -> list[Future]:
-        self._take_step()
-        uploads = self._upload_for_each([packed(call, _name_of) for call in calls])
-        return [self._answer(shard, pieces) for shard, pieces in enumerate(uploads)]
+        self._follow_workers()
+        return self._take_step(list(enumerate(self._upload_for_each([packed(call, _name_of) for call in calls]))))
 
-    def _answer(self, shard: int, pieces: list[Any]) -> Future:
-        return self._cluster.submit(self._homes[shard], Shard.answer, self._shards[shard], pieces)
-
-    def _take_step(self) -> None:
-        """Send the queued calls."""
+    def _follow_workers(self) -> None:
         self._homes = balanced(self._homes, list(self._cluster.running_workers()))
-        if not self._queue:
-            return
-        self._queue_drops()
-        self._n_steps += 1
+
+    def _take_step(self, questions: list[tuple[int, Upload]]) -> list[Future]:
+        """Send the queued calls, and these questions to the shards with these numbers. Returns the answers."""
+        if self._queue:
+            self._queue_drops()
+            self._n_steps += 1
         uploads = [self._upload_for_each(parcels) for parcels in self._queue]
         self._queue = []
-        for shard, home in enumerate(self._homes):
-            calls = [for_each[shard] for for_each in uploads]
-            self._shards[shard] = self._cluster.submit(home, Shard.advance, self._shards[shard], self._n_steps, calls)
+        steps = [
+            (shard, self._n_steps, [for_each[number] for for_each in uploads])
+            for number, shard in enumerate(self._shards)
+        ]
+        homes = [self._homes[number] for number, _ in questions]
+        answers = self._cluster.submit(Shard.answer, homes, [(*steps[number], each) for number, each in questions])
+        if uploads:
+            self._shards = self._cluster.submit(Shard.advance, self._homes, steps)
+        return answers
 
     def _queue_drops(self) -> None:
         numbers = [self._dropped.popleft() for _ in range(len(self._dropped))]
         if numbers:
             self._queue.append([packed(partial(_drop, VALUES, numbers), _name_of)])
 
-    def _upload_for_each(self, parcels: list[Array]) -> list[list[Any]]:
+    def _upload_for_each(self, parcels: list[Array]) -> list[Upload]:
         if len(parcels) == 1:
             return [self._upload(parcels[0], range(len(self)))] * len(self)
         return [self._upload(parcel, [shard]) for shard, parcel in enumerate(parcels)]
 
-    def _upload(self, parcel: Array, shards: Sequence[int]) -> list[Any]:
+    def _upload(self, parcel: Array, shards: Sequence[int]) -> Upload:
         return self._cluster.upload(parcel, [self._homes[shard] for shard in shards])
 
 
@@ -178,10 +183,10 @@ def _slice(array: Array, number: int, n_slices: int) -> Array:
     return array[even_spans(len(array), n_slices)[number]]
 
 
-def _sum(first: Array, *others: Array) -> Array:
-    if not others:
-        return first
-    total = first + others[0]
-    for other in others[1:]:
-        total += other
+def _sum(terms: list[Array]) -> Array:
+    if len(terms) == 1:
+        return terms[0]
+    total = terms[0] + terms[1]
+    for term in terms[2:]:
+        total += term
     return np.asarray(total)

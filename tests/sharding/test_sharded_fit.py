@@ -1,7 +1,9 @@
 """A fit whose larger side stays on the workers, against the same fit in memory."""
 
 import gc
+import threading
 
+import distributed
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import fastmc
 from fastmc import GS1MC
 from fastmc.io.store.mapped_columns import MappedColumn
+from fastmc.kernels.factors import prior_passes
 from fastmc.sharding import shard_table, worker_memory
 from fastmc.sharding.dask_cluster import DaskCluster
 from fastmc.sharding.shard import Shard
@@ -111,10 +114,12 @@ def test_shards_that_move_and_steps_that_run_twice_change_nothing(inner_client, 
     monkeypatch.setattr("fastmc.sharding.shard_group.balanced", lambda homes, _: [*homes[1:], homes[0]])
     submit = DaskCluster.submit
 
-    def submit_steps_twice(cluster, worker, function, *arguments):
+    def submit_steps_twice(cluster, function, workers, tasks):
         if function is Shard.advance:
-            arguments = submit(cluster, worker, function, *arguments), *arguments[1:]
-        return submit(cluster, worker, function, *arguments)
+            tasks = [
+                (shard, *task[1:]) for shard, task in zip(submit(cluster, function, workers, tasks), tasks, strict=True)
+            ]
+        return submit(cluster, function, workers, tasks)
 
     monkeypatch.setattr(DaskCluster, "submit", submit_steps_twice)
     assert_array_equal(p_like(GS1MC(max_iter=2).fit(store, client=inner_client), table), p_like(expected, table))
@@ -138,6 +143,32 @@ def test_a_full_worker_keeps_no_ratings(inner_client, table, store, monkeypatch,
     assert_array_equal(p_like(model, table), p_like(expected, table))
     assert bool(releases) == is_full
     assert (kept_bytes[0] < len(table)) == is_full
+
+
+def test_a_step_that_has_failed_does_not_run_again(inner_client, store, monkeypatch):
+    calls = []
+
+    def fail(*_):
+        calls.append(threading.get_ident())
+        raise OSError("the storage is away")
+
+    monkeypatch.setattr(prior_passes, "follow_prior", lambda factors, *_: len(factors) == 300 or fail())
+    with pytest.raises(OSError, match="the storage is away"):
+        GS1MC(max_iter=1).fit(store, client=inner_client)
+    assert len(calls) == len(set(calls))
+
+
+def test_each_worker_keeps_its_own_shard(inner_client, store, monkeypatch):
+    places = set()
+    run = Shard._run
+
+    def noted_run(shard, calls):
+        places.add((id(shard), distributed.get_worker().address))
+        return run(shard, calls)
+
+    monkeypatch.setattr(Shard, "_run", noted_run)
+    GS1MC(max_iter=2).fit(store, client=inner_client)
+    assert sorted(address for _, address in places) == sorted(inner_client.nthreads())
 
 
 def test_each_further_user_moves_few_bytes(inner_client, tmp_path, monkeypatch):
@@ -164,4 +195,4 @@ def test_each_further_user_moves_few_bytes(inner_client, tmp_path, monkeypatch):
         moved.append(0)
         store = fastmc.prepare(fastmc.generate_ratings(250_000, n_users, 300), tmp_path / str(n_users))
         GS1MC(max_iter=2).fit(store, client=inner_client)
-    assert 400 < (moved[1] - moved[0]) / 9000 < 600
+    assert 200 < (moved[1] - moved[0]) / 9000 < 600

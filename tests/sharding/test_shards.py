@@ -15,7 +15,7 @@ from fastmc.sharding import shard_group, shard_table
 from fastmc.sharding.dask_workers import DaskWorkers
 from fastmc.sharding.parcels import packed, unpacked
 from fastmc.sharding.partition import Partition
-from fastmc.sharding.placement import beside, fetched, fetched_rows
+from fastmc.sharding.placement import beside, fetched, fetched_rows, fetched_vectors
 from fastmc.sharding.shard_group import VALUES, ShardGroup, balanced
 from fastmc.sharding.sharded_array import ShardedArray
 from fastmc.sharding.sharded_rows import ShardedRows
@@ -30,7 +30,7 @@ def workers(inner_client):
 @pytest.fixture(scope="module")
 def group(workers, inner_client):
     """More shards than workers."""
-    return ShardGroup(workers._cluster, 2 * list(inner_client.nthreads())[:2] + list(inner_client.nthreads()))
+    return ShardGroup(workers._cluster, 2 * list(inner_client.nthreads())[:2] + list(inner_client.nthreads()), workers)
 
 
 def random_partition(group, n_rows, random):
@@ -68,6 +68,15 @@ def test_row_wise_operations_equal_numpys(group):
         assert_array_equal(fetched(array), expected)
     rows = random.integers(0, 20, 50)
     assert_array_equal(fetched_rows(rows, remote)[0], local[rows])
+
+
+def test_vectors_are_rounded_only_a_little(group):
+    random = np.random.default_rng(0)
+    vectors = aligned_copy(random.normal(size=(600, 64)) * 10.0 ** random.integers(-8, 2, (600, 1)))
+    vectors[:2] = 0
+    vectors[1, 5] = -3
+    rounded = fetched_vectors(ShardedArray.of(vectors, random_partition(group, 600, random)))
+    assert (abs(rounded - vectors) <= 1.01 * 2**-16 * np.linalg.norm(vectors, axis=1, keepdims=True)).all()
 
 
 def test_what_needs_all_rows_is_refused(group):

@@ -65,6 +65,7 @@ class _GroupTerm:
     def __init__(self, memberships: ReadableRows, workers: Workers) -> None:
         self.covariates = memberships
         self._members = memberships.transposed(workers)
+        self.is_exact = bool(memberships.counts.max(initial=0) <= 1)  # the groups do not overlap
 
     def newton_step(self, derivatives: Array, effect: Effect, workers: Workers) -> _NewtonStep:
         sums = sum_partners(self._members, derivatives.reshape(len(derivatives), -1), workers)
@@ -75,6 +76,8 @@ class _GroupTerm:
 
 class _NumericTerm:
     """Regression on dense covariates, in their principal axes."""
+
+    is_exact = False
 
     def __init__(self, covariates: Array, workers: Workers) -> None:
         self.covariates = covariates
@@ -160,7 +163,7 @@ class RegressionPrior(GaussianPrior):
     def _improve_term(self, name: str, side: Side, derivatives: Array) -> Array:
         """Returns how many of each column's coefficients the data determine.
 
-        The curvature is approximate, so an exact line search sets the step size of each column.
+        Where the curvature is approximate, a line search sets the step size of each column.
         """
         term = self._terms[name]
         effect = self._effect(name, side)
@@ -169,8 +172,10 @@ class RegressionPrior(GaussianPrior):
         step *= side.free
         moves = predicted(term.covariates, step, workers, out=self._moves)
         ridge = term.mean_square * effect.ridge
-        curvature = _curvature_along(moves, derivatives, workers) + ridge * (step * step).sum(axis=0)
-        step_sizes = ((gradient * step).sum(axis=0) / (curvature + 1e-20)).astype(np.float32)
+        step_sizes = np.ones(side.width, np.float32)
+        if not term.is_exact:
+            curvature = _curvature_along(moves, derivatives, workers) + ridge * (step * step).sum(axis=0)
+            step_sizes[:] = (gradient * step).sum(axis=0) / (curvature + 1e-20)
         _move_prior(moves, step_sizes, side.prior_means, derivatives, workers)
         effect.coefficients += step_sizes * step
         return np.asarray((data_curvature / (data_curvature + ridge)).sum(axis=0))
