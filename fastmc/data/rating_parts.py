@@ -51,6 +51,7 @@ class PartsMixin:
         Returns
         -------
         train, test : Ratings
+            The parts of a store stay on disk.
         """
         check_choice("by", by, ("random", "time"))
         if not isinstance(test, Real) or not 0 < test < 1:
