@@ -16,6 +16,7 @@ INTERNAL_MEMBERS = {
     "ImplicitRecommender.sound_model_",
     "CDMC.plan_fit",
     "Ratings.by_user",
+    "Ratings.subset",
     "Ratings.summary_with",
     "Ratings.with_meaning",
 }

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import fastmc
+from fastmc.data.row_merging import merge_two
 from fastmc.data.rows import SparseRows
-from fastmc.io.store.layers import merge_two
 from tests.helpers import STORED, frame, triples
 from tests.io.stores import arrays_of
 
@@ -76,7 +76,7 @@ def test_the_merge_equals_that_of_dense_tables(dtype, column_map):
     expected = np.zeros_like(newer)
     expected[:, column_map or np.arange(6)] = older
     expected = sparse(np.where(newer, newer, expected))
-    merged = merge_two(sparse(older), np.array(column_map, np.uint32), sparse(newer))
+    merged = merge_two(sparse(older), sparse(newer), np.array(column_map, np.uint32))
     for name in "indptr", "columns", "codes":
         assert_array_equal(getattr(merged, name), getattr(expected, name), strict=True)
 

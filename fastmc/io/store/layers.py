@@ -6,19 +6,12 @@ import numpy as np
 
 from fastmc._typing import Array
 from fastmc.data.array_ops import CHECKSUM_BLOCK, offsets, pair_keys, recoded
+from fastmc.data.row_merging import UNCHANGED, merge_two
 from fastmc.data.rows import SparseRows
 from fastmc.io.store.index import DIRECTIONS, OPPOSITE, Direction, Field
 from fastmc.io.store.parts import StorePart, count_added
 from fastmc.io.store.versions import Versions, converted_times
-from fastmc.kernels import row_merge
-from fastmc.kernels.arrays import read_only
 from fastmc.runtime.workers import row_blocks
-
-_UNCHANGED = np.empty(0, np.uint32)  # the map of columns that keep their numbers
-
-# A search reads only a few cells of each block. To check the blocks of a part with more cells than this would make
-# the time of an append grow with the store. Its damage shows when it is read.
-_MOST_CHECKED = 1 << 22
 
 
 class Layer:
@@ -33,7 +26,7 @@ class Layer:
             numbers = versions.renumbering(direction, part.entry.last, version)
             self.row_numbers[direction] = numbers[part.rows[direction].numbers]
             is_unchanged = numbers[0] == 0 and (np.diff(numbers) == 1).all()
-            self.column_maps[OPPOSITE[direction]] = _UNCHANGED if is_unchanged else numbers.clip(0).view(np.uint32)
+            self.column_maps[OPPOSITE[direction]] = UNCHANGED if is_unchanged else numbers.clip(0).view(np.uint32)
         values = versions.values_at(version)
         # A value that this version lacks is only in cells that it does not show.
         self.code_map = (
@@ -134,26 +127,8 @@ def merged_rows(direction: Direction, layers: Sequence[Layer], tables: Sequence[
     merged = SparseRows(newest.indptr, layers[-1].renumbered(direction, newest.columns), newest.codes, 0)
     for layer, table in zip(layers[-2::-1], tables[-2::-1], strict=True):
         if table.n_cells:
-            merged = merge_two(table, layer.column_maps[direction], merged)
+            merged = merge_two(table, merged, layer.column_maps[direction])
     return merged
-
-
-def merge_two(older: SparseRows, column_map: Array, newer: SparseRows) -> SparseRows:
-    """Two tables with the same rows and type of codes as one. `column_map` renumbers the older, unless it is empty."""
-    dtype = older.codes.dtype
-
-    def kernel_rows(rows: SparseRows) -> row_merge.Rows:
-        codes = rows.codes.astype(np.int64) if dtype.itemsize == 4 else rows.codes  # too rare to compile for
-        return read_only(rows.indptr), read_only(rows.columns), read_only(codes.view(f"u{codes.itemsize}"))
-
-    old_cells = kernel_rows(older)
-    size = older.n_cells + newer.n_cells
-    indptr, columns, codes = np.empty_like(older.indptr), np.empty(size, np.uint32), np.empty(size, old_cells[2].dtype)
-    row_merge.merge_rows(old_cells, read_only(column_map), kernel_rows(newer), (indptr, columns, codes))
-    codes = codes[: indptr[-1]]
-    return SparseRows(
-        indptr, columns[: indptr[-1]], codes.astype(dtype) if dtype.itemsize == 4 else codes.view(dtype), 0
-    )
 
 
 def _last_of_each_pair(rows: SparseRows) -> SparseRows:

@@ -1,12 +1,13 @@
 """A version of an appended store. Its parts are merged as they are read, a block of rows at a time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from fastmc._typing import Array
 from fastmc.data.array_ops import offsets, recoded
+from fastmc.data.row_merging import read_cells
 from fastmc.data.rows import SparseRows
 from fastmc.data.validation import rows_ascend
 from fastmc.io.store.index import Address, Direction, Field, Index
@@ -16,13 +17,7 @@ from fastmc.io.store.mapped_columns import CheckedColumn, damaged_store
 from fastmc.io.store.parts import StorePart
 from fastmc.io.store.store_folder import Archive
 from fastmc.io.store.versions import Versions
-from fastmc.kernels.arrays import read_only
 from fastmc.runtime.locations import Place
-from fastmc.runtime.workers import row_blocks
-
-_GATHER_COST = 6  # picking a row's cells out of the files costs so many times more than merging all rows of a run
-
-_ReadRows = Callable[[slice | Array], SparseRows]
 
 
 class MergedIndex(Index):
@@ -55,10 +50,10 @@ class MergedIndex(Index):
         return self._indptrs[direction]
 
     def cells(self, direction: Direction, places: slice | Array, recoding: Array | None) -> tuple[Array, Array]:
-        return self._read(direction, places, lambda rows: self._merged(direction, rows, "codes", recoding))
+        return read_cells(self.indptr(direction), places, lambda rows: self._merged(direction, rows, "codes", recoding))
 
     def times(self, places: slice | Array) -> Array:
-        return self._read("by_user", places, lambda rows: self._merged("by_user", rows, "times"))[1]
+        return read_cells(self.indptr("by_user"), places, lambda rows: self._merged("by_user", rows, "times"))[1]
 
     def checksums(self, direction: Direction) -> list[Array]:
         return [np.frombuffer(f"{direction} {self.address.fingerprint}".encode(), np.uint8)]
@@ -91,14 +86,6 @@ class MergedIndex(Index):
             raise damaged_store(self._folder, "its parts do not fit together")
         return merged
 
-    def _read(self, direction: Direction, places: slice | Array, read_rows: _ReadRows) -> tuple[Array, Array]:
-        indptr = self.indptr(direction)
-        if isinstance(places, slice):
-            columns, codes = _read_run(indptr, places, read_rows)
-        else:
-            columns, codes = _read_scattered(indptr, places, read_rows)
-        return read_only(columns), read_only(codes)
-
 
 def _with_needed_files(part: StorePart, version: int) -> StorePart:
     """Stamps and replaced ratings serve only a version that the part has outlived. Open files are scarce."""
@@ -106,37 +93,3 @@ def _with_needed_files(part: StorePart, version: int) -> StorePart:
         return part
     needed = {name: file for name, file in part.files.items() if name not in STAMP_FILES}
     return replace(part, files={} if part.entry.is_replaced else needed)
-
-
-def _read_run(indptr: Array, places: slice, read_rows: _ReadRows) -> tuple[Array, Array]:
-    start, stop, step = places.indices(int(indptr[-1]))
-    if start >= stop or step != 1:
-        return _read_scattered(indptr, np.arange(start, stop, step), read_rows)
-    first_row = int(indptr.searchsorted(start, "right")) - 1
-    rows = read_rows(slice(first_row, int(indptr.searchsorted(stop))))
-    return rows.cells(slice(start - indptr[first_row], stop - indptr[first_row]))
-
-
-def _read_scattered(indptr: Array, places: Array, read_rows: _ReadRows) -> tuple[Array, Array]:
-    """Merges only the rows that hold these cells, and so few at once that memory stays small."""
-    empty = read_rows(slice(0, 0))
-    columns = np.empty(len(places), np.uint32)
-    codes = np.empty(len(places), empty.codes.dtype)
-    order = np.argsort(places, kind="stable")
-    places = places[order].astype(np.int64, copy=False)
-    rows = indptr.searchsorted(places, "right") - 1
-    first_cells = np.flatnonzero(np.diff(rows, prepend=-1, append=-1))  # of each row, and then the end
-    rows = rows[first_cells[:-1]]
-    n_before = offsets(indptr[rows + 1] - indptr[rows])
-    for block in row_blocks(n_before):
-        wanted = rows[block]
-        cells = slice(first_cells[block.start], first_cells[block.stop])
-        n_between = indptr[wanted[-1] + 1] - indptr[wanted[0]]
-        if n_between <= _GATHER_COST * (n_before[block.stop] - n_before[block.start]):
-            table = read_rows(slice(int(wanted[0]), int(wanted[-1]) + 1))
-            shifts = indptr[wanted[0]]
-        else:
-            table = read_rows(wanted)
-            shifts = np.repeat(indptr[wanted] - table.indptr[:-1], np.diff(first_cells[block.start : block.stop + 1]))
-        columns[order[cells]], codes[order[cells]] = table.cells(places[cells] - shifts)
-    return columns, codes
