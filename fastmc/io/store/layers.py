@@ -13,6 +13,8 @@ from fastmc.io.store.parts import StorePart, count_added
 from fastmc.io.store.versions import Versions, converted_times
 from fastmc.runtime.workers import row_blocks
 
+_MOST_CHECKED = 1 << 22
+
 
 class Layer:
     """Reads the cells that a part holds of one version, in the rows and codes of that version."""
