@@ -80,7 +80,7 @@ def leased(target: RemotePath) -> Iterator[Lease]:
         finally:
             lease.release()
         if not has_waited:
-            logger.warning("Waiting for another job that writes to %s, or that was killed a moment ago.", target)
+            logger.info("Waiting for another job that writes to %s, or that was killed a moment ago.", target)
             has_waited = True
         time.sleep(random.SystemRandom().uniform(0, _LONGEST_PAUSE))  # at random, or two would meet again
 

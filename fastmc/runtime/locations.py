@@ -99,5 +99,5 @@ def check_no_file_names(**arguments: object) -> None:
     """Refuse the name of a file where ids belong. It would pass for one unknown id, and be ignored."""
     for name, value in arguments.items():
         if isinstance(value, os.PathLike) or (isinstance(value, str) and _TABLE_NAME.fullmatch(value)):
-            file = remote_path(value) or value
+            file = "at an address" if _ADDRESS.match(str(value)) else value  # an address may hold a secret
             raise InputError(f"{name} takes ids, not the file {file}. Read it first. Put such an id in a list.")

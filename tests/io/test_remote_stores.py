@@ -37,6 +37,20 @@ def test_a_model_of_a_remote_store_reads_only_its_users(bucket, s3_server, train
     assert not [request for request in s3_server.requests if request.method == "GET" and "by_item" in request.path]
 
 
+def test_a_worker_fetches_only_its_own_rows(bucket, s3_server):
+    likes = np.random.default_rng(0).integers(2, size=(1100, 1000))
+    rows = fastmc.prepare(fastmc.Ratings.from_matrix(likes + 1.0), f"{bucket}/store").by_user
+    s3_server.requests.clear()
+    own = slice(1050, 1100)  # they lie in the second block
+    on_worker = rows.opener(own)()
+    fetched = [request.n_bytes for request in s3_server.requests if request.method == "GET" and ".by_" in request.path]
+    n_cells = likes.size - CHECKSUM_BLOCK + 1
+    assert fetched == [4 * n_cells, n_cells]
+    s3_server.requests.clear()
+    assert np.array_equal(on_worker.part(own).codes, likes[own].ravel())
+    assert not s3_server.requests
+
+
 def test_a_store_can_be_copied_either_way(bucket, tmp_path):
     original = fastmc.open_store(STORED / "stores-0.3.0/flags")
     address = upload(STORED / "stores-0.3.0/flags", f"{bucket}/store")
