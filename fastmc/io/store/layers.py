@@ -13,6 +13,8 @@ from fastmc.io.store.parts import StorePart, count_added
 from fastmc.io.store.versions import Versions, converted_times
 from fastmc.runtime.workers import row_blocks
 
+# A search reads only a few cells of each block. To check the blocks of a part with more cells than this would make
+# the time of an append grow with the store. Its damage shows when it is read.
 _MOST_CHECKED = 1 << 22
 
 
