@@ -39,9 +39,10 @@ def cells_of(rows: ReadableRows, block: slice) -> slice:
     return slice(int(rows.indptr[block.start]), int(rows.indptr[block.stop]))
 
 
-def cell_array(rows: ReadableRows, dtype: DTypeLike) -> Array:
-    """Room for a number for each cell: in memory if the cells are, and in a temporary file if they are in a store."""
-    return scratch_array(rows.n_cells, dtype) if rows.is_stored else np.empty(rows.n_cells, dtype)
+def cell_array(rows: ReadableRows, dtype: DTypeLike, n_cells: int | None = None) -> Array:
+    """Room for a value for each cell, or for `n_cells` of them. For a store, it lies in a temporary file."""
+    size = rows.n_cells if n_cells is None else n_cells
+    return scratch_array(size, dtype) if rows.is_stored else np.empty(size, dtype)
 
 
 def in_column_order(

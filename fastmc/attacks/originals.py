@@ -6,6 +6,7 @@ import scipy.sparse
 from scipy.sparse.csgraph import connected_components
 
 from fastmc._typing import Array
+from fastmc.attacks.blockwise import small_blocks
 from fastmc.attacks.context import SignalContext
 
 # An account belongs to a partner's family if this share of its ratings, and at least this many, equal the partner's.
@@ -16,9 +17,17 @@ _MIN_FAMILY = 3  # of two accounts, either could be the copy
 
 def find_originals(context: SignalContext, is_suspect: Array) -> Array:
     """The rows of the accounts that suspects have copied. A family of alike accounts has at most one."""
-    families = _families(context, is_suspect)
-    if families.empty:
-        return np.zeros(0, np.int64)
+    families = _families(context, is_suspect).sort_values(kind="stable")
+    _, first_members = np.unique(families, return_index=True)
+    bounds = np.append(first_members, len(families))
+    n_ratings = np.add.reduceat(context.ratings.by_user.counts[families.index], first_members)
+    originals = [np.zeros(0, np.int64)]
+    for block in small_blocks(n_ratings):
+        originals.append(_originals_of(context, families.iloc[bounds[block.start] : bounds[block.stop]]))
+    return np.concatenate(originals)
+
+
+def _originals_of(context: SignalContext, families: "pd.Series[int]") -> Array:
     cells = _cells_of(context, families)
     # What the copies have added is the surer sign, because times can be forged.
     originals = pd.concat([_without_the_additions(cells), _long_before_the_others(cells)])

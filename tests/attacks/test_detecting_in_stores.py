@@ -18,6 +18,7 @@ from fastmc import AttackDetector, InputError
 from fastmc.attacks import timeline
 from fastmc.attacks.timed_ratings import timed_frame, timed_frames
 from fastmc.runtime import memory, scratch
+from fastmc.runtime.workers import spans
 from tests.attacks.shops import DAY, crowd, shop
 
 
@@ -27,7 +28,9 @@ def store(tmp_path):
 
 
 def test_a_store_gives_the_findings_from_memory_and_leaves_no_file(tmp_path, monkeypatch):
-    attack = fastmc.simulate_attack(shop(1500), kinds=("clone", "one_review", "copied"), per_target=30, burst=0.003)
+    attack = fastmc.simulate_attack(
+        shop(1500), kinds=("clone", "one_review", "copied", "camouflaged"), per_target=30, burst=0.003
+    )
     ratings = pd.concat([timed_frame(attack.ratings), crowd([5]).eval("user = user + 9000")])  # the ring has no times
     store = fastmc.prepare(ratings, tmp_path / "store")
     known = {"known_fake": attack.attackers.index[:5], "known_genuine": range(5)}
@@ -36,6 +39,7 @@ def test_a_store_gives_the_findings_from_memory_and_leaves_no_file(tmp_path, mon
     loaded = AttackDetector(n_jobs=1).fit(ratings, **known)
     for name in "users_", "ratings_", "items_", "item_scores_":
         assert_frame_equal(getattr(stored, name), getattr(loaded, name), check_exact=True)
+    assert (stored.users_.kind == "fabricated").any()
     for kind in "bloc", "twin", "ring", "burst":
         assert stored.users_[f"{kind}_probability"].max() > 0.5
     assert [path.name for path in tmp_path.iterdir()] == ["store"]
@@ -64,6 +68,16 @@ def test_memory_does_not_grow_with_the_ratings_of_a_store(store, tmp_path):
         return traced_peak(lambda: detector.fit(stored, known_fake=[0]))
 
     assert peak_at(1_000_000) - peak_at(250_000) < 750_000
+
+
+def test_targets_do_not_depend_on_the_blocks(monkeypatch):
+    attack = fastmc.simulate_attack(shop(), kinds="camouflaged", per_target=5, direction="both")
+    whole = AttackDetector().fit(attack.ratings).ratings_
+    for module in "targets", "target_fit":
+        monkeypatch.setattr(f"fastmc.attacks.signals.{module}.small_blocks", lambda counts: spans(len(counts), 7))
+    in_blocks = AttackDetector().fit(attack.ratings).ratings_
+    assert len(whole) > 100
+    assert_frame_equal(*(table.set_index(["user", "item"]).sort_index() for table in (whole, in_blocks)))
 
 
 def test_the_timeline_does_not_depend_on_its_parts(monkeypatch):

@@ -3,14 +3,16 @@
 import numpy as np
 
 from fastmc._typing import Array
+from fastmc.attacks.blockwise import cell_array, small_blocks
 from fastmc.attacks.context import SignalContext
 from fastmc.attacks.rating_statistics import N_POPULARITY_BINS, row_sums
 from fastmc.attacks.signals.signal import MAX_LOG_RATIO_OF_ONE_RATING, ProfileSignal, Verdict
+from fastmc.attacks.signals.target_fit import CANDIDATE, TargetCandidates, Targets, fit_targets
 from fastmc.attacks.suspect_ratings import SuspectRatings
+from fastmc.data.array_ops import offsets
 from fastmc.data.rows import SparseRows
 from fastmc.kernels.attacks.profile_ratios import NOISE_SHARE, NUKE, PSEUDO_COUNT, PUSH
 
-_N_ITERATIONS = 20  # of EM; each takes one pass over the extreme ratings of the fakes
 _GLOBAL_STYLE_SHARE = 0.5  # the share of fillers that are rated without a look at the item
 _MIN_NEED = 0.02  # even an item that everybody likes may be pushed
 _ITEM_PSEUDO_COUNT = 2  # the global shares count as this many ratings, beside an item's own
@@ -29,38 +31,70 @@ class TargetSignal(ProfileSignal):
         self.log_ratios = np.minimum(log_ratios, MAX_LOG_RATIO_OF_ONE_RATING)
 
     def suspect_ratings(self, verdict: Verdict, other_log_odds: Array) -> SuspectRatings:
-        """The extreme ratings of the accused users, each with the probability that it is the user's target.
+        """The likeliest target among each accused user's extreme ratings, with its probability.
 
         A target is unlikely as a filler, its item needs the help, and other fakes may have the same target.
         """
         context = self._context
-        fakes = np.flatnonzero(verdict.accused)
-        profiles = context.ratings.by_user.take(fakes)
-        is_extreme = np.isin(context.levels, (0, context.levels.max()))
-        candidates = profiles.select(is_extreme[profiles.codes])
-        if not candidates.n_cells:
+        by_user = context.ratings.by_user
+        if not verdict.accused.any():
             return SuspectRatings.empty()
-        owners = candidates.row_numbers().astype(np.int64)  # positions in `fakes`
-        items = candidates.columns.astype(np.int64)
-        levels = context.levels[candidates.codes]
-        is_push = levels > 0
+        counts = row_sums(by_user, _is_extreme(context), context.workers).astype(np.int64)
+        owners = np.flatnonzero(verdict.accused & (counts > 0))
+        if not len(owners):
+            return SuspectRatings.empty()
+        targets = _targets_of(context, verdict)
+        indptr = offsets(counts[owners])
+        candidates = TargetCandidates(indptr, cell_array(by_user, CANDIDATE, int(indptr[-1])))
+        for block in small_blocks(by_user.counts[owners]):
+            users = owners[block]
+            _fill_candidates(context, by_user.take(users), other_log_odds[users], targets, candidates.of(block))
 
-        p_rating, need = _filler_probabilities_and_needs(context, verdict.flagged, items, levels)
-        p_filler = p_rating * _pick_probabilities(context, profiles, owners, items)
-        odds = np.exp(np.minimum(other_log_odds[fakes[owners]], _MAX_LOG_ODDS)) / p_filler
-        # A fake that picks a target of its own does so by popularity or uniformly, and prefers items in need.
-        popularity = context.items.counts[items] / len(context.ratings)
-        own_prior = need / np.mean(need) * (popularity + 1 / len(context.ratings.items)) / 2
-        scores = _target_probabilities(owners, items, is_push, odds, need, own_prior, len(fakes))
-        return SuspectRatings(fakes[owners], items, candidates.codes, is_push, scores)
+        best = fit_targets(candidates, targets, n_fakes=int(verdict.accused.sum()))
+        items = targets.items[best["target"]]
+        _, codes = by_user.cells(by_user.find(owners, items))
+        return SuspectRatings(owners, items, codes, targets.is_push[best["target"]], best["probability"])
+
+
+def _is_extreme(context: SignalContext) -> Array:
+    return np.isin(context.levels, (0, context.levels.max()))
+
+
+def _targets_of(context: SignalContext, verdict: Verdict) -> Targets:
+    """The items and directions in which an accused user has an extreme rating."""
+    ratings = context.ratings
+    masks = context.levels == 0, context.levels == context.levels.max()
+    counts = np.column_stack([row_sums(ratings.by_item, mask, context.workers, verdict.accused) for mask in masks])
+    items, directions = np.nonzero(counts)
+    is_push = directions == 1
+    p_rating, need = _filler_probabilities_and_needs(context, verdict.flagged, items, is_push)
+    # A fake that picks a target of its own does so by popularity or uniformly, and prefers items in need.
+    n_candidates = counts[items, directions]
+    popularity = context.items.counts[items] / len(ratings)
+    own_prior = need / np.average(need, weights=n_candidates) * (popularity + 1 / len(ratings.items)) / 2
+    return Targets(items, is_push, n_candidates, p_rating, need, own_prior)
+
+
+def _fill_candidates(
+    context: SignalContext, profiles: SparseRows, other_log_odds: Array, targets: Targets, out: Array
+) -> None:
+    """`out` gets the extreme ratings of these profiles."""
+    extremes = profiles.select(_is_extreme(context)[profiles.codes])
+    owners = extremes.row_numbers().astype(np.int64)
+    items = extremes.columns.astype(np.int64)
+    numbers = targets.numbers_of(items, context.levels[extremes.codes] > 0)
+    p_filler = targets.p_rating[numbers] * _pick_probabilities(context, profiles, owners, items)
+    out[:] = 0
+    out["target"] = numbers
+    out["odds"] = np.exp(np.minimum(other_log_odds[owners], _MAX_LOG_ODDS)) / p_filler
 
 
 def _filler_probabilities_and_needs(
-    context: SignalContext, flagged: Array, items: Array, levels: Array
+    context: SignalContext, flagged: Array, items: Array, is_push: Array
 ) -> tuple[Array, Array]:
-    """For each extreme rating: the probability that a filler gets this level, and how much its item needs it."""
+    """For each target: the probability that a filler gets this extreme, and how much its item needs it."""
     ratings = context.ratings
-    is_push = levels > 0
+    levels = np.where(is_push, context.levels.max(), 0)
     n_clean = row_sums(ratings.by_item, np.ones(len(ratings.values)), context.workers, ~flagged)[items]
 
     def clean_share(value_mask: Array) -> Array:
@@ -88,37 +122,3 @@ def _pick_probabilities(context: SignalContext, profiles: SparseRows, owners: Ar
     own_bin_share = (n_in_bin - 1 + PSEUDO_COUNT * global_bin_share) / (lengths - 1 + PSEUDO_COUNT)
     popularity = statistics.counts[items] / len(context.ratings)
     return np.asarray(lengths * popularity * own_bin_share / global_bin_share)
-
-
-def _target_probabilities(
-    owners: Array, items: Array, is_push: Array, odds: Array, need: Array, own_prior: Array, n_fakes: int
-) -> Array:
-    """For each candidate rating: the probability that it is its owner's target. `odds` lack the target's prior.
-
-    A fake either follows the target of another fake, or picks its own. EM learns how often fakes follow, and how
-    often they push.
-    """
-    _, targets = np.unique(2 * items + is_push, return_inverse=True)  # a target is an item with a direction
-
-    def sum_of_others(values: Array) -> Array:
-        """The sum over the other candidates with the same target."""
-        return np.asarray(np.bincount(targets, values)[targets] - values)
-
-    probabilities = previous = sensitivities = np.zeros(len(targets))
-    follow_share = push_share = 0.5
-    for _ in range(_N_ITERATIONS):
-        attraction = follow_share / n_fakes * need / np.average(need, weights=probabilities + 1e-12)
-        # A candidate has raised the others with its target. That feedback is removed, or two fillers on the same
-        # item would raise each other without end.
-        feedback = sum_of_others(sensitivities) * previous
-        follow_prior = attraction * np.maximum(sum_of_others(probabilities) - feedback, 0)
-        prior = follow_prior + (1 - follow_share) * own_prior * np.where(is_push, push_share, 1 - push_share)
-
-        previous = probabilities
-        probabilities = odds * prior
-        probabilities /= 1 + np.bincount(owners, probabilities)[owners]  # the 1: the user is genuine after all
-        # How a probability changes with that of another candidate with the same target.
-        sensitivities = attraction * probabilities * (1 - probabilities) / prior
-        follow_share = ((probabilities * follow_prior / prior).sum() + 0.5) / (probabilities.sum() + 1)
-        push_share = (probabilities[is_push].sum() + 0.5) / (probabilities.sum() + 1)
-    return probabilities
