@@ -125,7 +125,14 @@ def note_features(ratings: "fastmc.Ratings", attributes: dict[str, Any], threads
         output.record(features=[use._asdict() for use in uses])
 
 
-def save_model(model: "PlainEstimator", path: Path, history: bool, output: FileOutput, lists: bool = False) -> None:
+def save_model(
+    model: "PlainEstimator",
+    path: Path,
+    history: bool,
+    output: FileOutput,
+    lists: bool = False,
+    scheduler: str | None = None,
+) -> None:
     model.n_jobs = None  # --threads applies to this run, so it is not saved
-    model.save(path, history=history, lists=lists, overwrite=output.force)
+    model.save(path, history=history, lists=lists, client=scheduler, overwrite=output.force)
     output.note_written(path)

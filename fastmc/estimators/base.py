@@ -6,8 +6,9 @@ from typing import Any, Generic, TypeVar
 import pandas as pd
 
 from fastmc.data.encoding import FeatureUse
+from fastmc.data.ratings import Ratings
 from fastmc.data.scale import Scale
-from fastmc.errors import check_flag
+from fastmc.errors import InputError, check_flag
 from fastmc.factors.model import Model
 from fastmc.factors.serialization.diverged import spoiled_error
 from fastmc.ranking.rankable import RankableModel
@@ -98,3 +99,8 @@ class FactorEstimator(ModelEstimator[Model]):
     def item_factors_(self) -> pd.DataFrame:
         """Each item's bias and mean factors, group offsets included."""
         return self.sound_model_.items.factor_frame()
+
+
+def check_is_stored(ratings: Any, client: Any) -> None:
+    if client is not None and not (isinstance(ratings, Ratings) and ratings.by_user.is_stored):
+        raise InputError("A cluster's workers read the ratings from a store. Make one with fastmc.prepare.")

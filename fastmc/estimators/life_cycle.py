@@ -22,6 +22,7 @@ from fastmc.io.writers.outputs import check_output
 from fastmc.ranking.rankable import RankableModel
 from fastmc.runtime.locations import FilePath
 from fastmc.runtime.workers import Workers
+from fastmc.sharding.dask_workers import workers_for
 
 
 class LifeCycleMixin(ModelEstimator[Fitted]):
@@ -68,7 +69,9 @@ class LifeCycleMixin(ModelEstimator[Fitted]):
             folded.model_ = fold(model, ratings, attributes, allow_unknown, workers)
         return folded
 
-    def save(self, path: FilePath, *, history: bool = True, lists: bool = False, overwrite: bool = False) -> None:
+    def save(
+        self, path: FilePath, *, history: bool = True, lists: bool = False, client: Any = None, overwrite: bool = False
+    ) -> None:
         """Write the model to one file, whole or not at all.
 
         Parameters
@@ -80,6 +83,8 @@ class LifeCycleMixin(ModelEstimator[Fitted]):
         lists
             Build what lists need now, if no call has yet, so that the loaded model recommends without a wait.
             A model of a store on object storage always does, since building it later would download the store.
+        client
+            A Dask Client, or a scheduler's address. If what lists need must be built from a store, its workers do so.
         overwrite
             Also replace a file that is not a model.
         """
@@ -87,9 +92,9 @@ class LifeCycleMixin(ModelEstimator[Fitted]):
         check_flag("history", history)
         check_flag("lists", lists)
         check_output(path, MODEL, overwrite)
-        with Workers(self.n_jobs) as workers:
-            # A file without history always holds a pick model, and builds its own.
-            if history and (lists or is_on_object_storage(model.history)):
+        holds_lists = lists or not history or is_on_object_storage(model.history)
+        with workers_for(client if holds_lists else None, self.n_jobs) as workers:
+            if holds_lists and history:  # a file without history builds a pick model of its own
                 model.picks.model(workers)
             save_model(path, model, parameters_of(self), history, workers)
 

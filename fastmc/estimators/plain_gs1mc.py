@@ -12,6 +12,7 @@ from fastmc.data.conversion import as_ratings
 from fastmc.data.ratings import Ratings
 from fastmc.data.scale import Scale
 from fastmc.errors import ArgumentError, InputError, check_choice, check_flag, check_seed, check_whole, shown
+from fastmc.estimators.base import check_is_stored
 from fastmc.estimators.life_cycle import LifeCycleMixin, attribute_tables
 from fastmc.estimators.predicting import PredictMixin
 from fastmc.estimators.recommending import RecommendMixin
@@ -114,8 +115,7 @@ class PlainGS1MC(PredictMixin, RecommendMixin[Model], LifeCycleMixin[Model]):
         check_flag("allow_shrink", allow_shrink)
         if progress is not None and not callable(progress):
             raise InputError(f"progress must be a function that takes each sweep, not {shown(progress)}.")
-        if client is not None and not (isinstance(X, Ratings) and X.by_user.is_stored):
-            raise InputError("A cluster's workers read the ratings from a store. Make one with fastmc.prepare.")
+        check_is_stored(X, client)
 
         with workers_for(client, self.n_jobs) as workers:
             ratings = as_ratings(X, y, Request(TRIPLE) if older is None else older.conventions.request(), workers)

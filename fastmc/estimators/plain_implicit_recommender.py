@@ -11,9 +11,10 @@ from fastmc.data.conventions import ClickConventions
 from fastmc.data.conversion import as_ratings
 from fastmc.data.meaning import Meaning
 from fastmc.errors import check_seed
+from fastmc.estimators.base import check_is_stored
 from fastmc.estimators.life_cycle import LifeCycleMixin, attribute_tables
 from fastmc.estimators.recommending import RecommendMixin
-from fastmc.runtime.workers import Workers
+from fastmc.sharding.dask_workers import workers_for
 
 
 class PlainImplicitRecommender(RecommendMixin[ClickModel], LifeCycleMixin[ClickModel]):
@@ -33,6 +34,7 @@ class PlainImplicitRecommender(RecommendMixin[ClickModel], LifeCycleMixin[ClickM
         item_groups: Any = None,
         user_features: Any = None,
         item_features: Any = None,
+        client: Any = None,
         allow_unknown: bool = False,
     ) -> Self:
         """Fit the model.
@@ -49,6 +51,8 @@ class PlainImplicitRecommender(RecommendMixin[ClickModel], LifeCycleMixin[ClickM
         user_features, item_features
             A frame by id, of numbers, dates, embeddings, categories or lists of tags. An id that has features and
             no clicks is served by them. `features_` then says how each was taken.
+        client
+            A Dask Client, or a scheduler's address, whose workers read a store's clicks and build the model.
         allow_unknown
             Accept groups and features that know none of the ids.
 
@@ -58,7 +62,8 @@ class PlainImplicitRecommender(RecommendMixin[ClickModel], LifeCycleMixin[ClickM
         """
         allow_unknown = self._allows_unknown(allow_unknown)
         seed = check_seed(self.random_state)
-        with Workers(self.n_jobs) as workers:
+        check_is_stored(X, client)
+        with workers_for(client, self.n_jobs) as workers:
             clicks = as_ratings(X, y, Request(PAIR, meaning=Meaning(is_implicit=True)), workers)
             given = {"user": (user_groups, user_features), "item": (item_groups, item_features)}
             attributes = attribute_tables(given, ClickConventions.of(clicks), None, workers)

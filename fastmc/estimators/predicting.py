@@ -9,7 +9,7 @@ from fastmc._typing import KINDS, Array, Kind
 from fastmc.errors import InputError, check_choice
 from fastmc.estimators import parquet_parts
 from fastmc.estimators.base import FactorEstimator
-from fastmc.estimators.predictions import check_interval, prediction_frame
+from fastmc.estimators.predictions import checked_interval, prediction_frame
 from fastmc.estimators.score_tables import score_table
 from fastmc.io.queries import read_pairs, read_rated_pairs
 from fastmc.runtime.locations import FilePath
@@ -79,10 +79,10 @@ class PredictMixin(FactorEstimator):
             stars, expected_rating follows p_like.
         """
         model = self.sound_model_
-        check_interval(model, interval)
+        checked = checked_interval(model, interval)
         with Workers(self.n_jobs) as workers:
             users, items = read_pairs(X, model.conventions, workers)
-            return prediction_frame(model, users, items, workers, interval, self._allows_unknown(allow_unknown))
+            return prediction_frame(model, users, items, workers, checked, self._allows_unknown(allow_unknown))
 
     def predict_to_parquet(
         self,
@@ -115,8 +115,7 @@ class PredictMixin(FactorEstimator):
             The number of rows written.
         """
         model = self.sound_model_
-        check_interval(model, interval)
-        options = {"interval": interval, "allow_unknown": self._allows_unknown(allow_unknown)}
+        options = {"interval": checked_interval(model, interval), "allow_unknown": self._allows_unknown(allow_unknown)}
         with workers_for(client, self.n_jobs) as workers:
             return parquet_parts.write_predictions(model, X, options, folder, overwrite, workers)
 

@@ -2,7 +2,7 @@
 
 from numbers import Real
 from statistics import NormalDist
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,24 +12,30 @@ from fastmc.data.coding import Coded
 from fastmc.errors import ArgumentError, InputError, shown
 from fastmc.factors.model import Model
 from fastmc.factors.side import logits
-from fastmc.factors.uncertainty import logit_variances
+from fastmc.factors.uncertainty import VarianceRules, logit_variances, variance_rules
 from fastmc.kernels.factors.likelihood_terms import moderation, sigmoid
 from fastmc.runtime.workers import Workers, spans
 
 _PAIRS_IN_CACHE = 1 << 15
 
 
-def check_interval(model: Model, interval: Any) -> None:
+class Interval(NamedTuple):
+    probability: float
+    variance_rules: VarianceRules
+
+
+def checked_interval(model: Model, interval: Any) -> Interval | None:
     if interval is None:
-        return
+        return None
     if not isinstance(interval, Real) or not 0 < float(interval) < 1:
         raise ArgumentError("interval", f"must be a probability between 0 and 1, such as 0.9, not {shown(interval)}.")
     if not model.has_variances:
         raise InputError(f'solver="{model.solver}" keeps no uncertainty. Fit with the default solver.')
+    return Interval(float(interval), variance_rules(model))
 
 
 def prediction_frame(
-    model: Model, users: Coded, items: Coded, workers: Workers, interval: float | None, allow_unknown: bool
+    model: Model, users: Coded, items: Coded, workers: Workers, interval: Interval | None, allow_unknown: bool
 ) -> pd.DataFrame:
     """The rows of `predict_frame` for these pairs."""
     user_rows, item_rows = model.pair_rows(users, items, allow_unknown)
@@ -62,12 +68,12 @@ def _expected_ratings(model: Model, user_rows: Array, item_rows: Array, p_like: 
 
 
 def _interval_columns(
-    model: Model, user_rows: Array, item_rows: Array, p_like: Array, interval: float
+    model: Model, user_rows: Array, item_rows: Array, p_like: Array, interval: Interval
 ) -> dict[str, Array]:
-    variances = logit_variances(model, user_rows, item_rows)
+    variances = logit_variances(model, interval.variance_rules, user_rows, item_rows)
     means = np.log(p_like / (1 - p_like)) / moderation(variances)  # so that the mean of σ(logit) is P(like)
     deviations = np.sqrt(variances)
-    margins = NormalDist().inv_cdf((1 + interval) / 2) * deviations
+    margins = NormalDist().inv_cdf((1 + interval.probability) / 2) * deviations
     # P(like) is moderated towards ½, so it can lie outside a narrow interval. That interval is widened to hold it.
     return {
         "p_low": np.minimum(sigmoid(means - margins), p_like),

@@ -29,6 +29,7 @@ from fastmc.picks.events import Events
 from fastmc.picks.features import Features, with_attributes
 from fastmc.picks.holder import Picks
 from fastmc.runtime.workers import Workers, spans
+from fastmc.sharding.dask_workers import sharded
 
 _PAIRS_PER_TASK = 1 << 15
 
@@ -119,7 +120,7 @@ class Model:
             return known
         history = self.history
         assert history is not None
-        return cached(self, "pattern", lambda: Pattern.of(history, history.transposed(workers), self.seed, workers))
+        return cached(self, "pattern", lambda: _pattern_of(history, self.seed, workers))
 
     def basis(self, workers: Workers) -> FittedBasis:
         if self.fold_state is not None:
@@ -183,6 +184,13 @@ class Model:
 
     def finish_fold_in(self, refitted: Mapping[Kind, RatedRows], workers: Workers) -> None:
         """Update what a model holds beside its factors, after these rows were refitted. This one holds nothing."""
+
+
+def _pattern_of(by_user: ReadableRows, seed: int, workers: Workers) -> Pattern:
+    by_item = by_user.transposed(workers)
+    if by_user.n_rows >= by_item.n_rows:
+        by_user, by_item = sharded(by_user, by_item, workers)
+    return Pattern.of(by_user, by_item, seed, workers).fetched()
 
 
 def _extended(population: Population, id_arrays: list[Array]) -> Population:

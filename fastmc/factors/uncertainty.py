@@ -57,9 +57,16 @@ class _VarianceRule(NamedTuple):
         return np.asarray(variances + self.added)
 
 
-def logit_variances(model: Model, user_rows: Array, item_rows: Array) -> Array:
+VarianceRules = tuple[_VarianceRule, _VarianceRule]
+
+
+def variance_rules(model: Model) -> VarianceRules:
+    """They depend on all of the model's users."""
+    return cached(model, "variance rules", lambda: _variance_rules(model))
+
+
+def logit_variances(model: Model, rules: VarianceRules, user_rows: Array, item_rows: Array) -> Array:
     """For each pair of rows."""
-    rules = cached(model, "variance rules", lambda: _variance_rules(model))
     variances = np.empty(len(user_rows))
     for span in spans(len(variances), _PAIRS_AT_ONCE):
         users = model.users.side.take(user_rows[span])
@@ -67,7 +74,7 @@ def logit_variances(model: Model, user_rows: Array, item_rows: Array) -> Array:
     return variances
 
 
-def _variance_rules(model: Model) -> tuple[_VarianceRule, _VarianceRule]:
+def _variance_rules(model: Model) -> VarianceRules:
     """The usual rule, and a floor for rows with few ratings: their whole posterior in the factors that were found."""
     threshold, strengths = _threshold_and_strengths(model)
     is_found = _soft_step(strengths, _FOUND)

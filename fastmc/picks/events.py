@@ -1,18 +1,24 @@
 """Who picked what, when, and how often."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from fastmc._typing import Array
 from fastmc.data.array_ops import offsets
-from fastmc.data.rows import ReadableRows
+from fastmc.data.rows import ReadableRows, SparseRows
 from fastmc.kernels.arrays import read_only
 from fastmc.kernels.picks.timelines import latest_cells
+from fastmc.runtime.workers import Workers, even_spans
 
 _REPEAT_WEIGHT = 0.5  # a pick weighs 1 + this × ln(repeats); more would let one habit fill a user's list
 _SAMPLED_PICKS = 1 << 15  # enough to tell what kind of times a table has
+
+# A sum over a large table is cut into runs of blocks. More would keep more threads busy, but each has its own sums.
+_MOST_RUNS = 8
+_FEWEST_BLOCKS_PER_RUN = 16
 
 
 class CellTimes(Protocol):
@@ -61,6 +67,18 @@ class Histories(NamedTuple):
         return Histories(indptr, self.items[keep], times, weights)
 
 
+BlockSum = Callable[[Iterable[Histories]], Array]  # adds up something over some blocks of users
+
+
+class _ListedTimes(NamedTuple):
+    """The times of rows in memory."""
+
+    values: Array
+
+    def numbers(self, rows: ReadableRows, cells: slice | Array = slice(None)) -> Array:
+        return np.asarray(self.values[cells])
+
+
 @dataclass(frozen=True)
 class Events:
     """A table of picks by user, in memory or in a store. Each row is in ascending order, and has each item once."""
@@ -80,15 +98,18 @@ class Events:
 
     def histories(self, users: Array) -> Histories:
         """The picks of these users. A user past the end has none."""
-        exists = users < self.n_users
-        if len(users) and exists.all() and (np.diff(users.astype(np.int64)) == 1).all():
-            return self.block(slice(int(users[0]), int(users[-1]) + 1))
-        lengths = np.zeros(len(users), np.int64)
-        starts = self.rows.indptr[users[exists]]
-        lengths[exists] = self.rows.indptr[users[exists] + 1] - starts
-        indptr = offsets(lengths)
-        cells = np.repeat(starts - indptr[:-1][exists], lengths[exists]) + np.arange(indptr[-1])
-        return self._histories(indptr, cells)
+        return self._histories(*self._places_of(users))
+
+    def take(self, users: Array) -> "Events":
+        """The same picks as a table in memory, with a row for each of these users."""
+        indptr, cells = self._places_of(users)
+        items, codes = (np.require(array, requirements="W") for array in self.rows.cells(cells))
+        times = None if self.times is None else _ListedTimes(self.times.numbers(self.rows, cells))
+        return replace(self, rows=SparseRows(indptr, items, codes, self.n_items), times=times)
+
+    def added_up(self, function: BlockSum, workers: Workers) -> Array:
+        """The result of `function` for all the users."""
+        return sum_over_blocks(function, self.block, self.rows.blocks, workers)
 
     def sample(self) -> Histories:
         """The picks of some evenly spaced users, who all have picks."""
@@ -97,8 +118,17 @@ class Events:
 
     def block(self, users: slice) -> Histories:
         """The picks of consecutive users, without a copy of their items."""
-        bounds = self.rows.bounds(users)
-        return self._histories(bounds - bounds[0], slice(int(bounds[0]), int(bounds[-1])))
+        return self._histories(*self.rows.places_of(users))
+
+    def _places_of(self, users: Array) -> tuple[Array, slice | Array]:
+        exists = users < self.n_users
+        if len(users) and exists.all() and (np.diff(users.astype(np.int64)) == 1).all():
+            return self.rows.places_of(slice(int(users[0]), int(users[-1]) + 1))
+        lengths = np.zeros(len(users), np.int64)
+        starts = self.rows.indptr[users[exists]]
+        lengths[exists] = self.rows.indptr[users[exists] + 1] - starts
+        indptr = offsets(lengths)
+        return indptr, np.repeat(starts - indptr[:-1][exists], lengths[exists]) + np.arange(indptr[-1])
 
     def _histories(self, indptr: Array, cells: slice | Array) -> Histories:
         items, codes = self.rows.cells(cells)
@@ -108,3 +138,11 @@ class Events:
             repeats = np.maximum(self.code_counts[codes], 1, dtype=np.float32)
             weights = 1 + np.float32(_REPEAT_WEIGHT) * np.log(repeats)
         return Histories(indptr, items, times, weights)
+
+
+def sum_over_blocks(
+    function: BlockSum, read: Callable[[slice], Histories], blocks: list[slice], workers: Workers
+) -> Array:
+    n_runs = int(np.clip(len(blocks) // _FEWEST_BLOCKS_PER_RUN, 1, _MOST_RUNS))
+    first, *others = workers.map(lambda run: function(map(read, blocks[run])), even_spans(len(blocks), n_runs))
+    return sum(others, first)

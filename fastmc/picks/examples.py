@@ -12,7 +12,7 @@ from fastmc.kernels.ranking.group_scratch import ItemsOfQueries
 from fastmc.kernels.ranking.scoring import Scoring
 from fastmc.kernels.ranking.selection import Search
 from fastmc.picks.events import Histories
-from fastmc.picks.graphs import GraphSource, item_space
+from fastmc.picks.graph_source import GraphSource, item_space
 from fastmc.picks.inner_split import InnerSplit
 from fastmc.picks.pick_model import PickModel
 from fastmc.picks.search import best_items

@@ -1,8 +1,9 @@
 """The two graphs of items: picked by the same users, and picked close together in time."""
 
 import queue
-from abc import ABC, abstractmethod
-from collections.abc import Callable
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
@@ -10,21 +11,22 @@ from fastmc._typing import Array
 from fastmc.data.array_ops import offsets
 from fastmc.data.rows import ReadableRows, SparseRows
 from fastmc.kernels.arrays import read_only
-from fastmc.kernels.picks.edge_terms import ItemSpace, weighted_edges
 from fastmc.kernels.picks.neighbours import (
     MAX_ADDITIONS,
     NewRows,
     PlainRows,
     RowChoice,
     RowScratch,
+    UsersOfItems,
     WeightedUsers,
+    choose_steps,
     nearby_pick_rows,
     shared_user_rows,
 )
-from fastmc.kernels.ranking.edge_sums import Graph
+from fastmc.picks.graph_source import EdgeValues, GraphSource, ItemEdges
 from fastmc.picks.table import PickTable
 from fastmc.runtime.memory import check_memory
-from fastmc.runtime.workers import Workers, spans
+from fastmc.runtime.workers import Workers, spans, spans_of_size
 
 # More edges give slightly better lists, and cost time and memory in proportion.
 _EDGE_FACTOR = 0.15  # a row has this × items^0.7 edges, within the range
@@ -44,68 +46,56 @@ _CHEAP_ADDITIONS = 3e8  # any table may take so many
 
 _KEY_POWER = 0.9  # of the damping by which edges compete; 0 would keep only those to popular items
 _ITEMS_PER_TASK = 512
+_PICKS_PER_TASK = 1 << 22  # of its items; a store may have to copy them
 _TASKS_PER_THREAD = 8  # the results of so many wait in memory before they are joined
 
+_RowKernel = Callable[[RowChoice, RowScratch, NewRows], None]
 
-class GraphSource(ABC):
-    """Builds any rows of one graph."""
 
-    is_in_time: bool
-    channels: slice  # those of the model that this graph serves
+class KernelSource(GraphSource):
+    """Builds the rows on this machine's threads."""
 
     def __init__(self, table: PickTable, most_edges: int, min_users: int) -> None:
-        self._n_items = len(table.item_counts)
+        self._table = table
         self._limits = _edge_limits(table.item_counts * (table.item_counts >= min_users), most_edges)
         self._key_scales = table.dampings ** np.float32(_KEY_POWER)
         self._min_users = min_users
 
-    def raw_rows(self, items: Array, workers: Workers) -> NewRows:
-        """The edges of these ascending items with their sums, in a graph whose other rows are empty."""
-        indptr, columns, (sums,) = self._joined_rows(items, lambda _, rows: [rows.sums], [(2,)], workers)
-        return NewRows(indptr, columns, sums)
-
-    def weighted_rows(self, items: Array, space: ItemSpace, weights: Array, workers: Workers) -> list[Graph]:
-        """The same edges with their values, in a graph for each row of `weights`."""
-        weights = np.ascontiguousarray(weights, np.float32)
-
-        def values_of(task_items: Array, rows: NewRows) -> list[Array]:
-            values = np.empty((len(weights), len(rows.columns)), np.float32)
-            weighted_edges(task_items, rows, self.is_in_time, space, weights, values)
-            return list(values)
-
-        indptr, columns, channels = self._joined_rows(items, values_of, [()] * len(weights), workers)
-        return [Graph(indptr, columns, values) for values in channels]
-
     @abstractmethod
-    def _build(self, choice: RowChoice, scratch: RowScratch, out: NewRows) -> None:
-        """Run the graph's kernel."""
+    def _kernel(self) -> _RowKernel: ...
 
-    def _joined_rows(
-        self,
-        items: Array,
-        values_of: Callable[[Array, NewRows], list[Array]],
-        shapes: list[tuple[int, ...]],
-        workers: Workers,
-    ) -> tuple[Array, Array, list[Array]]:
-        """Build the rows on threads. `values_of` gives arrays with an entry of one of these `shapes` for each edge."""
+    def edges(self, items: Array, values: EdgeValues, workers: Workers) -> ItemEdges:
+        return self._edges(self._kernel(), items, values, workers)
+
+    def edges_in_batches(self, items: Array, values: EdgeValues, most_picks: int, workers: Workers) -> ItemEdges:
+        """The same result, with only about `most_picks` of a store's picks in this process at once."""
+        return self.edges(items, values, workers)
+
+    def _tasks(self, items: Array) -> list[Array]:
         items = items[self._limits[items] > 0].astype(np.uint32)
-        most_edges = int(self._limits[items].sum())
-        check_memory(most_edges * 4 * (1 + len(shapes)), f"A graph of {len(items):,} items", "Use a larger machine.")
-        arrays = [np.empty(most_edges, np.uint32), *(np.empty((most_edges, *shape), np.float32) for shape in shapes)]
-        counts = np.zeros(self._n_items, np.int64)
-        free_scratch: queue.SimpleQueue[RowScratch] = queue.SimpleQueue()
-        tasks = spans(len(items), _ITEMS_PER_TASK)
-        for _ in range(min(workers.count, len(tasks))):
-            free_scratch.put(RowScratch.of(self._n_items))
+        sizes = np.maximum(self._table.item_counts[items], _PICKS_PER_TASK // _ITEMS_PER_TASK)
+        return [items[span] for span in spans_of_size(sizes, _PICKS_PER_TASK)]
 
-        def run(task: slice) -> list[Array]:
+    def _edges(self, kernel: _RowKernel, items: Array, values: EdgeValues, workers: Workers) -> ItemEdges:
+        most_edges = int(self._limits[items].sum())
+        job = f"A graph of {len(items):,} items"
+        check_memory(most_edges * 4 * (1 + len(values.shapes)), job, "Use a larger machine.")
+        arrays = [np.empty(most_edges, np.uint32)]
+        arrays += [np.empty((most_edges, *shape), np.float32) for shape in values.shapes]
+        counts = np.zeros(len(self._limits), np.int64)
+        free_scratch: queue.SimpleQueue[RowScratch] = queue.SimpleQueue()
+        tasks = self._tasks(items)
+        for _ in range(min(workers.count, len(tasks))):
+            free_scratch.put(RowScratch.of(len(counts)))
+
+        def run(task: Array) -> list[Array]:
             scratch = free_scratch.get()
             try:
-                rows = self._rows(items[task], scratch)
+                rows = self._rows(kernel, task, scratch)
             finally:
                 free_scratch.put(scratch)
-            counts[items[task]] = np.diff(rows.indptr)
-            return [rows.columns, *values_of(items[task], rows)]
+            counts[task] = np.diff(rows.indptr)
+            return [rows.columns, *values.of_rows(task, rows)]
 
         n_edges = 0
         for wave in spans(len(tasks), _TASKS_PER_THREAD * workers.count):
@@ -114,37 +104,90 @@ class GraphSource(ABC):
                     array[n_edges : n_edges + len(part)] = part
                 n_edges += len(parts[0])
         # The rest of each array was never touched, so it takes no memory.
-        return offsets(counts), arrays[0][:n_edges], [array[:n_edges] for array in arrays[1:]]
+        return ItemEdges(offsets(counts), arrays[0][:n_edges], [array[:n_edges] for array in arrays[1:]])
 
-    def _rows(self, items: Array, scratch: RowScratch) -> NewRows:
+    def _rows(self, kernel: _RowKernel, items: Array, scratch: RowScratch) -> NewRows:
         limits = self._limits[items]
         room = int(limits.sum()) + 1
         out = NewRows(np.zeros(len(items) + 1, np.int64), np.empty(room, np.uint32), np.empty((room, 2), np.float32))
-        self._build(RowChoice(items, limits, self._key_scales, self._min_users), scratch, out)
+        kernel(RowChoice(items, limits, self._key_scales, self._min_users), scratch, out)
         n_edges = out.indptr[-1]
         return NewRows(out.indptr, out.columns[:n_edges], out.sums[:n_edges])
 
 
-class SharedUsers(GraphSource):
+class SharedUsers(KernelSource):
     """Joins items that the same users have picked."""
 
     is_in_time = False
-    channels = slice(0, 1)
 
     def __init__(self, table: PickTable, min_users: int) -> None:
         super().__init__(table, _edges_per_row(table), min_users)
-        self._users = WeightedUsers(*_plain(table.by_user), table.user_weights, _window(table))
-        self._by_item = _plain(table.by_item)
+        self._window = _window(table)
+        self._lengths = np.minimum(table.by_user.counts, self._window).astype(np.uint16)
 
-    def _build(self, choice: RowChoice, scratch: RowScratch, out: NewRows) -> None:
-        shared_user_rows(self._users, self._by_item, choice, scratch, out)
+    def edges_in_batches(self, items: Array, values: EdgeValues, most_picks: int, workers: Workers) -> ItemEdges:
+        """Each batch of items takes one pass through the store, which copies the histories that their rows sample."""
+        by_user = self._table.by_user
+        if by_user.n_cells <= most_picks or not by_user.is_stored:
+            return self.edges(items, values, workers)
+        parts = [
+            self._edges(partial(self._add_rows, _copied_rows(by_user, is_sampled, workers)), batch, values, workers)
+            for batch, is_sampled in self._batches(items, most_picks, workers)
+        ]
+        return ItemEdges.joined(parts)
+
+    def _kernel(self) -> _RowKernel:
+        return partial(self._add_rows, _plain(self._table.by_user))
+
+    def _add_rows(self, histories: PlainRows, choice: RowChoice, scratch: RowScratch, out: NewRows) -> None:
+        by_user = WeightedUsers(*histories, self._table.user_weights, self._window)
+        shared_user_rows(by_user, self._users_of(choice.items), choice, scratch, out)
+
+    def _users_of(self, items: Array) -> UsersOfItems:
+        """Only these items' part of a store is read."""
+        by_item = self._table.by_item
+        first = int(items[0])
+        stop = int(items[-1]) + 1
+        if by_item.is_stored and by_item.indptr[stop] - by_item.indptr[first] > 4 * _PICKS_PER_TASK:
+            part = by_item.take(items)
+            rows = np.arange(len(items))
+        else:
+            part = by_item.part(slice(first, stop))
+            rows = items - first
+        steps = np.empty(len(items), np.int64)
+        users = UsersOfItems(part.indptr[rows], part.indptr[rows + 1], read_only(part.columns), steps)
+        choose_steps(self._lengths, users)
+        return users
+
+    def _sampled_users(self, items: Array) -> Array:
+        starts, stops, users, steps = self._users_of(items)
+        sampled = np.unique(np.concatenate([users[slice(*cells)] for cells in zip(starts, stops, steps, strict=True)]))
+        self._table.by_item.release()
+        return np.asarray(sampled)
+
+    def _batches(self, items: Array, most_picks: int, workers: Workers) -> Iterator[tuple[Array, Array]]:
+        """Consecutive items, and a mask of the users that their rows sample."""
+        counts = self._table.by_user.counts
+        is_sampled = np.zeros(len(counts), bool)
+        first_item = 0
+        n_picks = 0
+        tasks = self._tasks(items)
+        for wave in spans(len(tasks), workers.count):
+            for task, users in zip(tasks[wave], workers.map(self._sampled_users, tasks[wave]), strict=True):
+                if n_picks > most_picks:
+                    yield items[(items >= first_item) & (items < task[0])], is_sampled
+                    is_sampled = np.zeros(len(counts), bool)
+                    first_item = task[0]
+                    n_picks = 0
+                n_picks += counts[users[~is_sampled[users]]].sum()
+                is_sampled[users] = True
+        yield items[items >= first_item], is_sampled
 
 
-class NearbyPicks(GraphSource):
+class NearbyPicks(KernelSource):
     """Joins an item to those that come soon after it, or shortly before it, in users' histories."""
 
     is_in_time = True
-    channels = slice(1, None)
 
     def __init__(self, table: PickTable, sequences: SparseRows, min_users: int, workers: Workers) -> None:
         """`sequences` has each user's latest items, the latest first."""
@@ -152,23 +195,22 @@ class NearbyPicks(GraphSource):
         self._sequences = sequences
         self._by_item = sequences.numbered().transposed(workers)
 
-    def _build(self, choice: RowChoice, scratch: RowScratch, out: NewRows) -> None:
-        nearby_pick_rows(_plain(self._sequences), _plain(self._by_item), self._by_item.codes, choice, scratch, out)
+    def _kernel(self) -> _RowKernel:
+        return partial(nearby_pick_rows, _plain(self._sequences), _plain(self._by_item), self._by_item.codes)
 
 
-def graph_sources(
-    table: PickTable, sequences: SparseRows | None, min_users: int, workers: Workers
-) -> list[GraphSource]:
-    """The second graph is there only if the picks have order, and so `sequences`."""
-    sources: list[GraphSource] = [SharedUsers(table, min_users)]
-    if sequences is not None:
-        sources.append(NearbyPicks(table, sequences, min_users, workers))
-    return sources
+def _copied_rows(rows: ReadableRows, is_kept: Array, workers: Workers) -> PlainRows:
+    """The marked rows of a store, in memory. The others are empty."""
+    indptr = offsets(rows.counts * is_kept)
+    columns = np.empty(indptr[-1], np.uint32)
 
+    def copy(block: slice) -> None:
+        part = rows.part(block)
+        columns[indptr[block.start] : indptr[block.stop]] = part.columns[is_kept[block].repeat(part.counts)]
+        rows.release()
 
-def item_space(vectors: Array, dampings: Array) -> ItemSpace:
-    norms = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
-    return ItemSpace(vectors, np.divide(1, norms, out=np.zeros_like(norms), where=norms > 1e-15), dampings)
+    workers.map(copy, [block for block in rows.blocks if indptr[block.start] < indptr[block.stop]])
+    return PlainRows(read_only(indptr), read_only(columns))
 
 
 def _edges_per_row(table: PickTable) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastmc._typing import Array
 from fastmc.data.array_ops import histogram
-from fastmc.data.rows import SparseRows
+from fastmc.data.rows import ReadableRows, SparseRows
 from fastmc.picks.events import Events, Histories
 from fastmc.picks.table import PickTable
 from fastmc.runtime.workers import Workers
@@ -65,10 +65,14 @@ class InnerSplit(NamedTuple):
     def targets(self) -> Histories:
         return self.whole.select(self.is_target)
 
+    def leaves_users_out(self, by_user: ReadableRows) -> bool:
+        """Whether the thinned table keeps its cells, and gives these users no weight instead."""
+        return len(self.whole.items) < _NEGLIGIBLE_SHARE * by_user.n_cells
+
     def thinned_table(self, table: PickTable, workers: Workers) -> PickTable:
         """The table without the targets."""
         by_user = table.by_user
-        if len(self.whole.items) < _NEGLIGIBLE_SHARE * by_user.n_cells:
+        if self.leaves_users_out(by_user):
             weights = table.user_weights.copy()
             weights[self.users] = 0
             counts = table.item_counts - histogram(self.whole.items, by_user.n_columns)

@@ -8,7 +8,7 @@ from fastmc._typing import Array, Kind
 from fastmc.kernels.arrays import aligned_copy
 from fastmc.linalg import inverse_root, sum_partners
 from fastmc.picks.events import Events
-from fastmc.picks.features import Features, feature_effects, predicted_vectors, rows_to_learn_from
+from fastmc.picks.features import FeatureRows, Features, feature_effects, predicted_vectors, rows_to_learn_from
 from fastmc.picks.pick_model import PickModel
 from fastmc.runtime.workers import Workers
 
@@ -40,11 +40,11 @@ def place_new_items(model: PickModel, features: Features) -> None:
         model.spectrum.vectors[rows] = predicted / model.count_scales[rows, None]
 
 
-def new_user_vectors(model: PickModel, features: Features, rows: Array) -> Array:
+def new_user_vectors(model: PickModel, features: "FeatureRows | None", rows: Array) -> Array:
     """The query vectors of users without picks: what is popular, and how their features differ from that."""
     vectors = np.tile(model.popularity_query, (len(rows), 1))
-    if "user" in features and "user" in model.feature_effects:
-        vectors += predicted_vectors(features["user"], rows, model.feature_effects["user"])
+    if features is not None and "user" in model.feature_effects:
+        vectors += predicted_vectors(features, rows, model.feature_effects["user"])
     return vectors
 
 

@@ -13,12 +13,13 @@ from fastmc.kernels.ranking.edge_sums import Graph
 from fastmc.linalg import inverse_root, sum_partners
 from fastmc.picks.events import Events
 from fastmc.picks.features import Features
-from fastmc.picks.graphs import graph_sources, item_space
+from fastmc.picks.graph_source import item_space
 from fastmc.picks.newcomers import place_new_items
 from fastmc.picks.pick_model import PickModel
-from fastmc.picks.sequences import lateness, latest_sequences
+from fastmc.picks.sequences import latest_sequences
 from fastmc.picks.spectrum import WIDTH
 from fastmc.picks.table import PickTable, item_dampings, user_weights
+from fastmc.picks.training_set import LocalTrainingSet, graph_sources
 from fastmc.runtime.workers import Workers
 
 FEWEST_USERS = 5  # in a model without history, nothing rests on fewer: it would nearly show one user's picks
@@ -29,7 +30,7 @@ _LEAST_GROWTH = 3  # picks; an item is placed again once it has doubled and gain
 def patched(model: PickModel, events: Events, features: Features, workers: Workers) -> PickModel:
     """A copy that has the items which are new in `events`, or have grown a lot, and today's trend."""
     if model.trend is not None and events.times is not None:
-        model = replace(model, time_factors=model.trend.factors(events))
+        model = replace(model, time_factors=model.trend.factors(events, workers))
     counts = events.rows.column_counts()
     old_counts = _lengthened(model.counts, events.n_items, 0)
     has_grown = counts >= np.where(old_counts > 0, old_counts + np.maximum(old_counts, _LEAST_GROWTH), 1)
@@ -117,15 +118,15 @@ def _vectors_from_users(
 
 def _with_edges(model: PickModel, events: Events, table: PickTable, items: Array, workers: Workers) -> PickModel:
     """Build again the rows of these items, and those of their neighbours, whose edges lead back to them."""
-    sequences = latest_sequences(events, workers) if model.has_order else None
+    picks = LocalTrainingSet(table, latest_sequences(events, workers) if model.has_order else None)
     space = item_space(model.spectrum.vectors, table.dampings)
     graphs: list[Graph] = []
-    for source in graph_sources(table, sequences, 1, workers):
+    for source in graph_sources(picks, 1, workers):
         rows = np.union1d(items, source.raw_rows(items, workers).columns)
         new_graphs = source.weighted_rows(rows, space, model.weights.edges[source.channels], workers)
         graphs += _with_rows(model.graphs[source.channels], rows, new_graphs)
-    if sequences is not None and model.trend is None:
-        model = replace(model, time_factors=lateness(sequences) ** np.float32(model.weights.lateness_power))
+    if picks.has_order and model.trend is None:
+        model = replace(model, time_factors=picks.lateness() ** np.float32(model.weights.lateness_power))
     return replace(model, graphs=graphs)
 
 

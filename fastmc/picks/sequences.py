@@ -34,22 +34,39 @@ _PRIOR_PICKS = 8  # an item starts with so many picks in the middle of a history
 
 def latest_sequences(events: Events, workers: Workers) -> SparseRows:
     """Each user's latest items, the latest first."""
-    counts = events.rows.counts
-    length = next((most for most in _LENGTHS if np.minimum(counts, most).sum() <= _MOST_CELLS), _LENGTHS[-1])
-    indptr = offsets(np.minimum(counts, length))
-    sequences = events.rows.blank(indptr, events.n_items, np.uint8)
-    sequences.codes[:] = 0
+    length = sequence_length(events)
+    sequences = blank_sequences(events, length)
 
     def fill(users: slice) -> None:
-        histories = events.block(users)
-        sequences.columns[indptr[users.start] : indptr[users.stop]] = histories.items[histories.latest(length)[1]]
+        sequences.part(users).columns[:] = latest_items(events.block(users), length)
 
     workers.map(fill, events.rows.blocks)
     return sequences
 
 
-def lateness(sequences: SparseRows) -> Array:
+def sequence_length(events: Events) -> int:
+    """The most items in a user's sequence."""
+    counts = events.rows.counts
+    return next((most for most in _LENGTHS if np.minimum(counts, most).sum() <= _MOST_CELLS), _LENGTHS[-1])
+
+
+def blank_sequences(events: Events, length: int) -> SparseRows:
+    sequences = events.rows.blank(offsets(np.minimum(events.rows.counts, length)), events.n_items, np.uint8)
+    sequences.codes[:] = 0
+    return sequences
+
+
+def latest_items(histories: Histories, length: int) -> Array:
+    return np.asarray(histories.items[histories.latest(length)[1]])
+
+
+def lateness(sums: Array) -> Array:
     """How late each item comes in its users' histories, where 1 is the average. New items tend to come late."""
+    return np.asarray((sums[:, 0] + _PRIOR_PICKS) / (sums[:, 1] + _PRIOR_PICKS), np.float32)
+
+
+def lateness_sums(sequences: SparseRows) -> Array:
+    """For each item, the sum of its picks' lateness, and their number."""
     sums = np.zeros(sequences.n_columns)
     for users in spans_of_size(sequences.counts, PIECE):
         part = sequences.part(users)
@@ -57,8 +74,7 @@ def lateness(sequences: SparseRows) -> Array:
         places = (part.indptr[1:].repeat(part.counts) - np.arange(part.n_cells)).astype(np.float32)  # 1 is the first
         # The cubes' differences give later places more weight, and average 1 in each history.
         sums += np.bincount(part.columns, (3 * places * (places - 1) + 1) / lengths**2, len(sums))
-    counts = histogram(sequences.columns, len(sums))
-    return np.asarray((sums + _PRIOR_PICKS) / (counts + _PRIOR_PICKS), np.float32)
+    return np.column_stack([sums, histogram(sequences.columns, len(sums))])
 
 
 def has_order(events: Events) -> bool:

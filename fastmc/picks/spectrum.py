@@ -6,10 +6,11 @@ import numpy as np
 import scipy
 
 from fastmc._typing import Array
-from fastmc.kernels.arrays import aligned_copy, aligned_empty, aligned_zeros
+from fastmc.kernels.arrays import aligned_copy, aligned_zeros
 from fastmc.linalg import inverse_root, leading_subspace, random_start, sum_partners, times, whitening
 from fastmc.picks.table import PickTable
 from fastmc.runtime.workers import Workers
+from fastmc.sharding.placement import empty_rows, summed_over_shards
 
 WIDTH = 64
 RANK = WIDTH - 1  # the last column stays 0 here, and carries popularity in a list's vectors
@@ -37,7 +38,7 @@ class Spectrum(NamedTuple):
         n_items = table.by_item.n_rows
         dampings = table.dampings
         core = _core_items(table.item_counts)
-        users = aligned_empty(table.by_user.n_rows, WIDTH)
+        users = empty_rows(table.by_user, WIDTH)
         items = aligned_zeros(n_items, WIDTH)
 
         def to_users(basis: Array, scales: Array) -> Array:
@@ -63,7 +64,8 @@ class Spectrum(NamedTuple):
         eigenvalues[_rank(table) :] = 0
         to_orthonormal = to_orthonormal * (eigenvalues > 0)
         if min_users > 1:
-            to_orthonormal = to_orthonormal @ _safe_projection(times(users, to_orthonormal, workers))
+            n_components = int(np.count_nonzero(eigenvalues))
+            to_orthonormal = to_orthonormal @ _safe_projection(times(users, to_orthonormal, workers), n_components)
         users *= root_weights[:, None]
         sum_partners(table.by_item, users, workers, dampings, out=items)
         vectors = times(items, to_orthonormal, workers, out=items)
@@ -82,16 +84,22 @@ def _core_items(counts: Array) -> Array | slice:
     return np.sort(np.argsort(-counts, kind="stable")[:_CORE_ITEMS])
 
 
-def _safe_projection(users: Array) -> Array:
+def _safe_projection(users: Array, n_components: int) -> Array:
     """A matrix that takes from the items' vectors all that users of high leverage have added to them.
 
     `users` are the left singular vectors. The first component stays whole, as it only tells popularity.
     """
-    tastes = slice(1, np.count_nonzero(users.any(axis=0)))
-    leverages = np.einsum("ij,ij->i", users[:, tastes], users[:, tastes])
-    exposed = users[leverages > _MOST_LEVERAGE, tastes]
+    tastes = slice(1, n_components)
+    exposure = _gram_of_exposed_users(users[:, tastes])
     projection = np.eye(WIDTH)
-    if len(exposed):
-        safe = scipy.linalg.null_space(exposed.astype(np.float64))
+    if exposure.any():
+        safe = scipy.linalg.null_space(exposure)
         projection[tastes, tastes] = safe @ safe.T
     return projection
+
+
+@summed_over_shards
+def _gram_of_exposed_users(users: Array) -> Array:
+    leverages = np.einsum("ij,ij->i", users, users)
+    exposed = users[leverages > _MOST_LEVERAGE].astype(np.float64)
+    return np.asarray(exposed.T @ exposed)

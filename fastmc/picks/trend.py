@@ -1,6 +1,8 @@
 """What is rising: a factor for each item, from the share of its picks that are recent."""
 
 import math
+from collections.abc import Iterable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +12,8 @@ from fastmc.data.array_ops import histogram
 from fastmc.data.times import SAMPLED_TIMES, present
 from fastmc.kernels.arrays import aligned_copy, aligned_zeros, read_only
 from fastmc.kernels.picks.timelines import N_DECAY_RATES, add_decayed_counts
-from fastmc.picks.events import Events
+from fastmc.picks.events import Events, Histories
+from fastmc.runtime.workers import Workers
 
 # The latest picks are held out to choose the half-life and the power. More would look further ahead than a list must.
 _HELD_OUT_SHARE = 0.01
@@ -30,7 +33,7 @@ class Trend(NamedTuple):
     power: float
 
     @classmethod
-    def learned_from(cls, events: Events) -> "Trend | None":
+    def learned_from(cls, events: Events, workers: Workers) -> "Trend | None":
         """None unless the times are on one clock for all users, and recent picks foretell the next ones."""
         if events.times is None or not _has_dates(events):
             return None
@@ -47,39 +50,49 @@ class Trend(NamedTuple):
         rates = math.log(2) / np.geomspace(shortest, max(shortest, now - _quantile(times, 0.1)), N_DECAY_RATES)
         if not 1e-30 < rates.min() <= rates.max() < 1e30:
             return None
-        gain, rate, power = _best_trend(events, cut, rates)
+        gain, rate, power = _best_trend(events, cut, rates, workers)
         return cls(rate, _POWER_SHARE * min(power, _LARGEST_POWER)) if gain > _LEAST_GAIN and power > 0 else None
 
-    def factors(self, events: Events) -> Array:
+    def factors(self, events: Events, workers: Workers) -> Array:
         """Each item's factor, at the time of the latest picks."""
-        rates = aligned_copy(np.full(N_DECAY_RATES, self.rate))
         now = present(_sampled_times(events))
-        decayed = aligned_zeros(events.n_items, N_DECAY_RATES)
-        counts = np.zeros(events.n_items, np.int64)
-        for users in events.rows.blocks:
-            block = events.block(users)
-            add_decayed_counts(read_only(block.items), np.minimum(block.times_or_zeros, now), now, rates, decayed)
-            counts += histogram(block.items, events.n_items)
-        return np.asarray(_recency(decayed[:, 0], counts) ** self.power, np.float32)
+        decayed, counts = events.added_up(partial(_sums_up_to_now, events.n_items, now, self.rate), workers).T
+        return np.asarray(_recency(decayed, counts) ** self.power, np.float32)
 
 
-def _best_trend(events: Events, cut: float, rates: Array) -> tuple[float, float, float]:
-    """The gain, the rate and the power that foretell best which items are picked after the time `cut`."""
-    decayed = aligned_zeros(events.n_items, N_DECAY_RATES)
-    counts = np.zeros(events.n_items, np.int64)
-    later_counts = np.zeros(events.n_items, np.int64)
-    for users in events.rows.blocks:
-        block = events.block(users)
+def _sums_up_to_now(n_items: int, now: float, rate: float, blocks: Iterable[Histories]) -> Array:
+    """For each item, its decayed count and its count. A stray pick after `now` counts as one of that time."""
+    rates = aligned_copy(np.full(N_DECAY_RATES, rate))
+    decayed = aligned_zeros(n_items, N_DECAY_RATES)
+    counts = np.zeros(n_items, np.int64)
+    for block in blocks:
+        add_decayed_counts(read_only(block.items), np.minimum(block.times_or_zeros, now), now, rates, decayed)
+        counts += histogram(block.items, n_items)
+    return np.column_stack([decayed[:, 0], counts])
+
+
+def _sums_around_cut(n_items: int, cut: float, rates: Array, blocks: Iterable[Histories]) -> Array:
+    """For each item, its decayed count at the time `cut` for each rate, its count until then, and its count after."""
+    decayed = aligned_zeros(n_items, N_DECAY_RATES)
+    counts = np.zeros(n_items, np.int64)
+    later_counts = np.zeros(n_items, np.int64)
+    for block in blocks:
         times = block.times_or_zeros.copy()
         add_decayed_counts(read_only(block.items), times, cut, aligned_copy(rates), decayed)
-        counts += histogram(block.items[times <= cut], events.n_items)
-        later_counts += histogram(block.items[times > cut], events.n_items)
+        counts += histogram(block.items[times <= cut], n_items)
+        later_counts += histogram(block.items[times > cut], n_items)
+    return np.column_stack([decayed, counts, later_counts])
 
+
+def _best_trend(events: Events, cut: float, rates: Array, workers: Workers) -> tuple[float, float, float]:
+    """The gain, the rate and the power that foretell best which items are picked after the time `cut`."""
+    sums = events.added_up(partial(_sums_around_cut, events.n_items, cut, rates), workers)
+    counts, later_counts = sums[:, N_DECAY_RATES:].T
     items = np.argsort(-counts, kind="stable")[: min(_SAMPLED_ITEMS, np.count_nonzero(counts))]
     log_counts = np.log(counts[items] + 1.0)
     without_trend, _ = _log_linear_fit(log_counts[None], later_counts[items])
     results = []
-    for rate, recent in zip(rates, decayed[items].T, strict=True):
+    for rate, recent in zip(rates, sums[items, :N_DECAY_RATES].T, strict=True):
         covariates = np.array([log_counts, np.log(_recency(recent, counts[items]))])
         log_likelihood, coefficients = _log_linear_fit(covariates, later_counts[items])
         results.append((log_likelihood - without_trend, float(rate), float(coefficients[1])))

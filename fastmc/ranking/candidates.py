@@ -44,6 +44,12 @@ class ItemsByUser:
         rows = np.where(rows < 0, len(self.users), rows)
         return ItemsByQuery(self.items, rows.astype(np.uint32))
 
+    def of_users(self, user_ids: Array) -> "ItemsByUser":
+        """Only the rows of these distinct users."""
+        if len(self.users) == 0:
+            return self
+        return ItemsByUser(IdMap(user_ids), self.items_of(user_ids).to_sparse_rows())
+
 
 @dataclass(frozen=True)
 class Candidates:
@@ -86,6 +92,11 @@ class Candidates:
     @property
     def users_with_own_items(self) -> Array | None:
         return None if self.offered_pairs is None else self.offered_pairs.users.ids
+
+    def pairs_of(self, user_ids: Array) -> "Candidates":
+        """Only the pairs of these distinct users, and no limit on the items that holds for all."""
+        offered = None if self.offered_pairs is None else self.offered_pairs.of_users(user_ids)
+        return Candidates(None, self.excluded_pairs.of_users(user_ids), offered)
 
     def longest_list(self, n: int) -> int:
         """`n`, or less if no user has so many candidates."""

@@ -1,5 +1,6 @@
 """The scorers of a factor model, and the names by which `by=` chooses them."""
 
+import copy
 from typing import Literal, get_args
 
 import numpy as np
@@ -48,6 +49,11 @@ class LikeScorer(Scorer):
         if queries.user_factors is not None:
             return queries.user_factors[:, 0]
         return np.asarray(self._users.means[queries.rows])
+
+    def without_users(self) -> "LikeScorer":
+        scorer = copy.copy(self)
+        scorer._users = self._users.view(slice(0))
+        return scorer
 
 
 class PopularityScorer(Scorer):

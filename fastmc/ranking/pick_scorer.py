@@ -1,5 +1,7 @@
 """The scorer of the pick model."""
 
+import copy
+
 import numpy as np
 
 from fastmc._typing import Array
@@ -30,7 +32,7 @@ class PickScorer(Scorer):
         self.rule = rule
         self._model = picks.model(workers)
         self._events = picks.events
-        self._features = picks.features
+        self._user_features = picks.features.get("user")
         self.edge_scales = self._model.item_scales
 
     def item_vectors(self, rows: Array) -> Array:
@@ -44,9 +46,17 @@ class PickScorer(Scorer):
         histories = model.weighted(self._histories(queries))
         vectors = model.query_vectors(model.channel_sums(histories, workers))
         is_new = np.diff(histories.indptr) == 0
-        if is_new.any():
-            vectors[is_new] = new_user_vectors(model, self._features, queries.rows[is_new])
+        if is_new.any() and queries.user_features is None:
+            vectors[is_new] = new_user_vectors(model, self._user_features, queries.rows[is_new])
+        elif is_new.any():
+            vectors[is_new] = new_user_vectors(model, queries.user_features, np.flatnonzero(is_new))
         return vectors, histories
+
+    def without_users(self) -> "PickScorer":
+        scorer = copy.copy(self)
+        scorer._events = None
+        scorer._user_features = None
+        return scorer
 
     def reasons(self, queries: Queries, lists: TopLists, workers: Workers) -> Array:
         model = self._model

@@ -22,17 +22,17 @@ class Recommender:
     def __init__(
         self, model: RankableModel, scorer: Scorer, candidates: Candidates, workers: Workers, explains: bool = False
     ) -> None:
-        self._model = model
-        self._scorer = scorer
-        self._candidates = candidates
+        self.model = model
+        self.scorer = scorer
+        self.candidates = candidates
         self._ranker = TopNRanker(model, scorer, candidates.item_rows, workers)
-        self._explains = explains
+        self.explains = explains
 
     def request(self, user_ids: Array, user_rows: Array, n: int) -> "ListRequest":
         """Check that these users can get lists, before the first is made."""
-        if self._model.history is None:
-            check_excluded_pairs_cover_history(self._model, self._candidates.excluded_pairs, user_ids, user_rows)
-        return ListRequest(self, user_ids, user_rows, self._candidates.longest_list(n))
+        if self.model.history is None:
+            check_excluded_pairs_cover_history(self.model, self.candidates.excluded_pairs, user_ids, user_rows)
+        return ListRequest(self, user_ids, user_rows, self.candidates.longest_list(n))
 
     def top_lists(self, user_ids: Array, user_rows: Array, n: int, workers: Workers) -> TopLists:
         """The best `n` items for each of these users."""
@@ -40,15 +40,15 @@ class Recommender:
 
     def frame(self, user_ids: Array, user_rows: Array, n: int, workers: Workers) -> pd.DataFrame:
         """The same lists as a table."""
-        history = self._model.history
+        history = self.model.history
         if history is None or not history.is_stored:
             return self._frame(user_ids, user_rows, n, workers)
-        batches = within_memory([slice(0, len(user_rows))], self._model.users.counts[user_rows])
+        batches = within_memory([slice(0, len(user_rows))], self.model.users.counts[user_rows])
         frames = [self._frame(user_ids[batch], user_rows[batch], n, workers) for batch in batches]
         return frames[0] if len(frames) == 1 else pd.concat(frames, ignore_index=True)
 
     def _frame(self, user_ids: Array, user_rows: Array, n: int, workers: Workers) -> pd.DataFrame:
-        model = self._model
+        model = self.model
         queries = self._queries(user_ids, user_rows)
         lists = self._best_items(queries, n, workers)
         entries = ListEntries.of(lists)
@@ -61,24 +61,24 @@ class Recommender:
         }
         if isinstance(model, Model):
             columns["p_like"] = model.probabilities(entry_user_rows, entries.items, workers)
-            if self._scorer.rule == ScoreRule.LIKE_LOGIT:
+            if self.scorer.rule == ScoreRule.LIKE_LOGIT:
                 columns["score"] = columns["p_like"].copy()
         columns["unseen_user"] = model.users.counts[entry_user_rows] == 0
         columns["unseen_item"] = model.items.counts[entries.items] == 0
-        if self._explains:
-            reasons = self._scorer.reasons(queries, lists, workers)[lists.is_filled]
+        if self.explains:
+            reasons = self.scorer.reasons(queries, lists, workers)[lists.is_filled]
             columns["because"] = _ids_or_missing(model.items.ids.ids, reasons)
         return pd.DataFrame(columns, copy=False)
 
     def _queries(self, user_ids: Array, user_rows: Array) -> Queries:
-        history = self._model.history
+        history = self.model.history
         if history is None:  # the excluded pairs take its place
-            return Queries(user_ids, user_rows, self._candidates.excluded_pairs.items_of(user_ids))
+            return Queries(user_ids, user_rows, self.candidates.excluded_pairs.items_of(user_ids))
         return Queries(user_ids, user_rows, ItemsByQuery(*history.holding(user_rows)))
 
     def _best_items(self, queries: Queries, n: int, workers: Workers) -> TopLists:
-        excluded = self._candidates.excluded_pairs.items_of(queries.ids)
-        offered = self._candidates.offered_pairs
+        excluded = self.candidates.excluded_pairs.items_of(queries.ids)
+        offered = self.candidates.offered_pairs
         allowed = None if offered is None else offered.items_of(queries.ids)
         return self._ranker.top_lists(queries, n, workers, excluded, allowed)
 

@@ -12,6 +12,7 @@ from fastmc.kernels.ranking.edge_sums import WeightedHistories
 from fastmc.kernels.ranking.heaps import TopLists
 from fastmc.kernels.ranking.scoring import ScoreRule
 from fastmc.picks.events import Events
+from fastmc.picks.features import FeatureRows
 from fastmc.runtime.workers import Workers
 
 __all__ = ["ItemsByQuery", "Queries", "ScoreRule", "Scorer"]
@@ -40,6 +41,7 @@ class Queries(NamedTuple):
     seen: ItemsByQuery  # the items that each user has rated, which no list may hold
     events: Events | None = None  # a row for each query, if their histories are not the model's own
     user_factors: Array | None = None  # a row for each query, if their factors are not the model's own
+    user_features: "FeatureRows | None" = None  # the same for their features
 
 
 class Scorer(ABC):
@@ -74,6 +76,10 @@ class Scorer(ABC):
     def query_parts(self, queries: Queries, workers: Workers) -> tuple[Array, WeightedHistories]:
         """The queries' vectors, and the edges of item graphs that are added to their dot products. By default none."""
         return self.query_vectors(queries, workers), WeightedHistories.none(len(queries.rows))
+
+    def without_users(self) -> "Scorer":
+        """What to send to a cluster's workers. There, queries bring their own history, factors and features."""
+        return self
 
     def reasons(self, queries: Queries, lists: TopLists, workers: Workers) -> Array:
         """For each place of the lists, the row of the item in the query's history that counts most, or else -1."""

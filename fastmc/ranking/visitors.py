@@ -51,10 +51,10 @@ class VisitorRecommender(Recommender):
     ) -> None:
         super().__init__(model, scorer, candidates, workers, explains)
         self._known_users = model.users
-        self._model = visiting
+        self.model = visiting
 
     def _queries(self, user_ids: Array, user_rows: Array) -> Queries:
-        model = self._model
+        model = self.model
         events = model.events
         assert events is not None
         times = None

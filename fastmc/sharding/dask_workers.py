@@ -95,6 +95,11 @@ class DaskWorkers(Workers):
                 results.update(zip(wave, cluster.results(list(wave.values())), strict=True))
         return [results[number] for number in range(len(tasks))]
 
+    def task_size(self, total: int, most_in_flight: int) -> int:
+        """For `map_anywhere`: a size that gives each thread a task, and bounds what the scheduler holds at once."""
+        n_threads = len(self._threads())
+        return min(math.ceil(total / n_threads), most_in_flight // (n_threads * (1 + _WAVES_AHEAD)))
+
     def _threads(self) -> list[str]:
         """The address of each running worker, once for each of its threads."""
         return [address for address, count in self._cluster.running_workers().items() for _ in range(count)]

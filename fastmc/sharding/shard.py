@@ -45,6 +45,14 @@ class Shard:
                 self._n_steps = step
         return self
 
+    def receive(self, step: int, number: int, value: Any) -> "Shard":
+        """A step that only keeps a value."""
+        with self._lock:
+            if step > self._n_steps:
+                self._values[number] = value
+                self._n_steps = step
+        return self
+
     def answer(self, step: int, calls: list[Pieces], question: Pieces) -> Any:
         """The result of a call that changes nothing, after that step. It need not wait for the step's own task."""
         self.advance(step, calls)

@@ -42,6 +42,7 @@ class ShardGroup:
         self._cluster = cluster
         self._homes = homes
         self._shards = cluster.submit(Shard, homes, [(0,)] * len(homes))
+        self._exchanged: list[Future] = []  # held, so that a lost shard needs no work from the others
         self._n_steps = 0
         self._numbers = itertools.count()
         self._dropped: deque[int] = deque()
@@ -52,8 +53,8 @@ class ShardGroup:
 
     def close(self) -> None:
         """Free the workers' memory."""
-        for shard in self._shards:
-            shard.release()
+        for future in (*self._shards, *self._exchanged):
+            future.release()
 
     def send(self, *calls: Call) -> None:
         """Have the shards make a call. Give one call for all of them, or one for each."""
@@ -62,9 +63,18 @@ class ShardGroup:
 
     def keep(self, *calls: Call) -> Kept:
         """Like `send`, but the shards keep the results."""
-        kept = Kept(next(self._numbers))
-        weakref.finalize(kept, self._dropped.append, kept.number)
+        kept = self._new_value()
         self.send(*(partial(_keep_result, VALUES, kept.number, call) for call in calls))
+        return kept
+
+    def exchange(self, call: Call) -> Kept:
+        """Each shard keeps the list of all shards' results of a call that changes nothing. They do not come here."""
+        answers = self._answers([call])
+        self._exchanged += answers
+        kept = self._new_value()
+        self._n_steps += 1
+        steps = [(shard, self._n_steps, kept.number, answers) for shard in self._shards]
+        self._shards = self._cluster.submit(Shard.receive, self._homes, steps)
         return kept
 
     def ask(self, *calls: Call) -> list[Any]:
@@ -93,6 +103,11 @@ class ShardGroup:
         sums = [self._sum_of_slice(answers, number, n_slices) for number in range(n_slices)]
         del answers  # the workers may free them
         np.concatenate(self._cluster.results(sums), out=out)
+
+    def _new_value(self) -> Kept:
+        kept = Kept(next(self._numbers))
+        weakref.finalize(kept, self._dropped.append, kept.number)
+        return kept
 
     def _sum_of_slice(self, answers: list[Future], number: int, n_slices: int) -> Future:
         """A tree of tasks. Each slice is added up on other workers, so that all links carry about the same."""

@@ -12,12 +12,12 @@ class WorkerMemory:
     def __init__(self) -> None:
         from distributed import get_worker
 
-        self._limit = get_worker().memory_manager.memory_limit or psutil.virtual_memory().total
+        self.limit: int = get_worker().memory_manager.memory_limit or psutil.virtual_memory().total
 
     @property
     def is_crowded(self) -> bool:
-        return bool(psutil.Process().memory_info().rss > _CROWDED_SHARE * self._limit)
+        return bool(psutil.Process().memory_info().rss > _CROWDED_SHARE * self.limit)
 
     @property
     def is_full(self) -> bool:
-        return bool(psutil.Process().memory_info().rss > _FULL_SHARE * self._limit)
+        return bool(psutil.Process().memory_info().rss > _FULL_SHARE * self.limit)

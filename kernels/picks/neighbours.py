@@ -35,6 +35,15 @@ class WeightedUsers(NamedTuple):
     window: int  # a longer history adds only so many of its items to a row, since its cost is quadratic
 
 
+class UsersOfItems(NamedTuple):
+    """The users of the items whose rows are built. Those of an item lie from its start up to its stop."""
+
+    starts: Array
+    stops: Array
+    users: Array
+    steps: Array  # an item's row takes every so-many-th of its users
+
+
 class RowChoice(NamedTuple):
     """Which rows to build, and which of their edges to keep."""
 
@@ -76,18 +85,24 @@ class RowScratch(NamedTuple):
 
 
 @kernel
+def choose_steps(lengths: Array, by_item: UsersOfItems) -> None:
+    """Fill `by_item.steps`. `lengths` has the number of items that each user adds to a row."""
+    for row in range(len(by_item.steps)):
+        n_additions = 0
+        for user in by_item.users[by_item.starts[row] : by_item.stops[row]]:
+            n_additions += lengths[user]
+        by_item.steps[row] = 1 + n_additions // MAX_ADDITIONS
+
+
+@kernel
 def shared_user_rows(
-    by_user: WeightedUsers, by_item: PlainRows, choice: RowChoice, scratch: RowScratch, out: NewRows
+    by_user: WeightedUsers, by_item: UsersOfItems, choice: RowChoice, scratch: RowScratch, out: NewRows
 ) -> None:
     """The first sum of an edge is the total weight of the users who have both items."""
     for row in range(len(choice.items)):
         item = choice.items[row]
-        users = by_item.columns[by_item.indptr[item] : by_item.indptr[item + 1]]
-        n_additions = 0
-        for user in users:
-            n_additions += min(by_user.indptr[user + 1] - by_user.indptr[user], by_user.window)
-        step = 1 + n_additions // MAX_ADDITIONS
-
+        users = by_item.users[by_item.starts[row] : by_item.stops[row]]
+        step = by_item.steps[row]
         n_touched = _add_histories(by_user, users, step, item, scratch.sums[0], scratch.touched)
         if choice.min_users > 1:
             _count_histories(by_user, users, step, item, scratch.n_users)

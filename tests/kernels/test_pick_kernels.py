@@ -13,7 +13,8 @@ from fastmc.kernels.arrays import aligned_copy
 from fastmc.kernels.picks.edge_terms import add_candidate_terms
 from fastmc.kernels.picks.neighbours import PlainRows
 from fastmc.picks.events import Events
-from fastmc.picks.graphs import NearbyPicks, SharedUsers, item_space
+from fastmc.picks.graph_source import item_space
+from fastmc.picks.graphs import NearbyPicks, SharedUsers
 from fastmc.picks.sequences import channel_weights, latest_sequences
 from fastmc.picks.spectrum import Spectrum
 from fastmc.picks.table import PickTable
@@ -129,4 +130,4 @@ def test_a_trend_weighs_picks_by_their_age(seed):
     is_picked, times, events = random_table(seed)
     decayed = (is_picked * np.exp(-3 * (times[is_picked].max() - times))).sum(axis=0)
     recency = (decayed * is_picked.sum() / decayed.sum() + 5) / (is_picked.sum(axis=0) + 5)
-    assert_allclose(Trend(rate=3, power=0.7).factors(events), recency**0.7, rtol=1e-4)
+    assert_allclose(Trend(rate=3, power=0.7).factors(events, WORKERS), recency**0.7, rtol=1e-4)

@@ -200,6 +200,18 @@ def test_the_commands(run, client, folder, expected, store):
     assert "--parts" in run(f"recommend big.fastmc {scheduler}", status=2)[1]
 
 
+def test_the_command_fits_clicks(run, client, graded, tmp_path):
+    clicks = graded[:20_000].drop(columns="rating")
+    fastmc.prepare(clicks, tmp_path / "clicks", implicit=True)
+    with distributed.get_task_stream(client) as stream:
+        run(f"fit {tmp_path / 'clicks'} --implicit --scheduler {client.scheduler.address} --out clicks.fastmc")
+    assert stream.data
+    lists = fastmc.load("clicks.fastmc").recommend()
+    assert (lists.item == fastmc.ImplicitRecommender().fit(clicks).recommend().item).mean() > 0.99
+    with pytest.raises(InputError, match="from a store"):
+        fastmc.ImplicitRecommender().fit(clicks, client=client)
+
+
 def test_workers_know_the_ids_that_only_features_name(client, store, tmp_path):
     features = pd.DataFrame({"age": range(9000)})
     remote = GS1MC(max_iter=2).fit(store, user_features=features)

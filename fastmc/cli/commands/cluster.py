@@ -98,7 +98,7 @@ def cluster(
     if votes_out:
         output.write_table([model.vote_shares()], votes_out)
     if model_out:
-        save_model(model, model_out, history, output)
+        save_model(model, model_out, history, output, scheduler=large_fit.scheduler)
     if page.report:
         page.write(fastmc.report.cluster_page, files, output, model, ratings, **labels)
 

@@ -41,15 +41,16 @@ def fit(
     old_model = None if init is None else read_estimator(init)
     arguments: dict[str, Any] = {"allow_unknown": allow_unknown}
     if is_implicit:
-        refuse_options(large_fit, ONLY_FOR_RATINGS)
+        refuse_options(large_fit, ONLY_FOR_RATINGS, allowed=["scheduler"])
         if init is not None or allow_shrink:
             raise fastmc.InputError("A fit to implicit data always starts afresh. Leave out --init and --allow-shrink.")
+        arguments["client"] = large_fit.scheduler
     else:
         arguments |= {"init": old_model, "allow_shrink": allow_shrink, **large_fit.fit_arguments()}
     ratings = reading.read_ratings(files, threads, output, old_model)
     attributes = fitting.read_attributes(ratings, reading.encoding, threads)
     fit_model(model, ratings, output, **arguments, **attributes)
-    save_model(model, out, history, output, lists)
+    save_model(model, out, history, output, lists, large_fit.scheduler)
 
 
 COMMAND = Command(
