@@ -188,7 +188,9 @@ def test_a_model_refers_to_its_store(graded, folder, expected, tmp_path):
 
 def test_the_commands(run, client, folder, expected, store):
     scheduler = f"--scheduler {client.scheduler.address}"
-    run(f"fit {folder} {scheduler} --checkpoint run --out big.fastmc")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(MappedColumn, "__getitem__", None)  # the workers also build the pick model
+        run(f"fit {folder} {scheduler} --checkpoint run --lists --out big.fastmc")
     run(f"recommend big.fastmc --top 2 --parts lists/ {scheduler}")
     model = fastmc.load("big.fastmc")
     assert_same_model(model, expected, store)
@@ -214,10 +216,9 @@ def test_the_command_fits_clicks(run, client, graded, tmp_path):
 
 def test_workers_know_the_ids_that_only_features_name(client, store, tmp_path):
     features = pd.DataFrame({"age": range(9000)})
-    remote = GS1MC(max_iter=2).fit(store, user_features=features)
-    local = GS1MC(max_iter=2).fit(store, user_features=features)
-    remote.recommend_to_parquet(tmp_path / "lists", [0, 8999], client=client)
-    assert_frame_equal(pd.read_parquet(tmp_path / "lists"), local.recommend([0, 8999]))
+    model = GS1MC(max_iter=2).fit(store, user_features=features)
+    model.recommend_to_parquet(tmp_path / "lists", [0, 8999], client=client)
+    assert_frame_equal(pd.read_parquet(tmp_path / "lists"), model.recommend([0, 8999]))
 
 
 def test_the_detector_fits_its_model_on_the_cluster(run, client, graded, store, folder):
