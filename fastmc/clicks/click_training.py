@@ -14,7 +14,7 @@ from fastmc.data.conventions import ClickConventions
 from fastmc.data.ratings import Ratings
 from fastmc.data.rows import ReadableRows, SparseRows
 from fastmc.data.times import NO_TIME
-from fastmc.factors.folding.batch_checks import check_some_are_known, check_users_are_new
+from fastmc.factors.folding.batch_checks import check_room_for_batch, check_some_are_known, check_users_are_new
 from fastmc.factors.history import RatingList, Times, check_units, merged, next_times
 from fastmc.factors.population import RatedIds
 from fastmc.picks.features import Features, with_attributes
@@ -63,6 +63,7 @@ def fold_in_clicks(
 
     batch = RatingList.empty()
     if clicks is not None:
+        check_room_for_batch(clicks)
         batch = RatingList.of(clicks, users.ids, items.ids, count_codes(clicks.values))
         if not allow_unknown:
             check_some_are_known(model.users, model.items, clicks, batch)

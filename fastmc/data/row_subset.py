@@ -102,10 +102,10 @@ class RowSubset(LazyRows):
         first, last = self.marks.cells_of(np.array([start, stop - 1])).tolist()
         results = [np.empty(stop - start + 1, empty.dtype) for empty in read(slice(0, 0))]
         n_filled = 0
-        for start in range(first, last + 1, PIECE):
-            sources = read(slice(start, min(start + PIECE, last + 1)))
+        for piece_start in range(first, last + 1, PIECE):
+            sources = read(slice(piece_start, min(piece_start + PIECE, last + 1)))
             for source, result in zip(sources, results, strict=True):
-                n_copied = self.marks.copy_marked(source, start, result[n_filled:])
+                n_copied = self.marks.copy_marked(source, piece_start, result[n_filled:])
             n_filled += n_copied
         return [result[:-1] for result in results]  # the last entry was spare
 

@@ -17,10 +17,7 @@ from fastmc.data.rows import ReadableRows, SparseRows
 from fastmc.data.sorting import last_of_each_pair
 from fastmc.data.times import NO_TIME, SAMPLED_TIMES, comparable_times, present
 from fastmc.errors import InputError
-from fastmc.runtime.memory import check_memory
 from fastmc.runtime.workers import Workers
-
-_BYTES_PER_NEW_RATING = 120  # at the peak of a merge
 
 # Two times of one pair are in different units if the larger looks like a Unix time and is this many times the other.
 _LEAST_UNIX_TIME = 1e8
@@ -86,8 +83,6 @@ class RatingList(NamedTuple):
     @classmethod
     def of(cls, ratings: Ratings, users: IdMap, items: IdMap, levels: Array) -> "RatingList":
         """`levels` has one for each of the ratings' values. An unknown id gets the row after the last."""
-        job = f"Adding {len(ratings):,} ratings to a model"
-        check_memory(_BYTES_PER_NEW_RATING * len(ratings), job, "Fit a new model to a store of all the ratings.")
         by_user = ratings.by_user
         times = Times.of(ratings)
         return cls(

@@ -38,6 +38,9 @@ def assert_same_histories(stored, stored_times, loaded, loaded_times):
         assert_array_equal(actual.indptr, expected.indptr)
         for places in slice(None), slice(7, 900), np.arange(expected.n_cells)[::-37]:
             assert_array_equal(actual.cells(places), expected.cells(places))
+    span = slice(stored.n_rows - 40, stored.n_rows)
+    on_worker = pickle.loads(pickle.dumps(stored.opener(span)))()
+    assert_array_equal(on_worker.part(span).columns, loaded.part(span).columns)
     assert (stored_times is None) == (loaded_times is None)
     if loaded_times is not None:
         assert_array_equal(stored_times.numbers(stored), loaded_times.numbers(loaded))
@@ -105,3 +108,10 @@ def test_the_file_holds_only_the_new_ratings_and_follows_the_store(train, held_o
     with pytest.raises(fastmc.InputError, match="store="):
         orphan.fold_in(held_out)
     pd.testing.assert_frame_equal(fastmc.load(tmp_path / "model", store=moved).recommend(), lists)
+
+
+def test_more_new_ratings_than_memory_holds_are_refused(model, tables, monkeypatch):
+    monkeypatch.setattr("fastmc.runtime.memory._ALWAYS_FITS", 0)
+    monkeypatch.setattr("fastmc.runtime.memory.available_memory", lambda: 100_000)
+    with pytest.raises(MemoryError, match=r"Folding in 5,000 ratings needs .* init"):
+        model.fold_in(tables[False][0])

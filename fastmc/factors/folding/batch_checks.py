@@ -4,6 +4,15 @@ from fastmc.data.ratings import Ratings
 from fastmc.errors import InputError, shown
 from fastmc.factors.history import RatingList
 from fastmc.factors.id_matching import MANY_IDS, KnownIds, mismatch
+from fastmc.runtime.memory import check_memory
+
+_BYTES_PER_NEW_RATING = 130  # at the peak of a fold-in
+
+
+def check_room_for_batch(ratings: Ratings) -> None:
+    """The new ratings are copied into the model, even those of a store."""
+    way_out = "Fit a new model to a store of all the ratings, with this one as init."
+    check_memory(_BYTES_PER_NEW_RATING * len(ratings), f"Folding in {len(ratings):,} ratings", way_out)
 
 
 def check_some_are_known(users: KnownIds, items: KnownIds, ratings: Ratings, batch: RatingList) -> None:

@@ -17,7 +17,7 @@ from fastmc.data.ratings import Ratings
 from fastmc.data.rows import ReadableRows, SparseRows
 from fastmc.errors import InputError
 from fastmc.factors.fitted_basis import damped_vectors, sums_of_raters
-from fastmc.factors.folding.batch_checks import check_some_are_known, check_users_are_new
+from fastmc.factors.folding.batch_checks import check_room_for_batch, check_some_are_known, check_users_are_new
 from fastmc.factors.folding.online_update import OnlineItems
 from fastmc.factors.folding.refit_policy import due_items, is_milestone, with_earlier_raters
 from fastmc.factors.history import Merge, RatingList, Times, merged
@@ -48,6 +48,7 @@ def fold_in(
 
     batch = RatingList.empty()
     if ratings is not None:
+        check_room_for_batch(ratings)
         batch = RatingList.of(ratings, grown.users.ids, grown.items.ids, model.scale.levels(ratings.values))
         if not allow_unknown:
             check_some_are_known(model.users, model.items, ratings, batch)
