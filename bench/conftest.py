@@ -1,7 +1,9 @@
 """Every timing is a race: both sides run in turn, and the table shows the ratio of their medians."""
 
+import os
 import statistics
 import time
+from pathlib import Path
 
 import pytest
 
@@ -24,6 +26,12 @@ def seconds(function):
     started = time.perf_counter()
     function()
     return time.perf_counter() - started
+
+
+@pytest.fixture(scope="session")
+def scratch(tmp_path_factory):
+    """The folder for large generated files. One that is named in FASTMC_LARGE keeps them between runs."""
+    return Path(os.environ.get("FASTMC_LARGE") or tmp_path_factory.mktemp("large"))
 
 
 @pytest.fixture

@@ -1,38 +1,31 @@
-"""A nightly job: from logs to a store, a warm fit that can resume, and everybody's lists. Writes to nightly/."""
+"""A nightly job: add the day's logs to a store, fit from last night's model, and write everybody's lists.
 
-import shutil
+As it stands, it writes to nightly/. For a real job, `home` may be an address such as s3://bucket/recommender, and
+`client` a Dask scheduler's address. The job then needs no shared disk.
+"""
+
 from pathlib import Path
 
 import fastmc
 
-HOME = Path("nightly")
 
-
-def run_night(date: str) -> None:
-    """After a crash, call it again with the same date."""
-    tonight = HOME / date
-    latest = HOME / "latest.fastmc"
-    tonight.mkdir(exist_ok=True)
-    if (tonight / "model.fastmc").exists():
-        model = fastmc.load(tonight / "model.fastmc")
-    else:
-        # A model finds who rated what in its store, so each night keeps its own.
-        store = tonight / "store"
-        ratings = fastmc.open_store(store) if store.exists() else fastmc.prepare(HOME / "logs/*.parquet", store)
-        last_model = fastmc.load(latest) if latest.exists() else None
-        model = fastmc.GS1MC().fit(ratings, init=last_model, checkpoint=tonight / "checkpoint")
-        model.save(tonight / "model.fastmc")
-    shutil.rmtree(tonight / "checkpoint", ignore_errors=True)
-    n_rows = model.recommend_to_parquet(tonight / "lists", n=10)
-    model.save(latest)
+def run_night(home: str, date: str, last_date: str | None, client: str | None = None) -> None:
+    """After a crash, call it again with the same dates. No rating counts twice, and the fit is resumed."""
+    ratings = fastmc.prepare(f"{home}/logs/{date}/*.parquet", f"{home}/store", append=True)
+    last_model = None if last_date is None else fastmc.load(f"{home}/{last_date}/model.fastmc")
+    model = fastmc.GS1MC().fit(ratings, init=last_model, client=client, checkpoint=f"{home}/{date}/checkpoint")
+    n_rows = model.recommend_to_parquet(f"{home}/{date}/lists", n=10, client=client)
+    model.save(f"{home}/{date}/model.fastmc", lists=True)  # last, so that it marks a finished night
     print(f"{date}: {model.n_iter_} sweeps, {n_rows:,} recommendations")
 
 
 if __name__ == "__main__":
     # Made-up logs: a history, and then a day's new ratings.
     thumbs = fastmc.generate_ratings(100_000, n_users=2000, n_items=500)
-    (HOME / "logs").mkdir(parents=True, exist_ok=True)
     logs = {"2025-03-01": thumbs.iloc[:98_000], "2025-03-02": thumbs.iloc[98_000:]}
+    last_date = None
     for date, log in logs.items():
-        log.to_parquet(HOME / f"logs/{date}.parquet")
-        run_night(date)
+        Path(f"nightly/logs/{date}").mkdir(parents=True, exist_ok=True)
+        log.to_parquet(f"nightly/logs/{date}/thumbs.parquet")
+        run_night("nightly", date, last_date)
+        last_date = date

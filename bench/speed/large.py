@@ -1,12 +1,14 @@
 """Generated ratings that do not fit in memory, by the recipe of `fastmc.generate_ratings`."""
 
 import math
+import tempfile
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
+import fastmc
 from bench.speed.shapes import RANK
 from fastmc.datasets.generators import Tastes, distinct_cells, draw_weights
 from fastmc.runtime.workers import Workers, spans
@@ -52,6 +54,15 @@ def write_ratings(folder, n_ratings, n_users, n_items, *, seed=0, n_jobs=None):
                         share.tofile(file)
         workers.map(lambda number: _write_shuffled(paths[number], n_items, file_randoms[number]), range(len(paths)))
     return paths
+
+
+def large_store(scratch, n_ratings, n_users, n_items):
+    """A store of such ratings. It is made only if the folder `scratch` does not hold it yet."""
+    folder = scratch / f"store-{n_ratings}-{n_users}-{n_items}"
+    if not folder.exists():
+        with tempfile.TemporaryDirectory(dir=scratch) as parts:
+            fastmc.prepare(write_ratings(parts, n_ratings, n_users, n_items), folder)
+    return fastmc.open_store(folder)
 
 
 def _unshuffled(path):

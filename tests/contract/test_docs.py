@@ -150,9 +150,12 @@ def test_the_nightly_example(example):
     run_night = example("nightly.py")["run_night"]
     first, second = (fastmc.load(f"nightly/2025-03-0{day}/model.fastmc") for day in (1, 2))
     assert second.n_iter_ < first.n_iter_ / 2
-    run_night("2025-03-02")  # as after a crash at its very end
-    assert fastmc.load("nightly/latest.fastmc").loss_curve_ == second.loss_curve_
-    pd.testing.assert_frame_equal(pd.read_parquet("nightly/2025-03-02/lists"), second.recommend(), check_dtype=False)
+    run_night("nightly", "2025-03-02", "2025-03-01")  # as after a crash at its very end
+    assert fastmc.load("nightly/2025-03-02/model.fastmc").loss_curve_ == second.loss_curve_
+    assert len(fastmc.open_store("nightly/store")) == 100_000
+    for day, model in (1, first), (2, second):
+        lists = pd.read_parquet(f"nightly/2025-03-0{day}/lists")
+        pd.testing.assert_frame_equal(lists, model.recommend(), check_dtype=False)
 
 
 # Links

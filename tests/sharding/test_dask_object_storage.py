@@ -1,6 +1,8 @@
 """A cluster without a shared disk: everything lies in a bucket."""
 
 import io
+import runpy
+from pathlib import Path
 
 import distributed
 import pandas as pd
@@ -34,3 +36,14 @@ def test_a_fit_and_its_parts(bucket, s3_server, train, held_out, model):
     assert not files_in(f"{bucket}/more")
     assert read_parts(f"{bucket}/lists")["item"].tolist() == loaded.recommend(n=3)["item"].tolist()
     assert_allclose(read_parts(f"{bucket}/scores")["p_like"], model.predict_frame(held_out)["p_like"], atol=1e-3)
+
+
+def test_the_nightly_example(bucket, inner_client, train):
+    run_night = runpy.run_path(str(Path(__file__).parents[2] / "examples/nightly.py"))["run_night"]
+    for date, last_date, log in ("monday", None, train[:-200]), ("tuesday", "monday", train[-200:]):
+        put(f"{bucket}/jobs/logs/{date}/1.parquet", log.to_parquet(index=False))
+        run_night(f"{bucket}/jobs", date, last_date, inner_client)
+    assert len(fastmc.open_store(f"{bucket}/jobs/store")) == len(train)
+    for date in "monday", "tuesday":
+        lists = fastmc.load(f"{bucket}/jobs/{date}/model.fastmc").recommend()
+        assert read_parts(f"{bucket}/jobs/{date}/lists")["item"].tolist() == lists["item"].tolist()
