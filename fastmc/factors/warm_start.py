@@ -2,13 +2,14 @@
 
 import numpy as np
 
+from fastmc._typing import Array
 from fastmc.data.ratings import Ratings
 from fastmc.errors import InputError
 from fastmc.factors.core import Core
 from fastmc.factors.fitted_basis import counts_at
 from fastmc.factors.id_matching import MANY_IDS, mismatch
 from fastmc.factors.model import Model
-from fastmc.factors.pattern import PATTERN, Pattern
+from fastmc.factors.pattern import PATTERN, CorePattern, Pattern
 from fastmc.factors.solvers.monitor import Monitor
 from fastmc.factors.solvers.solver import Setup, WarmStart
 from fastmc.runtime.workers import Workers
@@ -83,7 +84,7 @@ def warm_start_from(
         and changed < _SMALL_CHANGE
         and (not isinstance(pattern, Pattern) or _drift(pattern) < _SMALL_DRIFT)
     )
-    start = pattern.take(user_rows, item_rows) if pattern is not None and is_close else None
+    start = _start_of_svd(pattern, user_rows, item_rows) if pattern is not None and is_close else None
     return WarmStart(users, items, older.likelihood, start, changed if is_close else None)
 
 
@@ -93,6 +94,13 @@ def changed_share(older: Model, ratings: Ratings) -> float:
     old_counts = counts_at(fitted_counts, older.users.rows_of(ratings.users.ids))
     n_kept = np.minimum(old_counts, ratings.by_user.counts).sum()
     return float(1 - n_kept / max(len(ratings), fitted_counts.sum()))
+
+
+def _start_of_svd(pattern: Pattern | CorePattern, user_rows: Array, item_rows: Array) -> Pattern:
+    """The SVD iterates on the side with fewer rows, and needs no vectors of the other."""
+    if len(user_rows) < len(item_rows):
+        return pattern.take(user_rows, item_rows[:0])
+    return pattern.take(user_rows[:0], item_rows)
 
 
 def _has_same_structure(older: Model, setup: Setup) -> bool:

@@ -12,6 +12,7 @@ import numpy as np
 from fastmc._typing import Array
 from fastmc.runtime.workers import spans
 from fastmc.sharding.shard_group import ShardGroup
+from fastmc.sharding.worker_memory import check_worker_memory
 
 # Whole arrays come to the caller in pieces, so that it needs little more memory than the arrays themselves.
 _USUAL_PIECES = 32
@@ -37,6 +38,11 @@ class Partition:
     def of_subset(self, rows: Array) -> "Partition":
         """For a table of only these ascending rows. Each stays on its shard."""
         return Partition(self.group, rows.searchsorted(self.cuts))
+
+    def check_memory(self, n_bytes: float, bytes_on_each: int, job: str) -> None:
+        """Have each worker refuse if its share of `n_bytes`, and `bytes_on_each`, are more than it may use."""
+        shares = np.diff(self.cuts) / self.n_rows
+        self.group.send(*(partial(check_worker_memory, share * n_bytes + bytes_on_each, job) for share in shares))
 
     def fetch(self, read: Callable[[Array], Sequence[Array]], rows: Array) -> list[Array]:
         """The arrays that `read` gives for these rows. Each shard calls it with its own."""

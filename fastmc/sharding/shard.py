@@ -53,9 +53,8 @@ class Shard:
                 self._n_steps = step
         return self
 
-    def answer(self, step: int, calls: list[Pieces], question: Pieces) -> Any:
-        """The result of a call that changes nothing, after that step. It need not wait for the step's own task."""
-        self.advance(step, calls)
+    def answer(self, question: Pieces) -> Any:
+        """The result of a call that changes nothing."""
         with self._lock:
             return self._run([question])
 
@@ -79,5 +78,5 @@ class Shard:
             return Shard, (self._n_steps, packed(self._values), self._failure)
 
     def __sizeof__(self) -> int:
-        """By this, Dask judges what moving the shard would cost."""
-        return sum(getattr(value, "nbytes", 0) for value in list(self._values.values()))
+        """By this, Dask decides what to move or spill. It counts a shard twice: as a step's input and as its result."""
+        return sum(getattr(value, "nbytes", 0) for value in list(self._values.values())) // 2

@@ -134,17 +134,15 @@ class ShardGroup:
         if self._queue:
             self._queue_drops()
             self._n_steps += 1
-        uploads = [self._upload_for_each(parcels) for parcels in self._queue]
-        self._queue = []
-        steps = [
-            (shard, self._n_steps, [for_each[number] for for_each in uploads])
-            for number, shard in enumerate(self._shards)
-        ]
-        homes = [self._homes[number] for number, _ in questions]
-        answers = self._cluster.submit(Shard.answer, homes, [(*steps[number], each) for number, each in questions])
-        if uploads:
+            uploads = [self._upload_for_each(parcels) for parcels in self._queue]
+            self._queue = []
+            steps = [
+                (shard, self._n_steps, [for_each[number] for for_each in uploads])
+                for number, shard in enumerate(self._shards)
+            ]
             self._shards = self._cluster.submit(Shard.advance, self._homes, steps)
-        return answers
+        homes = [self._homes[number] for number, _ in questions]
+        return self._cluster.submit(Shard.answer, homes, [(self._shards[number], each) for number, each in questions])
 
     def _queue_drops(self) -> None:
         numbers = [self._dropped.popleft() for _ in range(len(self._dropped))]

@@ -61,7 +61,8 @@ class ShardTable:
 
     @property
     def nbytes(self) -> int:
-        return sum(tile.columns.nbytes + tile.codes.nbytes for tile in list(self._tiles.values()))
+        tables = [self._source, *self._tiles.values()]
+        return sum(table.columns.nbytes + table.codes.nbytes for table in tables if isinstance(table, SparseRows))
 
     def opener(self) -> None:
         return None
@@ -128,14 +129,13 @@ class ShardTable:
         n_tiles = max(1, self.n_cells // max(_LEAST_TILE, _LEAST_CELLS_PER_COLUMN * self.n_columns))
         starts = self.indptr.searchsorted(np.arange(n_tiles) * self.n_cells // n_tiles)
         for start, stop in itertools.pairwise([*starts.tolist(), self.n_rows]):
+            if start == stop:
+                continue
             span = slice(start, stop)
-            tile = self._tiles.get(start)
-            if start < stop and tile is None:
-                tile = self.part(span).transposed(workers)
-                if not self._memory.is_full:
-                    self._tiles[start] = tile
-            if start < stop and tile is not None:
-                yield span, tile
+            tile = self._tiles.pop(start, None) or self.part(span).transposed(workers)
+            if not self._memory.is_full:
+                self._tiles[start] = tile
+            yield span, tile
 
 
 def _add_filled(task: Callable[..., Any], n_given: int, part: SparseRows, *arguments: Any) -> None:

@@ -2,8 +2,11 @@
 
 import psutil
 
+from fastmc.errors import NotEnoughMemoryError
+
 _CROWDED_SHARE = 1 / 3  # above this, a worker unmaps the ratings that it has read. It must then map them again.
 _FULL_SHARE = 1 / 2  # above this, it keeps no more ratings in memory
+_USABLE_SHARE = 0.6  # above this, Dask would write the shard to disk after each step
 
 
 class WorkerMemory:
@@ -21,3 +24,13 @@ class WorkerMemory:
     @property
     def is_full(self) -> bool:
         return bool(psutil.Process().memory_info().rss > _FULL_SHARE * self.limit)
+
+
+def check_worker_memory(needed: float, job: str) -> None:
+    """Call it in a task. It raises if the worker's limit is too low for `needed` bytes."""
+    limit = WorkerMemory().limit
+    if needed > _USABLE_SHARE * limit:
+        raise NotEnoughMemoryError(
+            f"{job} needs workers with a memory limit of about {needed / _USABLE_SHARE / 1e9:,.2f} GB, and one has "
+            f"{limit / 1e9:,.2f} GB. Add workers, or raise their --memory-limit."
+        )

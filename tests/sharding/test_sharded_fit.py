@@ -158,6 +158,12 @@ def test_a_step_that_has_failed_does_not_run_again(inner_client, store, monkeypa
     assert len(calls) == len(set(calls))
 
 
+def test_workers_with_too_little_memory_refuse(inner_client, store, monkeypatch):
+    monkeypatch.setattr(worker_memory, "_USABLE_SHARE", 1e-7)
+    with pytest.raises(MemoryError, match=r"users and items at rank 14 needs workers with .* Add workers"):
+        GS1MC().fit(store, client=inner_client)
+
+
 def test_each_worker_keeps_its_own_shard(inner_client, store, monkeypatch):
     places = set()
     run = Shard._run

@@ -18,13 +18,15 @@ from fastmc.kernels.factors.likelihood_terms import MAX_LEVELS
 from fastmc.runtime.memory import check_memory
 from fastmc.runtime.workers import Workers
 from fastmc.sharding.dask_workers import sharded
-from fastmc.sharding.placement import is_sharded
+from fastmc.sharding.placement import partition_of
+from fastmc.sharding.sharded_rows import ShardedTable
 
 # A fit's working arrays, for each user and item.
 _COPIES_OF_THE_FACTORS = 7
 _COPIES_OF_THE_PATTERN = 2.5
 _COPIES_OF_THE_TAIL = 4  # of its factors; it has no pattern
 _BYTES_PER_CORE_RATING = 10  # the core is a copy in memory, by user and by item
+_WORKER_BYTES_PER_COLUMN = 1000  # on a cluster: the sums and the factors of a row of the other side
 
 
 @dataclass(frozen=True)
@@ -171,23 +173,23 @@ Progress = Callable[[Sweep], object]
 
 
 def check_memory_for_fit(problem: Problem, rank: int, core: Core | None = None) -> None:
-    """Refuse a fit whose working arrays would not fit in this machine's memory."""
+    """Refuse a fit whose working arrays would not fit in the memory of this machine, or of a cluster's worker."""
     by_user = problem.by_user
-    n_bytes = sum(_bytes_for_rows(problem.ratings_of(kind), rank, core and core.rows(kind)) for kind in KINDS)
-    if not (is_sharded(by_user) or is_sharded(problem.by_item)):
-        n_bytes += 0 if by_user.is_stored else 2 * by_user.n_cells  # the levels
-        n_bytes += 0 if core is None else _BYTES_PER_CORE_RATING * int(by_user.counts[core.users].sum())
-    check_memory(
-        n_bytes,
-        f"Fitting {by_user.n_rows + by_user.n_columns:,} users and items at rank {rank}",
-        "Use a lower rank, leave out rarely rated ids, or use a larger machine.",
-    )
-
-
-def _bytes_for_rows(ratings: ReadableRows, rank: int, core_rows: Array | None) -> int:
-    n_core_rows = ratings.n_rows if core_rows is None else len(core_rows)
+    job = f"Fitting {by_user.n_rows + by_user.n_columns:,} users and items at rank {rank}"
     floats_in_tail = _COPIES_OF_THE_TAIL * width_for(rank)
-    floats_in_core = int(_COPIES_OF_THE_FACTORS * width_for(rank) + _COPIES_OF_THE_PATTERN * PATTERN_RANK)
-    if is_sharded(ratings):  # only the fitted rows come to this machine
-        floats_in_core = floats_in_tail + PATTERN_RANK
-    return 4 * (floats_in_core * n_core_rows + floats_in_tail * (ratings.n_rows - n_core_rows))
+    floats_in_core = _COPIES_OF_THE_FACTORS * width_for(rank) + _COPIES_OF_THE_PATTERN * PATTERN_RANK
+    bytes_of_core = 0 if core is None else _BYTES_PER_CORE_RATING * int(by_user.counts[core.users].sum())
+    n_bytes = 0.0
+    if not isinstance(by_user, ShardedTable):
+        n_bytes = bytes_of_core + (0 if by_user.is_stored else 2 * by_user.n_cells)  # the levels are a copy
+    for kind in KINDS:
+        ratings = problem.ratings_of(kind)
+        n_core_rows = ratings.n_rows if core is None else len(core.rows(kind))
+        working_bytes = 4 * (floats_in_core * n_core_rows + floats_in_tail * (ratings.n_rows - n_core_rows))
+        if partition := partition_of(ratings):
+            on_each = _WORKER_BYTES_PER_COLUMN * ratings.n_columns
+            partition.check_memory(working_bytes + bytes_of_core / 2, on_each, job)
+            n_bytes += 4 * (floats_in_tail * ratings.n_rows + PATTERN_RANK * n_core_rows)  # the result comes here
+        else:
+            n_bytes += working_bytes
+    check_memory(int(n_bytes), job, "Use a lower rank, leave out rarely rated ids, or use a larger machine.")
