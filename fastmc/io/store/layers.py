@@ -1,6 +1,7 @@
 """A part as one version of the store sees it, and the merging of such layers."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -36,6 +37,7 @@ class Layer:
         self.code_map = (
             values.searchsorted(part.values).clip(max=len(values) - 1).astype(np.min_scalar_type(len(values)))
         )
+        self._versions = versions
         self._version = version
         self._time_types = versions.time_type(part.entry.last), versions.time_type(version)
 
@@ -60,8 +62,8 @@ class Layer:
             bounds = indptr[start : stop + 1]
             counts = np.bincount(numbers[start:stop] - rows.start, np.diff(bounds), rows.stop - rows.start)
             return offsets(counts.astype(np.int64)), slice(int(bounds[0]), int(bounds[-1]))
-        own_rows = numbers.searchsorted(rows.astype(numbers.dtype)).clip(max=len(numbers) - 1)
-        counts = (indptr[own_rows + 1] - indptr[own_rows]) * (numbers[own_rows] == rows)
+        own_rows, is_known = _find_numbers(numbers, rows)
+        counts = (indptr[own_rows + 1] - indptr[own_rows]) * is_known
         bounds = offsets(counts)
         return bounds, np.repeat(indptr[own_rows] - bounds[:-1], counts) + np.arange(bounds[-1])
 
@@ -89,10 +91,8 @@ class Layer:
         """The place of each pair in the files by user, or -1. The users must ascend."""
         numbers = self.row_numbers["by_user"]
         indptr = self.part.rows["by_user"].indptr
-        own_rows, is_known = _find_numbers(numbers, users.astype(numbers.dtype))
-        if len(self.column_maps["by_user"]):
-            items, is_known_item = _find_numbers(self.column_maps["by_user"], items)
-            is_known &= is_known_item
+        own_rows, is_known = _find_numbers(numbers, users)
+        items = self._own_items[items]
         known = np.flatnonzero(is_known)
         places = np.full(len(users), -1)
         cuts = np.flatnonzero(np.diff(indptr[own_rows[known]] // CHECKSUM_BLOCK)) + 1
@@ -103,6 +103,12 @@ class Layer:
             found = SparseRows(bounds - bounds[0], columns, columns, 0).find(rows - rows[0], items[pairs])
             places[pairs] = np.where(found < 0, -1, bounds[0] + found)
         return places
+
+    @cached_property
+    def _own_items(self) -> Array:
+        """The part's number for each item of the latest version. A later item gets a number that no cell has."""
+        is_known = self._versions.first_versions["by_item"] <= self.part.entry.last
+        return np.where(is_known, np.cumsum(is_known) - 1, len(is_known)).astype(np.uint32)
 
     def values_found(self, places: Array) -> Array:
         """The values at some places that `find` has given."""
@@ -142,5 +148,5 @@ def _last_of_each_pair(rows: SparseRows) -> SparseRows:
 
 def _find_numbers(numbers: Array, wanted: Array) -> tuple[Array, Array]:
     """Where each wanted number lies among the ascending `numbers`, and whether it is there."""
-    places = numbers.searchsorted(wanted).clip(max=len(numbers) - 1)
+    places = numbers.searchsorted(wanted.astype(numbers.dtype)).clip(max=len(numbers) - 1)
     return places, numbers[places] == wanted
