@@ -61,7 +61,7 @@ def write_unchecked(path, document, arrays):
 
 def edit_archive(random, document, arrays):
     """One edit, in place."""
-    if random.random() < 0.4:
+    if random.random() < 0.4 or not arrays:
         return _edit_document(random, document)
     name = pick(random, arrays)
     if random.random() < 0.02:

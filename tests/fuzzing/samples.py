@@ -1,6 +1,7 @@
 """Tiny sound files of each kind. Each can write an edited copy of itself, and use that."""
 
 import shutil
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -68,7 +69,7 @@ class StoreSample:
             edit = _edit_file(random, copy / CONTENTS)
             index["contents"] = file_digest(copy / CONTENTS)
         else:
-            edit = self._edit_cells(random, copy, index, arrays)
+            edit = _edit_cells(random, copy, index, arrays)
         index["fingerprint"] = fingerprint(file_digest(copy / CONTENTS), arrays.values())
         write_unchecked(copy / INDEX, index, arrays)
         return edit
@@ -76,13 +77,49 @@ class StoreSample:
     def use(self, copy):
         uses.use_store(copy)
 
-    def _edit_cells(self, random, copy, index, arrays):
-        name = pick(random, index["files"])
-        numbers, edit = edited_array(random, np.fromfile(copy / name, index["files"][name]))
-        numbers.tofile(copy / name)
-        index["files"][name] = numbers.dtype.str
-        arrays[f"{name}.checksums"] = checksums(np.fromfile(copy / name, np.uint8))
-        return f"{name} {edit}"
+
+class AppendedStoreSample:
+    """Its first part has merged two versions, with ratings that were replaced. A third version has its own part."""
+
+    def __init__(self, path, table, new, **options):
+        self.path = path
+        self._new = new
+        again = table[:200].assign(time=table.time.max())
+        days = table[100:], again, pd.concat([new[::2], again[:9].assign(time=again.time + pd.Timedelta(1, "h"))])
+        self._fingerprints = [fastmc.prepare(day, path, append=True, **options).by_user.address[1] for day in days]
+
+    def edit(self, random, copy):
+        index, _ = read_archive(copy / INDEX)
+        part = pick(random, index["parts"])
+        archive = pick(random, [index["contents"], index["versions"], part["archive"], None, None, INDEX])
+        if archive == INDEX:
+            return _edit_file(random, copy / INDEX)
+        if archive is None:
+            archive = part["archive"]
+            document, arrays = read_archive(copy / archive[0])
+            edit = _edit_cells(random, copy, document, arrays, part["prefix"])
+            write_unchecked(copy / archive[0], document, arrays)
+        else:
+            edit = _edit_file(random, copy / archive[0])
+        archive[1] = file_digest(copy / archive[0])
+        write_unchecked(copy / INDEX, index, {})
+        return edit
+
+    def use(self, copy):
+        uses.attempt(*(partial(uses.use_version, copy, fingerprint) for fingerprint in self._fingerprints))
+        uses.use_store(copy)
+        day = pd.concat([self._new, *(self._new.assign(user=f"newer{number}") for number in range(9))])
+        fastmc.prepare(day, copy, append=True, n_jobs=1).to_frame()
+
+
+def _edit_cells(random, copy, index, arrays, prefix=""):
+    name = pick(random, index["files"])
+    file = copy / (prefix + name)
+    numbers, edit = edited_array(random, np.fromfile(file, index["files"][name]))
+    numbers.tofile(file)
+    index["files"][name] = numbers.dtype.str
+    arrays[f"{name}.checksums"] = checksums(np.fromfile(file, np.uint8))
+    return f"{name} {edit}"
 
 
 class CheckpointSample:
@@ -117,6 +154,8 @@ def make_samples(folder):
         StoreSample(folder / "store", dated),
         StoreSample(folder / "store of words", words, likes="yes", dislikes="no", missing="?"),
         StoreSample(folder / "store of clicks", dated.rename(columns={"rating": "count"}), implicit=True),
+        AppendedStoreSample(folder / "appended store", dated, _with_dates(new)),
+        AppendedStoreSample(folder / "appended clicks", dated, _with_dates(new), implicit=True),
         CheckpointSample(folder / "early checkpoint", stars, 1, {}),
         CheckpointSample(folder / "checkpoint", stars, 8, {}, **_FEATURES),
         CheckpointSample(folder / "map checkpoint", stars, 2, {"solver": "map"}, **_GROUPS),

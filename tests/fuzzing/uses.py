@@ -9,6 +9,10 @@ import numpy as np
 import fastmc
 from fastmc.attacks.timed_ratings import timed_frame
 from fastmc.cli import app
+from fastmc.data.validation import rows_ascend
+from fastmc.io.store.index import DIRECTIONS, Address
+from fastmc.io.store.opening import index_at
+from fastmc.io.store.stored_rows import StoredRows
 
 
 def attempt(*uses):
@@ -118,6 +122,19 @@ def use_clusters(model):
     check_finite(model.main_axes())
     check_probabilities(model.consensus_items().support)
     check_probabilities(model.like_rates().fillna(0).to_numpy())  # a pair of clusters may have no ratings
+
+
+def use_version(folder, fingerprint):
+    """Read a version of an appended store, as a model of it does."""
+    index = index_at(Address(str(folder), fingerprint))
+    for direction in DIRECTIONS:
+        rows = StoredRows.from_index(index, direction)
+        assert rows.columns.max() < rows.n_columns, "a column is out of range"
+        assert rows.codes.max() < index.n_values, "a code is out of range"
+        assert rows_ascend(rows.indptr, rows.columns, slice(None)), "a row is out of order"
+        assert rows.n_cells == index.indptr("by_user")[-1], "the directions differ in size"
+        rows.take(np.array([0, rows.n_rows - 1]))
+    assert not np.isnan(index.times(slice(None))).any(), "a time is NaN"
 
 
 def use_store(folder):
