@@ -1,6 +1,7 @@
 """A command's output. Results go to standard output or to files, and everything else goes to standard error."""
 
 import contextlib
+import logging
 import math
 import sys
 from collections.abc import Iterable, Iterator
@@ -66,6 +67,20 @@ class Output:
         yield
         self._facts = outer_facts
 
+    @contextlib.contextmanager
+    def noting_log(self) -> Iterator[None]:
+        """Within the block, what the library logs at INFO or above is noted."""
+        logger = logging.getLogger("fastmc")
+        handler = _NoteHandler(self)
+        old_level = logger.level
+        logger.setLevel(logging.INFO)
+        logger.addHandler(handler)
+        try:
+            yield
+        finally:
+            logger.removeHandler(handler)
+            logger.setLevel(old_level)
+
     def progress(self, title: str) -> "contextlib.AbstractContextManager[Progress | None]":
         """A progress bar, if standard error is a terminal. The context gives the callback for `fit`, or None."""
         if self.quiet or not sys.stderr.isatty():
@@ -89,6 +104,15 @@ class Output:
 
     def _print_json(self) -> None:
         print_json(self._facts)
+
+
+class _NoteHandler(logging.Handler):
+    def __init__(self, output: Output) -> None:
+        super().__init__()
+        self._output = output
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._output.note(record.getMessage())
 
 
 @dataclass

@@ -46,6 +46,7 @@ def page_variables(run, stars):
     frame = stars[:6000].replace({"user": {"u0": "ann", "u1": "bo"}, "item": {"i0": "tea"}})
     frame.assign(time=frame.index).to_csv("ratings.csv", index=False)
     stars[6000:6500].to_csv("test.csv", index=False)
+    stars[6000:6500].assign(time=6000).to_csv("today.csv", index=False)
     frame[["user", "item"]][:50].to_csv("pairs.csv", index=False)
     frame[["user", "item"]].assign(time=frame.index).to_csv("clicks.csv", index=False)
     Path("logs").mkdir()

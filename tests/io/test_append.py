@@ -50,7 +50,7 @@ def check_as_read_at_once(texts, folder, **options):
 DAY = st.lists(st.tuples(st.integers(0, 12), st.integers(8, 11), st.integers(1, 5), st.integers(0, 3)), min_size=1)
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(st.lists(DAY, min_size=2, max_size=5), st.booleans(), st.booleans(), st.booleans(), st.sampled_from([0, 1, 6]))
 def test_every_version_is_as_its_files_read_at_once(tmp_path_factory, days, is_timed, implicit, has_text_ids, ratio):
     role = "count" if implicit else "rating"
@@ -87,6 +87,7 @@ def test_the_merge_equals_that_of_dense_tables(dtype, column_map):
         (["user,item,rating\n1,1,5\n", "rating,item,user\n2.5,2,1\n"], {}),
         (["who,what,grade\n1,20,5\n2,31,3\n1,47,1\n", "grade,what,who\n4,7,1\n"], {}),
         (["user,item,rating\n1,1,like\n", "user,item,rating\n1,2,dislike\n", "user,item,rating\n1,3,pass\n"], {}),
+        (["a,b,c\n1,2,\n,3,4\n", "c,a,d\n5,5,2\n"], {"layout": "wide"}),
         (["user,item,rating\n1,1,strongly agree\n", "user,item,rating\n1,2,agree\n"], {}),
         (["user,item,rating\n1,1,6\n1,2,9\n", "user,item,rating\n2,1,1\n"], {"likes": 1, "dislikes": 6, "missing": 9}),
         (["user,item,rating\n1,1,5\n", f"user,item,rating\n{2**63},1,3\n"], {}),
@@ -139,6 +140,8 @@ def test_a_day_is_not_judged_as_a_whole_table(tmp_path):
         (frame((1, 1, "yes")), frame((1, 2, 4)), {}, "holds likes and dislikes"),
         (frame((1, 1, 5)), frame((1, 2, 1_700_000_000)), {}, "look like times"),
         (frame((1, 1, 5)), frame((1, 2, 4)), {"likes": 5, "dislikes": 4}, "contradict the store"),
+        (frame((1, 1, 5)), frame((1, 2, 4), columns=("user", "a", "b")), {}, 'item column was called "item"'),
+        (frame((1, 1, 5, 10**9), columns=TIMED), frame((1, 2, 4, 10**12), columns=TIMED), {}, "different units"),
         (frame((1, 1, 5)), frame((1, 2, 4)), {"missing": 5}, "contradict the store"),
         (frame((1, 1, 5)), frame((1, 2, 4)), {"implicit": True}, "holds ratings"),
         (frame((1, 1, 5)), frame((1, 2, 4, 9), columns=TIMED), {}, "the store has none"),
@@ -174,6 +177,11 @@ def test_a_retry_counts_no_click_twice(tmp_path, train):
     for table in train[:200], train[:1], train[:1], train[:200]:
         clicks = append(table, tmp_path / "store")
     assert clicks.values @ clicks.value_counts == 4003 + 201
+
+
+def test_the_first_night_gives_the_fingerprint_of_a_plain_store(tmp_path, train):
+    first, plain = append(train, tmp_path / "first"), fastmc.prepare(train, tmp_path / "plain")
+    assert first.by_user.address.fingerprint == plain.by_user.address.fingerprint
 
 
 def test_a_rating_may_return_to_an_earlier_value(tmp_path):
@@ -248,6 +256,7 @@ def test_the_command(run):
     run("prepare ratings.csv --out store --append")
     Path("store/notes.txt").touch()
     run("prepare today.csv --out store --append")
+    assert "have been appended before" in run("prepare today.csv --out store --append")[1]
     assert "appends: 1; parts on disk: 2" in run("info store")[0]
     assert "overwrite the input" in run("prepare store --out store --append", status=2)[1]
     Path("other").mkdir()

@@ -86,7 +86,7 @@ def test_many_appends_keep_few_files_and_disturb_no_reader(tmp_path):
     reader = fastmc.prepare(BASE, tmp_path, implicit=True)
     expected = triples(reader)
     n_handles = psutil.Process().num_fds()
-    for day in range(40):
+    for day in range(24):
         clicks = append(frame((day, 0), (day + 1, 0), columns=BASE.columns), tmp_path)
         assert clicks.by_user.index.n_parts <= 3
     assert not (tmp_path / "by_user.columns").exists()

@@ -26,7 +26,7 @@ def prepare(
 
     The other commands take the store's folder in place of files.
     """
-    with output.progress("Preparing"):
+    with output.progress("Preparing"), output.noting_log():
         ratings = fastmc.prepare(
             files, out, **reading.reader_arguments(), append=append, overwrite=output.force, n_jobs=threads
         )

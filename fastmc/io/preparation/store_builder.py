@@ -74,7 +74,7 @@ def prepare(
             append_ratings(source, reading, resolved(folder), scratch, workers)
     else:
         with _replacing_store(folder, overwrite, inputs) as scratch, Workers(n_jobs) as workers:
-            write_plain_store(source, reading, reading.request, scratch, workers)
+            write_plain_store(source, reading, scratch, workers)
     return open_store(folder)
 
 

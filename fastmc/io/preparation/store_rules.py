@@ -9,21 +9,38 @@ from fastmc._typing import Array
 from fastmc.data.cells import RatingCells
 from fastmc.data.coding import Coded
 from fastmc.data.column_choice import are_times
-from fastmc.data.columns import PAIR, Request
+from fastmc.data.columns import PAIR, TRIPLE, WIDE_HINT, Request, role_of
 from fastmc.data.conventions import column_names
 from fastmc.data.meaning import WORDS, Meaning, as_list, code_key, numbers_among
-from fastmc.data.times import comparable_times
+from fastmc.data.times import comparable_times, present
 from fastmc.data.values import read_distinct_values
 from fastmc.errors import InputError, shown
 from fastmc.io.readers.read_options import ReadingOptions
+from fastmc.io.readers.source import Dialect
 from fastmc.io.store.versions import time_type_of
 from fastmc.runtime.workers import spans
 
 _PREPARE_AGAIN = "prepare the store again from all the files"
+_N_SAMPLED_TIMES = 1000
+_UNIT_RATIO = 20  # the ranges of what looks like times in two units lie further apart, and each range is narrower
 
 
-def day_request(stored: RatingCells, options: ReadingOptions) -> Request:
-    """How to read a day. It may have any shape, as a batch for a model may."""
+class ReadingRules(NamedTuple):
+    request: Request
+    dialect: Dialect
+
+
+def reading_rules(stored: RatingCells, options: ReadingOptions) -> ReadingRules:
+    """The rows of a wide table without ids are new users, so their numbers go on from those of the store."""
+    dialect = options.dialect
+    if options.layout == "wide":
+        ids = stored.users.ids
+        dialect = replace(dialect, first_number=int(ids.max()) + 1 if ids.dtype == np.int64 else len(ids))
+    return ReadingRules(_day_request(stored, options), dialect)
+
+
+def _day_request(stored: RatingCells, options: ReadingOptions) -> Request:
+    """A day may have any shape, as a batch for a model may."""
     if options.implicit and not stored.is_implicit:
         raise InputError("The store holds ratings, so implicit= (--implicit) does not apply. Leave it out.")
     request = replace(options, implicit=stored.is_implicit).request
@@ -73,8 +90,20 @@ def _are_answers(values: Array) -> bool:
     return bool(np.isin(values, list(WORDS.values())).all())
 
 
+def check_columns(stored: RatingCells, day: RatingCells, request: Request) -> None:
+    """An append cannot be undone, so a column with an unknown name is not taken by its position."""
+    known = column_names(stored)
+    for role, name in column_names(day).items():
+        is_unknown = name != known.get(role, name) and role_of(name) != role and role not in request.given
+        if role in TRIPLE and is_unknown:
+            raise InputError(
+                f"The store's {role} column was called {shown(known[role])}, and the new ratings have none of that "
+                f"name. If it is {shown(name)}, say so with {role}= (--{role}).{WIDE_HINT}"
+            )
+
+
 def check_values(stored: RatingCells, day: RatingCells) -> None:
-    """An append cannot be undone, so refuse values that belong to another scale or another column."""
+    """Refuse values that belong to another scale or another column."""
     noun = "count" if stored.is_implicit else "rating"
     has_flags = stored.labels is not None and stored.labels.dtype == bool
     ends = stored.ends or ((0, 1) if has_flags or stored.meaning.likes is not None else None)
@@ -101,7 +130,7 @@ def joined_time_type(stored: RatingCells, day: RatingCells) -> np.dtype | None:
         return None
     if day.time_error:
         raise InputError(
-            f"{day.time_error} To append, the times must be {'left out' if own_type is None else 'clear'}."
+            day.time_error + (" The store has no times, so you can leave them out." if own_type is None else "")
         )
     if own_type is None or day_type is None:
         if own_type is not None:
@@ -115,12 +144,27 @@ def joined_time_type(stored: RatingCells, day: RatingCells) -> np.dtype | None:
             )
         return None
     if (own_type.kind == "M") == (day_type.kind == "M"):
+        if own_type.kind != "M":
+            _check_time_units(stored, day)
         return np.result_type(own_type, day_type)
     for blank, blank_type, other_type in (day, day_type, own_type), (stored, own_type, day_type):
         if _has_only_empty_times(blank, blank_type):
             return other_type if other_type.kind == "M" else np.dtype(np.float64)
     own_kind, day_kind = ("dates", "numbers") if own_type.kind == "M" else ("numbers", "dates")
     raise InputError(f"The store's times are {own_kind}, and the new ones are {day_kind}. Write all times in one way.")
+
+
+def _check_time_units(stored: RatingCells, day: RatingCells) -> None:
+    """Unix times in a finer unit would always seem the later ones."""
+    assert stored.time_column is not None
+    assert day.time_column is not None
+    samples = stored.time_column[:_N_SAMPLED_TIMES], day.time_column[:_N_SAMPLED_TIMES]
+    old, new = (present(comparable_times(sample)) for sample in samples)
+    if all(map(are_times, samples)) and max(old, new) > _UNIT_RATIO * min(old, new):
+        raise InputError(
+            f"The store has times such as {old:.0f}, and the new ratings such as {new:.0f}. They seem to be in "
+            "different units, so it is not clear which are later. Write all times in one unit."
+        )
 
 
 def _has_only_empty_times(cells: RatingCells, time_type: np.dtype) -> bool:

@@ -25,6 +25,7 @@ class Dialect:
     skip: Any = None  # a column, or several
     skip_rows: int = 0  # below the header
     is_shared: bool = False  # whether it also serves other files, which may have another format
+    first_number: int = 0  # of the rows of a wide table without ids
 
 
 class Source(Protocol):

@@ -104,7 +104,7 @@ class TableReader:
             # Later files use the first one's columns, in whatever order they have them.
             roles = request.roles_with_value(self.names)
             request = replace(request, hints=request.hints | {role: self.names[role] for role in roles})
-        first_number = sum(table.n_numbered for table in self._tables) if self._dialect.layout == "wide" else 0
+        first_number = self._dialect.first_number + sum(table.n_numbered for table in self._tables)
         source = open_source(file, request, self._dialect, first_number)
         if may_skip and has_no_rows(source):
             return None

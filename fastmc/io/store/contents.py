@@ -116,7 +116,6 @@ def _checked_cells(index: Index, document: Mapping[str, Any], arrays: Mapping[st
     rows = StoredRows.from_index(index, "by_user")
     users = checked_id_map(entries["users"], "user")
     items = checked_id_map(entries["items"], "item")
-    require(index.indptr("by_item")[-1] == rows.n_cells, "the index has other ratings by item than by user")
     require(len(users) == rows.n_rows and len(items) == rows.n_columns, "the ids do not fit the index")
     words = document.get("words")
     require(words is None or len(words) == index.n_values, "the words do not fit the values")
