@@ -55,7 +55,7 @@ def test_appending(report, scratch, tmp_path):  # noqa: F811
     times = []
     for number, day in enumerate(days, 1):
         times.append(seconds(partial(append, day, store)))
-        if number in (1, 16):  # the 17th makes all parts one
+        if number in (1, 10):  # the 11th makes all parts one
             report_fit(report, f"after {number}% more", store, tmp_path / "plain")
     figures = {"the first": times[0], "the median": statistics.median(times), "the mean": statistics.mean(times)}
     for name, duration in (figures | {"the longest": max(times)}).items():

@@ -51,7 +51,7 @@ DAY = st.lists(st.tuples(st.integers(0, 12), st.integers(8, 11), st.integers(1, 
 
 
 @settings(max_examples=15)
-@given(st.lists(DAY, min_size=2, max_size=5), st.booleans(), st.booleans(), st.booleans(), st.sampled_from([0, 1, 6]))
+@given(st.lists(DAY, min_size=2, max_size=5), st.booleans(), st.booleans(), st.booleans(), st.sampled_from([0, 1, 10]))
 def test_every_version_is_as_its_files_read_at_once(tmp_path_factory, days, is_timed, implicit, has_text_ids, ratio):
     role = "count" if implicit else "rating"
     columns = ["user", "item", role, "time"]
@@ -191,8 +191,8 @@ def test_a_rating_may_return_to_an_earlier_value(tmp_path):
 
 def test_scattered_and_partial_reads(tmp_path, train):
     table = train.assign(time=train.index)
-    append(table[table.index % 9 > 0], tmp_path)
-    appended = append(table[table.index % 9 == 0], tmp_path)
+    append(table[table.index % 12 > 0], tmp_path)
+    appended = append(table[table.index % 12 == 0], tmp_path)
     whole = fastmc.Ratings.from_frame(table)
     assert appended.by_user.index.n_parts == 2
     random = np.random.default_rng(0)
@@ -210,9 +210,9 @@ def test_models_of_each_version(tmp_path, train, estimator):
     newcomer = frame(("a", table.item[0], 5, 0), columns=TIMED)
     days = [
         table[:3000],
-        table[3000:3300],
+        table[3000:3150],
         pd.concat([newcomer, table[:99].assign(rating=1, time=10**6)]),
-        table[3300:],
+        table[3150:],
     ]
     lists = []
     for number, day in enumerate(days):

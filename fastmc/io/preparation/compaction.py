@@ -19,7 +19,7 @@ from fastmc.runtime.workers import Workers, row_blocks, spans
 
 # A part stays as it is while it is so many times as large as all later ones. A higher ratio means fewer and smaller
 # parts to merge in each read, and more rewriting in the appends.
-SIZE_RATIO = 6
+SIZE_RATIO = 10
 
 
 class _Cells(NamedTuple):
@@ -87,33 +87,33 @@ class _BlockMerge:
 
     def run(self, block: slice) -> tuple[_Cells, _Cells]:
         """The cells that count, and those that they have replaced. The merge carries each cell's position."""
-        direction = self._direction
-        located = [(layer, *layer.locate(direction, block)) for layer in self._layers]
-        codes = np.concatenate(
-            [
-                recoded(layer.field(direction, "codes", places), code_map)
-                for (layer, _, places), code_map in zip(located, self._code_maps, strict=True)
-            ]
-        )
-        stamps = np.concatenate([layer.field(direction, "stamps", places) for layer, _, places in located])
-        times = None
-        if self._has_times:
-            times = np.concatenate([layer.field(direction, "times", places) for layer, _, places in located])
+        tables, codes, stamps, times = self._read(block)
+        live = [number for number, layer in enumerate(self._layers) if not layer.part.entry.is_replaced]
+        live_layers = [self._layers[number] for number in live]
+        merged = merged_rows(self._direction, live_layers, [tables[number] for number in live])
 
         def cells_at(positions: SparseRows) -> _Cells:
             rows = positions.with_codes(codes.take(positions.codes))
             return _Cells(rows, stamps.take(positions.codes), None if times is None else times.take(positions.codes))
 
-        tables = []
-        n_earlier = 0
-        for layer, indptr, places in located:
-            positions = np.arange(n_earlier, n_earlier + indptr[-1])
-            tables.append(SparseRows(indptr, layer.field(direction, "columns", places), positions, 0))
-            n_earlier += indptr[-1]
-        live = [number for number, layer in enumerate(self._layers) if not layer.part.entry.is_replaced]
-        merged = merged_rows(direction, [self._layers[number] for number in live], [tables[number] for number in live])
         current = cells_at(merged)
         return current._replace(rows=current.rows.recoded(self._current_codes)), cells_at(self._others(tables, merged))
+
+    def _read(self, block: slice) -> tuple[list[SparseRows], Array, Array, Array | None]:
+        """Each layer's rows, with positions in place of codes; and the codes, stamps and times at those positions."""
+        direction = self._direction
+        tables, codes, stamps, times = [], [], [], []
+        n_earlier = 0
+        for layer, code_map in zip(self._layers, self._code_maps, strict=True):
+            indptr, places = layer.locate(direction, block)
+            positions = np.arange(n_earlier, n_earlier + indptr[-1])
+            n_earlier += indptr[-1]
+            tables.append(SparseRows(indptr, layer.field(direction, "columns", places), positions, 0))
+            codes.append(recoded(layer.field(direction, "codes", places), code_map))
+            stamps.append(layer.field(direction, "stamps", places))
+            if self._has_times:
+                times.append(layer.field(direction, "times", places))
+        return tables, np.concatenate(codes), np.concatenate(stamps), np.concatenate(times) if times else None
 
     def _others(self, tables: Sequence[SparseRows], merged: SparseRows) -> SparseRows:
         """The cells of the tables that `merged` lacks. Those of one pair stay in their order, the oldest first."""

@@ -1,6 +1,6 @@
 """Recognises input that a store holds already, so that a job that is run again counts no click twice.
 
-An input leaves two receipts, which are digests. One is of its content and its place: it counts only until the next
+An input leaves a receipt with two digests. One is of its content and its place: it counts only until the next
 append, because a later day may bring the same ratings again on purpose. The other lasts. For many clicks it is of
 the content alone, since no two days are alike. For other files it also covers the time at which they were written.
 """

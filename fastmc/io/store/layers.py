@@ -34,9 +34,8 @@ class Layer:
             self.column_maps[OPPOSITE[direction]] = UNCHANGED if is_unchanged else numbers.clip(0).view(np.uint32)
         values = versions.values_at(version)
         # A value that this version lacks is only in cells that it does not show.
-        self.code_map = (
-            values.searchsorted(part.values).clip(max=len(values) - 1).astype(np.min_scalar_type(len(values)))
-        )
+        codes = values.searchsorted(part.values).clip(max=len(values) - 1)
+        self.code_map = codes.astype(np.min_scalar_type(len(values)))
         self._versions = versions
         self._version = version
         self._time_types = versions.time_type(part.entry.last), versions.time_type(version)
