@@ -14,7 +14,7 @@ import pandas as pd
 
 import fastmc
 from bench.conftest import seconds
-from bench.speed.bench_store import SIZES, parts, scratch, watched_fit  # noqa: F401 (scratch is a fixture)
+from bench.speed.bench_store import SIZES, parts, watched_fit
 from bench.speed.processes import in_fresh_process
 
 N_DAYS = 20
@@ -44,7 +44,7 @@ def report_fit(report, name, store, plain):
     report(f"a fit {name}, over one from a plain store", f"{own_time / plain_time:.2f}×", detail)
 
 
-def test_appending(report, scratch, tmp_path):  # noqa: F811
+def test_appending(report, scratch, tmp_path):
     n_ratings, *shape = SIZES["100m"]
     files = parts(scratch, "100m")
     store = tmp_path / "store"
