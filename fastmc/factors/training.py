@@ -132,7 +132,7 @@ def train(job: Job, workers: Workers) -> Model:
         uses_neighbours=bool(fitted.users.variances[0].any()) and suits_neighbours(history, sweeps[-1].loss),
     )
     if model.uses_neighbours:  # its predictions read the history, and must not need a store
-        model.history, model.times = in_memory(problem.by_user, model.times)
+        model.history, model.times = in_memory(history, model.times)
     model = _with_unrated_ids(model, job.attributes, workers)
     assert model.events is not None
     model.picks = Picks.of(model.events, settings.seed, model.pick_features(job.attributes))

@@ -1,6 +1,7 @@
 """A fit whose larger side stays on the workers, against the same fit in memory."""
 
 import gc
+import shutil
 import threading
 
 import distributed
@@ -83,6 +84,17 @@ def test_a_long_tail(inner_client, tmp_path, monkeypatch, turn, attributes):
     check_fit(
         inner_client, turn(stars(60_000, 20_000, 8_000, long_tailed=True)), tmp_path, {"max_iter": 3}, **attributes
     )
+
+
+@pytest.mark.parametrize("turn", [pd.DataFrame.copy, swapped])
+def test_a_roll_call_gets_the_neighbour_correction(inner_client, tmp_path, turn):
+    votes = fastmc.generate_ratings(6000, 150, 80)
+    votes["rating"] = ((votes.user % 2 == votes.item % 2) ^ (votes.index % 20 == 0)).astype(int)
+    votes = turn(votes)
+    model = GS1MC(max_iter=3).fit(fastmc.prepare(votes, tmp_path / "store"), client=inner_client)
+    shutil.rmtree(tmp_path / "store")
+    assert model.model_.uses_neighbours
+    assert_allclose(p_like(model, votes), p_like(GS1MC(max_iter=3).fit(votes), votes), atol=1e-3)
 
 
 def test_a_shard_without_rows(inner_client, tmp_path):
