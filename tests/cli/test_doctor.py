@@ -12,7 +12,7 @@ DOCTOR = """
 
 JOBS = """
     import sys
-    import fastmc, pandas as pd, scipy.sparse
+    import distributed, fastmc, pandas as pd, scipy.sparse
     from fastmc.cli import app, precompile
     for command in sys.argv[1:]:
         assert not app(command.split(), standalone_mode=False)
@@ -21,6 +21,14 @@ JOBS = """
     fastmc.load("timed").fold_in(new).fold_in(new.assign(time=5)).recommend([1, -1], exclude=[3, 4])
     fastmc.load("bare").fold_in(new[1:]).recommend([-1], exclude={-1: [3]})
     fastmc.GS1MC().fit(fastmc.generate_ratings(240_000, 80_000, 32_000, long_tailed=True))
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp", "processes": False}
+    with distributed.LocalCluster(n_workers=2, **options) as cluster:
+        model = fastmc.GS1MC(max_iter=2).fit(fastmc.open_store("stars"), client=cluster.scheduler_address)
+        model.recommend_to_parquet("lists", client=cluster.scheduler_address)
+        fastmc.ImplicitRecommender().fit(fastmc.open_store("click-store"), client=cluster.scheduler_address)
+    ring = [(user, item, 1) for user in range(-20, 0) for item in range(-20, 0)]
+    honest = pd.read_csv("thumbs.csv").drop(columns="time")
+    fastmc.AttackDetector().fit(pd.concat([honest, pd.DataFrame(ring, columns=honest.columns)]))
     words = scipy.sparse.random(200, 900, 0.02, "csr", random_state=0)
     for points in fastmc.generate_subspace_points(500, 40)[0], words, words.astype("float32"):
         fastmc.SparseSubspaceClustering(3).fit(points)
