@@ -131,17 +131,19 @@ def _run_prediction(workload: _Workload) -> None:
     ]
     for model in models:
         _run_queries(model, workload)
-    _run_cluster_kernels(first_model.model_)
+    _run_cluster_kernels(first_model.model_, ratings)
 
     for train, test in ratings.split(), ratings.split(by="time"):
         fastmc.evaluate(fastmc.GS1MC(max_iter=3).fit(train), test)
 
 
-def _run_cluster_kernels(model: Model) -> None:
+def _run_cluster_kernels(model: Model, ratings: fastmc.Ratings) -> None:
     """Those that only a fit on a cluster calls. This changes the model."""
     assert model.history is not None
     with Workers() as workers:
         model.half_sweep(model.users.side.without_last_row(), model.history, workers).newton_step_from_sums()
+        for rows in ratings.by_user, ratings.by_user.recoded(np.zeros(len(ratings.values), np.uint8)):
+            rows.part(slice(0, 1)).transposed(workers)
 
 
 def _run_queries(model: fastmc.GS1MC, workload: _Workload) -> None:
