@@ -21,10 +21,9 @@ from pandas.testing import assert_frame_equal
 
 import fastmc
 from bench.conftest import seconds
-from bench.speed.large import write_ratings
+from bench.speed.bench_store import parts
 from fastmc.picks.holder import Picks
 from fastmc.sharding.dask_workers import workers_for
-from support.datasets import GENERATED
 
 N_CLICKS = 4_000_000
 N_ITEMS = 5_000
@@ -106,9 +105,7 @@ def test_killed_workers(report, tmp_path):
 def test_100_million(race, report, tmp_path):
     scratch = Path(os.environ.get("FASTMC_LARGE") or tmp_path)
     if not (scratch / "store-100m").exists():
-        if not (scratch / "parts-100m").exists():
-            write_ratings(scratch / "parts-100m", *GENERATED["generated-100m"])
-        fastmc.prepare(scratch / "parts-100m/*.parquet", scratch / "store-100m")
+        fastmc.prepare(parts(scratch, "100m") / "*.parquet", scratch / "store-100m")
     model = fastmc.GS1MC(n_jobs=2).fit(fastmc.open_store(scratch / "store-100m"))
 
     def build(client):
@@ -123,7 +120,7 @@ def test_100_million(race, report, tmp_path):
         write_lists = partial(model.recommend_to_parquet, tmp_path / "lists")
         write_lists(client=client)  # builds the model's own pick model
         report("100 million: GB moved for all lists", f"{moved_bytes(partial(write_lists, client=client)) / 1e9:.2f}")
-        ratio = seconds(partial(write_lists, client=client)) / (on_threads := seconds(write_lists))
-        report(
-            "100 million: all lists on two workers over two threads", f"{ratio:.2f}×", f"{on_threads:.1f} s on threads"
-        )
+        cluster_time = seconds(partial(write_lists, client=client))
+        thread_time = seconds(write_lists)
+        detail = f"{thread_time:.1f} s on threads"
+        report("100 million: all lists on two workers over two threads", f"{cluster_time / thread_time:.2f}×", detail)

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastmc._typing import Array
 from fastmc.data.array_ops import offsets
-from fastmc.data.rows import ReadableRows, SparseRows
+from fastmc.data.rows import ReadableRows, SparseRows, check_copy
 from fastmc.kernels.arrays import read_only
 from fastmc.kernels.picks.neighbours import (
     MAX_ADDITIONS,
@@ -128,7 +128,7 @@ class SharedUsers(KernelSource):
     def edges_in_batches(self, items: Array, values: EdgeValues, most_picks: int, workers: Workers) -> ItemEdges:
         """Each batch of items takes one pass through the store, which copies the histories that their rows sample."""
         by_user = self._table.by_user
-        if by_user.n_cells <= most_picks or not by_user.is_stored:
+        if not by_user.is_stored:
             return self.edges(items, values, workers)
         parts = [
             self._edges(partial(self._add_rows, _copied_rows(by_user, is_sampled, workers)), batch, values, workers)
@@ -166,8 +166,11 @@ class SharedUsers(KernelSource):
         return np.asarray(sampled)
 
     def _batches(self, items: Array, most_picks: int, workers: Workers) -> Iterator[tuple[Array, Array]]:
-        """Consecutive items, and a mask of the users that their rows sample."""
+        """Consecutive items, and a mask that includes the users whom their rows sample."""
         counts = self._table.by_user.counts
+        if self._table.by_user.n_cells <= most_picks:
+            yield items, np.ones(len(counts), bool)
+            return
         is_sampled = np.zeros(len(counts), bool)
         first_item = 0
         n_picks = 0
@@ -202,11 +205,13 @@ class NearbyPicks(KernelSource):
 def _copied_rows(rows: ReadableRows, is_kept: Array, workers: Workers) -> PlainRows:
     """The marked rows of a store, in memory. The others are empty."""
     indptr = offsets(rows.counts * is_kept)
+    check_copy(int(indptr[-1]), 4)
     columns = np.empty(indptr[-1], np.uint32)
 
     def copy(block: slice) -> None:
         part = rows.part(block)
-        columns[indptr[block.start] : indptr[block.stop]] = part.columns[is_kept[block].repeat(part.counts)]
+        cells = slice(None) if is_kept[block].all() else is_kept[block].repeat(part.counts)
+        columns[indptr[block.start] : indptr[block.stop]] = part.columns[cells]
         rows.release()
 
     workers.map(copy, [block for block in rows.blocks if indptr[block.start] < indptr[block.stop]])

@@ -10,8 +10,6 @@ from pandas.testing import assert_frame_equal
 
 import fastmc
 from fastmc import CDMC, GS1MC, ImplicitRecommender
-from fastmc.io.store.stored_rows import StoredRows
-from fastmc.picks import graphs
 from fastmc.ranking.scorer import Scorer
 from fastmc.sharding.dask_cluster import DaskCluster
 
@@ -78,8 +76,7 @@ def test_a_worker_with_little_memory_builds_the_same_graph(inner_client, table, 
     store = fastmc.prepare(clicks_of(table, None), tmp_path / "store", implicit=True)
     expected = ImplicitRecommender().fit(store, client=inner_client).recommend()
     monkeypatch.setattr("fastmc.picks.sharded_training_set._HISTORIES_SHARE", 1e-6)
-    monkeypatch.setattr(graphs, "_ITEMS_PER_TASK", 16)
-    monkeypatch.setattr(StoredRows, "columns", None)
+    monkeypatch.setattr("fastmc.picks.graphs._ITEMS_PER_TASK", 16)
     assert_frame_equal(ImplicitRecommender().fit(store, client=inner_client).recommend(), expected)
 
 
