@@ -15,9 +15,9 @@ from fastmc.sharding.shard_group import ShardGroup
 from fastmc.sharding.worker_memory import check_worker_memory
 
 # Whole arrays come to the caller in pieces, so that it needs little more memory than the arrays themselves.
-_USUAL_PIECES = 32
+_ROUNDS = 16  # of a piece for each thread
 _PIECE_BYTES = 1 << 20, 1 << 26  # smaller pieces cost a task each, and larger ones gain nothing
-_PIECES_AT_ONCE = 2
+_PIECES_AT_ONCE = 2, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,8 @@ class Partition:
 
     def copy_out(self, read: Callable[[slice], Any], write: Callable[[slice, Any], None], n_bytes: int) -> None:
         """Bring all rows to this machine. A shard calls `read` with some of its rows, and `write` gets the result."""
-        piece_bytes = np.clip(n_bytes / _USUAL_PIECES, *_PIECE_BYTES)
+        n_at_once = int(np.clip(self.group.threads.count, *_PIECES_AT_ONCE))
+        piece_bytes = np.clip(n_bytes / (_ROUNDS * n_at_once), *_PIECE_BYTES)
         piece_rows = math.ceil(piece_bytes * self.n_rows / n_bytes)
         pieces = [
             (shard, rows) for shard, span in enumerate(self.spans) for rows in spans(span.stop - span.start, piece_rows)
@@ -59,7 +60,7 @@ class Partition:
         pieces.sort(key=lambda piece: piece[1].start)  # the shards take turns
         places = (slice(self.cuts[shard] + rows.start, self.cuts[shard] + rows.stop) for shard, rows in pieces)
         calls = [(shard, partial(read, rows)) for shard, rows in pieces]
-        for results in self.group.ask_in_turn(calls, _PIECES_AT_ONCE):
+        for results in self.group.ask_in_turn(calls, n_at_once):
             self.group.threads.map(lambda pair: write(*pair), [(next(places), result) for result in results])
 
 

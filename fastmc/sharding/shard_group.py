@@ -102,7 +102,8 @@ class ShardGroup:
         n_slices = min(_FAN_IN, len(self), math.ceil(out.nbytes / _LEAST_SLICE))
         sums = [self._sum_of_slice(answers, number, n_slices) for number in range(n_slices)]
         del answers  # the workers may free them
-        np.concatenate(self._cluster.results(sums), out=out)
+        places = [out[span] for span in even_spans(len(out), n_slices)]
+        self.threads.map(lambda pair: np.copyto(*pair), list(zip(places, self._cluster.results(sums), strict=True)))
 
     def _new_value(self) -> Kept:
         kept = Kept(next(self._numbers))
