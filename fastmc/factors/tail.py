@@ -1,6 +1,7 @@
 """From a fit of the core to a fit of the whole table. The other rows start at their prior, and all get a few sweeps."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,14 +21,14 @@ from fastmc.kernels.arrays import aligned_copy, aligned_empty
 from fastmc.kernels.linalg import dense_products, sparse_products
 from fastmc.linalg import inverse_root, row_spans, scaled, sum_partners, times
 from fastmc.runtime.workers import Pass, Workers, spans
-from fastmc.sharding.placement import fetch_into, fetched, fetched_rows, is_sharded, on_shards, row_counts, zero_rows
+from fastmc.sharding.placement import fetched, fetched_rows, is_sharded, on_shards, row_counts, zero_rows
 
 _ROWS_IN_CACHE = 1024  # the singular vectors of so many rows stay in the processor's cache
 _HALF_SWEEPS = 2  # thin rows hardly depend on each other, so more gain under 0.0001 in log-loss
 _HALF_SWEEPS_WITH_ATTRIBUTES = 16
 
 
-class _Newcomers(NamedTuple):
+class _TailStart(NamedTuple):
     """What the rows of the tail start from."""
 
     counts: Array
@@ -39,68 +40,72 @@ class _Newcomers(NamedTuple):
 
 def add_tail(fitted: Snapshot, ids: Mapping[Kind, RatedIds], core: Core, problem: Problem, workers: Workers) -> None:
     """Replace the core's sides by those of the whole `problem`. Each has a spare row at the end, for unknown ids."""
-    attributes = {kind: covariates_beside(problem.ratings_of(kind), ids[kind].attributes) for kind in KINDS}
-    whole: dict[Kind, Side] = {}
-    rated: dict[Kind, Side] = {}
-    for core_side in fitted.users, fitted.items:
-        kind = core_side.kind
-        ratings = problem.ratings_of(kind)
-        whole[kind] = core_side.empty_like(ratings.n_rows + 1)
-        rated[kind] = core_side.empty_like(ratings) if is_sharded(ratings) else whole[kind].without_last_row()
-        if fitted.pattern is not None and PATTERN in core_side.effects:
-            _predict_from_pattern(rated[kind], core, fitted.pattern, problem, workers)
-        (first_prior_means,) = fetched_rows(np.zeros(1, np.intp), core_side.prior_means)
-        newcomers = _Newcomers(
-            counts=row_counts(ratings),
-            count_edges=ids[kind].count_edges,
-            attributes=attributes[kind],
-            tightness=float(np.median(fetched(core_side.tightness))),
-            fixed_means=first_prior_means[0] * ~core_side.free,
-        )
-        _start_rows(rated[kind], core_side, core_mask(ratings, core.rows(kind)), newcomers, workers)
-    fitted.users = whole["user"]
-    fitted.items = whole["item"]
-    del core_side
+    ids = {
+        kind: replace(ids[kind], attributes=covariates_beside(problem.ratings_of(kind), ids[kind].attributes))
+        for kind in KINDS
+    }
+    fitted.users = _with_tail(fitted.users, ids["user"], core, fitted.pattern, problem, workers)
+    fitted.items = _with_tail(fitted.items, ids["item"], core, fitted.pattern, problem, workers)
+    _sweep({"user": _rated(fitted.users), "item": _rated(fitted.items)}, ids, fitted.likelihood, problem, workers)
+    fitted.users = _with_spare_row(fitted.users)
+    fitted.items = _with_spare_row(fitted.items)
 
-    _sweep(rated, attributes, fitted.likelihood, problem, workers)
-    for kind, side in rated.items():
-        if side.partition is not None:
-            fetch_into(side.row_arrays, whole[kind].without_last_row().row_arrays)
-            whole[kind].prior_table = side.prior_table
-            whole[kind].effects = side.effects
+
+def _with_tail(
+    fitted: Side, ids: RatedIds, core: Core, pattern: Pattern | None, problem: Problem, workers: Workers
+) -> Side:
+    """A side in this process has its spare row from the start, which saves a copy. A sharded one gets it later."""
+    ratings = problem.ratings_of(fitted.kind)
+    side = fitted.empty_like(ratings if is_sharded(ratings) else ratings.n_rows + 1)
+    if pattern is not None and PATTERN in fitted.effects:
+        _predict_from_pattern(_rated(side), core, pattern, problem, workers)
+    (first_prior_means,) = fetched_rows(np.zeros(1, np.intp), fitted.prior_means)
+    start = _TailStart(
+        counts=row_counts(ratings),
+        count_edges=ids.count_edges,
+        attributes=ids.attributes,
+        tightness=float(np.median(fetched(fitted.tightness))),
+        fixed_means=first_prior_means[0] * ~fitted.free,
+    )
+    _start_rows(_rated(side), fitted, core_mask(ratings, core.rows(fitted.kind)), start, workers)
+    return side
+
+
+def _rated(side: Side) -> Side:
+    return side if is_sharded(side) else side.without_last_row()
+
+
+def _with_spare_row(side: Side) -> Side:
+    return side.grown(len(side) + 1) if is_sharded(side) else side
 
 
 @on_shards
-def _start_rows(side: Side, fitted: Side, is_in_core: Array, newcomers: _Newcomers, workers: Workers) -> None:
+def _start_rows(side: Side, fitted: Side, is_in_core: Array, start: _TailStart, workers: Workers) -> None:
     """The core's rows as they were fitted, and the others at their prior."""
-    variances = fitted.prior_variances(newcomers.tightness)
+    variances = fitted.prior_variances(start.tightness)
     core_rows = np.flatnonzero(is_in_core)
 
     def start_at_prior(span: slice) -> None:
-        covariates = covariates_of_rows(newcomers.counts, newcomers.count_edges, newcomers.attributes, span)
+        covariates = covariates_of_rows(start.counts, start.count_edges, start.attributes, span)
         prior_means = side.prior_means[span]
         prior_means += sum_of_effects(side.effects, covariates, prior_means.shape, workers)
-        prior_means += newcomers.fixed_means
+        prior_means += start.fixed_means
         side.means[span] = prior_means
         side.variances[span] = variances
-        side.tightness[span] = newcomers.tightness
+        side.tightness[span] = start.tightness
 
     workers.map(start_at_prior, row_spans(len(side)))
     workers.map(lambda span: side.put(core_rows[span], fitted.view(span)), row_spans(len(fitted)))
 
 
 def _sweep(
-    sides: Mapping[Kind, Side],
-    attributes: Mapping[Kind, Mapping[str, Covariates]],
-    likelihood: Likelihood,
-    problem: Problem,
-    workers: Workers,
+    sides: Mapping[Kind, Side], ids: Mapping[Kind, RatedIds], likelihood: Likelihood, problem: Problem, workers: Workers
 ) -> None:
     """Sweep over all ratings, in place.
 
     The prior stays as the core left it, unless there are groups or features. A small group may lie wholly in the tail.
     """
-    priors = {kind: RegressionPrior(attributes[kind], workers) for kind in KINDS if attributes[kind]}
+    priors = {kind: RegressionPrior(ids[kind].attributes, workers) for kind in KINDS if ids[kind].attributes}
     # The side with more rows goes first. While those are at their prior, they would shrink their partners' factors.
     order = sorted(KINDS, key=lambda kind: -len(sides[kind]))
     for number in range(_HALF_SWEEPS_WITH_ATTRIBUTES if priors else _HALF_SWEEPS):
