@@ -31,7 +31,8 @@ _SECONDS_BETWEEN_POLLS = 0.1  # while it has none
 _MAX_RETRIES = 8
 
 _PIECE_BYTES = 1 << 23  # Dask warns of a larger graph
-_INLINE_BYTES = 1 << 16  # a smaller parcel goes with each task, which saves a round of messages
+# A parcel that goes with its tasks saves a round of messages, but the scheduler must send it to each worker.
+_INLINE_BYTES = 1 << 24
 
 
 class DaskCluster:
@@ -47,6 +48,7 @@ class DaskCluster:
             raise ArgumentError("client", problem)
         self._client: Any = client
         self._turns = itertools.count()
+        self._bytes_in_graph = 0  # of the parcels that have gone with tasks since the last results
 
     def __enter__(self) -> Self:
         with ExitStack() as opened:
@@ -98,7 +100,8 @@ class DaskCluster:
         The pieces go to the workers in turn, and the workers then fetch them from each other. So a parcel leaves
         this machine once, and no worker sends much more than it receives.
         """
-        if len(parcel) <= _INLINE_BYTES:
+        if len(parcel) * len(workers) <= _INLINE_BYTES and self._bytes_in_graph + len(parcel) <= _PIECE_BYTES:
+            self._bytes_in_graph += len(parcel)
             return [parcel]
         pieces = []
         for span in spans(len(parcel), _PIECE_BYTES):
@@ -109,6 +112,7 @@ class DaskCluster:
         """Wait for these tasks, and fetch their results straight from the workers."""
         from distributed import KilledWorker
 
+        self._bytes_in_graph = 0
         n_retries = 0
         while True:
             try:

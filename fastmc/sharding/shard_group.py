@@ -22,8 +22,9 @@ from fastmc.sharding.shard import THREADS_NAME, VALUES_NAME, Shard
 Call = Callable[[], Any]  # on a worker, each `Kept` in it has become that shard's value, and `Workers` its threads
 VALUES: dict[int, Any] = {}  # in a call, this stands for all the values of a shard
 
-_SMALL_SUM = 1 << 16  # bytes; the caller adds up smaller sums itself, which saves a round of tasks
+_SMALL_SUM = 1 << 25  # bytes of all its terms; the caller adds up less than this sooner than a round of tasks would
 _LEAST_SLICE = 1 << 23  # bytes; a smaller slice of a sum is not worth its tasks
+_ROWS_IN_CACHE = 512
 _FAN_IN = 8  # so many workers share the adding of their sums; more would need fewer rounds, and many more tasks
 
 
@@ -95,8 +96,9 @@ class ShardGroup:
 
     def add_up(self, call: Call, out: Array) -> None:
         """Like `total`, for arrays of any size. The workers add up large ones, so that only their sum comes here."""
-        if out.nbytes <= _SMALL_SUM:
-            out[:] = self.total(call)
+        if out.nbytes * len(self) <= _SMALL_SUM:
+            terms = self.ask(call)
+            self.threads.map(partial(_add_into, out, terms), spans(len(out), _ROWS_IN_CACHE))
             return
         answers = self._answers([call])
         n_slices = min(_FAN_IN, len(self), math.ceil(out.nbytes / _LEAST_SLICE))
@@ -195,6 +197,10 @@ def _drop(values: dict[int, Any], numbers: list[int]) -> None:
 
 def _slice(array: Array, number: int, n_slices: int) -> Array:
     return array[even_spans(len(array), n_slices)[number]]
+
+
+def _add_into(out: Array, terms: list[Array], rows: slice) -> None:
+    out[rows] = _sum([term[rows] for term in terms])
 
 
 def _sum(terms: list[Array]) -> Array:
