@@ -1,4 +1,4 @@
-"""Fits on Dask workers that all run on this machine. Nothing else may use the loopback interface meanwhile.
+"""Fits on Dask workers that all run on this machine.
 
 Name a folder in FASTMC_LARGE to keep the generated stores between runs.
 """
@@ -9,41 +9,26 @@ import signal
 import threading
 import time
 import tracemalloc
-from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
-import psutil
 import pytest
-from distributed import Client, LocalCluster
 
 import fastmc
-from bench.speed.cluster_costs import Job, Rates, bytes_moved, projected_seconds
+from bench.speed.cluster_costs import Job, Rates, bytes_in_a_fit, projected_seconds
 from bench.speed.large import large_store
+from bench.speed.local_cluster import moved_bytes, warm_cluster
 from bench.speed.processes import status_bytes
 from support.datasets import GENERATED
 
+TINY = 200_000, 4000, 1000
 HUNDRED_MILLION = GENERATED["generated-100m"]
 TEN_BILLION = Job(10_000_000_000, 60_000_000, 1_000_000)
 ONE_OF_32_SHARES = TEN_BILLION.ratings // 32, TEN_BILLION.users // 32, TEN_BILLION.items
 
 
-@contextmanager
 def workers(count, scratch):
-    """One-thread workers that have loaded their kernels. The scheduler runs in this process."""
-    options = {"threads_per_worker": 1, "memory_limit": 0, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=count, **options) as cluster, Client(cluster, set_as_default=False) as client:
-        fastmc.GS1MC().fit(large_store(scratch, 200_000, 4000, 1000), client=client)
-        yield client
-
-
-def loopback_bytes():
-    return psutil.net_io_counters(pernic=True)["lo"].bytes_sent
-
-
-def fit_and_traffic(store, client):
-    before = loopback_bytes()
-    model = fastmc.GS1MC().fit(store, client=client)
-    return model, loopback_bytes() - before
+    return warm_cluster(count, partial(fastmc.GS1MC().fit, large_store(scratch, *TINY)))
 
 
 def job_of(store):
@@ -70,9 +55,10 @@ def test_two_workers_over_two_threads(race, report, scratch):
 @pytest.mark.parametrize("n_workers", [2, 4, 8])
 def test_bytes_against_the_formulas(report, scratch, n_workers):
     store = large_store(scratch, *HUNDRED_MILLION)
+    model = fastmc.GS1MC()
     with workers(n_workers, scratch) as client:
-        model, n_bytes = fit_and_traffic(store, client)
-    expected = bytes_moved(job_of(store), n_workers, model.n_iter_)
+        n_bytes = moved_bytes(partial(model.fit, store, client=client))
+    expected = bytes_in_a_fit(job_of(store), n_workers, model.n_iter_)
     report(f"100 million: MB moved with {n_workers} workers", f"{n_bytes / 1e6:.0f}", f"formula {expected / 1e6:.0f}")
     assert n_bytes == pytest.approx(expected, rel=0.05)
 
@@ -83,7 +69,7 @@ def test_each_further_user(report, scratch):
             figures = []
             for n_users in 40_000, 400_000:
                 store = large_store(scratch, n_ratings, n_users, n_items)
-                n_bytes = fit_and_traffic(store, client)[1]
+                n_bytes = moved_bytes(partial(fastmc.GS1MC().fit, store, client=client))
                 figures.append([len(store.users), n_bytes, *caller_bytes(store, client)])
             n_users, *differences = np.diff(figures, axis=0)[0]
             moved, peak, in_model = np.array(differences) / n_users
@@ -134,7 +120,7 @@ def processor_seconds(store, client):
 
 
 def measured_rates(scratch):
-    tiny = large_store(scratch, 200_000, 4000, 1000)
+    tiny = large_store(scratch, *TINY)
     with workers(8, scratch) as client:
         with_eight, _ = processor_seconds(tiny, client)
     few_users = large_store(scratch, *HUNDRED_MILLION)

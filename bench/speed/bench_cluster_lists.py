@@ -8,36 +8,29 @@ import random
 import signal
 import threading
 import tracemalloc
-from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import psutil
 import pytest
-from distributed import Client, LocalCluster
 from pandas.testing import assert_frame_equal
 
 import fastmc
 from bench.conftest import seconds
-from bench.speed.bench_store import parts
+from bench.speed.large import large_store
+from bench.speed.local_cluster import moved_bytes, warm_cluster
 from fastmc.picks.holder import Picks
 from fastmc.sharding.dask_workers import workers_for
+from support.datasets import GENERATED
 
 N_CLICKS = 4_000_000
 N_ITEMS = 5_000
 USER_COUNTS = 40_000, 400_000
 
 
-@contextmanager
-def warm_cluster(n_workers, folder):
-    """Workers of one thread that have loaded their kernels."""
-    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=n_workers, **options) as cluster, Client(cluster) as client:
-        store = fastmc.prepare(clicks(100_000, 5_000, with_times=True), folder / "warm-up", implicit=True)
-        fastmc.ImplicitRecommender().fit(store, client=client)
-        yield client
+def workers(count, folder):
+    store = fastmc.prepare(clicks(100_000, 5_000, with_times=True), folder / "warm-up", implicit=True)
+    return warm_cluster(count, partial(fastmc.ImplicitRecommender().fit, store))
 
 
 def clicks(n_clicks, n_users, with_times):
@@ -46,12 +39,6 @@ def clicks(n_clicks, n_users, with_times):
         noise = np.random.default_rng(0).normal(0, N_ITEMS / 5, len(table))
         table["time"] = (1.6e9 + 1e3 * (table.item + noise)).astype(np.int64)
     return table
-
-
-def moved_bytes(function):
-    before = psutil.net_io_counters(pernic=True)["lo"].bytes_sent
-    function()
-    return psutil.net_io_counters(pernic=True)["lo"].bytes_sent - before
 
 
 def peak_bytes(function):
@@ -66,7 +53,7 @@ def peak_bytes(function):
 def test_bytes_for_each_further_user(report, tmp_path, with_times):
     figures = {"moved in a fit": [], "moved for all lists": [], "of the caller's memory in a fit": []}
     n_users = []
-    with warm_cluster(4, tmp_path) as client:
+    with workers(4, tmp_path) as client:
         for count in USER_COUNTS:
             store = fastmc.prepare(clicks(N_CLICKS, count, with_times), tmp_path / str(count), implicit=True)
             n_users.append(len(store.users))
@@ -85,7 +72,7 @@ def test_killed_workers(report, tmp_path):
     store = fastmc.prepare(clicks(1_000_000, 50_000, with_times=True), tmp_path / "store", implicit=True)
     chance = random.Random(0)
     n_kills = 6
-    with warm_cluster(2, tmp_path) as client:
+    with workers(2, tmp_path) as client:
 
         def job(folder):
             fastmc.ImplicitRecommender().fit(store, client=client).recommend_to_parquet(folder, client=client)
@@ -102,17 +89,14 @@ def test_killed_workers(report, tmp_path):
     report("clicks: kills of a worker that changed no list", f"{n_kills} of {n_kills}")
 
 
-def test_100_million(race, report, tmp_path):
-    scratch = Path(os.environ.get("FASTMC_LARGE") or tmp_path)
-    if not (scratch / "store-100m").exists():
-        fastmc.prepare(parts(scratch, "100m") / "*.parquet", scratch / "store-100m")
-    model = fastmc.GS1MC(n_jobs=2).fit(fastmc.open_store(scratch / "store-100m"))
+def test_100_million(race, report, scratch, tmp_path):
+    model = fastmc.GS1MC(n_jobs=2).fit(large_store(scratch, *GENERATED["generated-100m"]))
 
     def build(client):
-        with workers_for(client, 2) as workers:
-            Picks.of(model.model_.events, seed=0).model(workers)
+        with workers_for(client, 2) as threads:
+            Picks.of(model.model_.events, seed=0).model(threads)
 
-    with warm_cluster(2, tmp_path) as client:
+    with workers(2, tmp_path) as client:
         report("100 million: GB moved for the pick model", f"{moved_bytes(partial(build, client)) / 1e9:.2f}")
         figure = "100 million: the pick model on two workers over two threads"
         race(figure, partial(build, None), partial(build, client), rounds=3, warm_up_theirs=False)

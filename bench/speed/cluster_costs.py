@@ -33,14 +33,14 @@ def bytes_once(job, n_workers):
     return job.items * (1570 * n_workers + 930) + 700 * SAMPLE + BYTES_PER_USER * job.users
 
 
-def bytes_moved(job, n_workers, n_sweeps=SWEEPS):
+def bytes_in_a_fit(job, n_workers, n_sweeps=SWEEPS):
     return n_sweeps * bytes_in_a_sweep(job, n_workers) + bytes_once(job, n_workers)
 
 
 def projected_seconds(job, n_workers, rates, n_cores=16, thread_efficiency=0.7, link_bytes=25e9 / 8):
     """The parts of a fit's time. None is taken to overlap another, and the caller is given only one core."""
-    through_caller = bytes_moved(job, 1)
-    through_a_worker = bytes_moved(job, n_workers) / n_workers
+    through_caller = bytes_in_a_fit(job, 1)
+    through_a_worker = bytes_in_a_fit(job, n_workers) / n_workers
     return {
         "workers": job.ratings * rates.worker_per_rating / (n_workers * n_cores * thread_efficiency),
         "storage": job.ratings * BYTES_PER_RATING / (n_workers * link_bytes),
