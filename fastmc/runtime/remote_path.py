@@ -20,6 +20,7 @@ Result = TypeVar("Result")
 # Arrow's options for each scheme. By default, Google's client tries a silent server for 15 minutes.
 SCHEMES = {"s3": "", "gs": "?retry_limit_seconds=10"}
 
+_S3_TRIES = 5  # the pauses between them double; more outlast a longer outage, and report a dead server later
 _REQUESTS_AT_ONCE = 8  # more hide more of the delay of each, and hold more data in memory
 _READ_BUFFER_BYTES = 1 << 18  # a shorter read fetches this much, so that the next one needs no request
 _UPLOAD_BYTES_AT_ONCE = 1 << 26  # Arrow sends them in parallel, from a copy in memory
@@ -205,6 +206,8 @@ def _connect(scheme: str, bucket: str, settings: frozenset[tuple[str, str]], pro
     from pyarrow.fs import FileSystem
 
     storage, _ = FileSystem.from_uri(f"{scheme}://{bucket}{SCHEMES[scheme]}")
+    if scheme == "s3":
+        storage = _s3_with_few_tries(storage.region)
     try:
         is_missing = storage.get_file_info(bucket).type.name == "NotFound"
     except OSError as error:
@@ -214,6 +217,14 @@ def _connect(scheme: str, bucket: str, settings: frozenset[tuple[str, str]], pro
     if is_missing:
         raise InputError(f"There is no bucket {scheme}://{bucket}. Check its name, or create it.")
     return storage
+
+
+def _s3_with_few_tries(region: str) -> Any:
+    """A file system from an address tries a hanging server for two minutes. Only such a one looks for the endpoint."""
+    from pyarrow.fs import AwsStandardS3RetryStrategy, S3FileSystem
+
+    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL") or None
+    return S3FileSystem(region=region, endpoint_override=endpoint, retry_strategy=AwsStandardS3RetryStrategy(_S3_TRIES))
 
 
 def _matches(names: Sequence[str], patterns: Sequence[str]) -> bool:

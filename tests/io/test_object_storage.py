@@ -181,6 +181,14 @@ def test_a_lease_keeps_rivals_out_until_it_expires(bucket, monkeypatch):
     rival.confirm()
 
 
+def test_a_server_that_keeps_failing_is_given_up(bucket, s3_server, monkeypatch):
+    monkeypatch.setattr("fastmc.runtime.remote_path._S3_TRIES", 2)
+    s3_server.allows = lambda request: not request.path.endswith("/model") or 1 / 0
+    with pytest.raises(StorageError, match="model cannot be reached"):
+        fastmc.load(f"{bucket}/model")
+    assert sum(request.path.endswith(f"{bucket[4:]}/model") for request in s3_server.requests) == 2
+
+
 def test_failures_name_their_cause_before_the_work(run, bucket, s3_server, model, monkeypatch):
     model.save(f"{bucket}/model")
     monkeypatch.setattr(fastmc, "read_ratings", None)
