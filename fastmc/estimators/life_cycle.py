@@ -28,6 +28,8 @@ from fastmc.sharding.dask_workers import workers_for
 class LifeCycleMixin(ModelEstimator[Fitted]):
     """Folds in new ratings, and writes the model's file."""
 
+    _has_read_store = False  # after a fit in this process; its cache then has the blocks of a remote store
+
     def fold_in(
         self,
         X: Any = None,
@@ -82,7 +84,7 @@ class LifeCycleMixin(ModelEstimator[Fitted]):
             Whether the file holds who rated what.
         lists
             Build what lists need now, if no call has yet, so that the loaded model recommends without a wait.
-            A model of a store on object storage always does, since building it later would download the store.
+            For a store on object storage it is also built after a fit in this process, or with `client`.
         client
             A Dask Client, or a scheduler's address. If what lists need must be built from a store, its workers do so.
         overwrite
@@ -92,7 +94,8 @@ class LifeCycleMixin(ModelEstimator[Fitted]):
         check_flag("history", history)
         check_flag("lists", lists)
         check_output(path, MODEL, overwrite)
-        holds_lists = lists or not history or is_on_object_storage(model.history)
+        saves_a_download = is_on_object_storage(model.history) and (self._has_read_store or client is not None)
+        holds_lists = lists or not history or saves_a_download
         with workers_for(client if holds_lists else None, self.n_jobs) as workers:
             if holds_lists and history:  # a file without history builds a pick model of its own
                 model.picks.model(workers)

@@ -126,6 +126,7 @@ class PlainGS1MC(PredictMixin, RecommendMixin[Model], LifeCycleMixin[Model]):
                 check_overlap(older, ratings, plan.settings.allow_unknown, allow_shrink)
             job = Job(ratings, conventions, attributes, plan.settings, older, progress, checkpoint)
             self.model_ = plan.train(job, workers)
+        self._has_read_store = client is None
         self._sorts_classes = y is not None
         return self
 

@@ -23,7 +23,10 @@ def test_a_fit_and_its_parts(bucket, s3_server, train, held_out, model):
     put(f"{bucket}/pairs/2.parquet", held_out[100:].to_parquet(index=False))
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster, set_as_default=False) as client:
-        fastmc.GS1MC().fit(ratings, client=client, checkpoint=f"{bucket}/run").save(f"{bucket}/model")
+        fitted = fastmc.GS1MC().fit(ratings, client=client, checkpoint=f"{bucket}/run")
+        s3_server.requests.clear()
+        fitted.save(f"{bucket}/model")
+        assert not [request for request in s3_server.requests if request.method == "GET" and ".by_" in request.path]
         loaded = fastmc.load(f"{bucket}/model")
         loaded.recommend_to_parquet(f"{bucket}/lists", n=3, client=client)
         loaded.predict_to_parquet(f"{bucket}/scores", f"{bucket}/pairs", client=client)
