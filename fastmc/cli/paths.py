@@ -83,7 +83,7 @@ def named_paths(options: Mapping[str, Any], annotations: Mapping[str, Any]) -> I
                 yield NamedPath(flag_of(name), entry, role)
 
 
-def check_paths(paths: list[NamedPath], force: bool) -> None:
+def check_paths(paths: list[NamedPath], force: bool, append: bool = False) -> None:
     """Refuse an output that cannot be written, or that would replace an input, another output or the user's file."""
     targets = {output: _target_of(output) for output in paths if not output.is_input}
     for first, second in itertools.combinations(targets, 2):
@@ -93,7 +93,8 @@ def check_paths(paths: list[NamedPath], force: bool) -> None:
     for output, target in targets.items():
         if output.role is not PathRole.CHECKPOINT:
             _check_replaces_no_input(output, target, input_files)
-            _check_kind(output, force)
+            if not append:  # it replaces nothing, and checks the folder itself
+                _check_kind(output, force)
 
 
 def _role_of(annotation: Any) -> PathRole | None:

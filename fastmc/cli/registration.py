@@ -46,8 +46,8 @@ def register(app: typer.Typer, command: Command) -> None:
         with exit_on_failure(annotations):
             preload(*command.preloads)
             options = {name: with_addresses(value) for name, value in options.items()}
-            may_exist = options.get("force") or options.get("append")  # an append replaces nothing
-            check_paths(list(named_paths(options, annotations)), bool(may_exist))
+            paths = list(named_paths(options, annotations))
+            check_paths(paths, force=bool(options.get("force")), append=bool(options.get("append")))
             _run_with_groups(command.function, options)
 
     # Typer reads the options from the signature.

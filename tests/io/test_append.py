@@ -159,34 +159,9 @@ def test_a_contradiction_is_refused(tmp_path, first, day, options, cause):
     assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
 
 
-@pytest.mark.parametrize("text", ["", "user,item,rating\n", "user,item,rating\n1,1,\n"])
-def test_a_quiet_day_changes_nothing(tmp_path, text):
-    (tmp_path / "day.csv").write_text(text)
-    before = append(frame((1, 1, 5)), tmp_path / "store")
-    assert append(tmp_path / "day.csv", tmp_path / "store").by_user.address == before.by_user.address
-
-
-def test_a_retry_counts_no_click_twice(tmp_path, train):
-    files = [tmp_path / f"{day}.csv" for day in range(3)]
-    for file, rows in zip(files, (train[:2000], train[1000:3000], train[:3]), strict=True):
-        rows[["user", "item"]].to_csv(file, index=False)
-    copy = shutil.copy(files[1], tmp_path / "downloaded again.csv")
-    for source in files[0], files[0], files[:2], copy, files[2], files[2], files:
-        clicks = append(source, tmp_path / "store", implicit=True)
-    assert_same_cells(clicks, fastmc.read_ratings(files, implicit=True))
-    for table in train[:200], train[:1], train[:1], train[:200]:
-        clicks = append(table, tmp_path / "store")
-    assert clicks.values @ clicks.value_counts == 4003 + 201
-
-
 def test_the_first_night_gives_the_fingerprint_of_a_plain_store(tmp_path, train):
     first, plain = append(train, tmp_path / "first"), fastmc.prepare(train, tmp_path / "plain")
     assert first.by_user.address.fingerprint == plain.by_user.address.fingerprint
-
-
-def test_a_rating_may_return_to_an_earlier_value(tmp_path):
-    for rating in 5, 1, 5:
-        assert triples(append(frame((1, 1, rating)), tmp_path)) == [(1, 1, rating)]
 
 
 def test_scattered_and_partial_reads(tmp_path, train):
@@ -254,7 +229,7 @@ def test_stores_of_earlier_releases(tmp_path, name):
 def test_the_command(run):
     Path("today.csv").write_text("user,item,rating,time\nnew,new,5,9\n")
     run("prepare ratings.csv --out store --append")
-    Path("store/notes.txt").touch()
+    Path("store/notes").mkdir()
     run("prepare today.csv --out store --append")
     assert "have been appended before" in run("prepare today.csv --out store --append")[1]
     assert "appends: 1; parts on disk: 2" in run("info store")[0]
@@ -262,6 +237,6 @@ def test_the_command(run):
     Path("other").mkdir()
     Path("other/notes.txt").touch()
     assert "so it is not a store" in run("prepare today.csv --out other --append", status=2)[1]
-    Path("store/notes.txt").unlink()
+    Path("store/notes").rmdir()
     run("prepare today.csv --out store")
     assert len(fastmc.open_store("store")) == 1

@@ -4,17 +4,18 @@ import logging
 from pathlib import Path
 from typing import Any
 
+from fastmc.data.cells import RatingCells
 from fastmc.data.ratings import Ratings
 from fastmc.errors import NoRatingsError
 from fastmc.io.preparation import retries
 from fastmc.io.preparation.next_version import NextVersion
 from fastmc.io.preparation.plain_store import write_plain_store
-from fastmc.io.preparation.retries import Receipt
+from fastmc.io.preparation.retries import HashedFile, Receipt
 from fastmc.io.preparation.store_rules import ReadingRules, check_columns, reading_rules
-from fastmc.io.readers.input_paths import Part, are_paths, named_store, table_parts
+from fastmc.io.readers.input_paths import are_paths, named_store
 from fastmc.io.readers.read_options import ReadingOptions
 from fastmc.io.store import manifest as manifests
-from fastmc.io.store.commits import adopt_plain_store, commit_plain_store, has_ratings
+from fastmc.io.store.commits import add_receipts, adopt_plain_store, commit_plain_store, has_ratings, receipts_of
 from fastmc.io.store.contents import open_store, ratings_of
 from fastmc.io.store.opening import PartedStore, latest_index, read_store
 from fastmc.io.store.store_folder import concurrent_commit_error, index_digest
@@ -32,10 +33,32 @@ def append_ratings(source: Any, options: ReadingOptions, folder: Place, scratch:
     if has_ratings(folder):
         _add_day(source, options, folder, day_folder, workers)
         return
-    listed_files = _listed_files(source, options.request.is_implicit, workers)
-    write_plain_store(source, options, day_folder, workers)
-    inputs = [receipt for _, receipt in listed_files] or [retries.receipt_of_ratings(open_store(day_folder))]
-    commit_plain_store(day_folder, folder, retries.with_inputs(Receipts(), inputs))
+    _write_with_receipts(source, options, day_folder, workers)
+    commit_plain_store(day_folder, folder)
+
+
+def write_first_version(source: Any, options: ReadingOptions, folder: Path, workers: Workers) -> None:
+    """Fill an empty folder with a plain store, which may be appended to later.
+
+    Ratings that come again only replace themselves, so receipts are worth a pass over the input only for clicks.
+    """
+    is_store = are_paths(source) and named_store(source)
+    if is_store or options.request.is_implicit or (isinstance(source, Ratings) and source.is_implicit):
+        _write_with_receipts(source, options, folder, workers)
+    else:
+        write_plain_store(source, options, folder, workers)
+
+
+def _write_with_receipts(source: Any, options: ReadingOptions, folder: Path, workers: Workers) -> None:
+    """The copy of a store holds the same input as the original, so it gets the same receipts."""
+    original = named_store(source) if are_paths(source) else None
+    inherited = Receipts() if original is None else receipts_of(original, read_store(original))
+    files = retries.hashed_files(source, workers)
+    write_plain_store(source, options, folder, workers)
+    workers.map(HashedFile.check_unchanged, files)
+    ratings = open_store(folder)
+    inputs = [file.receipt(ratings.cells) for file in files] or [retries.receipt_of_ratings(ratings)]
+    add_receipts(folder, retries.with_inputs(Receipts(), inputs) if original is None else inherited)
 
 
 def _add_day(source: Any, options: ReadingOptions, folder: Place, day_folder: Path, workers: Workers) -> None:
@@ -45,9 +68,9 @@ def _add_day(source: Any, options: ReadingOptions, folder: Place, day_folder: Pa
     store = read_store(folder)
     index = latest_index(store)
     stored = ratings_of(index)
-    receipts = store.versions.receipts if isinstance(store, PartedStore) else Receipts()
+    receipts = receipts_of(folder, store)
     rules = reading_rules(stored.cells, options)
-    day, inputs = _read_day(source, options, rules, receipts, day_folder, workers)
+    day, inputs = _read_day(source, options, stored.cells, rules, receipts, day_folder, workers)
     if day is None:
         return
     if not isinstance(source, Ratings) and not (are_paths(source) and named_store(source)):
@@ -64,35 +87,36 @@ def _add_day(source: Any, options: ReadingOptions, folder: Place, day_folder: Pa
 
 
 def _read_day(
-    source: Any, options: ReadingOptions, rules: ReadingRules, receipts: Receipts, folder: Path, workers: Workers
+    source: Any,
+    options: ReadingOptions,
+    stored: RatingCells,
+    rules: ReadingRules,
+    receipts: Receipts,
+    folder: Path,
+    workers: Workers,
 ) -> tuple[Ratings | None, list[Receipt]]:
     """The ratings that the store lacks, if any, as a plain store in `folder`; and the receipts of all input."""
-    listed_files = _listed_files(source, rules.request.is_implicit, workers)
-    new_files = [file for file, receipt in listed_files if not receipt.is_among(receipts)]
-    if len(new_files) < len(listed_files):
-        n_known = len(listed_files) - len(new_files)
-        logger.info("Left out %s of %s files, which have been appended before.", n_known, len(listed_files))
+    files = retries.hashed_files(source, workers)
+    new_files = [file for file in files if not file.receipt(stored).is_among(receipts)]
+    if n_known := len(files) - len(new_files):
+        logger.info("Left out %s of %s files, which have been appended before.", n_known, len(files))
         if not new_files:
             return None, []
-        source = new_files
+    parts = workers.map(lambda file: file.new_rows(stored, receipts, rules.dialect.encoding), new_files)
+    for part in parts:
+        if part.n_skipped_bytes:
+            logger.info("Left out the beginning of %s, which has been appended before.", part.name)
     try:
-        write_plain_store(source, options, folder, workers, rules)
+        write_plain_store(parts or source, options, folder, workers, rules)
     except NoRatingsError as error:  # a quiet day must not stop a nightly job
         logger.info("Nothing was appended. %s", error)
         return None, []
+    workers.map(HashedFile.check_unchanged, new_files)
     day = open_store(folder)
-    if listed_files:
-        return day, [receipt for _, receipt in listed_files]
+    if files:
+        return day, [file.receipt(stored) for file in files]
     receipt = retries.receipt_of_ratings(day)
     if receipt.is_among(receipts):
         logger.info("Nothing was appended. These ratings have been appended before.")
         return None, []
     return day, [receipt]
-
-
-def _listed_files(source: Any, is_implicit: bool, workers: Workers) -> list[tuple[Part, Receipt]]:
-    """The files of the source, each with its receipt. There are none unless it is all files."""
-    files = table_parts(source) if are_paths(source) and not named_store(source) else []
-    if not all(map(retries.can_be_read_twice, files)):
-        return []
-    return list(zip(files, workers.map(lambda file: retries.receipt_of_file(file, is_implicit), files), strict=True))

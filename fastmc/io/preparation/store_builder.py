@@ -11,8 +11,7 @@ from fastmc.data.ratings import Ratings
 from fastmc.data.row_subset import RowSubset
 from fastmc.data.streams import is_stream
 from fastmc.errors import check_flag
-from fastmc.io.preparation.appending import append_ratings
-from fastmc.io.preparation.plain_store import write_plain_store
+from fastmc.io.preparation.appending import append_ratings, write_first_version
 from fastmc.io.readers.input_paths import are_paths, input_files
 from fastmc.io.readers.read_options import ReadingOptions
 from fastmc.io.store.commits import commit_plain_store
@@ -20,7 +19,7 @@ from fastmc.io.store.contents import open_store
 from fastmc.io.store.store_folder import INDEX, check_outside_stores, is_store, writing
 from fastmc.io.store.stored_rows import StoredRows
 from fastmc.io.writers.output_kinds import STORE
-from fastmc.io.writers.outputs import check_output, output_folder
+from fastmc.io.writers.outputs import check_keeps_inputs, check_output, output_folder
 from fastmc.runtime.atomic import check_folder_destination, folder_entries
 from fastmc.runtime.locations import FilePath, Place, as_place, resolved
 from fastmc.runtime.remote_path import RemotePath
@@ -74,7 +73,7 @@ def prepare(
             append_ratings(source, reading, resolved(folder), scratch, workers)
     else:
         with _replacing_store(folder, overwrite, inputs) as scratch, Workers(n_jobs) as workers:
-            write_plain_store(source, reading, scratch, workers)
+            write_first_version(source, reading, scratch, workers)
     return open_store(folder)
 
 
@@ -103,7 +102,10 @@ def _appending_to(folder: FilePath, overwrite: bool, inputs: list[Place]) -> Ite
     check_folder_destination(folder)
     target = resolved(folder)
     with writing(target) as scratch:
-        check_output(folder, STORE, overwrite or is_store(target), inputs)
+        if is_store(target):
+            check_keeps_inputs(folder, inputs)
+        else:
+            check_output(folder, STORE, overwrite, inputs)
         yield scratch
 
 

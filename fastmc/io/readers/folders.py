@@ -26,6 +26,8 @@ def folder_parts(folder: str) -> list[str]:
     files = [name for name, place in found.items() if place.is_file() and not _is_hidden(_below(name, folder))]
     check_not_versioned(as_place(folder))
     others = [name for name in files if not is_parquet_name(name) and not _PART.fullmatch(Path(name).name)]
+    if not files and (empty_files := empty_output(folder)):
+        return empty_files
     if others or not files:
         ending = "**/*.parquet" if any(name.endswith(".parquet") for name in files) else "*.csv"
         content = f"that holds {shown(os.path.relpath(min(others), folder))}" if others else "without parts"
@@ -33,6 +35,15 @@ def folder_parts(folder: str) -> list[str]:
             f"{folder} is a folder {content}. Name a file, or a pattern such as {shown(str(root / ending))}."
         )
     return files
+
+
+def empty_output(folder: str) -> list[str]:
+    """A job that wrote no row leaves only its marker of success. That then stands for the table, as an empty file."""
+    marker = as_place(folder) / "_SUCCESS"
+    if not marker.is_file() or marker.stat().st_size:
+        return []
+    is_alone = all(_HIDDEN.fullmatch(entry.name) for entry in marker.parent.iterdir())
+    return [str(marker)] if is_alone else []
 
 
 def is_passed_over(name: str, base: str) -> bool:

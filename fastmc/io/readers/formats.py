@@ -5,7 +5,7 @@ import zipfile
 from dataclasses import replace
 
 from fastmc.data.columns import Request, matrix_roles
-from fastmc.errors import InputError
+from fastmc.errors import InputError, NoRatingsError
 from fastmc.io.readers.folders import is_parquet_name
 from fastmc.io.readers.input_file import BYTE_ORDER_MARK, InputFile
 from fastmc.io.readers.json_lines import JsonLinesSource, array_as_lines
@@ -36,7 +36,8 @@ def open_source(file: InputFile, request: Request, dialect: Dialect, first_numbe
 
 def check_has_columns(source: Source) -> None:
     if not source.names:
-        raise InputError(f"{source.name} holds no table: it has no columns.")
+        error = NoRatingsError if has_no_rows(source) else InputError
+        raise error(f"{source.name} holds no table: it has no columns.")
 
 
 def has_no_rows(source: Source) -> bool:
@@ -62,6 +63,8 @@ def _open_by_format(file: InputFile, request: Request, dialect: Dialect, first_n
     if start.startswith(_PARQUET) or is_parquet_name(file.name):
         return ParquetSource(file, first_number, is_wide=dialect.layout == "wide")
     opening = start.decode(file.encoding, "ignore").lstrip(BYTE_ORDER_MARK + " \t\r\n")
+    if re.fullmatch(r"\[\s*\]\s*", opening):
+        raise NoRatingsError(f"{file.name} is empty.")
     if re.match(r"\[\s*\{", opening):
         return JsonLinesSource(array_as_lines(file), allows_lists=len(request.roles) == 1)
     if re.match(r'\{\s*"', opening) or (opening and _JSON_NAME.search(file.name)):

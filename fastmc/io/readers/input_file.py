@@ -1,5 +1,6 @@
 """One input file, perhaps compressed, as bytes, lines or blocks."""
 
+import codecs
 import contextlib
 import io
 import itertools
@@ -53,6 +54,7 @@ class InputFile:
     encoding: str = "utf-8"
     unit: str = "line"  # what a message calls a line of it
     spool: Path | None = None  # a scratch folder; with it, the reader holds only a few batches in memory
+    n_skipped_bytes: int = 0  # the rows in them are left out; see `can_resume_at`
 
     @classmethod
     def from_name(cls, name: str, encoding: str, spool: Path | None = None) -> "InputFile":
@@ -115,6 +117,13 @@ class InputFile:
             return self._raw_start
         with self.stream() as stream:
             return bytes(stream.read(_FIRST_BYTES))
+
+    def can_resume_at(self, offset: int) -> bool:
+        """Whether the rows after so many bytes of the file can be read by themselves."""
+        if self._compression is not None or codecs.lookup(self.encoding).name != "utf-8":
+            return False
+        with self.seekable() as stream:
+            return b"\n" in stream.read_at(2, offset - 1) or stream.read_at(2, offset) == b"\r\n"
 
     def lines(self, skipped_bytes: int = 0, skipped_lines: int = 0) -> Iterator[str]:
         """The lines after the first `skipped_bytes` of UTF-8. Those bytes hold `skipped_lines` lines."""
@@ -190,11 +199,11 @@ class InputFile:
                     return
 
     def count_lines(self, start: int, stop: int) -> int:
-        """The number of lines between two byte offsets. One of `blocks(start)` must end at `stop`."""
+        """The number of lines between two byte offsets."""
         count = 0
         blocks = self.blocks(start)
         while start < stop:
-            block = bytes(next(blocks))
+            block = bytes(next(blocks)[: stop - start])
             count += block.count(b"\n")
             if b"\r" in block:
                 count += block.count(b"\r") - block.count(b"\r\n")

@@ -12,6 +12,7 @@ from fastmc.data.streams import is_stream
 from fastmc.errors import InputError
 from fastmc.io.readers.folders import (
     check_not_versioned,
+    empty_output,
     folder_parts,
     is_parquet_name,
     is_passed_over,
@@ -35,6 +36,7 @@ class Part:
     name: str
     keys: Mapping[str, str | None] = field(default_factory=dict)  # of the partition folders above it
     outer_keys: frozenset[str] = frozenset()  # those that do not divide this table, such as seed=1
+    n_skipped_bytes: int = 0  # of text, whose rows are left out; its header still counts
 
     def __fspath__(self) -> str:
         return self.name
@@ -119,6 +121,8 @@ def _matching_files(name: str) -> list[str]:
     matches = {match: place for match, place in find(name).items() if not is_passed_over(match, base)}
     if not matches:
         is_pattern = glob.escape(name) != name
+        if is_pattern and (empty_files := empty_output(base)):
+            return empty_files
         raise InputError(f"{name}: {'no file matches' if is_pattern else 'there is no such file'}.")
     files = [match for match, place in matches.items() if place.is_file()]
     if any(map(is_parquet_name, files)):

@@ -48,7 +48,7 @@ class JsonLinesSource:
             return None if columns is None else (len(columns[0]), convert(columns))
 
         n_rows = 0
-        for parsed in self.file.parse_blocks(parse, 0, workers):
+        for parsed in self.file.parse_blocks(parse, self.file.n_skipped_bytes, workers):
             if parsed is None:
                 raise self._find_error(keys, n_rows)
             batch_size, batch = parsed
@@ -56,8 +56,12 @@ class JsonLinesSource:
             yield batch
 
     def place(self, row: int) -> str:
-        line, _ = next(itertools.islice(_filled_lines(self.file.lines()), row, None))
+        line, _ = next(itertools.islice(self._lines(), row, None))
         return f"{self.file.unit} {line:,}"
+
+    def _lines(self) -> Iterator[tuple[int, str]]:
+        n_skipped_lines = self.file.count_lines(0, self.file.n_skipped_bytes)
+        return _filled_lines(self.file.lines(self.file.n_skipped_bytes, n_skipped_lines), n_skipped_lines + 1)
 
     def _type_of(self, key: str) -> Any:
         if key in self._lists:  # tags, or an embedding
@@ -65,7 +69,7 @@ class JsonLinesSource:
         return _arrow_type(self._value_types[key])
 
     def _find_error(self, keys: Sequence[str], n_good_rows: int) -> InputError:
-        lines = itertools.islice(_filled_lines(self.file.lines()), n_good_rows, None)
+        lines = itertools.islice(self._lines(), n_good_rows, None)
         for line, record in self._records(lines):
             if nested := [key for key in keys if isinstance(record.get(key), list | dict)]:
                 return InputError(f"{self.file.where(line)}: {nested[0]} holds several values. It must hold one.")
@@ -94,9 +98,9 @@ def array_as_lines(file: InputFile) -> InputFile:
     return replace(file, encoding="utf-8", unit="record").with_content(io.BytesIO(lines.encode()))
 
 
-def _filled_lines(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
+def _filled_lines(lines: Iterable[str], first_number: int = 1) -> Iterator[tuple[int, str]]:
     """The number and text of each line that is not blank."""
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate(lines, first_number):
         text = line.removeprefix(BYTE_ORDER_MARK).strip()
         if text:
             yield number, text

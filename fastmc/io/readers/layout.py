@@ -37,7 +37,7 @@ class Layout:
         return line.startswith(MARKS) and any(self.comments.holds(row.cells) for row in _split([line], self.separator))
 
     def after(self, n_bytes: int) -> "Layout":
-        """The layout of the rest of the table, below its first blocks."""
+        """The layout of the rest of the table, below its first `n_bytes`."""
         start = self.bytes_above + n_bytes
         n_lines = self.file.count_lines(self.bytes_above, start)
         return replace(self, lines_above=self.lines_above + n_lines, bytes_above=start)
@@ -81,7 +81,7 @@ def delimiter_of(separator: str) -> str:
 def find_layout(file: InputFile, request: Request, dialect: Dialect) -> Layout:
     """Read the layout off the first lines. Titles, comments and empty rows may stand above the table."""
     lines = file.head()
-    if not any(map(str.strip, lines)):
+    if not any(map(_is_filled, lines)) and not any(map(_is_filled, file.lines())):
         raise NoRatingsError(f"{file.name} is empty.")
     plain_lines = [line for line in lines if not looks_like_comment(line.removeprefix(BYTE_ORDER_MARK))] or lines
     separator = _best_separator(plain_lines, request) if dialect.sep is None else _checked_separator(dialect.sep)
@@ -111,7 +111,12 @@ def find_layout(file: InputFile, request: Request, dialect: Dialect) -> Layout:
     if not start.is_header and dialect.header is None and request.has_values:
         check_marked_rows([row.cells for row in below[dialect.skip_rows :]], dialect.skip_rows, comments, file.name)
     bytes_above = len("".join(lines[:lines_above]).encode())
-    return Layout(file, separator, names, lines_above, bytes_above, comments)
+    layout = Layout(file, separator, names, lines_above, bytes_above, comments)
+    return layout.after(max(file.n_skipped_bytes - bytes_above, 0))
+
+
+def _is_filled(line: str) -> bool:
+    return bool(line.removeprefix(BYTE_ORDER_MARK).strip())
 
 
 def _no_table_error(file: InputFile) -> InputError:

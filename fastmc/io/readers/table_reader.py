@@ -12,7 +12,7 @@ from fastmc.data.shape import check_long
 from fastmc.data.streams import is_stream
 from fastmc.data.tables import Table
 from fastmc.data.totals import ends_in_a_sum, is_total, total_row_error
-from fastmc.errors import InputError, check_choice
+from fastmc.errors import InputError, NoRatingsError, check_choice
 from fastmc.io.readers.arrow_columns import Columns, map_columns
 from fastmc.io.readers.formats import check_has_columns, has_no_rows, open_source
 from fastmc.io.readers.input_file import InputFile
@@ -61,6 +61,7 @@ class TableReader:
         for part in self._parts:
             is_last = part is self._parts[-1]
             file = InputFile.from_name(part.name, self._dialect.encoding, self._spool)
+            file = replace(file, n_skipped_bytes=part.n_skipped_bytes)
             with file.naming_errors():
                 table = self._open(file, part, may_skip=bool(self._tables) or not is_last)
                 if table is not None:
@@ -105,7 +106,12 @@ class TableReader:
             roles = request.roles_with_value(self.names)
             request = replace(request, hints=request.hints | {role: self.names[role] for role in roles})
         first_number = self._dialect.first_number + sum(table.n_numbered for table in self._tables)
-        source = open_source(file, request, self._dialect, first_number)
+        try:
+            source = open_source(file, request, self._dialect, first_number)
+        except NoRatingsError:
+            if may_skip:
+                return None
+            raise
         if may_skip and has_no_rows(source):
             return None
         check_has_columns(source)

@@ -28,8 +28,11 @@ _TIME_TYPES = "<i8", "<u8", "<f8", *(f"<M8[{unit}]" for unit in SECONDS_IN)
 _DOCUMENT: rules.Schema = {
     "fingerprints": rules.distinct(rules.is_text),
     "time_types": rules.list_of(rules.one_of(*_TIME_TYPES)),
-    "receipts": rules.list_of(rules.is_text),
-    "latest_receipts": rules.list_of(rules.is_text),
+}
+_RECEIPTS: rules.Schema = {
+    "receipts?": rules.list_of(rules.is_text),
+    "latest_receipts?": rules.list_of(rules.is_text),
+    "file_sizes?": rules.list_of(rules.whole(1)),
 }
 
 
@@ -38,6 +41,20 @@ class Receipts(NamedTuple):
 
     lasting: frozenset[str] = frozenset()
     latest: frozenset[str] = frozenset()  # of the latest append only
+    sizes: frozenset[int] = frozenset()  # of the files that may grow
+
+    @classmethod
+    def in_document(cls, document: Mapping[str, Any]) -> "Receipts":
+        rules.check_document(document, _RECEIPTS)
+        lasting = frozenset(document.get("receipts", ()))
+        return cls(lasting, frozenset(document.get("latest_receipts", ())), frozenset(document.get("file_sizes", ())))
+
+    def as_document(self) -> dict[str, Any]:
+        return {
+            "receipts": sorted(self.lasting),
+            "latest_receipts": sorted(self.latest),
+            "file_sizes": sorted(self.sizes),
+        }
 
 
 @dataclass(frozen=True)
@@ -79,12 +96,7 @@ class Versions:
         return np.insert(self.values, places, new_values), np.insert(spans, places, [version, FOREVER], axis=0)
 
     def write(self, file: Path) -> Archive:
-        document = {
-            "fingerprints": self.fingerprints,
-            "time_types": self.time_types,
-            "receipts": sorted(self.receipts.lasting),
-            "latest_receipts": sorted(self.receipts.latest),
-        }
+        document = {"fingerprints": self.fingerprints, "time_types": self.time_types} | self.receipts.as_document()
         arrays = {f"{direction}.first_versions": self.first_versions[direction] for direction in DIRECTIONS}
         write_archive(file, document, arrays | {"values": self.values, "value_spans": self.value_spans})
         return Archive.of(file)
@@ -124,5 +136,5 @@ def _checked_versions(document: Mapping[str, Any], arrays: Mapping[str, Array]) 
     values = checked_array(arrays, "values", np.float64, None)
     require(np.isfinite(values).all() and (values[1:] >= values[:-1]).all(), "values is not finite and ascending")
     value_spans = checked_array(arrays, "value_spans", np.uint32, len(values), 2)
-    receipts = Receipts(frozenset(document["receipts"]), frozenset(document["latest_receipts"]))
+    receipts = Receipts.in_document(document)
     return Versions(document["fingerprints"], time_types, first_versions, values, value_spans, receipts)

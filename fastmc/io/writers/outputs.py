@@ -24,15 +24,19 @@ def check_output(path: FilePath, kind: OutputKind, overwrite: bool, inputs: Iter
     check_choice("overwrite", overwrite, (True, False))
     check_outside_stores(resolved(path))
     target = check_folder_destination(path) if kind.is_folder else check_destination(path)
-    replaced = replaced_files(target)
-    for file in inputs:
-        if identity(file) in replaced:
-            raise InputError(f"The results would replace {path}, which holds their input {file}. Name another place.")
+    check_keeps_inputs(path, inputs)
     if kind.is_folder:
         _check_folder(path, target, kind, overwrite)
     elif not overwrite and target.exists() and target.stat().st_size and not _is_ours(target, kind):
         raise InputError(f"{path} exists, and is not {kind.name}. Name another file, {_HOW_TO_FORCE}")
     return target
+
+
+def check_keeps_inputs(path: FilePath, inputs: Iterable[Place]) -> None:
+    replaced = replaced_files(resolved(path))
+    for file in inputs:
+        if identity(file) in replaced:
+            raise InputError(f"The results would replace {path}, which holds their input {file}. Name another place.")
 
 
 def output_folder(
