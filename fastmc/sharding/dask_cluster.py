@@ -30,6 +30,7 @@ _SECONDS_BETWEEN_POLLS = 0.1  # while it has none
 # Dask gives a task up when four workers have died under it. In a long job that can be chance, so it gets more tries.
 _MAX_RETRIES = 8
 
+_TASK_PREFIX = "fastmc."
 _PIECE_BYTES = 1 << 23  # Dask warns of a larger graph
 # A parcel that goes with its tasks saves a round of messages, but the scheduler must send it to each worker.
 _INLINE_BYTES = 1 << 24
@@ -49,6 +50,7 @@ class DaskCluster:
         self._client: Any = client
         self._turns = itertools.count()
         self._bytes_in_graph = 0  # of the parcels that have gone with tasks since the last results
+        self._known_workers: set[str] = set()  # all that have run during this job
 
     def __enter__(self) -> Self:
         with ExitStack() as opened:
@@ -60,7 +62,6 @@ class DaskCluster:
             placeholder = self._client.submit(os.getpid, pure=False)
             opened.callback(placeholder.release)
             self.running_workers()
-            self._check_versions()
             self._waiter = concurrent.futures.ThreadPoolExecutor(1, thread_name_prefix="fastmc")
             opened.callback(self._waiter.shutdown, wait=False)
             self._resources = opened.pop_all()
@@ -74,9 +75,16 @@ class DaskCluster:
         deadline = time.monotonic() + _SECONDS_FOR_A_WORKER
         while True:
             self._check_connected()
-            thread_counts = self._client.sync(self._client.scheduler.ncores_running)
+            try:
+                thread_counts = self._client.sync(self._client.scheduler.ncores_running)
+            except OSError as error:
+                raise _job_lost(error) from error
+            if not self._known_workers.issuperset(thread_counts):
+                self._check_versions()
+                self._known_workers.update(thread_counts)
             if thread_counts:
-                return dict(sorted(thread_counts.items()))
+                # Addresses change from run to run. In this order, workers of the same sizes get the same shards.
+                return dict(sorted(thread_counts.items(), key=lambda worker: (worker[1], worker[0])))
             if time.monotonic() > deadline:
                 raise InputError(
                     f"The cluster has had no worker for {_SECONDS_FOR_A_WORKER} s, or all have paused for lack of "
@@ -89,7 +97,7 @@ class DaskCluster:
         """Start each task on its worker, or on another if that one is gone. One batch costs less than single tasks."""
         import dask
 
-        prefix = f"fastmc.{function.__name__.strip('_')}-{uuid.uuid4().hex}"
+        prefix = f"{_TASK_PREFIX}{function.__name__.strip('_')}-{uuid.uuid4().hex}"
         places = {f"{prefix}-{number}": worker for number, worker in enumerate(workers)}
         with dask.annotate(workers=places.get, allow_other_workers=True):
             return list(self._client.map(function, *zip(*tasks, strict=True), key=list(places), pure=False))
@@ -132,7 +140,8 @@ class DaskCluster:
         gathering = self._waiter.submit(self._client.gather, futures, direct=True)
         try:
             while concurrent.futures.wait([gathering], _SECONDS_BETWEEN_CHECKS).not_done:
-                self.running_workers()
+                if len(self.running_workers()) < len(self._known_workers):
+                    self._client.run_on_scheduler(_start_stranded_tasks)
         except BaseException:
             if self._client.status == "running":
                 self._client.cancel(futures)
@@ -140,7 +149,7 @@ class DaskCluster:
         try:
             return list(gathering.result())
         except concurrent.futures.CancelledError as error:
-            raise ConnectionError(f"The cluster has cancelled the job, or lost its scheduler: {error}") from error
+            raise _job_lost(error) from error
 
     def _check_connected(self) -> None:
         if self._client.status != "running":
@@ -155,5 +164,19 @@ class DaskCluster:
                 raise InputError(f"The worker at {address} has {installed}. Install fastmc {version} on every worker.")
 
 
+def _job_lost(cause: BaseException) -> ConnectionError:
+    first_line = str(cause).partition("\n")[0].rstrip(".")
+    return ConnectionError(
+        f"The cluster has cancelled the job, or lost its scheduler ({first_line}). Run the job again. With "
+        "checkpoint= (--checkpoint), a fit goes on from its last sweep."
+    )
+
+
 def _piece(piece: Array) -> Array:
     return piece
+
+
+def _start_stranded_tasks(dask_scheduler: Any) -> None:
+    """A task that finds no worker at all waits for the one that it names. Dask does not offer it to new workers."""
+    keys = [task.key for task in dask_scheduler.unrunnable if str(task.key).startswith(_TASK_PREFIX)]
+    dask_scheduler.transitions(dict.fromkeys(keys, "processing"), stimulus_id="fastmc-new-workers")

@@ -7,6 +7,7 @@ from fastmc.errors import NotEnoughMemoryError
 _CROWDED_SHARE = 1 / 3  # above this, a worker unmaps the ratings that it has read. It must then map them again.
 _FULL_SHARE = 1 / 2  # above this, it keeps no more ratings in memory
 _USABLE_SHARE = 0.6  # above this, Dask would write the shard to disk after each step
+_LIMIT_WITHOUT_DATA = 350e6  # Python and the kernels take 240 MB, and Dask spills once a process has 70% of its limit
 
 
 class WorkerMemory:
@@ -29,8 +30,9 @@ class WorkerMemory:
 def check_worker_memory(needed: float, job: str) -> None:
     """Call it in a task. It raises if the worker's limit is too low for `needed` bytes."""
     limit = WorkerMemory().limit
-    if needed > _USABLE_SHARE * limit:
+    least_limit = _LIMIT_WITHOUT_DATA + needed / _USABLE_SHARE
+    if limit < least_limit:
         raise NotEnoughMemoryError(
-            f"{job} needs workers with a memory limit of about {needed / _USABLE_SHARE / 1e9:,.2f} GB, and one has "
+            f"{job} needs workers with a memory limit of about {least_limit / 1e9:,.2f} GB, and one has "
             f"{limit / 1e9:,.2f} GB. Add workers, or raise their --memory-limit."
         )

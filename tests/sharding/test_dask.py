@@ -116,6 +116,16 @@ def test_a_worker_finds_a_block_damaged(client, folder, tmp_path, trouble):
         GS1MC().fit(store, client=client)
 
 
+def test_workers_read_a_store_that_has_been_restored(client, graded, tmp_path):
+    store = fastmc.prepare(graded[:5000], tmp_path / "store")
+    with (tmp_path / "store/by_user.columns").open("rb+") as stream:
+        stream.write(b"\xff" * 4)
+    with pytest.raises(InputError, match="is damaged"):
+        GS1MC(max_iter=1).fit(store, client=client)
+    store = fastmc.prepare(graded[:5000], tmp_path / "store")
+    assert_same_model(GS1MC(max_iter=1).fit(store, client=client), GS1MC(max_iter=1).fit(store), store)
+
+
 def test_no_scheduler_no_worker_and_no_store(client, store, graded, monkeypatch):
     monkeypatch.setattr(dask_connection, "SECONDS_TO_CONNECT", 0.5)
     monkeypatch.setattr(dask_cluster, "_SECONDS_FOR_A_WORKER", 0.2)

@@ -129,15 +129,15 @@ class StoredRows(LazyRows):
         return f"<StoredRows: {self.address.folder}, {self.direction}>"
 
     def _read(self, read: Callable[[Index], Result]) -> Result:
-        """Appends may have merged the files away. This machine keeps those that it has open, but others cannot."""
+        """After a failure, the store is opened again. Appends may have merged its files away on another machine, or
+        it may have been restored since a worker opened it for an earlier job.
+        """
         index = self.index
         try:
             return read(index)
         except (InputError, FileNotFoundError):
             with contextlib.suppress(InputError):
-                reopened = self._open_index()
-                if reopened.contents != index.contents:
-                    self._index = reopened
+                self._index = self._open_index()
             if self._index is index:
                 raise
         return read(self.index)
