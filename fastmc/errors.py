@@ -38,6 +38,10 @@ class StorageError(OSError):
     """Object storage does not answer, or refuses a request. The data may be sound, so never report this as damage."""
 
 
+class AccessDeniedError(StorageError):
+    """The server has answered, and refuses the credentials."""
+
+
 def shown(value: object) -> str:
     """A value as a message quotes it: short, on one line, and in quotation marks if it is text."""
     if isinstance(value, np.generic):

@@ -38,7 +38,12 @@ def uploading(target: RemotePath) -> Iterator[Path]:
     scratch = Path(name)
     is_kept = False
     try:
-        yield scratch
+        try:
+            yield scratch
+        except OSError as error:
+            if error.errno and not error.filename:  # else a full disk would seem to be the bucket's
+                error.filename = str(scratch.parent)
+            raise
         try:
             target.upload(scratch)
         except StorageError as error:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO, Literal, NamedTuple, TypeVar
 
-from fastmc.errors import InputError, StorageError
+from fastmc.errors import AccessDeniedError, InputError, StorageError
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -191,7 +191,8 @@ class RemotePath:
             raise FileNotFoundError(f"{self}: there is no such file.") from None
         except (OSError, pa.ArrowException) as error:
             advice = next((advice for code, advice in _ADVICE_BY_CODE.items() if code in str(error)), "")
-            raise StorageError(f"{self} cannot be {verb}. {advice}".rstrip() + f" ({error})") from None
+            error_class = AccessDeniedError if advice is _DENIED else StorageError
+            raise error_class(f"{self} cannot be {verb}. {advice}".rstrip() + f" ({error})") from None
 
 
 def at_once(request: Callable[[Task], Result], tasks: Iterable[Task]) -> list[Result]:

@@ -123,6 +123,19 @@ def test_clicks_that_cannot_be_told_from_the_old_ones_are_refused(tmp_path, trai
         append(log, tmp_path / "store")
 
 
+def test_a_file_that_arrives_during_the_first_night_waits_for_the_next(tmp_path):
+    (tmp_path / "1.csv").write_text(HEADER + "1,1,1\n")
+    write = appending.write_plain_store
+
+    def write_after_an_arrival(*arguments):
+        (tmp_path / "2.csv").write_text(HEADER + "1,1,2\n")
+        write(*arguments)
+
+    with mock.patch.object(appending, "write_plain_store", write_after_an_arrival):
+        append(tmp_path / "*.csv", tmp_path / "store", implicit=True)
+    assert n_clicks(append(tmp_path / "*.csv", tmp_path / "store")) == 2
+
+
 def test_a_file_that_changes_while_it_is_read_is_refused(tmp_path):
     log = tmp_path / "log.csv"
     log.write_text(HEADER + "1,1,1\n")

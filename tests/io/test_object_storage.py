@@ -1,5 +1,6 @@
 """Inputs, models, checkpoints and other outputs at s3:// addresses."""
 
+import errno
 import glob
 import gzip
 import io
@@ -8,6 +9,7 @@ import signal
 import threading
 import traceback
 from pathlib import Path
+from unittest import mock
 
 import pandas as pd
 import pytest
@@ -18,6 +20,7 @@ from fastmc.errors import StorageError
 from fastmc.runtime import leases
 from fastmc.runtime.atomic import replacing
 from fastmc.runtime.locations import find, resolved
+from fastmc.runtime.scratch import temporary_folder
 from tests.buckets import files_in, put, upload
 
 
@@ -187,6 +190,14 @@ def test_a_server_that_keeps_failing_is_given_up(bucket, s3_server, monkeypatch)
     with pytest.raises(StorageError, match="model cannot be reached"):
         fastmc.load(f"{bucket}/model")
     assert sum(request.path.endswith(f"{bucket[4:]}/model") for request in s3_server.requests) == 2
+
+
+def test_a_full_disk_names_the_temporary_folder(bucket, model):
+    full = OSError(errno.ENOSPC, "No space left on device")
+    with mock.patch("zipfile.ZipFile.writestr", side_effect=full), pytest.raises(OSError, match="No space") as failure:
+        model.save(f"{bucket}/model")
+    assert failure.value.filename == str(temporary_folder())
+    assert not files_in(bucket)
 
 
 def test_failures_name_their_cause_before_the_work(run, bucket, s3_server, model, monkeypatch):

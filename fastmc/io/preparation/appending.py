@@ -54,7 +54,8 @@ def _write_with_receipts(source: Any, options: ReadingOptions, folder: Path, wor
     original = named_store(source) if are_paths(source) else None
     inherited = Receipts() if original is None else receipts_of(original, read_store(original))
     files = retries.hashed_files(source, workers)
-    write_plain_store(source, options, folder, workers)
+    parts = [file.part for file in files]  # a pattern may match more by now
+    write_plain_store(parts or source, options, folder, workers)
     workers.map(HashedFile.check_unchanged, files)
     ratings = open_store(folder)
     inputs = [file.receipt(ratings.cells) for file in files] or [retries.receipt_of_ratings(ratings)]

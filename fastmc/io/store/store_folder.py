@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fastmc._typing import Array
-from fastmc.errors import InputError, StorageError
+from fastmc.errors import AccessDeniedError, InputError
 from fastmc.io.store.mapped_columns import damaged_store
 from fastmc.runtime.archive import read_archive
 from fastmc.runtime.atomic import folder_entries, scratch_folder
@@ -86,7 +86,7 @@ def has_data_files(folder: Place) -> bool:
 
 def check_outside_stores(path: FilePath) -> None:
     """Refuse to write inside a store. It holds only its own files, and the next `prepare` replaces it whole."""
-    with contextlib.suppress(StorageError):  # a permission may end below the bucket; other failures show later
+    with contextlib.suppress(AccessDeniedError):  # a permission may end below the bucket
         for folder in resolved(path).parents:
             if is_store(folder):
                 raise InputError(f"{path} lies in the store {folder}. Name a place outside it.")
