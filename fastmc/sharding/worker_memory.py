@@ -7,7 +7,7 @@ from fastmc.errors import NotEnoughMemoryError
 _CROWDED_SHARE = 1 / 3  # above this, a worker unmaps the ratings that it has read. It must then map them again.
 _FULL_SHARE = 1 / 2  # above this, it keeps no more ratings in memory
 _USABLE_SHARE = 0.6  # above this, Dask would write the shard to disk after each step
-_LIMIT_WITHOUT_DATA = 350e6  # Python and the kernels take 240 MB, and Dask spills once a process has 70% of its limit
+_LIMIT_WITHOUT_DATA = 450e6  # Python and the kernels take 300 MB, and Dask spills once a process has 70% of its limit
 
 
 class WorkerMemory:

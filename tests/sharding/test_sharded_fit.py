@@ -179,7 +179,7 @@ def test_workers_with_too_little_memory_refuse(inner_client, store, monkeypatch)
 def test_the_memory_limit_must_leave_room_for_python(inner_client, store, monkeypatch):
     for worker in inner_client.cluster.workers.values():
         monkeypatch.setattr(worker.memory_manager, "memory_limit", 250e6)
-    with pytest.raises(MemoryError, match=r"limit of about 0.35 GB, and one has 0.25 GB"):
+    with pytest.raises(MemoryError, match=r"limit of about 0\.45 GB, and one has 0\.25 GB"):
         GS1MC().fit(store, client=inner_client)
 
 
