@@ -17,7 +17,7 @@ from bench.conftest import seconds
 from bench.speed.bench_store import SIZES, parts, watched_fit
 from bench.speed.processes import in_fresh_process
 
-N_DAYS = 20
+N_DAYS = 30
 N_KILLS = 20
 
 
@@ -55,7 +55,7 @@ def test_appending(report, scratch, tmp_path):
     times = []
     for number, day in enumerate(days, 1):
         times.append(seconds(partial(append, day, store)))
-        if number in (1, 10):  # the 11th makes all parts one
+        if number in (1, 10, N_DAYS):
             report_fit(report, f"after {number}% more", store, tmp_path / "plain")
     figures = {"the first": times[0], "the median": statistics.median(times), "the mean": statistics.mean(times)}
     for name, duration in (figures | {"the longest": max(times)}).items():

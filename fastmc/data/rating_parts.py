@@ -136,9 +136,12 @@ class PartsMixin:
 
     def _split(self, held_out: Marks, workers: Workers) -> tuple[Self, Self]:
         if held_out.count in (0, held_out.n_cells):
+            way_out = "Use more ratings, or another share."
+            if self.cells.is_random_part:
+                way_out += " They are a part of a random split, so a second random split needs another random_state."
             raise InputError(
                 f"This split of {held_out.n_cells:,} ratings leaves none to {'train' if held_out.count else 'test'} "
-                "on. Use more ratings, or another share."
+                f"on. {way_out}"
             )
         check_room_for_split(self.cells)
         return self.subset(~held_out, workers), self.subset(held_out, workers)

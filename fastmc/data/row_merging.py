@@ -15,27 +15,36 @@ UNCHANGED = np.empty(0, np.uint32)  # the map of columns that keep their numbers
 
 _GATHER_COST = 6  # picking a row's cells out of the files costs so many times more than merging all rows of a run
 
-_ReadRows = Callable[[slice | Array], SparseRows]
+ReadRows = Callable[[slice | Array], SparseRows]
 
 
 def merge_two(older: SparseRows, newer: SparseRows, column_map: Array = UNCHANGED) -> SparseRows:
     """Two tables with the same rows and type of codes as one. `column_map` renumbers the older, unless it is empty."""
+    size = older.n_cells + newer.n_cells + row_merge.STEP
+    columns = np.empty(size, np.uint32)
+    old_columns = older.columns
+    if len(column_map):
+        old_columns = columns[size - older.n_cells :]  # the merge reads them before it writes there
+        row_merge.renumber(read_only(older.columns), read_only(column_map), old_columns)
+    old_rows = _kernel_rows(older.indptr, old_columns, older.codes)
+    indptr = np.empty_like(older.indptr)
+    codes = np.empty(size, old_rows[2].dtype)
+    row_merge.merge_rows(old_rows, _kernel_rows(newer.indptr, newer.columns, newer.codes), (indptr, columns, codes))
+    n_cells = indptr[-1]
     dtype = older.codes.dtype
-
-    def kernel_rows(rows: SparseRows) -> row_merge.Rows:
-        codes = rows.codes.astype(np.int64) if dtype.itemsize == 4 else rows.codes  # too rare to compile for
-        return read_only(rows.indptr), read_only(rows.columns), read_only(codes.view(f"u{codes.itemsize}"))
-
-    old_cells = kernel_rows(older)
-    size = older.n_cells + newer.n_cells
-    indptr, columns, codes = np.empty_like(older.indptr), np.empty(size, np.uint32), np.empty(size, old_cells[2].dtype)
-    row_merge.merge_rows(old_cells, read_only(column_map), kernel_rows(newer), (indptr, columns, codes))
-    codes = codes[: indptr[-1]]
-    codes = codes.astype(dtype) if dtype.itemsize == 4 else codes.view(dtype)
-    return SparseRows(indptr, columns[: indptr[-1]], codes, newer.n_columns)
+    codes = codes[:n_cells].view(dtype) if codes.itemsize == dtype.itemsize else codes[:n_cells].astype(dtype)
+    return SparseRows(indptr, columns[:n_cells], codes, newer.n_columns)
 
 
-def read_cells(indptr: Array, places: slice | Array, read_rows: _ReadRows) -> tuple[Array, Array]:
+def _kernel_rows(indptr: Array, columns: Array, codes: Array) -> row_merge.Rows:
+    """The kernel only moves codes, so it is compiled for their width. Codes of four bytes are too rare for that."""
+    if codes.itemsize == 4:
+        codes = codes.astype(np.int64)
+    codes = np.ascontiguousarray(codes).view(f"u{codes.itemsize}")
+    return read_only(indptr), read_only(np.ascontiguousarray(columns, np.uint32)), read_only(codes)
+
+
+def read_cells(indptr: Array, places: slice | Array, read_rows: ReadRows) -> tuple[Array, Array]:
     """The columns and codes of some cells of a table. `read_rows` merges a run of its rows, or some ascending ones."""
     if isinstance(places, slice):
         columns, codes = _read_run(indptr, places, read_rows)
@@ -44,7 +53,7 @@ def read_cells(indptr: Array, places: slice | Array, read_rows: _ReadRows) -> tu
     return read_only(columns), read_only(codes)
 
 
-def _read_run(indptr: Array, places: slice, read_rows: _ReadRows) -> tuple[Array, Array]:
+def _read_run(indptr: Array, places: slice, read_rows: ReadRows) -> tuple[Array, Array]:
     start, stop, step = places.indices(int(indptr[-1]))
     if start >= stop or step != 1:
         return _read_scattered(indptr, np.arange(start, stop, step), read_rows)
@@ -53,7 +62,7 @@ def _read_run(indptr: Array, places: slice, read_rows: _ReadRows) -> tuple[Array
     return rows.cells(slice(start - indptr[first_row], stop - indptr[first_row]))
 
 
-def _read_scattered(indptr: Array, places: Array, read_rows: _ReadRows) -> tuple[Array, Array]:
+def _read_scattered(indptr: Array, places: Array, read_rows: ReadRows) -> tuple[Array, Array]:
     """Merges only the rows that hold these cells, and so few at once that memory stays small."""
     empty = read_rows(slice(0, 0))
     columns = np.empty(len(places), np.uint32)

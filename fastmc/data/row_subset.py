@@ -96,9 +96,9 @@ class RowSubset(LazyRows):
         """What `read` gives for the cells of the whole that lie at these places here."""
         if not isinstance(places, slice):
             return read(self.marks.cells_of(places))
-        start, stop, _ = places.indices(self.n_cells)
-        if start >= stop:
-            return read(slice(0, 0))
+        start, stop, step = places.indices(self.n_cells)
+        if start >= stop or step != 1:
+            return read(self.marks.cells_of(np.arange(start, stop, step)))
         first, last = self.marks.cells_of(np.array([start, stop - 1])).tolist()
         results = [np.empty(stop - start + 1, empty.dtype) for empty in read(slice(0, 0))]
         n_filled = 0

@@ -17,7 +17,7 @@ class SpillingMixin(ReadableRows):
 
     def blank(self, indptr: Array, n_columns: int, code_type: DTypeLike) -> "SpilledRows":
         n_cells = int(indptr[-1])
-        return SpilledRows(indptr, _spilled(n_cells, np.uint32), _spilled(n_cells, code_type), n_columns)
+        return SpilledRows(indptr, spilled_array(n_cells, np.uint32), spilled_array(n_cells, code_type), n_columns)
 
     def select(self, keep: Array) -> "SpilledRows":
         selected = self.blank(self.indptr_of(keep), self.n_columns, self.code_type)
@@ -35,13 +35,14 @@ class SpilledRows(SpillingMixin, SparseRows):
     """Their arrays serve wherever those in memory do."""
 
     def numbered(self) -> "SpilledRows":
-        numbers = _spilled(self.n_cells, np.uint32)
+        numbers = spilled_array(self.n_cells, np.uint32)
         for span in spans(self.n_cells):
             numbers[span] = np.arange(span.start, span.stop, dtype=np.uint32)
         return SpilledRows(self.indptr, self.columns, numbers, self.n_columns)
 
 
-def _spilled(n_cells: int, dtype: DTypeLike) -> Array:
+def spilled_array(n_cells: int, dtype: DTypeLike) -> Array:
+    """Room for an entry for each cell: in a temporary file, or in memory if they are few or no folder takes one."""
     n_bytes = n_cells * np.dtype(dtype).itemsize
     job = f"A copy of {n_cells:,} ratings"
     if n_cells > _MOST_IN_MEMORY and has_scratch_folder():

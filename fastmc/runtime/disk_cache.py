@@ -1,5 +1,6 @@
 """Room on the local disk for what has been fetched from object storage."""
 
+import functools
 import mmap
 import os
 import shutil
@@ -11,9 +12,11 @@ from typing import ClassVar
 from fastmc.errors import InputError, shown
 from fastmc.runtime.memory import available_memory
 from fastmc.runtime.mounts import is_in_memory
-from fastmc.runtime.scratch import temporary_folder
+from fastmc.runtime.scratch import has_scratch_folder, temporary_folder
 
 _LIMIT_VARIABLE = "FASTMC_CACHE_GB"
+
+_is_ram_disk = functools.cache(is_in_memory)  # to read the table of mounts takes as long as to write a block
 
 
 class CacheFile:
@@ -41,6 +44,16 @@ class CacheFile:
         with cls._lock:
             return cls._room()
 
+    @staticmethod
+    def is_on_disk() -> bool:
+        """False if the files would take memory, or if there is no folder for them."""
+        return has_scratch_folder() and not _is_ram_disk(temporary_folder())
+
+    def release(self) -> None:
+        """Leave the pages that were read to the file cache."""
+        if hasattr(mmap, "MADV_DONTNEED"):
+            self.map.madvise(mmap.MADV_DONTNEED)
+
     def try_to_write(self, offset: int, content: memoryview) -> bool:
         with self._lock:
             if content.nbytes > self._room():
@@ -56,7 +69,7 @@ class CacheFile:
         n_used = sum(file._n_used for file in cls._all)
         folder = temporary_folder()
         n_free = shutil.disk_usage(folder).free
-        if is_in_memory(folder):
+        if _is_ram_disk(folder):
             n_free = min(n_free, available_memory())
         return int(max(0, min((n_free + n_used) / 2, _limit()) - n_used))
 

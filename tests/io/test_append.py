@@ -2,6 +2,7 @@
 
 import pickle
 import shutil
+import weakref
 from pathlib import Path
 from unittest import mock
 
@@ -15,6 +16,9 @@ from numpy.testing import assert_array_equal
 import fastmc
 from fastmc.data.row_merging import merge_two
 from fastmc.data.rows import SparseRows
+from fastmc.io.preparation import compaction
+from fastmc.io.store.merged_index import MergedIndex
+from fastmc.runtime.disk_cache import CacheFile
 from tests.helpers import STORED, frame, triples
 from tests.io.stores import arrays_of
 
@@ -51,21 +55,24 @@ DAY = st.lists(st.tuples(st.integers(0, 12), st.integers(8, 11), st.integers(1, 
 
 
 @settings(max_examples=15)
-@given(st.lists(DAY, min_size=2, max_size=5), st.booleans(), st.booleans(), st.booleans(), st.sampled_from([0, 1, 10]))
+@given(st.lists(DAY, min_size=2, max_size=5), st.booleans(), st.booleans(), st.booleans(), st.sampled_from([0, 10]))
 def test_every_version_is_as_its_files_read_at_once(tmp_path_factory, days, is_timed, implicit, has_text_ids, ratio):
     role = "count" if implicit else "rating"
     columns = ["user", "item", role, "time"]
     days[0].append(("a" if has_text_ids else 6, 9, 1, 0))
     texts = [frame(*day, columns=columns)[columns[: 3 + is_timed]].to_csv(index=False) for day in days]
-    with mock.patch("fastmc.io.preparation.compaction.SIZE_RATIO", ratio):
+    with mock.patch.multiple(compaction, SIZE_RATIO=ratio, CHEAP_SHARE=1):
         check_as_read_at_once(texts, tmp_path_factory.mktemp("days"), implicit=implicit, **NAMED, **{role: role})
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint32, np.float64])
-@pytest.mark.parametrize("column_map", [[], [0, 2, 3, 7, 8, 11]])
-def test_the_merge_equals_that_of_dense_tables(dtype, column_map):
+@pytest.mark.parametrize("is_renumbered", [False, True])
+def test_the_merge_equals_that_of_dense_tables(dtype, is_renumbered):
     random = np.random.default_rng(0)
-    older, newer = (random.integers(1, 99, shape) * (random.random(shape) < 0.3) for shape in [(40, 6), (40, 12)])
+    shares = random.choice([0, 0.02, 0.3, 1], (2, 40, 1))
+    older, newer = random.integers(1, 99, (2, 40, 120)) * (random.random((2, 40, 120)) < shares)
+    older = older[:, :100]
+    column_map = np.sort(random.choice(120, 100, replace=False)).tolist() if is_renumbered else []
 
     def sparse(dense):
         rows, columns = np.nonzero(dense)
@@ -74,7 +81,7 @@ def test_the_merge_equals_that_of_dense_tables(dtype, column_map):
         )
 
     expected = np.zeros_like(newer)
-    expected[:, column_map or np.arange(6)] = older
+    expected[:, column_map or np.arange(100)] = older
     expected = sparse(np.where(newer, newer, expected))
     merged = merge_two(sparse(older), sparse(newer), np.array(column_map, np.uint32))
     for name in "indptr", "columns", "codes":
@@ -175,6 +182,38 @@ def test_scattered_and_partial_reads(tmp_path, train):
         assert_array_equal(appended.by_user.cells(places), whole.by_user.cells(places))
         assert_array_equal(appended.by_item.cells(places), whole.by_item.cells(places))
         assert_array_equal(appended.cells.time_column[places], whole.cells.time_column[places])
+
+
+@pytest.mark.parametrize("room", ["0", "0.0004", "1"])
+def test_blocks_that_are_read_again_are_kept_if_they_find_room(tmp_path, monkeypatch, room):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({name: random.integers(size, size=120_000) for name, size in [("user", 999), ("item", 999)]})
+    table["rating"] = np.where(table.index < 100_000, table.index % 5, table.index % 300)
+    append(table[:100_000], tmp_path)
+    rows = append(table[100_000:], tmp_path).by_user
+    expected = fastmc.Ratings.from_frame(table).by_user
+    monkeypatch.setattr(CacheFile, "_all", weakref.WeakSet())
+    monkeypatch.setattr(CacheFile, "is_on_disk", lambda: True)
+    monkeypatch.setenv("FASTMC_CACHE_GB", room)
+    for _ in range(40):  # enough for the slowest disk
+        with mock.patch.object(MergedIndex, "_merged", autospec=True, side_effect=MergedIndex._merged) as merge:
+            for block in rows.blocks:
+                assert_array_equal(rows.part(block).columns, expected.part(block).columns)
+    assert merge.call_count == {"0": 2, "0.0004": 1, "1": 0}[room]
+    for places in random.integers(rows.n_cells, size=99), slice(7, 99_999, 3), slice(3, 3):
+        assert_array_equal(rows.cells(places), expected.cells(places))
+    assert_array_equal((rows.columns, rows.codes), (expected.columns, expected.codes))
+
+
+def test_the_store_is_rewritten_only_once_it_has_doubled():
+    sizes = [1000]
+    for day in range(1, 102):
+        sizes.append(10)
+        parts = [mock.Mock(n_cells=size, entry=mock.Mock(first=first)) for first, size in enumerate(sizes)]
+        first = compaction.first_to_merge(parts)
+        sizes[first:] = [sum(sizes[first:])] if sizes[first:] else []
+        assert len(sizes) <= 6
+        assert (first == 0) == (day == 101)
 
 
 @pytest.mark.parametrize("estimator", [fastmc.GS1MC(max_iter=2), fastmc.ImplicitRecommender()])

@@ -17,9 +17,12 @@ from fastmc.io.store.store_writer import PartWriter
 from fastmc.io.store.versions import Versions
 from fastmc.runtime.workers import Workers, row_blocks, spans
 
-# A part stays as it is while it is so many times as large as all later ones. A higher ratio means fewer and smaller
-# parts to merge in each read, and more rewriting in the appends.
+# Where merging is cheap, a part stays only if it is so many times as large as all later ones together. A higher ratio
+# means fewer parts to open and to read, and more rewriting in the appends.
 SIZE_RATIO = 10
+
+# A merge is cheap if it rewrites at most this share of the store. It then takes about as long as appending 1% does.
+CHEAP_SHARE = 0.05
 
 
 class _Cells(NamedTuple):
@@ -29,14 +32,19 @@ class _Cells(NamedTuple):
 
 
 def first_to_merge(parts: Sequence[StorePart]) -> int:
-    """The parts from this one on are due to be merged."""
+    """The parts from this one on are due to be merged.
+
+    A large part waits until the later ones have outgrown it. So the whole store is rewritten only once it has doubled.
+    """
     sizes: dict[int, int] = {}  # by first version, so that replaced ratings count with their part
     for part in parts:
         sizes[part.entry.first] = sizes.get(part.entry.first, 0) + part.n_cells
-    n_later = sum(sizes.values())
+    n_cells = sum(sizes.values())
+    n_later = n_cells
     for first, size in sizes.items():
         n_later -= size
-        if size < SIZE_RATIO * n_later:
+        is_cheap = size + n_later <= CHEAP_SHARE * n_cells
+        if size < (SIZE_RATIO if is_cheap else 1) * n_later:
             return [part.entry.first for part in parts].index(first)
     return len(parts)
 
@@ -52,16 +60,20 @@ def merge_parts(
         PartWriter(scratch, commit, versions.values_at(versions.latest), *span) as current,
         PartWriter(scratch, commit, all_values, *span) as replaced,
     ):
-        for direction in DIRECTIONS:
+
+        def write(direction: Direction) -> None:
             merge = _BlockMerge(layers, direction, versions, all_values)
             blocks = merge.blocks()
-            for batch in spans(len(blocks), workers.count):
+            for batch in spans(len(blocks), max(1, workers.count // len(DIRECTIONS))):
                 for current_cells, replaced_cells in workers.map(merge.run, blocks[batch]):
                     current.append(direction, *current_cells)
                     replaced.append(direction, *replaced_cells)
                 for part in parts:
-                    for file in part.files.values():
-                        file.release()
+                    part.release()
+                if workers.is_cancelled:  # the thread that failed raises the error
+                    return
+
+        workers.map(write, DIRECTIONS)  # each has its own files, so one can merge while the other writes
         row_numbers = {direction: np.arange(versions.n_rows(direction, versions.latest)) for direction in DIRECTIONS}
         return [*replaced.finish(row_numbers, is_replaced=True), *current.finish(row_numbers)]
 

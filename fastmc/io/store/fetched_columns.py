@@ -33,7 +33,7 @@ class FetchedColumn(CheckedColumn):
             self._check_length(file.stat().st_size)
         except FileNotFoundError:
             raise self._missing() from None
-        self._cache = CacheFile(size * dtype.itemsize)
+        self._cache = CacheFile(self.n_bytes)
         self._map = self._cache.map
         self._array = np.frombuffer(self._map, dtype)
         self._is_cached = np.zeros(len(sums), bool)

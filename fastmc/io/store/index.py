@@ -10,7 +10,6 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from fastmc._typing import Array
-from fastmc.data.array_ops import recoded
 from fastmc.data.validation import rows_ascend
 from fastmc.io.store.fetched_columns import open_column
 from fastmc.io.store.mapped_columns import BlockCheck, CheckedColumn, ColumnWriter, count_blocks
@@ -70,8 +69,12 @@ class Index(ABC):
     def indptr(self, direction: Direction) -> Array: ...
 
     @abstractmethod
-    def cells(self, direction: Direction, places: slice | Array, recoding: Array | None) -> tuple[Array, Array]:
-        """The columns of some cells, and their codes after `recoding`."""
+    def cells(self, direction: Direction, places: slice | Array) -> tuple[Array, Array]:
+        """The columns of some cells, and their codes."""
+
+    @abstractmethod
+    def try_to_map(self, direction: Direction) -> bool:
+        """Bring all cells into a mapped file, in their order, so that `cells` copies none. False without room."""
 
     @abstractmethod
     def times(self, places: slice | Array) -> Array: ...
@@ -85,7 +88,8 @@ class Index(ABC):
         """Bring the columns and codes of these rows to this machine, several blocks at a time."""
 
     @abstractmethod
-    def open_files(self) -> list[CheckedColumn]: ...
+    def release(self) -> None:
+        """Leave the pages that were read to the file cache."""
 
     def n_columns(self, direction: Direction) -> int:
         return self.n_rows(OPPOSITE[direction])
@@ -115,10 +119,11 @@ class PlainIndex(Index):
     def indptr(self, direction: Direction) -> Array:
         return self._indptrs[direction]
 
-    def cells(self, direction: Direction, places: slice | Array, recoding: Array | None) -> tuple[Array, Array]:
-        columns = self.files[f"{direction}.columns"][places]
-        codes = self.files[f"{direction}.codes"][places]
-        return columns, codes if recoding is None else recoded(codes, recoding)
+    def cells(self, direction: Direction, places: slice | Array) -> tuple[Array, Array]:
+        return self.files[f"{direction}.columns"][places], self.files[f"{direction}.codes"][places]
+
+    def try_to_map(self, direction: Direction) -> bool:
+        return True
 
     def times(self, places: slice | Array) -> Array:
         return self.files["by_user.times"][places]
@@ -131,8 +136,9 @@ class PlainIndex(Index):
         for field in "columns", "codes":
             self.files[f"{direction}.{field}"].prefetch(cells)
 
-    def open_files(self) -> list[CheckedColumn]:
-        return list(self.files.values())
+    def release(self) -> None:
+        for file in self.files.values():
+            file.release()
 
 
 def write_index(

@@ -35,7 +35,7 @@ class Layer:
         values = versions.values_at(version)
         # A value that this version lacks is only in cells that it does not show.
         codes = values.searchsorted(part.values).clip(max=len(values) - 1)
-        self.code_map = codes.astype(np.min_scalar_type(len(values)))
+        self._code_map = codes.astype(np.min_scalar_type(len(values)))
         self._versions = versions
         self._version = version
         self._time_types = versions.time_type(part.entry.last), versions.time_type(version)
@@ -74,11 +74,13 @@ class Layer:
         return self._converted(numbers) if field == "times" else numbers
 
     def read(self, direction: Direction, rows: slice | Array, field: Field) -> SparseRows:
-        """Some rows with the part's own columns, each pair once. The `field` stands in place of their codes."""
+        """Some rows with the part's own columns, each pair once, and with this version's codes or times."""
         indptr, places = self.locate(direction, rows)
         cells = SparseRows(indptr, self.field(direction, "columns", places), self.field(direction, field, places), 0)
         if self.has_later_cells:
             cells = cells.select(self.field(direction, "stamps", places) <= 2 * self._version + 1)
+        if field == "codes":
+            cells = cells.recoded(self._code_map)
         return _last_of_each_pair(cells) if self.part.entry.is_replaced else cells
 
     def renumbered(self, direction: Direction, columns: Array) -> Array:

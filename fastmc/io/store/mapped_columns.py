@@ -38,6 +38,7 @@ class CheckedColumn(ABC):
     def __init__(self, file: Place, dtype: np.dtype, size: int, sums: Array, is_valid: BlockCheck) -> None:
         self.checksums = sums
         self.dtype = dtype
+        self.n_bytes = size * dtype.itemsize
         self._file = file
         self._size = size
         self._is_valid = is_valid
@@ -79,8 +80,8 @@ class CheckedColumn(ABC):
         return own_numbers
 
     def _check_length(self, n_bytes: int) -> None:
-        if n_bytes != self._size * self.dtype.itemsize:
-            raise self._damaged(f"{self._file.name} has {n_bytes:,} bytes, not {self._size * self.dtype.itemsize:,}")
+        if n_bytes != self.n_bytes:
+            raise self._damaged(f"{self._file.name} has {n_bytes:,} bytes, not {self.n_bytes:,}")
 
     def _missing(self) -> InputError:
         return self._damaged(f"{self._file.name} is missing")

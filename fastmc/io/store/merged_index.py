@@ -2,22 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from fastmc._typing import Array
-from fastmc.data.array_ops import offsets, recoded
+from fastmc.data.array_ops import offsets
 from fastmc.data.row_merging import read_cells
 from fastmc.data.rows import SparseRows
 from fastmc.data.validation import rows_ascend
 from fastmc.io.store.index import Address, Direction, Field, Index
 from fastmc.io.store.layers import Layer, merged_rows
 from fastmc.io.store.manifest import STAMP_FILES
-from fastmc.io.store.mapped_columns import CheckedColumn, damaged_store
+from fastmc.io.store.mapped_columns import damaged_store
+from fastmc.io.store.merge_cache import MergeCache
 from fastmc.io.store.parts import StorePart
 from fastmc.io.store.store_folder import Archive
 from fastmc.io.store.versions import Versions
 from fastmc.runtime.locations import Place
+from fastmc.runtime.remote_path import RemotePath
 
 
 class MergedIndex(Index):
@@ -35,6 +38,7 @@ class MergedIndex(Index):
         self._all_layers = [Layer(_with_needed_files(part, version), versions, version) for part in parts]
         self._layers = [layer for layer in self._all_layers if layer.part.files]
         self._indptrs: dict[Direction, Array] = {}
+        self._caches: dict[Direction, MergeCache] = {}
 
     def n_rows(self, direction: Direction) -> int:
         return self._versions.n_rows(direction, self._version)
@@ -49,11 +53,14 @@ class MergedIndex(Index):
             self._indptrs[direction] = offsets(counts.astype(np.int64))
         return self._indptrs[direction]
 
-    def cells(self, direction: Direction, places: slice | Array, recoding: Array | None) -> tuple[Array, Array]:
-        return read_cells(self.indptr(direction), places, lambda rows: self._merged(direction, rows, "codes", recoding))
+    def cells(self, direction: Direction, places: slice | Array) -> tuple[Array, Array]:
+        return self._cache(direction).cells(places, partial(self._merged, direction, "codes"))
+
+    def try_to_map(self, direction: Direction) -> bool:
+        return self._cache(direction).keep_all(partial(self._merged, direction, "codes"))
 
     def times(self, places: slice | Array) -> Array:
-        return read_cells(self.indptr("by_user"), places, lambda rows: self._merged("by_user", rows, "times"))[1]
+        return read_cells(self.indptr("by_user"), places, partial(self._merged, "by_user", "times"))[1]
 
     def checksums(self, direction: Direction) -> list[Array]:
         return [np.frombuffer(f"{direction} {self.address.fingerprint}".encode(), np.uint8)]
@@ -64,19 +71,24 @@ class MergedIndex(Index):
             for field in "columns", "codes":
                 layer.part.files[f"{direction}.{field}"].prefetch(places)
 
-    def open_files(self) -> list[CheckedColumn]:
-        return [file for layer in self._layers for file in layer.part.files.values()]
-
-    def _merged(
-        self, direction: Direction, rows: slice | Array, field: Field, recoding: Array | None = None
-    ) -> SparseRows:
-        """Some rows, with the `field` in place of their codes. An array of rows must ascend."""
-        tables = []
+    def release(self) -> None:
         for layer in self._layers:
-            table = layer.read(direction, rows, field)
-            if field == "codes":
-                table = table.recoded(layer.code_map if recoding is None else recoded(layer.code_map, recoding))
-            tables.append(table)
+            layer.part.release()
+        for cache in list(self._caches.values()):
+            cache.release()
+
+    def _cache(self, direction: Direction) -> MergeCache:
+        if direction not in self._caches:
+            code_type = np.min_scalar_type(self.n_values)
+            # To fetch a block again costs far more than to merge it again, so the parts keep their room on the disk.
+            files = [file for layer in self._layers for file in layer.part.files.values()]
+            n_spare_bytes = sum(file.n_bytes for file in files) if isinstance(self._folder, RemotePath) else 0
+            self._caches.setdefault(direction, MergeCache(self.indptr(direction), code_type, n_spare_bytes))
+        return self._caches[direction]
+
+    def _merged(self, direction: Direction, field: Field, rows: slice | Array) -> SparseRows:
+        """Some rows, with the `field` in place of their codes. An array of rows must ascend."""
+        tables = [layer.read(direction, rows, field) for layer in self._layers]
         merged = merged_rows(direction, self._layers, tables)
         indptr = self.indptr(direction)
         is_sound = np.array_equal(merged.counts, indptr[1:][rows] - indptr[:-1][rows])

@@ -55,6 +55,10 @@ class StorePart:
     def n_cells(self) -> int:
         return int(self.rows["by_user"].indptr[-1])
 
+    def release(self) -> None:
+        for file in self.files.values():
+            file.release()
+
 
 def stamps_of(version: int, is_replacement: Array) -> Array:
     return np.asarray(is_replacement.astype(stamp_type(version)) + 2 * version)

@@ -8,17 +8,17 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fastmc._typing import Array
-from fastmc.data.array_ops import is_identity, padded, pair_keys
+from fastmc.data.array_ops import is_identity, padded, pair_keys, recoded
 from fastmc.data.lazy_rows import LazyRows
 from fastmc.data.row_subset import RowSubset
 from fastmc.data.rows import ReadableRows
+from fastmc.data.spilled_rows import spilled_array
 from fastmc.errors import InputError
 from fastmc.io.store.index import OPPOSITE, Address, Direction, Index, PlainIndex
 from fastmc.io.store.mapped_columns import damaged_store
 from fastmc.io.store.opening import index_at, index_on_worker
 from fastmc.kernels.arrays import read_only
 from fastmc.runtime.locations import as_place, remote_path
-from fastmc.runtime.scratch import scratch_array
 from fastmc.runtime.workers import Workers, spans
 
 Result = TypeVar("Result")
@@ -60,35 +60,22 @@ class StoredRows(LazyRows):
 
     @property
     def columns(self) -> Array:
-        index = self.index
-        return index.files[f"{self.direction}.columns"][:] if isinstance(index, PlainIndex) else super().columns
+        return self._stored_cells(slice(None))[0] if self._try_to_map() else super().columns
 
     @property
     def codes(self) -> Array:
-        if self._is_mapped and (self.recoding is None or is_identity(self.recoding)):
-            return self.cells(slice(None))[1]
-        return super().codes
-
-    @property
-    def _is_mapped(self) -> bool:
-        """Whether all cells lie in one file, in their order."""
-        return isinstance(self.index, PlainIndex)
+        if not self._try_to_map():
+            return super().codes
+        return self.cells(slice(None))[1] if self.recoding is None or is_identity(self.recoding) else self._all_codes
 
     def times(self, places: slice | Array = slice(None)) -> Array:
-        if not self._is_mapped and isinstance(places, slice) and places == slice(None):
-            return self._gathered_times
+        if isinstance(places, slice) and places == slice(None) and not isinstance(self.index, PlainIndex):
+            return self._all_times
         return self._read(lambda index: index.times(places))
 
-    @cached_property
-    def _gathered_times(self) -> Array:
-        """They lie in a temporary file."""
-        times = scratch_array(self.n_cells, self.times(slice(0, 0)).dtype)
-        for span in spans(self.n_cells):
-            times[span] = self.times(span)
-        return read_only(times)
-
     def cells(self, places: slice | Array) -> tuple[Array, Array]:
-        return self._read(lambda index: index.cells(self.direction, places, self.recoding))
+        columns, codes = self._stored_cells(places)
+        return columns, codes if self.recoding is None else recoded(codes, self.recoding)
 
     def recoded(self, table: Array) -> "StoredRows":
         recoding = table if self.recoding is None else table.take(self.recoding, mode="clip")
@@ -118,8 +105,7 @@ class StoredRows(LazyRows):
         self._read(lambda index: index.prefetch(self.direction, slice(start, stop)))
 
     def release(self) -> None:
-        for file in self.index.open_files():
-            file.release()
+        self.index.release()
 
     def __reduce__(self) -> Any:
         """The open files are not pickled."""
@@ -127,6 +113,27 @@ class StoredRows(LazyRows):
 
     def __repr__(self) -> str:
         return f"<StoredRows: {self.address.folder}, {self.direction}>"
+
+    @cached_property
+    def _all_codes(self) -> Array:
+        return self._spilled(lambda cells: self.cells(cells)[1])
+
+    @cached_property
+    def _all_times(self) -> Array:
+        return self._spilled(self.times)
+
+    def _spilled(self, read: Callable[[slice], Array]) -> Array:
+        """What `read` gives for all cells, gathered in a temporary file."""
+        result = spilled_array(self.n_cells, read(slice(0, 0)).dtype)
+        for span in spans(self.n_cells):
+            result[span] = read(span)
+        return read_only(result)
+
+    def _stored_cells(self, places: slice | Array) -> tuple[Array, Array]:
+        return self._read(lambda index: index.cells(self.direction, places))
+
+    def _try_to_map(self) -> bool:
+        return self._read(lambda index: index.try_to_map(self.direction))
 
     def _read(self, read: Callable[[Index], Result]) -> Result:
         """After a failure, the store is opened again. Appends may have merged its files away on another machine, or
