@@ -9,9 +9,7 @@ from fastmc.kernels.simd.vector import LANES, lowest_bit, prefetch
 
 Rows = tuple[Array, Array, Array]  # indptr, columns, and a value for each cell
 
-STEP = 2 * LANES  # cells that are copied at once; most runs between two newer cells should take one step
-
-_NO_COLUMN = np.uint32(2**32 - 1)  # above every column
+SPARE_CELLS = 2 * LANES  # a write reaches a vector ahead, and a search a vector back
 _CELLS_AHEAD = 512  # the columns come from main memory, and are asked for so much earlier
 
 
@@ -32,52 +30,59 @@ def renumber(columns: Array, column_map: Array, out: Array) -> None:
 def merge_rows(older: Rows, newer: Rows, out: Rows) -> None:
     """Fill `out` with the cells of both tables, in ascending order. Where both have a cell, the newer one stays.
 
-    `out` needs room for all cells of both. If it has STEP more, the older columns may lie at its end.
+    `out` needs room for all cells of both. If it has SPARE_CELLS more, the older columns may lie at its end.
+    A newer cell is looked for in a window of the older row. The window moves by whole vectors, and not with each newer
+    cell, so that one search need not wait for the one before.
     """
     old_indptr, old_columns, _ = older
     new_indptr, new_columns, new_values = newer
     indptr, columns, values = out
-    old = 0
-    size = 0
+    n_added = 0
     indptr[0] = 0
     for row in range(len(indptr) - 1):
+        old = old_indptr[row]  # the next cell to copy
+        window = old
         old_stop = old_indptr[row + 1]
         for new in range(new_indptr[row], new_indptr[row + 1]):
             column = new_columns[np.uintp(new)]
-            n_copied = _copy_below(column, older, old, old_stop, out, size)
-            old += n_copied
-            size += n_copied
-            columns[np.uintp(size)] = column
-            values[np.uintp(size)] = new_values[np.uintp(new)]
-            size += 1
+            while window + LANES < old_stop and old_columns[np.uintp(window + LANES - 1)] < column:
+                _copy_vector(older, old, out, n_added)
+                window += LANES
+                old = window
+            _copy_vector(older, old, out, n_added)
+            old = _first_at_least(column, old_columns, window, old_stop)
+            columns[np.uintp(old + n_added)] = column
+            values[np.uintp(old + n_added)] = new_values[np.uintp(new)]
             if old < old_stop and old_columns[np.uintp(old)] == column:
                 old += 1
-        size += _copy_below(_NO_COLUMN, older, old, old_stop, out, size)
-        old = old_stop
-        indptr[row + 1] = size
+            else:
+                n_added += 1
+        for start in range(old, old_stop, LANES):
+            _copy_vector(older, start, out, n_added)
+        indptr[row + 1] = old_stop + n_added
 
 
 @inlined
-def _copy_below(limit: np.uint32, rows: Rows, start: int, stop: int, out: Rows, out_start: int) -> int:
-    """Copy the cells from `start` up to `stop` whose columns are below `limit`, and return their number.
-
-    It copies whole steps, which saves a branch for each cell. Later cells overwrite what was too much.
-    """
+def _copy_vector(rows: Rows, start: int, out: Rows, shift: int) -> None:
+    """Copy a vector of cells to their places plus `shift`. Later cells overwrite what was too much."""
     _, columns, values = rows
     _, out_columns, out_values = out
-    shift = out_start - start
-    cell = start
-    while cell + STEP <= len(columns):
-        ends = 1 << min(stop - cell, STEP)
-        for lane in range(0, STEP, LANES):
-            ends |= lanes_at_least(columns, cell + lane, limit) << lane
-            copy_lanes(columns, cell + lane, out_columns, cell + lane + shift)
-            copy_lanes(values, cell + lane, out_values, cell + lane + shift)
-        if lowest_bit(ends) < STEP:
-            return cell + lowest_bit(ends) - start  # type: ignore[no-any-return]
-        cell += STEP
-    while cell < stop and columns[cell] < limit:
-        out_columns[cell + shift] = columns[cell]
-        out_values[cell + shift] = values[cell]
-        cell += 1
-    return cell - start
+    if start + LANES <= len(columns):
+        copy_lanes(columns, start, out_columns, start + shift)
+        copy_lanes(values, start, out_values, start + shift)
+    else:
+        for cell in range(start, len(columns)):
+            out_columns[cell + shift] = columns[cell]
+            out_values[cell + shift] = values[cell]
+
+
+@inlined
+def _first_at_least(limit: np.uint32, columns: Array, start: int, stop: int) -> int:
+    """The first of a vector of cells from `start` on whose column is at least `limit`, but at most `stop`."""
+    bits = 1 << min(stop - start, LANES)
+    if start + LANES <= len(columns):
+        bits |= lanes_at_least(columns, start, limit)
+    else:
+        for lane in range(stop - start):
+            bits |= (columns[start + lane] >= limit) << lane
+    return start + lowest_bit(bits)  # type: ignore[no-any-return]

@@ -20,7 +20,7 @@ ReadRows = Callable[[slice | Array], SparseRows]
 
 def merge_two(older: SparseRows, newer: SparseRows, column_map: Array = UNCHANGED) -> SparseRows:
     """Two tables with the same rows and type of codes as one. `column_map` renumbers the older, unless it is empty."""
-    size = older.n_cells + newer.n_cells + row_merge.STEP
+    size = older.n_cells + newer.n_cells + row_merge.SPARE_CELLS
     columns = np.empty(size, np.uint32)
     old_columns = older.columns
     if len(column_map):

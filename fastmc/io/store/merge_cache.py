@@ -47,7 +47,7 @@ class MergeCache:
         """The columns and codes of some cells. `merge` reads rows from the store's parts."""
         blocks = self._blocks_of(places)
         missing = blocks[~self._is_kept[blocks]]
-        for block in missing:
+        for block in missing.tolist():
             if self._is_due(block):
                 self._keep(block, merge)
         if self._file is None or not self._is_kept[blocks].all():
@@ -62,7 +62,7 @@ class MergeCache:
         missing = np.flatnonzero(~self._is_kept)
         if len(missing) and not self._has_room(self._sizes[missing].sum()):
             return False
-        return all(self._keep(block, merge) for block in missing)
+        return all(self._keep(block, merge) for block in missing.tolist())
 
     def release(self) -> None:
         if self._file is not None:
@@ -71,10 +71,11 @@ class MergeCache:
     def _blocks_of(self, places: slice | Array) -> Array:
         if isinstance(places, slice):
             start, stop, _ = places.indices(int(self._indptr[-1]))
-            return np.arange(self._block_of(start), self._block_of(stop - 1) + 1 if start < stop else 0)
+            first, last = self._block_of(np.array([start, stop - 1])).tolist()
+            return np.arange(first, last + 1 if start < stop else 0)
         return np.flatnonzero(np.bincount(self._block_of(places)))
 
-    def _block_of(self, places: int | Array) -> Array:
+    def _block_of(self, places: Array) -> Array:
         return np.asarray(self._bounds.searchsorted(places, "right") - 1)
 
     def _counted(self, rows: slice | Array, merged: SparseRows) -> SparseRows:
