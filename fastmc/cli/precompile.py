@@ -177,10 +177,9 @@ def _run_clicks(table: pd.DataFrame, is_stored: bool, folder: Path) -> None:
 
 def _run_appending(table: pd.DataFrame) -> None:
     """The second day is merged with the first, and the third is small enough to stay a part of its own."""
+    days = table[::3], table, table[:9].assign(user=-1)
     with tempfile.TemporaryDirectory() as folder:
-        versions = [
-            fastmc.prepare(day, folder, append=True) for day in (table[::2], table[1::2], table[:9].assign(user=-1))
-        ]
+        versions = [fastmc.prepare(day, folder, append=True) for day in days]
         for ratings in pickle.loads(pickle.dumps(versions)):  # as models open them again
             fastmc.GS1MC(max_iter=1).fit(ratings).recommend()
 

@@ -85,7 +85,8 @@ class AppendedStoreSample:
         self.path = path
         self._new = new
         again = table[:200].assign(time=table.time.max())
-        days = table[100:], again, pd.concat([new[::2], again[:9].assign(time=again.time + pd.Timedelta(1, "h"))])
+        third = pd.concat([new[::2], again[:9].assign(time=again.time + pd.Timedelta(1, "h"))])
+        days = table[100:300], pd.concat([again, table[300:]]), third
         self._fingerprints = [fastmc.prepare(day, path, append=True, **options).by_user.address[1] for day in days]
 
     def edit(self, random, copy):

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
 
+import pandas as pd
 import psutil
 import pytest
 
@@ -28,7 +29,7 @@ def append(table, folder):
 
 @pytest.mark.parametrize("is_first_night", [True, False])
 def test_a_kill_at_each_step_of_the_commit(tmp_path, is_first_night):
-    day = BASE.assign(item=BASE.item + 3)
+    day = pd.concat([BASE, BASE.assign(item=BASE.item + 3)])  # larger than the store, so the two are merged
     before = None if is_first_night else triples(fastmc.prepare(BASE, tmp_path / "whole", implicit=True))
     after = triples(append(day, tmp_path / "whole"))
     for n_steps in itertools.count():
