@@ -27,18 +27,26 @@ _PASS_OF_VECTOR = [0] * SYSTEM_VECTORS if PASSES == 1 else [0, 1, 1, 1, 1, 2, 2,
 _system = types.UniTuple(vector, SYSTEM_VECTORS)
 
 
-def _band_entries() -> Array:
-    """The row and the column in the matrix of each element of the bands, in the shape (2, BANDS, 16)."""
-    band, lane = np.indices((BANDS, LANES))
-    rows = lane - band % 3
-    entries = np.array([rows, rows + band]) % LANES
+def _order_in_memory() -> Array:
+    """The number of the element at each offset of a system. Elements are numbered vector by vector."""
+    order = np.arange(SYSTEM_VECTORS * LANES).reshape(SYSTEM_VECTORS, LANES)
     if PASSES > 1:
         # After the diagonal come the first halves of all bands, and then the second halves. Each of those two passes
         # then needs only half of the rotations.
-        first_halves, second_halves = np.split(entries[:, 1:], 2, axis=2)
-        entries[:, 1:] = np.concatenate([first_halves, second_halves], axis=1).reshape(2, -1, LANES)
-    return np.asarray(entries)
+        order[1:BANDS] = np.concatenate(np.split(order[1:BANDS], 2, axis=1)).reshape(-1, LANES)
+    return order
 
+
+def _band_entries() -> Array:
+    """The row and the column in the matrix at each offset of the bands, in the shape (2, BANDS, 16)."""
+    band, lane = np.divmod(_order_in_memory()[:BANDS], LANES)
+    rows = lane - band % 3
+    return np.asarray(np.array([rows, rows + band]) % LANES)
+
+
+# The order in memory depends on the processor. A system that leaves the machine goes in the order of these halves.
+HALF = LANES // 2
+HALF_OFFSETS = np.argsort(_order_in_memory(), axis=None)[::HALF].astype(np.uintp)
 
 _ROWS, _COLUMNS = _band_entries()
 # For each entry of the matrix, its offset among the elements of the bands.

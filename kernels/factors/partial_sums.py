@@ -7,12 +7,13 @@ import numpy as np
 
 from fastmc._typing import Array
 from fastmc.kernels.compiler import kernel
+from fastmc.kernels.factors.curvature import HALF, HALF_OFFSETS
 from fastmc.kernels.factors.evidence import Batch, RatingBlock, RowParameters, SweepScratch, sum_ratings
 from fastmc.kernels.factors.newton import RowPriors, StepRule, update_batch
 from fastmc.kernels.factors.scratch_layout import GRADE_RESIDUAL, N_GRADE_SUMS, end_of_batch, sums_offset
 from fastmc.kernels.simd.vector import LANES, load, store, total
 
-# A row's sums are those of scratch_layout, but each of the grades' sums is one number.
+# A row's sums are its system, in an order that is the same on every processor, and a number for each grades' sum.
 SUMS_SIZE = GRADE_RESIDUAL + N_GRADE_SUMS
 
 
@@ -34,8 +35,9 @@ def sum_rows(
         sum_ratings(ratings, own, first_factors, other, Batch(first_row, end_row, column, False), scratch)
         for row in range(first_row, end_row):
             sums = sums_offset(row - first_row)
-            for offset in range(0, GRADE_RESIDUAL, LANES):
-                store(out, row * SUMS_SIZE + offset, load(floats, sums + offset))
+            for half in range(len(HALF_OFFSETS)):
+                for j in range(HALF):
+                    out[np.uintp(row), np.uintp(half * HALF + j)] = floats[np.uintp(sums + j) + HALF_OFFSETS[half]]
             for k in range(N_GRADE_SUMS):
                 out[row, GRADE_RESIDUAL + k] = total(load(floats, sums + GRADE_RESIDUAL + k * LANES))
         first_row = end_row
@@ -51,8 +53,9 @@ def update_rows_from_sums(
         end_row = min(first_row + LANES, len(row_sums))
         for row in range(first_row, end_row):
             sums = sums_offset(row - first_row)
-            for offset in range(0, GRADE_RESIDUAL, LANES):
-                store(floats, sums + offset, load(row_sums, row * SUMS_SIZE + offset))
+            for half in range(len(HALF_OFFSETS)):
+                for j in range(HALF):
+                    floats[np.uintp(sums + j) + HALF_OFFSETS[half]] = row_sums[np.uintp(row), np.uintp(half * HALF + j)]
             for k in range(N_GRADE_SUMS):
                 store(floats, sums + GRADE_RESIDUAL + k * LANES, 0)
                 floats[np.uintp(sums + GRADE_RESIDUAL + k * LANES)] = row_sums[row, GRADE_RESIDUAL + k]

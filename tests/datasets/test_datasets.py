@@ -86,7 +86,7 @@ def test_another_size_is_refused():
 
 def test_an_address_is_no_cache_folder(server, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    with pytest.raises(InputError, match="is an address"):
+    with pytest.raises(InputError, match="not memory://"):
         movielens.load_movielens(cache="memory://bucket/cache")
     assert server.asked == []
     assert list(tmp_path.iterdir()) == []
