@@ -138,7 +138,7 @@ class PartsMixin:
         if held_out.count in (0, held_out.n_cells):
             way_out = "Use more ratings, or another share."
             if self.cells.is_random_part:
-                way_out += " They are a part of a random split, so a second random split needs another random_state."
+                way_out += " So small a part of a random split needs another random_state to be split again."
             raise InputError(
                 f"This split of {held_out.n_cells:,} ratings leaves none to {'train' if held_out.count else 'test'} "
                 f"on. {way_out}"

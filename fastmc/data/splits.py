@@ -1,7 +1,9 @@
 """Which ratings a split holds out, and which are left without some ids."""
 
 import bisect
+import itertools
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -15,24 +17,28 @@ from fastmc.runtime.memory import check_memory
 from fastmc.runtime.workers import Workers, spans
 
 _HASH_BITS = 53  # as many as a float holds
+_SAMPLED_PAIRS = 1 << 15  # so many show a gap of 0.1%
+_CHANCE_OF_A_FALSE_GAP = 1e-9
 _N_PIVOTS = 255  # twice as many cost one more pass over the times, and halve the share of them that is copied
 
 
 def pairs_between(cells: RatingCells, low: float, high: float, seed: int, workers: Workers) -> Marks:
-    """Mark the cells whose hash lies in [low, high). It is uniform on [0, 1), and depends only on pair and seed."""
-    user_salt, item_salt = np.random.SeedSequence(seed).generate_state(2, np.uint64)
-    user_hashes = _mix(cells.users.hashes ^ user_salt)
-    item_hashes = _mix(cells.items.hashes ^ item_salt)
+    """Mark the cells whose hash lies in [low, high). It is uniform on [0, 1), and depends only on pair and seed.
+
+    A part of an earlier split lacks a range of that split's hashes. So it gets the seed's next hash function.
+    """
+    n_cells = cells.by_user.n_cells
+    sample = slice(0, min(n_cells, _SAMPLED_PAIRS))
+    functions = (_pair_hash(cells, seed, number) for number in itertools.count())
+    hashes_of = next(function for function in functions if not _has_gap(function(sample)))
     start = math.ceil(float(low) * 2**_HASH_BITS)
     stop = math.ceil(float(high) * 2**_HASH_BITS)
-    rows = cells.by_user
 
     def is_held_out(span: slice) -> Array:
-        items, _ = rows.cells(span)
-        hashes = _mix(user_hashes.take(rows.row_numbers(span)) + item_hashes.take(items)) >> (64 - _HASH_BITS)
+        hashes = hashes_of(span)
         return np.asarray((start <= hashes) & (hashes < stop))
 
-    return Marks.of(rows.n_cells, is_held_out, workers)
+    return Marks.of(n_cells, is_held_out, workers)
 
 
 def latest_share(cells: RatingCells, share: float, workers: Workers) -> Marks:
@@ -75,6 +81,26 @@ def check_room_for_split(cells: RatingCells) -> None:
         f"Splitting {n_ratings:,} ratings",
         "Make a store of them with fastmc.prepare (fastmc prepare), whose parts stay on disk, or use a larger machine.",
     )
+
+
+def _pair_hash(cells: RatingCells, seed: int, number: int) -> Callable[[slice], Array]:
+    """The seed's hash function with this number. It gives an integer of `_HASH_BITS` for each cell of a span."""
+    user_salt, item_salt = np.random.SeedSequence(seed).generate_state(2 * (number + 1), np.uint64)[-2:]
+    user_hashes = _mix(cells.users.hashes ^ user_salt)
+    item_hashes = _mix(cells.items.hashes ^ item_salt)
+    rows = cells.by_user
+
+    def hashes_of(span: slice) -> Array:
+        items, _ = rows.cells(span)
+        return _mix(user_hashes.take(rows.row_numbers(span)) + item_hashes.take(items)) >> (64 - _HASH_BITS)
+
+    return hashes_of
+
+
+def _has_gap(hashes: Array) -> bool:
+    """Whether a range is empty that is too wide for chance."""
+    gaps = np.diff(np.unique(hashes) / 2**_HASH_BITS, prepend=0, append=1)
+    return bool(len(gaps) * (1 - gaps.max()) ** (len(gaps) - 1) < _CHANCE_OF_A_FALSE_GAP)
 
 
 def _time_at_rank(times: Sliceable, n_times: int, rank: int, workers: Workers) -> np.generic:

@@ -286,3 +286,13 @@ def test_integers_find_their_rows(smallest, dtype, gap):
     asked = [*range(smallest, smallest + 2999), np.iinfo(dtype).min, np.iinfo(dtype).max, 0]
     rows = IdMap(np.array(known, dtype)).rows_of(np.array(asked, dtype))
     assert rows.tolist() == [known.index(id_) if id_ in known else -1 for id_ in asked]
+
+
+def test_a_random_part_can_be_split_again_with_the_same_seed(thumbs):
+    train, test = Ratings.from_frame(thumbs).split(0.05)
+    from_a_file = Ratings.from_frame(train.to_frame())
+    for part in train, test, from_a_file, train.split(0.05)[0]:
+        assert len(part.split(0.1)[1]) / len(part) == pytest.approx(0.1, abs=0.01)
+        sizes = [len(held_out) for _, held_out in part.folds(4)]
+        assert sum(sizes) == len(part)
+        assert min(sizes) > 0.23 * len(part)
