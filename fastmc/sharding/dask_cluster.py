@@ -50,6 +50,8 @@ class DaskCluster:
         self._client: Any = client
         self._turns = itertools.count()
         self._bytes_in_graph = 0  # of the parcels that have gone with tasks since the last results
+        # Dask sends a message at once only after a pause. Releasing these futures would delay the next tasks.
+        self._last_futures: list[Future] = []
         self._known_workers: set[str] = set()  # all that have run during this job
 
     def __enter__(self) -> Self:
@@ -68,6 +70,7 @@ class DaskCluster:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._last_futures = []
         self._resources.close()
 
     def running_workers(self) -> dict[str, int]:
@@ -121,6 +124,7 @@ class DaskCluster:
         from distributed import KilledWorker
 
         self._bytes_in_graph = 0
+        self._last_futures = list(futures)
         n_retries = 0
         while True:
             try:

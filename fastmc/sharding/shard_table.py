@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 from fastmc._typing import Array
 from fastmc.data.array_ops import histogram
 from fastmc.data.rows import ReadableRows, SparseRows
-from fastmc.kernels.arrays import aligned_zeros
+from fastmc.kernels.arrays import aligned_empty, aligned_zeros
 from fastmc.runtime.workers import Pass, Workers, row_blocks
 from fastmc.sharding.partition import in_order
 from fastmc.sharding.worker_memory import WorkerMemory
@@ -120,7 +121,7 @@ class ShardTable:
     def sum_over_columns(self, work: Pass, row_shape: tuple[int, ...], workers: Workers) -> Array:
         """The array that such a pass fills, summed over the tiles."""
         total = aligned_zeros(self.n_columns, *row_shape)
-        adding = functools.partial(_add_filled, work.task, len(work.given))
+        adding = functools.partial(_add_filled, work.task, len(work.given), threading.local())
         self.over_columns(work._replace(task=adding, updated=(total,)), workers)
         return total
 
@@ -138,9 +139,14 @@ class ShardTable:
             yield span, tile
 
 
-def _add_filled(task: Callable[..., Any], n_given: int, part: SparseRows, *arguments: Any) -> None:
+def _add_filled(
+    task: Callable[..., Any], n_given: int, of_thread: threading.local, part: SparseRows, *arguments: Any
+) -> None:
     """Run a task that fills an array, and add that to the array in its place."""
     total = arguments[n_given]
-    filled = aligned_zeros(*total.shape)
+    if len(getattr(of_thread, "buffer", ())) < len(total):  # it is reused, since fresh memory is slow on a worker
+        of_thread.buffer = aligned_empty(2 * len(total), *total.shape[1:])
+    filled = of_thread.buffer[: len(total)]
+    filled[:] = 0
     task(part, *arguments[:n_given], filled, *arguments[n_given + 1 :])
     total += filled
