@@ -6,7 +6,6 @@ Name a folder in FASTMC_LARGE to keep the generated files between runs.
 import multiprocessing
 import shutil
 import statistics
-import time
 from functools import partial
 
 import numpy as np
@@ -32,6 +31,14 @@ def write_day(file, n_ratings, n_users, n_items, seed):
 
 def append(file, store, **options):
     return fastmc.prepare(file, store, append=True, **options)
+
+
+def append_until_killed(file, store, timeout, **options):
+    job = multiprocessing.get_context("fork").Process(target=append, args=(file, store), kwargs=options)
+    job.start()
+    job.join(timeout)
+    job.kill()
+    job.join()
 
 
 def report_fit(report, name, store, plain):
@@ -75,17 +82,14 @@ def test_kills(report, tmp_path):
     n_committed = 0
     for day in days[2:]:
         trial = shutil.copytree(store, tmp_path / "trial")
-        duration = seconds(partial(append, day, trial, **options))
+        duration = seconds(partial(append_until_killed, day, trial, None, **options))
         after = fastmc.open_store(trial).to_frame()
         shutil.rmtree(trial)
-        job = multiprocessing.get_context("fork").Process(target=append, args=(day, store), kwargs=options)
-        job.start()
-        time.sleep(random.uniform(0, 1.3 * duration))
-        job.kill()
-        job.join()
+        append_until_killed(day, store, random.uniform(0, 1.2 * duration), **options)
         left = fastmc.open_store(store).to_frame()
         assert left.equals(after) or left.equals(before.to_frame())
         n_committed += left.equals(after)
         before = append(day, store, **options)
     assert before.to_frame().equals(fastmc.read_ratings(days, **options).to_frame())
+    assert 0 < n_committed < N_KILLS
     report(f"clicks lost or repeated in {N_KILLS} kills of an append", "0", f"{n_committed} came after the commit")
