@@ -6,6 +6,7 @@ import functools
 import io
 import os
 import posixpath
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -34,6 +35,10 @@ _ADVICE_BY_CODE = {
     "PERMISSION_DENIED": _DENIED,
     "NETWORK_CONNECTION": "The server does not answer. Check the network, and AWS_ENDPOINT_URL if it is set.",
 }
+
+
+# While Arrow makes a client, all Python threads wait for the running requests. So only one thread makes it.
+_connect_locks: dict[int, threading.Lock] = {}  # by process, because a fork may copy a lock that is held
 
 
 class ObjectStatus(NamedTuple):
@@ -186,7 +191,9 @@ class RemotePath:
 
         settings = frozenset(item for item in os.environ.items() if item[0].startswith(("AWS_", "GOOGLE_")))
         try:
-            yield _connect(self.scheme, self.path.partition("/")[0], settings, os.getpid())
+            with _connect_locks.setdefault(os.getpid(), threading.Lock()):
+                storage = _connect(self.scheme, self.path.partition("/")[0], settings, os.getpid())
+            yield storage
         except FileNotFoundError:
             raise FileNotFoundError(f"{self}: there is no such file.") from None
         except (OSError, pa.ArrowException) as error:

@@ -20,6 +20,7 @@ from fastmc.errors import StorageError
 from fastmc.runtime import leases
 from fastmc.runtime.atomic import replacing
 from fastmc.runtime.locations import find, resolved
+from fastmc.runtime.remote_path import RemotePath, at_once
 from fastmc.runtime.scratch import temporary_folder
 from tests.buckets import files_in, put, upload
 
@@ -53,6 +54,13 @@ def test_patterns_match_as_on_disk(bucket, tmp_path):
     for pattern in "*", ".*", "*/a.csv", "**/*", "**/a.csv", "x/**/*.txt", "**/.z/*", "[[]x]/*", "[a-b].cs?", "no/*":
         expected = glob.glob(pattern, root_dir=tmp_path, recursive=True)  # noqa: PTH207
         assert set(find(f"{bucket}/{pattern}")) == {f"{bucket}/{name}" for name in expected}, pattern
+
+
+def test_threads_share_one_connection(bucket, s3_server):
+    files = [resolved(f"{bucket}/{number}") for number in range(8)]
+    assert not any(at_once(RemotePath.exists, files))
+    checks_of_the_bucket = [request for request in s3_server.requests if f"s3:/{request.path}" == bucket]
+    assert [request.method for request in checks_of_the_bucket].count("HEAD") == 1
 
 
 def test_commands_read_and_write_a_bucket(run, bucket, model, train):
