@@ -53,6 +53,7 @@ def test_after_doctor_the_jobs_compile_nothing(tmp_path, train, held_out, thumbs
     timed = thumbs[:70_000].assign(time=thumbs.index[:70_000])
     timed.to_csv(tmp_path / "thumbs.csv", index=False)
     timed.astype("int32").to_parquet(tmp_path / "thumbs.parquet")
+    (tmp_path / "new-ids.csv").write_text("user,item,rating\na,a,5\nu1,a,1\n")
     (tmp_path / "items.csv").write_text("item,genre,year\ni1,a,1\ni2,b,2\n")
     jobs = [
         "fit stars.csv --item-features items.csv --out m",
@@ -92,6 +93,11 @@ def test_after_doctor_the_jobs_compile_nothing(tmp_path, train, held_out, thumbs
         "detect stars --method uma",
         "detect thumbs",
         "simulate stars",
+        "prepare later-stars.csv --out days --append",
+        "prepare stars.csv --out days --append",
+        "prepare new-ids.csv --out days --append",
+        "fit days --out daily",
+        "recommend daily",
     ]
     # An unused kernel fails too, because these jobs then prove nothing about it.
     assert run_python(JOBS, *jobs, **options).splitlines()[-1] == "[]"
