@@ -7,6 +7,7 @@ import numpy as np
 
 from fastmc._typing import Array
 from fastmc.data.rows import ReadableRows
+from fastmc.errors import InputError
 from fastmc.kernels import bit_sets
 from fastmc.kernels.arrays import read_only
 from fastmc.runtime.memory import check_memory
@@ -89,6 +90,8 @@ class Marks:
             cursors = transposed_indptr[:-1].copy()
             for cells in spans(self.n_cells):
                 bit_sets.transpose_marks(self.bits, cells.start, read_only(rows.cells(cells)[0]), cursors, bits)
+            if not np.array_equal(cursors, transposed_indptr[1:]):
+                raise InputError("The store is damaged (its ratings by user and by item differ). Prepare it again.")
             self._transposed = Marks(bits, self.n_cells)
         return self._transposed
 

@@ -13,6 +13,7 @@ from fastmc import CDMC, GS1MC, InputError
 from fastmc.data.array_ops import checksums
 from fastmc.data.validation import rows_ascend
 from fastmc.io.store.index import fingerprint
+from fastmc.io.store.opening import index_at
 from fastmc.io.store.store_folder import CONTENTS, INDEX, file_digest
 from fastmc.runtime.archive import read_archive, write_archive
 from tests.fuzzing.edits import write_unchecked
@@ -185,6 +186,36 @@ def test_a_store_with_edited_ratings_is_refused(store, name, dtype, change, caus
         fastmc.AttackDetector().fit(fastmc.open_store(store))
     with pytest.raises(InputError, match=cause):
         fastmc.AttackDetector().fit(fastmc.open_store(store).split()[0])
+
+
+def test_a_part_of_a_store_is_refused_if_a_rating_has_moved_in_one_direction(store):
+    """Its marks would fall on other ratings by item, and so held-out ones would enter the fit."""
+    columns = np.fromfile(store / "by_user.columns", "<u4")
+    columns[np.flatnonzero(np.diff(columns.astype(int)) > 1)[0]] += 1
+    columns.tofile(store / "by_user.columns")
+    renew_checksums(store)
+    with pytest.raises(InputError, match="by user and by item differ"):
+        GS1MC(max_iter=1).fit(fastmc.open_store(store).split()[0])
+
+
+def test_an_older_version_is_refused_if_its_directions_differ_in_size(train, tmp_path):
+    """The second day outgrows the first, so their ratings are merged, and only the stamps tell them apart."""
+    store = tmp_path / "store"
+    address = fastmc.prepare(train[::3], store).by_user.address
+    fastmc.prepare(train.drop(train.index[::3]), store, append=True)
+    manifest, _ = read_archive(store / INDEX)
+    (part,) = manifest["parts"]
+    file = store / f"{part['prefix']}by_item.stamps"
+    stamps = np.fromfile(file, np.uint8)
+    stamps[stamps.argmax()] = 0
+    stamps.tofile(file)
+    archive = store / part["archive"][0]
+    document, arrays = read_archive(archive)
+    write_unchecked(archive, document, arrays | {"by_item.stamps.checksums": checksums(stamps)})
+    part["archive"][1] = file_digest(archive)
+    write_unchecked(store / INDEX, manifest, {})
+    with pytest.raises(InputError, match="by user and by item differ"):
+        index_at(address).indptr("by_item")
 
 
 def test_the_order_in_a_row_is_checked_across_blocks():

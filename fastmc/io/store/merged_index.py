@@ -50,6 +50,8 @@ class MergedIndex(Index):
                 counts += np.bincount(layer.row_numbers[direction].clip(0), layer.n_added(direction), len(counts))
             if not counts.all():
                 raise damaged_store(self._folder, "a user or an item has no rating")
+            if direction == "by_item" and counts.sum() != self.indptr("by_user")[-1]:
+                raise damaged_store(self._folder, "its ratings by user and by item differ")
             self._indptrs[direction] = offsets(counts.astype(np.int64))
         return self._indptrs[direction]
 

@@ -87,8 +87,6 @@ class StoredRows(LazyRows):
 
     def transposed(self, workers: Workers) -> "StoredRows":
         rows = StoredRows.from_index(self.index, OPPOSITE[self.direction], self.recoding)
-        if rows.n_cells != self.n_cells:
-            raise damaged_store(as_place(self.address.folder), "its ratings by user and by item differ")
         return rows.grown(self.n_columns, self.n_rows)
 
     def checksums(self) -> list[Array]:
