@@ -47,6 +47,9 @@ def unpacked(document: Mapping[str, Any], arrays: Mapping[str, Array]) -> ClickM
     check_counts(items, len(users))
     history, times = unpacked_history(document, arrays, users, items, len(CODE_COUNTS))
     events = None if history is None else click_events(history, times)
-    picks = pick_format.unpacked(document["picks"], arrays, events, (len(users), len(items)), document["seed"])
+    encodings = users.encoding, items.encoding
+    picks = pick_format.unpacked(
+        document["picks"], arrays, events, (len(users), len(items)), encodings, document["seed"]
+    )
     conventions = ClickConventions(**unpacked_table_habits(document))
     return ClickModel(conventions, users, items, history, times, document["seed"], picks)

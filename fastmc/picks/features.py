@@ -41,6 +41,11 @@ def with_attributes(
     return {**features, kind: rows_or_empty(both, sources)}
 
 
+def feature_width(encoding: Encoding) -> int:
+    """The number of columns that `with_attributes` gives."""
+    return sum(map(len, encoding.labels.values())) + encoding.width
+
+
 def rows_or_empty(matrix: FeatureRows, rows: Array) -> FeatureRows:
     """These rows of the matrix. A row past the end is empty."""
     exists = rows < matrix.shape[0]

@@ -10,11 +10,12 @@ import numpy as np
 import scipy
 
 from fastmc._typing import KINDS, Array, Kind
+from fastmc.data.encoding import Encoding
 from fastmc.data.ids import MAX_IDS
 from fastmc.kernels.picks.edge_terms import N_TERMS
 from fastmc.kernels.ranking.edge_sums import Graph
 from fastmc.picks.events import Events
-from fastmc.picks.features import FeatureRows, Features
+from fastmc.picks.features import FeatureRows, Features, feature_width
 from fastmc.picks.holder import Picks
 from fastmc.picks.pick_model import PickModel
 from fastmc.picks.sequences import N_ORDER_CHANNELS
@@ -80,15 +81,21 @@ def packed(picks: Picks, workers: Workers) -> tuple[dict[str, Any], dict[str, Ar
 
 
 def unpacked(
-    document: Mapping[str, Any], arrays: Mapping[str, Array], events: Events | None, shape: tuple[int, int], seed: int
+    document: Mapping[str, Any],
+    arrays: Mapping[str, Array],
+    events: Events | None,
+    shape: tuple[int, int],
+    encodings: tuple[Encoding, Encoding],
+    seed: int,
 ) -> Picks:
     """From a document that has passed `SCHEMA`. Raises ValueError where the parts do not fit together."""
     require(document["features"].keys() <= set(KINDS), "the features are of an unknown side")
     features: dict[Kind, FeatureRows] = {}
-    for kind, n_ids in zip(KINDS, shape, strict=True):
+    for kind, n_ids, encoding in zip(KINDS, shape, encodings, strict=True):
         if kind in document["features"]:
             n_rows, width = document["features"][kind]
             require(n_rows <= n_ids, f"there are features for too many {kind}s")
+            require(width == feature_width(encoding), f"the {kind} features do not fit their labels and numbers")
             (rows,) = _unpacked_rows(arrays, f"pick_{kind}_features", n_rows, width, 1)
             features[kind] = scipy.sparse.csr_array((rows.values, rows.columns, rows.indptr), shape=(n_rows, width))
     if "model" in document:

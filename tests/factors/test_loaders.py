@@ -113,6 +113,15 @@ def test_the_ranges_leave_room_for_extreme_fits(estimator, tmp_path):
     assert_array_equal(p_like(fastmc.load(tmp_path / "model"), table), expected)
 
 
+def test_features_that_are_wider_than_their_labels_are_refused(train, tmp_path):
+    path = tmp_path / "model"
+    groups = pd.Series({user: number % 3 for number, user in enumerate(train.user.unique())})
+    GS1MC(max_iter=1).fit(train, user_groups=groups).save(path)
+    edit(path, ("model", "picks", "features", "user", 1), 4)
+    with pytest.raises(InputError, match="user features do not fit their labels and numbers"):
+        fastmc.load(path)
+
+
 def test_a_label_may_look_like_an_empty_cell(tmp_path):
     stored = fastmc.prepare(frame((1, 1, "NA"), (2, 1, "x")), tmp_path / "store", likes="NA", dislikes="x")
     GS1MC().fit(stored).save(tmp_path / "model")

@@ -139,7 +139,8 @@ def _unpacked_picks(
     """A file from before format 3 has no picks. Without a history, its pattern is all there is to make them from."""
     seed = document["seed"]
     if "picks" in document:
-        return pick_format.unpacked(document["picks"], arrays, events, (len(users), len(items)), seed)
+        encodings = users.encoding, items.encoding
+        return pick_format.unpacked(document["picks"], arrays, events, (len(users), len(items)), encodings, seed)
     if events is not None:
         return Picks.of(events, seed)
     model = PickModel.of_singular_vectors(arrays["item_pattern"], arrays["pattern_strengths"], items.counts[:-1].copy())
