@@ -27,6 +27,7 @@ from fastmc.factors.solvers.solver import Problem, Progress, Setup, Snapshot, So
 from fastmc.factors.solvers.variational import VariationalSolver
 from fastmc.factors.tail import add_tail
 from fastmc.factors.warm_start import warm_start_from
+from fastmc.io.store.stored_rows import check_copies_agree
 from fastmc.picks.holder import Picks
 from fastmc.runtime.locations import FilePath
 from fastmc.runtime.workers import Workers
@@ -132,6 +133,7 @@ def train(job: Job, workers: Workers) -> Model:
         uses_neighbours=bool(fitted.users.variances[0].any()) and suits_neighbours(history, sweeps[-1].loss),
     )
     if model.uses_neighbours:  # its predictions read the history, and must not need a store
+        check_copies_agree(ratings.by_user, ratings.by_item, workers)
         model.history, model.times = in_memory(history, model.times)
     model = _with_unrated_ids(model, job.attributes, workers)
     assert model.events is not None

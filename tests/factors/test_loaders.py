@@ -197,12 +197,24 @@ def test_a_store_with_edited_ratings_is_refused(store, name, dtype, change, caus
         fastmc.AttackDetector().fit(fastmc.open_store(store).split()[0])
 
 
-def test_a_part_of_a_store_is_refused_if_a_rating_has_moved_in_one_direction(store):
-    """Its marks would fall on other ratings by item, and so held-out ones would enter the fit."""
+def move_a_rating_by_user(store):
     columns = np.fromfile(store / "by_user.columns", "<u4")
     columns[np.flatnonzero(np.diff(columns.astype(int)) > 1)[0]] += 1
     columns.tofile(store / "by_user.columns")
     renew_checksums(store)
+
+
+def test_a_model_copies_no_ratings_that_differ_between_the_directions(store, monkeypatch):
+    """Its file would not open, as the history would not fit the counts."""
+    monkeypatch.setattr("fastmc.factors.training.suits_neighbours", lambda *_: True)
+    move_a_rating_by_user(store)
+    with pytest.raises(InputError, match="by user and by item differ"):
+        GS1MC(max_iter=4).fit(fastmc.open_store(store))
+
+
+def test_a_part_of_a_store_is_refused_if_a_rating_has_moved_in_one_direction(store):
+    """Its marks would fall on other ratings by item, and so held-out ones would enter the fit."""
+    move_a_rating_by_user(store)
     with pytest.raises(InputError, match="by user and by item differ"):
         GS1MC(max_iter=1).fit(fastmc.open_store(store).split()[0])
 
