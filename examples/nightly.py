@@ -25,7 +25,10 @@ if __name__ == "__main__":
     logs = {"2025-03-01": thumbs.iloc[:98_000], "2025-03-02": thumbs.iloc[98_000:]}
     last_date = None
     for date, log in logs.items():
-        Path(f"nightly/logs/{date}").mkdir(parents=True, exist_ok=True)
-        log.to_parquet(f"nightly/logs/{date}/thumbs.parquet")
-        run_night("nightly", date, last_date)
+        if Path(f"nightly/{date}/model.fastmc").exists():
+            print(f"{date}: already done")
+        else:
+            Path(f"nightly/logs/{date}").mkdir(parents=True, exist_ok=True)
+            log.to_parquet(f"nightly/logs/{date}/thumbs.parquet")
+            run_night("nightly", date, last_date)
         last_date = date

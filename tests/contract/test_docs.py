@@ -159,6 +159,13 @@ def test_the_nightly_example(example):
         pd.testing.assert_frame_equal(lists, model.recommend(), check_dtype=False)
 
 
+def test_a_second_run_of_the_nightly_example_changes_nothing(example):
+    example("nightly.py")
+    address = fastmc.open_store("nightly/store").by_user.address
+    example("nightly.py")
+    assert fastmc.open_store("nightly/store").by_user.address == address
+
+
 # Links
 
 
